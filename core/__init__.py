@@ -1,0 +1,1 @@
+"""liveforest: a classifier that learns while it serves."""

@@ -1,0 +1,60 @@
+"""The container of every stored binary format: versioned JSON and arrays in safetensors, with a checksum."""
+
+import json
+import zlib
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+
+from .errors import DamagedFile
+
+Arrays = dict[str, np.ndarray]
+
+
+def _checksum(arrays: Arrays) -> int:
+    checksum = 0
+    for name, array in sorted(arrays.items()):
+        checksum = zlib.crc32(f"{name}{array.dtype}{array.shape}".encode(), checksum)
+        checksum = zlib.crc32(array.data, checksum)
+    return checksum
+
+
+def check_version(kind: str, found: Any, known: int) -> None:
+    if found != known:
+        raise DamagedFile(
+            f"this {kind} has format version {found!r}, but this release reads version {known}. Upgrade liveforest."
+        )
+
+
+def pack(kind: str, version: int, meta: dict[str, Any], arrays: Arrays) -> bytes:
+    header = json.dumps({"kind": kind, "version": version, **meta}, separators=(",", ":"))
+    tensors = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+    tensors["json"] = np.frombuffer(header.encode(), np.uint8)
+    tensors["checksum"] = np.array([_checksum(tensors)], np.uint32)
+    return safetensors.numpy.save(tensors)
+
+
+def unpack(kind: str, version: int, data: bytes) -> tuple[dict[str, Any], Arrays]:
+    try:
+        arrays = safetensors.numpy.load(data)
+        intact = arrays.pop("checksum").tolist() == [_checksum(arrays)]
+        meta = dict(json.loads(arrays.pop("json").tobytes())) if intact else {}
+    except (safetensors.SafetensorError, KeyError, ValueError, TypeError, RecursionError) as error:
+        raise DamagedFile(f"this is not a liveforest {kind}, or it is cut short ({error}).") from None
+    if not intact:
+        raise DamagedFile(f"this {kind} is damaged: its checksum does not match.")
+    if (found := meta.pop("kind", None)) != kind:
+        raise DamagedFile(f"this is a liveforest {found}, not a {kind}.")
+    check_version(kind, meta.pop("version", None), version)
+    return meta, arrays
+
+
+def prefixed(prefix: str, arrays: Arrays) -> Arrays:
+    return {f"{prefix}.{name}": array for name, array in arrays.items()}
+
+
+def under(prefix: str, arrays: Arrays) -> Arrays:
+    """The reverse of `prefixed`, leaving out all other arrays."""
+    start = f"{prefix}."
+    return {name.removeprefix(start): array for name, array in arrays.items() if name.startswith(start)}

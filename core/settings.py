@@ -1,0 +1,45 @@
+"""A deployment's settings. Each is also an environment variable: `port` is LIVEFOREST_PORT."""
+
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import Field, SecretStr, ValidationError, field_validator
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from .errors import InvalidInput
+from .validation import describe
+
+DEFAULT_BACKBONE = "facebook/dinov2-small"
+FAST_BACKBONE = "resnet18.a1_in1k"
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="LIVEFOREST_", env_ignore_empty=True)
+
+    redis: SecretStr | None = None
+    data: Path = Path("liveforest-data")
+    host: str = "127.0.0.1"
+    port: int = Field(8000, ge=0, le=65535)
+    workers: bool = True
+    api_key: SecretStr | None = None
+    no_auth: bool = False
+    backbone: str = DEFAULT_BACKBONE
+    allowed_backbones: Annotated[list[str], NoDecode] = [DEFAULT_BACKBONE, FAST_BACKBONE, "resnet50.a1_in1k"]
+    device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
+    max_models: int = Field(256, ge=1)
+    max_memory_mb: float = Field(4096, ge=256)
+    max_queue_mb: float = Field(512, gt=0)
+    checkpoint_interval_s: float = Field(30, gt=0)
+
+    @field_validator("allowed_backbones", mode="before")
+    @classmethod
+    def _split_commas(cls, given: Any) -> Any:
+        return [name.strip() for name in given.split(",") if name.strip()] if isinstance(given, str) else given
+
+    @classmethod
+    def load(cls, **flags: Any) -> Self:
+        """The environment's settings, overridden by the flags that are not None."""
+        try:
+            return cls(**{name: value for name, value in flags.items() if value is not None})
+        except ValidationError as error:
+            raise InvalidInput(f"bad setting: {describe(error.errors())}") from None

@@ -1,0 +1,181 @@
+"""The forest on encoded rows and class numbers: it allocates, and the kernels compute."""
+
+import functools
+import itertools
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from liveforest.forest_options import ForestOptions
+
+from .discarding import discard_at_random, shrink_trees
+from .forgetting import forget_slot, renumber
+from .layout import N_VOICES, Scratch, new_scratch, resized
+from .learning import learn_slots
+from .memory import Memory, row_width
+from .planting import make_rules, plant
+from .routing import find_leaves
+from .voting import BLENDS, WEIGHT, Record, predict_rows, score_votes
+
+MAX_BATCH = 4096
+MAX_VOTES = 2**16  # rows times classes in a batch
+MIN_THREADED_BATCH = 8
+
+
+@functools.cache
+def _pool(pid: int) -> ThreadPoolExecutor:
+    """One pool for each process, since threads do not survive a fork."""
+    return ThreadPoolExecutor(thread_name_prefix="liveforest")
+
+
+class Engine:
+    """Rows are C-ordered float64[n, n_features] as `liveforest.values` encodes them. Not thread-safe."""
+
+    def __init__(self, options: ForestOptions, n_jobs: int = 1) -> None:
+        self.options = options
+        self.n_jobs = n_jobs
+        self.n_features = 0
+        self.rules = make_rules(options, 0)
+        self.trees = plant(options, self.rules)
+        self.memory = Memory()
+        n_blends = len(BLENDS) if options.preset == "default" else 1
+        self.record = Record(np.zeros(n_blends), np.zeros((4, 0)), np.zeros(0, np.int32), np.zeros(3, np.int64))
+        self._scratches: list[Scratch] = []
+
+    @property
+    def n_classes(self) -> int:
+        return len(self.record.latest)
+
+    @property
+    def capacity(self) -> int:
+        return int(self.rules["capacity"][0])
+
+    @property
+    def nbytes(self) -> int:
+        return sum(array.nbytes for array in (*self.trees, *self.memory.samples))
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_scratches": []}
+
+    def add_classes(self, weights: list[float]) -> None:
+        known, n = self.n_classes, self.n_classes + len(weights)
+        loss, classes, latest, run = self.record
+        self.record = Record(loss, resized(classes, (4, n)), resized(latest, (n,)), run)
+        self.record.classes[WEIGHT, known:] = weights
+        self._scratches = []
+
+    def widen(self, n_features: int) -> None:
+        """Take more features from now on. Samples already remembered are missing them."""
+        rules = make_rules(self.options, n_features)
+        self.n_features, self.rules = n_features, rules
+        width = row_width(n_features)
+        if width == self.memory.samples.x.shape[1]:
+            return
+        if self.memory.size > self.capacity:
+            self._evict()
+        self._reshape(min(len(self.memory.samples.x), self.capacity), width)
+        max_room = int(rules["max_room"][0])
+        if self.trees.leaves.shape[1] > max_room:  # Wider rows leave less of the limit for trees.
+            self._set_room(max_room)
+            shrink_trees(self.trees, self.memory.samples, rules, self._scratch()[0])
+
+    def learn(self, x: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Learn rows in order. Returns the class predicted for each just before, or NONE for no answer."""
+        predicted = np.empty(len(x), np.int32)
+        batch = 1 if self.options.discard_rate else max(1, min(MAX_BATCH, MAX_VOTES // max(1, self.n_classes)))
+        done = 0
+        while done < len(x):
+            if self.memory.size == self.capacity:
+                self._evict()
+            rows = slice(done, min(len(x), done + batch, done + self.capacity - self.memory.size))
+            self._learn_batch(x[rows], labels[rows], weights[rows], predicted[rows])
+            done = rows.stop
+        return predicted
+
+    def forget(self, number: int) -> None:
+        """Take the sample with this number out of the memory and the leaves, if it is still there."""
+        slot = self.memory.slot_of(number)
+        if slot is not None:
+            forget_slot(self.trees, self.memory.samples, self.rules, self._scratch()[0], slot)
+            self.memory.samples.x[slot] = np.nan
+
+    def predict_proba(self, x: np.ndarray) -> np.ndarray:
+        trees, record, n_classes = self.trees, self.record, self.n_classes
+        out = np.empty((len(x), n_classes))
+        work = np.empty((2, len(trees.state)), np.int32)
+        votes, each = np.empty((n_classes, N_VOICES), np.int64), np.empty((len(BLENDS), n_classes))
+        predict_rows(*trees[:4], self.memory.samples.label, *record, x, work, votes, each, out)
+        return out
+
+    def apply(self, x: np.ndarray) -> np.ndarray:
+        """Each row's leaf in each tree."""
+        n_trees = self.options.n_trees
+        out = np.empty((len(x), n_trees), np.int32)
+        find_leaves(self.trees.state, self.trees.splits, x, np.empty((2, n_trees), np.int32), out)
+        return out
+
+    def _learn_batch(self, x: np.ndarray, labels: np.ndarray, weights: np.ndarray, predicted: np.ndarray) -> None:
+        memory, start = self.memory, self.memory.size
+        n_slots, width = memory.samples.x.shape
+        if start + len(x) > n_slots:
+            self._reshape(min(self.capacity, max(64, (start + len(x)) * 5 // 4)), width)
+        memory.append(x, labels, weights)
+        samples = memory.samples
+
+        n_jobs = self.n_jobs if len(x) >= MIN_THREADED_BATCH else 1
+        votes = np.zeros((n_jobs, len(x), self.n_classes, N_VOICES), np.int64)
+        while not self._run_trees(start, votes):
+            needed = int(self.trees.state["room"].max())
+            self._set_room(min(int(self.rules["max_room"][0]), needed * 9 // 8))
+        each = np.empty((len(self.record.loss) + 1, self.n_classes))
+        balanced = self.options.class_weight == "balanced"
+        total = votes[0] if n_jobs == 1 else votes.sum(axis=0)
+        score_votes(self.record, total, samples.label, samples.weight, start, balanced, each, predicted)
+        if rate := self.options.discard_rate:
+            discard_at_random(self.trees, samples, self.rules, self._scratch()[0], memory.n_seen - 1, 1 / rate)
+
+    def _run_trees(self, start: int, votes: np.ndarray) -> bool:
+        n_trees, n_jobs, scratches = self.options.n_trees, len(votes), self._scratch()
+        shared = (self.trees, self.memory.samples, self.rules)
+        # Threads take a few trees at a time, as regrowing makes some trees far slower than others.
+        stride = n_trees if n_jobs == 1 else max(1, min(n_trees // (4 * n_jobs), 512 // votes.shape[1]))
+        firsts = itertools.count(0, stride)
+
+        def work(job: int) -> bool:
+            done = True
+            while (first := next(firsts)) < n_trees:
+                span = (first, min(n_trees, first + stride), start, self.memory.size)
+                done &= learn_slots(*shared, scratches[job], self.record.latest, *span, votes[job])
+            return done
+
+        others = [_pool(os.getpid()).submit(work, job) for job in range(1, n_jobs)]
+        return all([work(0), *(other.result() for other in others)])
+
+    def _scratch(self) -> list[Scratch]:
+        if len(self._scratches) != self.n_jobs:
+            shape = (len(self.memory.samples.x), self.n_classes, self.trees.splits.dtype)
+            self._scratches = [new_scratch(*shape) for _ in range(self.n_jobs)]
+        return self._scratches
+
+    def _reshape(self, n_slots: int, width: int) -> None:
+        n_trees = self.options.n_trees
+        self.memory.reshape(n_slots, width)
+        self.trees = self.trees._replace(
+            older=resized(self.trees.older, (n_trees, n_slots)),
+            spread=resized(self.trees.spread, (n_trees, width)),
+        )
+        self._scratches = []
+
+    def _set_room(self, room: int) -> None:
+        for name in ("splits", "leaves", "tallies"):  # one at a time, so that only one is ever held twice
+            array = resized(getattr(self.trees, name), (self.options.n_trees, room))
+            self.trees = self.trees._replace(**{name: array})
+
+    def _evict(self) -> None:
+        """Evict an eighth at once: slots then stay in order, at a cost that is constant per sample."""
+        new_slot = self.memory.evict(self.capacity * 7 // 8)
+        renumber(self.trees, new_slot, self.memory.size, np.empty(len(new_slot), np.int32))
+        self.record.latest[:] = 0
+        labels = self.memory.samples.label[: self.memory.size]
+        np.maximum.at(self.record.latest, labels, np.arange(len(labels), dtype=np.int32))

@@ -1,0 +1,57 @@
+"""An engine together with the labels of its classes."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from liveforest.errors import DamagedFile
+from liveforest.forest_options import ForestOptions
+from liveforest.packing import Arrays
+
+from .engine import Engine
+from .layout import NONE
+from .snapshot import restore
+
+
+class LabelledForest:
+    """Classes are numbered in order of first appearance."""
+
+    def __init__(self, options: ForestOptions, n_jobs: int = 1) -> None:
+        self.engine = Engine(options, n_jobs)
+        self.labels: list[Any] = []
+        self._class_of: dict[Hashable, int] = {}
+
+    def declare(self, labels: Iterable[Hashable]) -> None:
+        new = [label for label in dict.fromkeys(labels) if label not in self._class_of]
+        if new:
+            given = self.engine.options.class_weight
+            self.engine.add_classes([given.get(label, 1) if isinstance(given, dict) else 1 for label in new])
+            self._name(new)
+
+    def learn(self, x: np.ndarray, labels: Sequence[Hashable], weights: np.ndarray) -> list[Any]:
+        """Learn rows with positive weights. Returns the label predicted for each just before, or None."""
+        if x.shape[1] > self.engine.n_features:
+            self.engine.widen(x.shape[1])
+        self.declare(labels)
+        classes = np.array([self._class_of[label] for label in labels], np.int32)
+        return [None if c == NONE else self.labels[c] for c in self.engine.learn(x, classes, weights).tolist()]
+
+    def learn_widening(self, x: np.ndarray, labels: Sequence[Hashable], weights: np.ndarray) -> list[Any]:
+        """Like `learn`, but take on a column at its first value, so that how rows were batched cannot matter."""
+        widths = np.max(~np.isnan(x) * np.arange(1, x.shape[1] + 1), axis=1, initial=self.engine.n_features)
+        widths, starts = np.unique(np.maximum.accumulate(widths), return_index=True)
+        predicted = []
+        for width, start, end in zip(widths, starts, [*starts[1:], len(x)], strict=True):
+            predicted += self.learn(x[start:end, :width], labels[start:end], weights[start:end])
+        return predicted
+
+    def restore(self, labels: list[Any], arrays: Arrays) -> None:
+        restore(self.engine, arrays)
+        self._name(labels)
+        if len(self._class_of) != self.engine.n_classes:
+            raise DamagedFile("the saved forest is inconsistent: its labels do not match its classes.")
+
+    def _name(self, labels: list[Any]) -> None:
+        self.labels += labels
+        self._class_of = {label: c for c, label in enumerate(self.labels)}

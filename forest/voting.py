@@ -1,0 +1,217 @@
+"""From leaves to probabilities.
+
+The trees speak with four voices: the STEADY trees' leaves, the NIMBLE trees' leaves, each steady leaf's
+newest member weighted by how FRESH it is, and the same for only the very LATEST samples. The forest
+scores a few fixed blends of them on every sample before learning it, and answers with the blends that
+have lately done best. On data that does not drift that is the plain mean of the steady trees.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .jit import inline, kernel, step
+from .layout import FRESH, LATEST, NONE, STEADY, VOTE
+from .routing import descend_all
+
+# A weight for each voice, and how hard to correct for classes that come more or less often than voted.
+BLENDS = np.array(
+    [
+        # steady, nimble, fresh, latest, correction
+        [1, 0, 0, 0, 0],
+        [1, 1, 0, 0, 0],
+        [1, 1, 0, 0, 1],
+        [1, 4, 1, 0, 1],
+        [1, 8, 4, 0, 1],
+        [0, 4, 0, 0, 1],
+        [1, 0, 8, 4, 1],
+        [1, 0, 0, 4, 1],
+        [1, 1, 0, 0, 3],
+    ],
+    np.int64,
+)
+CORRECTION = 4
+HEAD_START = 3.0  # the loss by which another blend must beat the plain one to count as much
+BLEND_SPAN = 1000  # samples over which a blend's loss fades
+CLASS_SPAN = 60  # samples over which class frequencies fade
+CLASS_PRIOR = 5  # samples' worth of belief that the votes need no correction
+LONG_RUN = 16
+FRESH_SPAN = 256  # age, in samples, at which a member counts half
+
+
+class Record(NamedTuple):
+    """What the forest knows beside its trees."""
+
+    loss: np.ndarray  # float64[blends]
+    classes: np.ndarray  # float64[4, classes], with the rows below
+    latest: np.ndarray  # int32[classes]; each class's newest slot
+    run: np.ndarray  # int64[3], with the fields below
+
+
+CAME, VOTED, SEEN, WEIGHT = range(4)  # recent weight, recent votes, weight of all time, class weight
+# The newest samples' class, how many of it came in a row, and whether it was new or followed a long run.
+RUN_CLASS, RUN_LENGTH, RUN_SORTED = range(3)
+
+
+@inline
+def cast_vote(
+    voice: int,
+    leaf: Any,
+    tallies: np.ndarray,
+    labels: np.ndarray,
+    latest: np.ndarray,
+    now: int,
+    votes: np.ndarray,
+) -> None:
+    if leaf.label == NONE:
+        return
+    scale = VOTE / leaf.count
+    total = leaf.weight
+    votes[leaf.label, voice] += int(leaf.weight * scale)
+    index = leaf.next
+    while index != NONE:
+        tally = tallies[index]
+        total += tally.weight
+        votes[tally.label, voice] += int(tally.weight * scale)
+        index = tally.next
+    if voice == STEADY and leaf.newest != NONE:
+        label = labels[leaf.newest]
+        # Age counts back from the class's own newest sample, so that data sorted by class favours none.
+        votes[label, FRESH] += int(total * scale * FRESH_SPAN / (FRESH_SPAN + latest[label] - leaf.newest))
+        if now - leaf.newest <= 8:
+            votes[label, LATEST] += int(total * scale / (now - leaf.newest) ** 2)
+
+
+@inline
+def _sum(values: np.ndarray) -> float:
+    total = 0.0  # numba's own reductions allocate
+    for i in range(len(values)):
+        total += values[i]
+    return total
+
+
+@step
+def _normalise(p: np.ndarray, fallback: np.ndarray) -> None:
+    total = _sum(p)
+    if total == 0:
+        total = _sum(fallback)
+        for c in range(len(p)):
+            p[c] = fallback[c]
+    scale = 1 / total if total > 0 else 0.0
+    for c in range(len(p)):
+        p[c] *= scale
+
+
+@step
+def _blend(
+    loss: np.ndarray,
+    classes: np.ndarray,
+    run: np.ndarray,
+    votes: np.ndarray,
+    each: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Write each blend's probabilities to each[blend], and the forest's answer to `out`."""
+    prior = _sum(classes[CAME]) * CLASS_PRIOR / CLASS_SPAN + 1e-30
+    least = loss[0]
+    for b in range(len(loss)):
+        least = min(least, loss[b])
+    # Data sorted by class rewards any blend that favours the last class, but says nothing of what comes next.
+    # Nor should many more examples of one class make it crowd out the rest.
+    long_run = run[RUN_LENGTH] >= LONG_RUN
+    out[:] = 0
+    for b in range(len(loss)):
+        p = each[b]
+        for c in range(len(out)):
+            share = 0.0
+            for voice in range(CORRECTION):
+                share += BLENDS[b, voice] * float(votes[c, voice])
+            for _ in range(BLENDS[b, CORRECTION] if share else 0):
+                share *= (classes[CAME, c] + prior) / (classes[VOTED, c] + prior)
+            p[c] = share
+        _normalise(p, classes[SEEN] if b == 0 else each[0])
+        if long_run and b > 0 and (run[RUN_SORTED] or BLENDS[b, CORRECTION] > 1):
+            continue
+        trust = math.exp(max(-500.0, least - loss[b]) - HEAD_START * (b > 0))
+        for c in range(len(out)):
+            out[c] += trust * p[c] * classes[WEIGHT, c]
+    for c in range(len(out)):
+        out[c] *= 1 - c * 2.0**-48  # A tie goes to the class seen first, however the caller orders classes.
+    _normalise(out, each[0])
+
+
+@inline
+def _sharp_brier(p: np.ndarray, label: int) -> float:
+    """The Brier score of p squared, which tracks accuracy rather than confidence."""
+    squares = fourths = 0.0
+    for value in p:
+        squares += value * value
+        fourths += value**4
+    return fourths / squares**2 - 2 * p[label] ** 2 / squares if squares else 0.0
+
+
+@kernel
+def score_votes(
+    record: Record,
+    votes: np.ndarray,
+    labels: np.ndarray,
+    weights: np.ndarray,
+    start: int,
+    balanced: bool,
+    each: np.ndarray,
+    predicted: np.ndarray,
+) -> None:
+    """Turn the votes on slots from `start` into predicted classes, and update the record after each."""
+    loss, classes, _, run = record
+    out = each[len(loss)]
+    for i in range(len(votes)):
+        label, weight = labels[start + i], weights[start + i]
+        _blend(loss, classes, run, votes[i], each, out)
+        predicted[i], most = NONE, 0.0
+        for c in range(len(out)):
+            if out[c] > most:
+                predicted[i], most = c, out[c]
+        # About 1 for a sample of the usual weight.
+        stake = CLASS_SPAN * weight / (_sum(classes[CAME]) + weight) * -math.expm1(-(start + i + 1) / CLASS_SPAN)
+        for b in range(len(loss)):
+            loss[b] += stake * _sharp_brier(each[b], label) - loss[b] / BLEND_SPAN
+        for c in range(len(out)):
+            classes[CAME, c] *= 1 - 1 / CLASS_SPAN
+            classes[VOTED, c] += weight * each[0, c] - classes[VOTED, c] / CLASS_SPAN
+        if label != run[RUN_CLASS] or run[RUN_LENGTH] == 0:
+            run[RUN_SORTED] = classes[SEEN, label] == 0 or run[RUN_LENGTH] >= LONG_RUN
+            run[RUN_CLASS], run[RUN_LENGTH] = label, 0
+        run[RUN_LENGTH] += 1
+        classes[CAME, label] += weight
+        classes[SEEN, label] += weight
+        if balanced:
+            classes[WEIGHT, label] = 1 / classes[SEEN, label]
+        record.latest[label] = start + i
+
+
+@kernel
+def predict_rows(
+    state: np.ndarray,
+    splits: np.ndarray,
+    leaves: np.ndarray,
+    tallies: np.ndarray,
+    labels: np.ndarray,
+    loss: np.ndarray,
+    classes: np.ndarray,
+    latest: np.ndarray,
+    run: np.ndarray,
+    x: np.ndarray,
+    work: np.ndarray,
+    votes: np.ndarray,
+    each: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Takes bare arrays because unpacking tuples of them would double the time of one prediction."""
+    for row in range(len(x)):
+        descend_all(state, splits, x, row, work)
+        votes[:] = 0
+        for t in range(len(state)):
+            leaf = leaves[t, ~work[0, t]]
+            cast_vote(state[t].voice, leaf, tallies[t], labels, latest, state[t].cursor, votes)
+        _blend(loss, classes, run, votes, each, out[row])
