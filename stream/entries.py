@@ -1,0 +1,67 @@
+"""The samples stream's entries, which any producer may write, and the dead letters of bad ones."""
+
+import json
+from typing import Any
+
+import numpy as np
+
+from liveforest.errors import InvalidInput, TooLarge
+from liveforest.limits import MAX_BODY_BYTES, MAX_DEAD_VALUE_BYTES
+from liveforest.samples import Input, Sample, make_sample, parse_features, parse_json
+
+from .store import Entry, Fields
+
+VERSION = b"1"  # An entry without a `version` field has version 1.
+CONTENT = (b"features", b"features_f32", b"image")
+KNOWN = (*CONTENT, b"label", b"id", b"weight", b"version")
+
+
+def write_entry(sample: Sample, features: Any) -> Fields:
+    """`features` is the JSON value that the sample was made from, since its text cannot be decoded."""
+    fields = {b"version": VERSION, b"label": sample.label.encode()}
+    if sample.image is None:
+        fields[b"features"] = json.dumps(features, separators=(",", ":"), ensure_ascii=False).encode()
+    else:
+        fields[b"image"] = sample.image
+    if sample.id is not None:
+        fields[b"id"] = sample.id.encode()
+    if sample.weight != 1:
+        fields[b"weight"] = repr(sample.weight).encode()
+    return fields
+
+
+def read_entry(fields: Fields) -> Sample:
+    if not fields:
+        raise InvalidInput("the entry was trimmed before it was read. Do not pass MAXLEN to XADD.")
+    if fields.get(b"version", VERSION) != VERSION:
+        raise InvalidInput(f"version is {fields[b'version'][:20]!r}. This release reads version 1.")
+    if unknown := fields.keys() - KNOWN:
+        raise InvalidInput(f"unknown field {min(unknown)[:80]!r}. Use: {b', '.join(KNOWN).decode()}.")
+    if sum(map(len, fields.values())) > MAX_BODY_BYTES:
+        raise TooLarge(f"the entry is larger than {MAX_BODY_BYTES} bytes. Send a smaller image.")
+    return make_sample(_content(fields), *(_text(fields, name) for name in (b"label", b"id", b"weight")))
+
+
+def _text(fields: Fields, name: bytes) -> str | None:
+    try:
+        return fields[name].decode() if name in fields else None
+    except UnicodeDecodeError:
+        raise InvalidInput(f"{name.decode()} is not UTF-8. Send it as UTF-8 text.") from None
+
+
+def _content(fields: Fields) -> Input:
+    if sum(name in fields for name in CONTENT) != 1:
+        raise InvalidInput("the entry needs exactly one of features, features_f32 and image.")
+    if b"image" in fields:
+        return Input(image=fields[b"image"])
+    if b"features" in fields:
+        return parse_features(parse_json("features", fields[b"features"]))
+    if (size := len(fields[b"features_f32"])) % 4:
+        raise InvalidInput(f"features_f32 has {size} bytes. Send four for each little-endian float32.")
+    return parse_features(np.frombuffer(fields[b"features_f32"], "<f4"))
+
+
+def dead_letter(entry: Entry, reason: str) -> Fields:
+    """The entry's own fields, within limits, with why it was refused and where it stood."""
+    kept = {name[:256]: value[:MAX_DEAD_VALUE_BYTES] for name, value in list(entry.fields.items())[:16]}
+    return {b"version": VERSION, **kept, b"reason": reason.encode(), b"position": entry.position.encode()}
