@@ -1,0 +1,1 @@
+"""The pretrained trunk, the trainable head, and its training on triplets. Not public."""

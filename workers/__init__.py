@@ -1,0 +1,1 @@
+"""The live model, and the extractor, learner and tuner that work on it. Not public."""

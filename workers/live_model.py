@@ -1,0 +1,194 @@
+"""A model as a function of its features stream. No I/O: the same blocks always give the same model."""
+
+import copy
+from collections import deque
+from collections.abc import Sequence
+from itertools import islice
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from liveforest.backbone.head import Head, widened
+from liveforest.forest.labelled import LabelledForest
+from liveforest.forest.snapshot import ALGORITHM, to_arrays
+from liveforest.forest_options import ForestOptions
+from liveforest.limits import ACCURACY_WINDOW
+from liveforest.packing import pack, prefixed, under, unpack
+from liveforest.stream.blocks import LEARN, Record
+from liveforest.stream.store import FIRST_GENERATION, order_of
+
+VERSION = 1
+LEDGER_FACTOR = 4  # The ledger knows this many ids for each sample that the memory can hold.
+
+
+class Remembered(NamedTuple):
+    record: Record
+    hit: bool  # whether it was predicted rightly just before it was learnt
+
+
+class Pushed(NamedTuple):
+    """What an id was last pushed with."""
+
+    position: str
+    digest: str
+    label: str
+    weight: float
+    original: str  # the position under which it was learnt
+
+
+class Cursor(NamedTuple):
+    """How far along the features stream a model is."""
+
+    number: int = 0
+    chain: str = ""
+    n_embedded: int = 0
+
+
+class LiveModel:
+    """One generation: a head, and the forest grown on its features."""
+
+    def __init__(self, options: ForestOptions, generation: str = FIRST_GENERATION, head: Head | None = None) -> None:
+        self.generation = generation
+        self.head = head or Head.identity()
+        self.forest = LabelledForest(options)
+        self.cursor = Cursor()
+        self.samples_learned = 0
+        self.overflowed = False
+        self.hits: deque[bool] = deque(maxlen=ACCURACY_WINDOW)
+        self.remembered: dict[int, Remembered] = {}  # by the forest's sample number, oldest first
+        self._number_of: dict[str, int] = {}  # by position
+        self._ledger: dict[str, Pushed] = {}  # by id, least lately pushed first
+
+    @property
+    def accuracy(self) -> float | None:
+        return sum(self.hits) / len(self.hits) if self.hits else None
+
+    def positions(self) -> set[str]:
+        """Of the remembered samples."""
+        return set(self._number_of)
+
+    def predict(self, vectors: np.ndarray) -> np.ndarray:
+        """Probabilities for the head's inputs, in the order of `forest.labels`."""
+        engine = self.forest.engine
+        return engine.predict_proba(self.head.apply(widened(vectors, engine.n_features)))
+
+    def apply(self, records: Sequence[Record], x: np.ndarray) -> list[str]:
+        """Learn a block's rows. Returns the positions whose originals are no longer needed."""
+        released: list[str] = []
+        waiting: list[int] = []
+        for i, record in enumerate(records):
+            known = self._ledger.get(record.id) if record.id is not None else None
+            if not self._enter(record, known):
+                released.append(record.position)
+                continue
+            if known:
+                released += self._learn([records[j] for j in waiting], x[waiting]) + self._forget(known.original)
+                waiting = []
+            self.samples_learned += known is None
+            if record.op == LEARN:
+                waiting.append(i)
+        return released + self._learn([records[j] for j in waiting], x[waiting])
+
+    def _enter(self, record: Record, known: Pushed | None) -> bool:
+        """Note the record in the ledger; False if it is overtaken, or repeats the last push of its id."""
+        if record.id is None:
+            return True
+        if known and order_of(record.position) <= order_of(known.position):
+            return False
+        pushed = Pushed(record.position, record.digest, record.label, record.weight, record.position)
+        repeat = known is not None and known[1:4] == pushed[1:4]
+        self._ledger.pop(record.id, None)
+        self._ledger[record.id] = pushed._replace(original=known.original) if known and repeat else pushed
+        if len(self._ledger) > (LEDGER_FACTOR + 1) * self.forest.engine.capacity:
+            self._shorten_ledger()
+        return not repeat
+
+    def _shorten_ledger(self) -> None:
+        excess = len(self._ledger) - LEDGER_FACTOR * self.forest.engine.capacity
+        for id in list(
+            islice((id for id, pushed in self._ledger.items() if pushed.original not in self._number_of), excess)
+        ):
+            del self._ledger[id]
+
+    def _learn(self, records: Sequence[Record], x: np.ndarray) -> list[str]:
+        if not records:
+            return []
+        engine = self.forest.engine
+        first, size = engine.memory.n_seen, engine.memory.size
+        labels, weights = (
+            [record.label for record in records],
+            np.array([record.weight for record in records]),
+        )
+        predicted = self.forest.learn_widening(x, labels, weights)
+        for number, (record, label) in enumerate(zip(records, predicted, strict=True), first):
+            self.remembered[number] = Remembered(record, label == record.label)
+            self._number_of[record.position] = number
+            self.hits.append(label == record.label)
+        if engine.memory.size == size + len(records):
+            return []
+        evicted = self.remembered.keys() - engine.memory.samples.number[engine.memory.slots()].tolist()
+        self.overflowed |= bool(evicted)
+        return [self._drop(number) for number in sorted(evicted)]
+
+    def _forget(self, position: str) -> list[str]:
+        if (number := self._number_of.get(position)) is None:
+            return []
+        self.forest.engine.forget(number)
+        return [self._drop(number)]
+
+    def _drop(self, number: int) -> str:
+        position = self.remembered.pop(number).record.position
+        del self._number_of[position]
+        return position
+
+    def copy(self) -> Self:
+        twin = copy.copy(self)
+        twin.forest = copy.deepcopy(self.forest)
+        twin.hits, twin.remembered = self.hits.copy(), self.remembered.copy()
+        twin._number_of, twin._ledger = self._number_of.copy(), self._ledger.copy()
+        return twin
+
+    def successor(self, generation: str, head: Head, records: Sequence[Record], vectors: np.ndarray) -> Self:
+        """The same model under another head, with a forest grown on these remembered samples."""
+        model = type(self)(self.forest.engine.options, generation, head)
+        model.forest.declare(self.forest.labels)
+        model.forest.engine.widen(vectors.shape[1])
+        model._learn(records, head.apply(vectors))
+        model.cursor, model.samples_learned, model.overflowed = (
+            self.cursor,
+            self.samples_learned,
+            self.overflowed,
+        )
+        # Its own hits would flatter it, since its head was trained on most of these samples.
+        model.hits, model._ledger = self.hits.copy(), self._ledger.copy()
+        return model
+
+    def to_bytes(self) -> bytes:
+        meta = {
+            "algorithm": ALGORITHM,
+            "options": self.forest.engine.options.model_dump(),
+            "generation": self.generation,
+            "cursor": self.cursor,
+            "samples_learned": self.samples_learned,
+            "overflowed": self.overflowed,
+            "hits": list(self.hits),
+            "labels": self.forest.labels,
+            "remembered": list(self.remembered.items()),
+            "ledger": self._ledger,
+        }
+        arrays = prefixed("forest", to_arrays(self.forest.engine)) | prefixed("head", self.head._asdict())
+        return pack("checkpoint", VERSION, meta, arrays)
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self:
+        meta: dict[str, Any]
+        meta, arrays = unpack("checkpoint", VERSION, data)
+        model = cls(ForestOptions.parse(meta["options"]), meta["generation"], Head(**under("head", arrays)))
+        model.forest.restore(meta["labels"], under("forest", arrays))
+        model.cursor = Cursor(*meta["cursor"])
+        model.samples_learned, model.overflowed = meta["samples_learned"], meta["overflowed"]
+        model.hits.extend(meta["hits"])
+        model.remembered = {number: Remembered(Record(*record), hit) for number, (record, hit) in meta["remembered"]}
+        model._number_of = {kept.record.position: number for number, kept in model.remembered.items()}
+        model._ledger = {id: Pushed(*pushed) for id, pushed in meta["ledger"].items()}
+        return model

@@ -1,0 +1,67 @@
+"""Doing things now and then: timers, heartbeats and leases."""
+
+import os
+import secrets
+import socket
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+from liveforest.errors import Unavailable
+from liveforest.stream.store import Store
+
+HEARTBEAT_S = 1.0
+LEASE_MS = 5000  # how long a silent worker's work waits before another takes it over
+
+
+def worker_name() -> str:
+    return f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(3)}"
+
+
+class Every:
+    """Due at once, and then each time the interval has passed."""
+
+    def __init__(self, interval_s: float) -> None:
+        self._interval_s = interval_s
+        self._next = 0.0
+
+    def due(self) -> bool:
+        if due := time.monotonic() >= self._next:
+            self._next = time.monotonic() + self._interval_s
+        return due
+
+
+@contextmanager
+def heartbeat(beat: Callable[[], object]) -> Iterator[None]:
+    done = threading.Event()
+
+    def run() -> None:
+        while not done.wait(HEARTBEAT_S):
+            with suppress(Unavailable):
+                beat()
+
+    thread = threading.Thread(target=run, name="heartbeat", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
+
+
+@contextmanager
+def holding(store: Store, name: str, lease: str, owner: str, patience_s: float = 0) -> Iterator[bool]:
+    """Yields whether the lease was had. It only saves work: compare-and-set is what keeps the store right."""
+    deadline = time.monotonic() + patience_s
+    while not store.acquire(name, lease, owner, LEASE_MS):
+        if time.monotonic() >= deadline:
+            yield False
+            return
+        time.sleep(0.05)
+    try:
+        with heartbeat(lambda: store.acquire(name, lease, owner, LEASE_MS)):
+            yield True
+    finally:
+        with suppress(Unavailable):
+            store.release(name, lease, owner)
