@@ -1,0 +1,181 @@
+"""The `liveforest` command. Each part is imported only by the command that runs it."""
+
+import json
+import logging
+import os
+import signal
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from liveforest.errors import InvalidInput, LiveForestError
+from liveforest.settings import Settings
+
+from .client import DEFAULT_URL, Client
+from .terminal import console, say
+
+app = typer.Typer(
+    help="A classifier that learns while it serves. Every setting is also a LIVEFOREST_* environment variable.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+Model = Annotated[str, typer.Argument(help="The model's name.")]
+Url = Annotated[str | None, typer.Option(help="The service's address.", show_default=DEFAULT_URL)]
+Label = Annotated[str, typer.Option(help="A table's label column.", metavar="COLUMN")]
+Redis = Annotated[str | None, typer.Option(help="Use Redis as the store, as in redis://localhost:6379.", metavar="URL")]
+Data = Annotated[
+    Path | None,
+    typer.Option(help="The embedded store's folder.", metavar="DIR", show_default="liveforest-data"),
+]
+Port = Annotated[int | None, typer.Option(help="0 takes any free one.", show_default="8000")]
+
+
+class Role(StrEnum):
+    extractor = "extractor"
+    learner = "learner"
+    tuner = "tuner"
+
+
+def _settings(redis: str | None, data: Path | None, **flags: object) -> Settings:
+    if redis and data:
+        raise InvalidInput("--redis and --data are two different stores. Give one of them.")
+    settings = Settings.load(redis=redis, data=data, **flags)
+    return settings.model_copy(update={"redis": None}) if data else settings
+
+
+@contextmanager
+def _until_stopped(level: int = logging.INFO) -> Iterator[None]:
+    """Log to standard error, and make SIGTERM, like Ctrl-C, an orderly end with status 0."""
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("liveforest").setLevel(level)
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, signal.default_int_handler)
+    with suppress(KeyboardInterrupt):
+        yield
+    sys.stdout.flush()
+    os._exit(0)  # All is saved. Tearing down the interpreter under a thread that is still in torch would abort.
+
+
+def _sleep() -> None:
+    while True:
+        time.sleep(1)
+
+
+@app.command()
+def serve(
+    redis: Redis = None,
+    data: Data = None,
+    host: Annotated[
+        str | None, typer.Option(help="Beyond loopback, set LIVEFOREST_API_KEY.", show_default="127.0.0.1")
+    ] = None,
+    port: Port = None,
+    no_workers: Annotated[bool, typer.Option("--no-workers", help="Run the API alone.")] = False,
+    no_auth: Annotated[bool, typer.Option("--no-auth", help="Listen beyond loopback without a key.")] = False,
+) -> None:
+    """Run the API and all workers."""
+    from liveforest.service.server import serving
+
+    settings = _settings(
+        redis, data, host=host, port=port, workers=False if no_workers else None, no_auth=no_auth or None
+    )
+    with _until_stopped(), serving(settings) as url:
+        say(f"Serving on {url}, with {'Redis' if settings.redis else settings.data} as the store. Routes: {url}/docs")
+        _sleep()
+
+
+@app.command()
+def worker(role: Role, redis: Redis = None, data: Data = None) -> None:
+    """Run one worker, beside `serve --no-workers`."""
+    from liveforest.workers.runtime import Runtime
+
+    settings = _settings(redis, data)
+    with _until_stopped(), Runtime(settings, [role.value]):
+        say(f"The {role.value} is running, with {'Redis' if settings.redis else settings.data} as the store.")
+        _sleep()
+
+
+@app.command()
+def demo(
+    path: Annotated[
+        Path | None, typer.Argument(help="A folder of class folders.", show_default="handwritten digits")
+    ] = None,
+    port: Port = None,
+) -> None:
+    """Serve from a temporary store, and stream real images through it."""
+    from liveforest.service.server import serving
+
+    from .demo import demo_settings, run_demo, split_folder, write_digits
+
+    with _until_stopped(logging.WARNING), tempfile.TemporaryDirectory(prefix="liveforest-") as scratch:
+        learn, test = split_folder(path or write_digits(Path(scratch, "digits")))
+        settings = demo_settings(Path(scratch), port)
+        with serving(settings) as url:
+            run_demo(url, learn, test, keyed=settings.api_key is not None)
+            _sleep()
+
+
+@app.command()
+def push(
+    model: Model,
+    path: Annotated[Path, typer.Argument(help="A folder of class folders, or a table (CSV or TSV, maybe gzipped).")],
+    url: Url = None,
+    label: Label = "label",
+    wait: Annotated[bool, typer.Option("--wait", help="Return once the samples are learnt.")] = False,
+) -> None:
+    """Send labelled samples."""
+    from .transfers import push_path, wait_until_learnt
+
+    with Client(url) as client:
+        print(f"Pushed {push_path(client, model, path, label)} samples to {model}.", flush=True)
+        if wait:
+            now = wait_until_learnt(client, model)
+            print(f"It has learnt {now['samples_learned']} samples of {len(now['classes'])} classes.")
+
+
+@app.command()
+def predict(
+    model: Model,
+    path: Annotated[Path, typer.Argument(help="An image, a folder of images, or a table.")],
+    url: Url = None,
+    label: Label = "label",
+) -> None:
+    """Print one JSON line for each row or image."""
+    from .transfers import predict_path
+
+    with Client(url) as client:
+        for prediction in predict_path(client, model, path, label):
+            print(json.dumps(prediction))
+
+
+@app.command()
+def tune(model: Model, url: Url = None) -> None:
+    """Run a tuning round now, and print its outcome as JSON."""
+    with Client(url) as client, console.status("Tuning"):
+        outcome = client.tune(model)
+    print(json.dumps(outcome, indent=2))
+
+
+@app.command()
+def status(
+    model: Annotated[str | None, typer.Argument(help="All models, if left out.")] = None, url: Url = None
+) -> None:
+    """Print a model's status as JSON."""
+    with Client(url) as client:
+        print(json.dumps(client.status(model), indent=2))
+
+
+def main() -> None:
+    try:
+        app()
+    except LiveForestError as error:
+        say(f"Error: {error}")
+        sys.exit(1)

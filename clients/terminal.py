@@ -1,0 +1,34 @@
+"""Messages and progress bars. They go to standard error, so that standard output holds only results."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress
+
+T = TypeVar("T")
+console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
+
+
+def printable(text: object) -> str:
+    """Without the control characters by which a label or a file name could drive the terminal."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(text))
+
+
+def say(text: object) -> None:
+    console.print(printable(text))
+
+
+def report_skipped(path: Path, reason: str) -> None:
+    say(f"Skipped {path}: {reason}")
+
+
+def progress_bar() -> Progress:
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    return Progress(*columns, console=console, transient=True, disable=not console.is_terminal, redirect_stdout=False)
+
+
+def tracked(items: Sequence[T], description: str) -> Iterator[T]:
+    with progress_bar() as progress:
+        yield from progress.track(items, description=description)

@@ -1,0 +1,59 @@
+"""Running the service."""
+
+import ipaddress
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import uvicorn
+
+from liveforest.errors import InvalidInput
+from liveforest.settings import Settings
+from liveforest.workers.runtime import WORKERS, Runtime
+
+from .app import create_app
+
+
+def _listen(settings: Settings) -> socket.socket:
+    try:
+        family, *_, address = socket.getaddrinfo(settings.host, settings.port, type=socket.SOCK_STREAM)[0]
+        if not (ipaddress.ip_address(address[0]).is_loopback or settings.api_key or settings.no_auth):
+            raise InvalidInput(
+                f"listening on {settings.host} needs an API key. Set LIVEFOREST_API_KEY, or pass --no-auth "
+                "if something else guards this port."
+            )
+        listener = socket.create_server(address, family=family, backlog=2048)
+    except OSError as error:
+        raise InvalidInput(
+            f"cannot listen on {settings.host} port {settings.port}: {error.strerror}. Give another --host or --port."
+        ) from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+@contextmanager
+def serving(settings: Settings) -> Iterator[str]:
+    """Serve on other threads, and yield the URL. Port 0 takes any free one."""
+    with (
+        _listen(settings) as listener,
+        Runtime(settings, ["api", *WORKERS] if settings.workers else ["api"]) as runtime,
+    ):
+        config = uvicorn.Config(
+            create_app(runtime),
+            log_config=None,
+            log_level="warning",
+            lifespan="off",
+            ws="none",
+            timeout_graceful_shutdown=5,
+        )
+        server = uvicorn.Server(config)
+        host, port = listener.getsockname()[:2]
+        thread = threading.Thread(target=server.run, args=([listener],), name="http", daemon=True)
+        thread.start()
+        try:
+            yield f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+        finally:
+            runtime.stopping.set()
+            server.should_exit = True
+            thread.join()
