@@ -1,0 +1,37 @@
+PYTHON ?= python3
+BIN = .venv/bin
+
+.PHONY: demo test lint benchmarks
+
+demo: .venv/installed
+	$(BIN)/liveforest demo $(if $(FOLDER),"$(FOLDER)")
+
+test: .venv/installed-test .tools/installed
+	$(BIN)/pytest
+
+# mypy needs the packages under their import names, which build/mypy gives it as links.
+lint: .venv/installed-test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	rm -rf build/mypy && mkdir -p build/mypy/liveforest
+	cd build/mypy/liveforest && ln -s $(addprefix ../../../,$(wildcard core/*.py) backbone clients forest service stream workers) .
+	MYPYPATH=build/mypy $(BIN)/mypy -p liveforest
+
+benchmarks: .venv/installed-benchmarks .tools/installed
+	$(BIN)/python -m benchmarks.forest --data "$(DATA)"
+	$(BIN)/python -m benchmarks.service --data "$(DATA)"
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install -e .
+	touch $@
+
+.venv/installed-%: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install -e ".[$*]"
+	touch $@ .venv/installed
+
+.tools/installed: tests/install_programs.py | .venv/installed-test
+	$(BIN)/python tests/install_programs.py
+	touch $@

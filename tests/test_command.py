@@ -1,0 +1,108 @@
+"""The `liveforest` command, as a process."""
+
+import json
+import re
+import shlex
+import signal
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+from parts import as_samples, blobs, write_drawings
+from processes import COMMAND, free_port, program, wait_until
+
+from liveforest.clients import Client
+
+
+def run(*arguments, status=0):
+    result = subprocess.run([COMMAND, *map(str, arguments)], capture_output=True, text=True, timeout=300)
+    assert result.returncode == status, result.stderr
+    assert "Traceback" not in result.stderr
+    return result
+
+
+def lines(result):
+    return [json.loads(line) for line in result.stdout.splitlines()]
+
+
+def test_a_table_is_pushed_once_however_often_it_is_sent(url, tmp_path):
+    x, y = blobs(150)
+    table = tmp_path / "table.csv"
+    pd.DataFrame(x, columns=list("dcba")).assign(Kind=y).to_csv(table, index=False)
+    assert "Give --label one of: d, c, b, a, Kind" in run("push", "table", table, "--url", url, status=1).stderr
+    for _ in range(2):
+        assert "learnt 150 samples" in run("push", "table", table, "--url", url, "--label", "kind", "--wait").stdout
+    predictions = lines(run("predict", "table", table, "--url", url))
+    assert [(each["row"], each["label"]) for each in predictions] == [(i + 1, str(label)) for i, label in enumerate(y)]
+    assert json.loads(run("status", "table", "--url", url).stdout)["samples_learned"] == 150
+    assert json.loads(run("tune", "table", "--url", url).stdout)["generation"] == 0
+
+    with Client(url) as client:  # Lists and tables mix, in the order of the table's columns.
+        assert client.predict("table", x[0])["label"] == str(y[0])
+        client.push("lists", as_samples(x, y), wait=True)
+    assert lines(run("predict", "lists", table, "--url", url, "--label", "Kind"))[0]["label"] == str(y[0])
+
+
+def test_a_damaged_image_is_named_and_the_rest_of_its_folder_is_learnt(url, tmp_path):
+    folder = write_drawings(tmp_path, 6)
+    (folder / "circle/cut.png").write_bytes((folder / "circle/0.png").read_bytes()[:100])
+    pushed = run("push", "folder", folder, "--url", url, "--wait")
+    assert "cut.png: image is damaged" in pushed.stderr
+    assert "learnt 12 samples of 2 classes" in pushed.stdout
+    predictions = lines(run("predict", "folder", folder, "--url", url))
+    assert [each["label"] for each in predictions] == ["circle"] * 6 + ["stripes"] * 6
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["status", "--url", f"127.0.0.1:{free_port()}"], "liveforest serve"),
+        (["push", "m", "absent.csv"], "no file or folder absent.csv"),
+        (["status", "a/b"], "model name"),
+        (["serve", "--host", "0.0.0.0"], "API key"),
+        (["serve", "--redis", "localhost"], "Redis URL"),
+        (["serve", "--redis", "redis://127.0.0.1", "--data", "x"], "Give one of them"),
+    ],
+)
+def test_a_mistake_gets_a_message(arguments, words):
+    assert words in run(*arguments, status=1).stderr
+
+
+def test_the_embedded_store_keeps_everything_over_a_restart(tmp_path):
+    port, (x, y) = free_port(), blobs(200, noise=2)
+    client, answers = Client(f"127.0.0.1:{port}"), []
+    for stop in (signal.SIGKILL, signal.SIGTERM, signal.SIGINT):
+        with subprocess.Popen([COMMAND, "serve", "--data", tmp_path, "--port", str(port)]) as server:
+            try:
+                wait_until(client.status)
+                if not answers:
+                    client.push("m", as_samples(x, y), wait=True)
+                answers.append(client.predict("m", [0, 0, 0, 0]))
+            finally:
+                server.send_signal(stop)
+        assert server.returncode == (-9 if stop == signal.SIGKILL else 0)
+    assert answers[0] == answers[1] == answers[2]
+
+
+def test_the_demo_on_a_users_folder_prints_a_curl_line_that_works(tmp_path):
+    folder = write_drawings(tmp_path / "my, shapes", 15)
+    with subprocess.Popen([COMMAND, "demo", folder, "--port", "0"], stdout=subprocess.PIPE, text=True) as demo:
+        try:
+            told = ""
+            while not (line := demo.stdout.readline()).startswith("curl"):
+                assert line, told
+                told += line
+            reply = subprocess.run([program("curl"), "-s", *shlex.split(line)[1:]], capture_output=True, check=True)
+        finally:
+            demo.terminate()
+    assert demo.returncode == 0
+    assert "Tuning kept the model as it was: too few samples" in told
+    assert json.loads(reply.stdout)["label"] == re.search(r"of class (\w+)", told)[1]
+
+
+def test_the_client_and_the_command_load_neither_torch_nor_numba():
+    code = (
+        "import sys, liveforest.clients.cli, liveforest.clients.transfers; print({'torch', 'numba'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
