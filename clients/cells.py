@@ -2,7 +2,9 @@
 
 import hashlib
 import json
+import os
 import re
+import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,7 +13,7 @@ from liveforest.values import MAX_NUMBER
 
 from .tables import Table
 
-MISSING = {"", "?", "-", "na", "n/a", "#n/a", "nan", "null"}
+MISSING = {"", "?", "-", "na", "n/a", "nan", "null", "#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?"}
 WORDS = {"true": 1.0, "false": 0.0}
 _PLAIN = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|[-+]?inf(inity)?", re.IGNORECASE)
 _COMMA = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
@@ -54,7 +56,7 @@ def _meanings(cells: list[str], delimiter: str) -> dict[str, Any]:
         raise _BadCell(with_comma[0], "could have a decimal comma or a thousands separator. Write it as 1234.5")
     meanings: dict[str, Any] = {}
     for cell in cells:
-        text = cell.replace("\u2212", "-")
+        text = unicodedata.normalize("NFKC", cell).replace("\u2212", "-")
         if _PLAIN.fullmatch(text) or _COMMA.fullmatch(text):
             meanings[cell] = float(text.replace(",", "."))
             if abs(meanings[cell]) > MAX_NUMBER:
@@ -63,6 +65,9 @@ def _meanings(cells: list[str], delimiter: str) -> dict[str, Any]:
             raise _BadCell(cell, "is a formatted number. Save it without units or thousands separators")
         else:
             meanings[cell] = WORDS.get(cell.lower(), cell)
+    texts = [cell for cell, meaning in meanings.items() if isinstance(meaning, str)]
+    if texts and len(texts) <= len(cells) / 10:
+        raise _BadCell(texts[0], "is text in a column of numbers. Correct it, or leave the cell empty")
     return meanings
 
 
@@ -99,10 +104,11 @@ def read_labels(table: Table, column: int) -> list[str]:
     return labels
 
 
-def row_ids(features: list[dict[str, Any]]) -> list[str]:
-    """From the whole table's features and the row's number. So pushing a table again doubles nothing and
-    corrects the labels that were edited, while rows of different tables never replace each other."""
-    table = hashlib.blake2b(digest_size=10)
+def row_ids(table: Table, features: list[dict[str, Any]]) -> list[str]:
+    """Each is a hash of the file's name and the features of all rows up to it. So pushing a table again, even
+    with new rows at its end, doubles nothing and corrects edited labels, and tables never replace each other."""
+    running, ids = hashlib.blake2b(os.fsencode(table.path.name), digest_size=12), []
     for row in features:
-        table.update(json.dumps(row, sort_keys=True).encode())
-    return [f"{table.hexdigest()}-{number}" for number in range(1, len(features) + 1)]
+        running.update(json.dumps(row, sort_keys=True).encode())
+        ids.append(running.hexdigest())
+    return ids

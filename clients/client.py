@@ -13,6 +13,7 @@ import httpx
 from liveforest.errors import STATUSES, InvalidInput, LiveForestError, Unavailable
 from liveforest.limits import MAX_BATCH
 from liveforest.names import check_name
+from liveforest.values import encode_value
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 BATCH_BYTES = 4 * 2**20
@@ -24,18 +25,21 @@ _ERRORS = {status: error for error, status in STATUSES.items()}
 
 
 def _plain(value: Any) -> Any:
-    """numpy's and pandas' values, without importing either."""
+    """numpy's and pandas' values, without importing either, and dates."""
     if hasattr(value, "to_dict"):
-        return value.to_dict()
+        return {str(name): each for name, each in value.to_dict().items()}
     if hasattr(value, "tolist"):
-        return value.tolist()
-    raise InvalidInput(f"a {type(value).__name__} cannot be sent. Use numbers, text, None, lists and dicts.")
+        is_time = getattr(getattr(value, "dtype", None), "kind", None) == "M"
+        return (value.astype("datetime64[us]") if is_time else value).tolist()
+    return encode_value("given", value)
 
 
 def _encode(sample: Mapping[str, Any]) -> bytes:
     if not isinstance(sample, Mapping):
         raise InvalidInput('a sample is not a dict. Give a list of {"features": ..., "label": ...}.')
-    image = sample.get("image")
+    image, features = sample.get("image"), sample.get("features")
+    if isinstance(features, Mapping):
+        sample = {**sample, "features": {str(name): value for name, value in features.items()}}
     if isinstance(image, str | os.PathLike):
         image = Path(image).read_bytes()
     if isinstance(image, bytes):

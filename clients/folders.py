@@ -3,6 +3,7 @@
 import hashlib
 import os
 import random
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -53,7 +54,7 @@ def find_labelled(root: Path, skip: Report) -> list[LabelledFile]:
         if len(parts := path.relative_to(root).parts) < 2:
             skip(path, "not in a class folder")
         else:
-            files.append(LabelledFile(path, parts[0]))
+            files.append(LabelledFile(path, unicodedata.normalize("NFC", parts[0])))
     if not files:
         raise InvalidInput(f"{root} has no class folders. Put each image in a folder named after its label.")
     labels = {file.label.lower() for file in files}

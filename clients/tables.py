@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import re
+import unicodedata
 import zlib
 from collections import Counter
 from pathlib import Path
@@ -38,7 +39,7 @@ def _read_text(path: Path) -> str:
         raise InvalidInput(f"{path} is not UTF-8 text. Save the table as CSV UTF-8.") from None
     except (OSError, EOFError, zlib.error) as error:
         raise InvalidInput(f"cannot read {path}: {getattr(error, 'strerror', None) or error}.") from None
-    return text
+    return unicodedata.normalize("NFC", text)  # Systems differ in how they store accents.
 
 
 def _split(path: Path, text: str, delimiter: str, most: int | None = None) -> list[tuple[int, list[str]]]:

@@ -1,7 +1,7 @@
 """Pushing and predicting a file or a folder."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -29,12 +29,21 @@ def _as_the_model_takes(rows: list[dict[str, Any]], status: Reply) -> list[Any]:
     return [list(row.values()) for row in rows] if positional else rows
 
 
+def _point_out_lookalikes(labels: Iterable[str]) -> None:
+    first: dict[str, str] = {}
+    for label in sorted(set(labels)):
+        if len(label) > 1 and (other := first.setdefault(label.casefold().rstrip("."), label)) != label:
+            say(f"Note: {other!r} and {label!r} are two classes. If that is a slip, correct it and push again.")
+
+
 def _table_samples(table: Table, label: str, status: Reply) -> list[dict[str, Any]]:
     if (column := table.find(label)) is None:
         shown = ", ".join(table.names if len(table.names) <= 12 else [*table.names[:6], "...", *table.names[-5:]])
         raise InvalidInput(f"{table.path} has no column {label!r}. Give --label one of: {shown}")
     rows = read_features(table, column, status.get("features") or ())
-    parts = zip(row_ids(rows), _as_the_model_takes(rows, status), read_labels(table, column), strict=True)
+    labels = read_labels(table, column)
+    _point_out_lookalikes(labels)
+    parts = zip(row_ids(table, rows), _as_the_model_takes(rows, status), labels, strict=True)
     return [{"id": id, "features": features, "label": label} for id, features, label in parts]
 
 

@@ -98,7 +98,7 @@ class Schema:
         if given.names is not None and not self.named:
             raise InvalidInput(f"features is an object, but this model learnt lists. Send a list of {n} values.")
         if given.names is None and len(given.values) != n:
-            fix = ", or an object of named values" if self.named else ""
+            fix = ", or an object of named values" if self.named else ", or use another model name"
             raise InvalidInput(
                 f"features has {len(given.values)} values, but this model takes {n}. Send {n} values{fix}."
             )

@@ -3,6 +3,7 @@
 import datetime
 import hashlib
 import math
+import re
 from typing import Any
 
 from .errors import InvalidInput
@@ -10,6 +11,9 @@ from .errors import InvalidInput
 MAX_NUMBER = 3.4028234663852886e38  # float32's largest
 MAX_WEIGHT = 1_000_000
 TEXT_FLOOR = 2.0**200  # Every text code is at least this, far above any number or sum of numbers.
+_NUMBER = re.compile(
+    r"[-+]?(\d{1,400}(\.\d{0,400})?|\.\d{1,400})([eE][-+]?\d{1,3})?", re.ASCII
+)  # as a CSV reader leaves it
 
 
 def text_code(text: str) -> float:
@@ -28,7 +32,7 @@ def out_of_range(name: Any, value: Any) -> InvalidInput:
 
 def encode_value(name: Any, value: Any) -> float:
     if isinstance(value, str):
-        return text_code(value)
+        return float(value) if _NUMBER.fullmatch(value) and abs(float(value)) <= MAX_NUMBER else text_code(value)
     try:
         number = float(value)
     except OverflowError:

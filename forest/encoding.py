@@ -71,6 +71,8 @@ def encode_frame(frame: pd.DataFrame, columns: Columns) -> np.ndarray:
 def encode_array(x: np.ndarray, names: Sequence[Hashable] | Columns) -> np.ndarray:
     if x.dtype.kind in "biuf":
         return encode_numbers(x, names)
+    if x.dtype.kind == "M":  # A finer unit would come out as a bare count.
+        x = x.astype("datetime64[us]")
     rows = [[encode_value(name, value) for name, value in zip(names, row, strict=True)] for row in x.tolist()]
     return np.array(rows, np.float64).reshape(x.shape)
 

@@ -127,7 +127,7 @@ class Engine:
         votes = np.zeros((n_jobs, len(x), self.n_classes, N_VOICES), np.int64)
         while not self._run_trees(start, votes):
             needed = int(self.trees.state["room"].max())
-            self._set_room(min(int(self.rules["max_room"][0]), needed * 9 // 8))
+            self._set_room(min(int(self.rules["max_room"][0]), needed * 11 // 8))
         each = np.empty((len(self.record.loss) + 1, self.n_classes))
         balanced = self.options.class_weight == "balanced"
         total = votes[0] if n_jobs == 1 else votes.sum(axis=0)

@@ -1,6 +1,7 @@
 """The forest as a scikit-learn classifier."""
 
 import copy
+import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -16,6 +17,14 @@ from .diagnostics import feature_importances
 from .encoding import Columns, check_labels, check_weights, encode_array, encode_frame, with_columns
 from .estimator import Estimator
 from .labelled import LabelledForest
+
+
+def _warn_if_renamed(columns: Columns, names: pd.Index) -> None:
+    if unknown := [name for name in names if name not in columns]:
+        absent = {str(name).strip().casefold(): name for name in columns if name not in names}
+        for name in unknown:
+            if known := absent.get(str(name).strip().casefold()):
+                warnings.warn(f"{name!r} is taken as a new feature, not as {known!r}, which is absent.", stacklevel=4)
 
 
 class OnlineForestClassifier(Estimator, ClassifierMixin, BaseEstimator):
@@ -145,6 +154,7 @@ class OnlineForestClassifier(Estimator, ClassifierMixin, BaseEstimator):
         columns = self._columns if self._forest else {}
         if isinstance(X, pd.DataFrame) and not X.empty:
             if not columns or any(name in columns for name in X.columns):
+                _warn_if_renamed(columns, X.columns)
                 columns = with_columns(columns, X.columns) if learning else columns
                 return encode_frame(X, columns), columns
             if 0 not in columns:

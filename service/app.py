@@ -27,6 +27,7 @@ from .operations import Operations
 
 T = TypeVar("T")
 PUSH_PATIENCE_S, TUNE_PATIENCE_S = 600, 3600
+MAX_PAUSE_S = 0.1
 Name = Annotated[str, Path(description="Up to 64 letters, digits, dots, dashes and underscores.", examples=["iris"])]
 Wait = Annotated[bool, Query(description="Answer 200 once it is done, and not 202 once it is stored.")]
 
@@ -44,13 +45,15 @@ def _model_routes(runtime: Runtime, operations: Operations, metrics: Metrics) ->
     }
     router = APIRouter(prefix="/v1/models", tags=["models"], dependencies=security, responses=problems)
 
-    async def wait_for(find: Callable[[], T | None], deadline: float) -> T | None:
+    async def wait_for(name: str, find: Callable[[], T | None], deadline: float) -> T | None:
         pause_s = 0.002
         while time.monotonic() < deadline and not runtime.stopping.is_set():
             with suppress(Unavailable):  # The work is stored already, so a 503 would mislead.
                 if found := await run_in_threadpool(find):
                     return found
-            await asyncio.sleep(pause_s := min(0.1, pause_s * 1.3))
+                if pause_s == MAX_PAUSE_S and await run_in_threadpool(operations.error, name):
+                    break
+            await asyncio.sleep(pause_s := min(MAX_PAUSE_S, pause_s * 1.3))
         return None
 
     @router.get("", response_model=openapi.Statuses)
@@ -75,8 +78,8 @@ def _model_routes(runtime: Runtime, operations: Operations, metrics: Metrics) ->
         items, _ = await read_items(request)
         position = await run_in_threadpool(lambda: operations.push(name, *parse_samples(items)))
         deadline, learned = time.monotonic() + PUSH_PATIENCE_S, False
-        if wait and (tail := await wait_for(lambda: operations.tail_once_embedded(name, position), deadline)):
-            learned = bool(await wait_for(lambda: operations.has_followed(name, tail), deadline))
+        if wait and (tail := await wait_for(name, lambda: operations.tail_once_embedded(name, position), deadline)):
+            learned = bool(await wait_for(name, lambda: operations.has_followed(name, tail), deadline))
         return _reply({"accepted": len(items), "learned": learned}, 200 if learned else 202)
 
     @router.post(
@@ -104,7 +107,7 @@ def _model_routes(runtime: Runtime, operations: Operations, metrics: Metrics) ->
             raise InvalidInput("tune takes no options. Set them with PUT, under tuning.")
         ticket = await run_in_threadpool(operations.request_tuning, name)
         deadline = time.monotonic() + TUNE_PATIENCE_S
-        if wait and (outcome := await wait_for(lambda: operations.tuning_outcome(name, ticket), deadline)):
+        if wait and (outcome := await wait_for(name, lambda: operations.tuning_outcome(name, ticket), deadline)):
             return _reply(outcome)
         return _reply({"requested": True}, 202)
 

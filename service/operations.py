@@ -56,7 +56,7 @@ class Operations:
                 (letter[b"reason"].decode() for letter in self._store.dead_letters(name, 1)), None
             ),
             "last_tuning": tuning.get("outcome"),
-            "error": read_document(self._store, name, ERROR).get("message"),
+            "error": self.error(name),
         }
         if replica := self._follower.replicas.get(name):
             with replica.lock:
@@ -69,7 +69,6 @@ class Operations:
                     lag=tail.n_queued + max(0, tail.n_embedded - model.cursor.n_embedded),
                     accuracy=model.accuracy,
                     discards=int(model.forest.engine.trees.state["discards"].sum()),
-                    error=replica.error or reply["error"],
                 )
         return reply
 
@@ -77,9 +76,16 @@ class Operations:
         """Store all of the samples or none. Returns the last one's position."""
         if self._store.queue_bytes(check_name(name)) > self._settings.max_queue_mb * 1e6:
             raise Busy(f"the queue of model {name!r} is full. Wait for its lag to fall, and push again.")
+        if self._store.is_nearly_full():
+            raise Busy("Redis is nearly full. Wait for the lag to fall, or raise its maxmemory.")
         each_sample(samples, lambda sample: sample.image is None or decode_image(sample.image).size)
         self._catalog.admit(name, samples)
         return self._store.add_samples(name, entries)[-1]
+
+    def error(self, name: str) -> str | None:
+        """Why the model is not learning, if it is not."""
+        replica = self._follower.replicas.get(name)
+        return (replica and replica.error) or read_document(self._store, name, ERROR).get("message")
 
     def tail_once_embedded(self, name: str, position: str) -> Tail | None:
         """The stream's tail if nothing up to the position is still queued."""

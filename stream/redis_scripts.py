@@ -1,7 +1,8 @@
 """The steps that Redis must take atomically.
 
-A script that fails half way is not undone. So each starts with `#!lua`, which has a full or read-only
-server refuse it before it begins.
+A script that fails half way is not undone. So each starts with `#!lua`, which has a read-only server
+refuse it before it begins. Those that work off the queue, or lead to a trim, may run on a full server
+(`allow-oom`): refusing them would keep it full for good.
 """
 
 _APPEND = """
@@ -16,7 +17,7 @@ end
 
 # ARGV: group, generation, first generation, dead letters to keep, block hash, block, entries in it, then
 # counted lists of positions, originals' keys and values, and each dead letter's fields.
-COMMIT = f"""#!lua
+COMMIT = f"""#!lua flags=allow-oom
 {_APPEND}
 local samples, tail, features, originals, dead, pause = unpack(KEYS)
 local at = 8
@@ -69,14 +70,22 @@ reply[6], reply[7] = redis.call('XLEN', samples), oldest and oldest[1] or false
 return reply
 """
 
-SWAP = """#!lua
+OPEN_QUEUE = """#!lua flags=allow-oom
+local reply = redis.pcall('XGROUP', 'CREATE', KEYS[1], ARGV[1], '0', 'MKSTREAM')
+if reply.err and not string.find(reply.err, 'BUSYGROUP') then return reply end
+"""
+
+PUT = """#!lua flags=allow-oom
+redis.call('HSET', KEYS[1], ARGV[1], ARGV[2])
+"""
+
+SWAP = """#!lua flags=allow-oom
 local key, existed, old, new = unpack(ARGV)
 if redis.call('HGET', KEYS[1], key) ~= (existed == '1' and old) then return 0 end
 redis.call('HSET', KEYS[1], key, new)
 return 1
 """
 
-# Leases work on a full server too, or no learner could free memory there.
 ACQUIRE = """#!lua flags=allow-oom
 if (redis.call('GET', KEYS[1]) or ARGV[1]) ~= ARGV[1] then return 0 end
 redis.call('SET', KEYS[1], ARGV[1], 'PX', ARGV[2])

@@ -17,6 +17,7 @@ from . import redis_scripts as scripts
 from .store import FIRST_GENERATION, PAUSE, Batch, Block, Entry, Fields, Shelf, Store, Tail, block_hash
 
 GROUP = "extractors"
+FULL_SHARE = 0.75  # of maxmemory; the rest is for blocks and checkpoints
 CONSUMER_LIFE_MS = 3_600_000
 
 
@@ -67,12 +68,12 @@ class RedisStore(Store):
             return sorted(set(map(_name_in, server.scan_iter(redis_key("*", "samples"), 1000, "stream"))))
 
     def open_queue(self, name: str) -> None:
+        self._run(scripts.OPEN_QUEUE, name, ["samples"], GROUP)
+
+    def is_nearly_full(self) -> bool:
         with self._connected() as server:
-            try:
-                server.xgroup_create(redis_key(name, "samples"), GROUP, "0", mkstream=True)
-            except redis.ResponseError as error:
-                if "BUSYGROUP" not in str(error):
-                    raise
+            memory = server.info("memory")
+        return bool(0 < memory.get("maxmemory", 0) * FULL_SHARE < memory["used_memory"])
 
     def add_samples(self, name: str, entries: Sequence[Fields]) -> list[str]:
         with self._connected() as server, server.pipeline(transaction=True) as transaction:
@@ -189,8 +190,7 @@ class RedisStore(Store):
             return list(server.hmget(redis_key(name, shelf), keys)) if keys else []
 
     def put(self, name: str, key: str, value: bytes) -> None:
-        with self._connected() as server:
-            server.hset(redis_key(name, "blobs"), key, value)
+        self._run(scripts.PUT, name, ["blobs"], key, value)
 
     def swap(self, name: str, key: str, old: bytes | None, new: bytes) -> bool:
         return bool(self._run(scripts.SWAP, name, ["blobs"], key, int(old is not None), old or b"", new))

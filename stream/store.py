@@ -147,5 +147,9 @@ class Store(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
+    def is_nearly_full(self) -> bool:
+        """Whether pushes should wait, so that there stays room to learn and save what is queued."""
+        return False
+
     def get(self, name: str, key: str) -> bytes | None:
         return self.get_many(name, "blobs", [key])[0]

@@ -29,10 +29,12 @@ def lines(result):
 def test_a_table_is_pushed_once_however_often_it_is_sent(url, tmp_path):
     x, y = blobs(150)
     table = tmp_path / "table.csv"
-    pd.DataFrame(x, columns=list("dcba")).assign(Kind=y).to_csv(table, index=False)
+    frame = pd.DataFrame(x, columns=list("dcba")).assign(Kind=y)
+    frame.to_csv(table, index=False)
     assert "Give --label one of: d, c, b, a, Kind" in run("push", "table", table, "--url", url, status=1).stderr
-    for _ in range(2):
-        assert "learnt 150 samples" in run("push", "table", table, "--url", url, "--label", "kind", "--wait").stdout
+    for n in (140, 150):
+        frame[:n].to_csv(table, index=False)
+        assert f"learnt {n} samples" in run("push", "table", table, "--url", url, "--label", "kind", "--wait").stdout
     predictions = lines(run("predict", "table", table, "--url", url))
     assert [(each["row"], each["label"]) for each in predictions] == [(i + 1, str(label)) for i, label in enumerate(y)]
     assert json.loads(run("status", "table", "--url", url).stdout)["samples_learned"] == 150

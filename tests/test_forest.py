@@ -203,6 +203,17 @@ def test_a_list_may_mix_text_and_numbers():
     assert forest.predict([["a", 10.5], ["a", 90.5]]).tolist() == [False, True]
 
 
+def test_numbers_as_text_and_dates_as_an_array_mean_the_same():
+    x, y = blobs(100, noise=2)
+    forest = OnlineForestClassifier(10).fit(x, y)
+    assert np.array_equal(forest.predict_proba(x.astype(str)), forest.predict_proba(x))
+    days = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=100, unit="ns"), "n": pd.Timestamp(0)})
+    forest.fit(days, y)
+    assert np.array_equal(forest.predict_proba(days.to_numpy()), forest.predict_proba(days))
+    with pytest.warns(UserWarning, match="'Day' is taken as a new feature"):
+        forest.predict(days.rename(columns={"day": "Day"}))
+
+
 def test_features_may_appear_and_vanish():
     forest, rng, right = OnlineForest(20), np.random.default_rng(0), []
     for i in range(1500):

@@ -7,7 +7,9 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
+import pandas as pd
 import pytest
+import redis
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from parts import as_samples, blobs, drawing, hidden_direction
@@ -195,6 +197,18 @@ def test_put_may_be_repeated_and_may_change_only_tuning(http):
     assert http.put("/fixed", json={"forest": {"n_trees": 8}}).status_code == 409
 
 
+def test_options_that_do_not_fit_together_are_refused_over_two_puts(http):
+    assert http.put("/twice", json={"forest": {"n_trees": 1000}}).status_code == 200
+    assert "memory_mb" in http.put("/twice", json={"input": "features", "forest": {"memory_mb": 1}}).json()["detail"]
+
+
+def test_the_client_sends_a_data_frames_rows(url):
+    frame = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=60), "n": pd.array([None, 1] * 30, "Int64")})
+    with Client(url) as client:
+        client.push("frame", [{"features": row, "label": i >= 30} for i, row in frame.iterrows()], wait=True)
+        assert client.predict("frame", frame.to_dict("records")[4])["label"] == "false"
+
+
 def test_images_as_base64_and_as_uploads(http):
     circles = [{"image": base64.b64encode(drawing("circle", i)).decode(), "label": "circle"} for i in range(8)]
     learn(http, "shapes", circles)
@@ -280,20 +294,33 @@ def test_a_full_queue_and_too_many_models_are_refused(tmp_path):
 
 def test_a_backbone_that_cannot_load_is_reported_and_its_samples_wait(tmp_path):
     with serving(Settings(data=tmp_path, port=0, backbone="resnet_none")) as url, Client(url) as client:
-        client.push("m", [{"image": drawing("circle", 0), "label": "circle"}])
+        with pytest.raises(Unavailable, match="stored, but not yet learnt"):
+            client.push("m", [{"image": drawing("circle", 0), "label": "circle"}], wait=True)
         assert "resnet_none" in wait_until(lambda: client.status("m")["error"])
         assert (client.status("m")["lag"], client.status("m")["dead_letters"]) == (1, 0)
 
 
 def test_predictions_go_on_while_redis_is_down_and_pushes_resume_after(tmp_path):
-    with RedisServer(tmp_path, "--appendonly", "yes") as redis, serving(Settings(redis=redis.url, port=0)) as url:
+    with RedisServer(tmp_path, "--appendonly", "yes") as server, serving(Settings(redis=server.url, port=0)) as url:
         client = Client(url)
         client.push("m", [GOOD], wait=True)
-        redis.stop()
+        server.stop()
         with pytest.raises(Unavailable, match="Redis"):
             client.push("m", [GOOD])
         assert client.predict("m", [1, 2])["label"] == "a"
         assert httpx.get(f"{url}/readyz").status_code == 200
-        redis.start()
+        server.start()
         wait_until(lambda: client.push("m", [GOOD | {"id": "again"}], wait=True))
         assert client.status("m")["samples_learned"] == 2
+
+
+def test_a_full_redis_refuses_pushes_and_still_works_off_its_queue(tmp_path):
+    with RedisServer(tmp_path, "--maxmemory", "4mb") as server:
+        producer, n = redis.Redis.from_url(server.url), 0
+        with pytest.raises(redis.OutOfMemoryError):
+            while producer.xadd("liveforest:{m}:samples", {"label": "a", "features": "[1]" + " " * 5000}):
+                n += 1
+        with serving(Settings(redis=server.url, port=0, workers=False)) as url:
+            assert httpx.post(f"{url}/v1/models/other/samples", json=GOOD).status_code == 429
+        with serving(Settings(redis=server.url, port=0)) as url:
+            wait_until(lambda: Client(url).status("m")["samples_learned"] == n, 60)

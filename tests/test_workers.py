@@ -7,7 +7,9 @@ from parts import as_entry, as_samples, blobs, hidden_direction
 
 from liveforest.forest_options import ForestOptions
 from liveforest.models import ModelSpec
+from liveforest.settings import Settings
 from liveforest.stream.blocks import LEARN, Record
+from liveforest.stream.connect import connect
 from liveforest.stream.documents import read_document
 from liveforest.workers import pacing, promotion, tuning_round
 from liveforest.workers.catalog import Catalog
@@ -114,9 +116,6 @@ def test_each_bad_entry_is_one_dead_letter_and_its_neighbours_are_learnt(start, 
 
 
 def test_an_entry_trimmed_by_its_producer_does_not_stop_the_queue(redis_url):
-    from liveforest.settings import Settings
-    from liveforest.stream.connect import connect
-
     settings = Settings(redis=redis_url)
     process = Process(connect(settings), settings)
     process.push(as_samples(*blobs(3)))
@@ -324,3 +323,19 @@ def test_tuning_starts_by_itself_once_enough_is_new(start, monkeypatch):
     assert tuned() == 300
     process.create(tuning={"auto": True})
     assert tuned() == 600
+
+
+def test_a_model_from_a_newer_release_does_not_stop_the_others(process):
+    process.store.open_queue("newer")
+    process.store.put("newer", "spec", b'{"version": 2}')
+    assert process.learn(as_samples(*blobs(10))).samples_learned == 10
+
+
+def test_a_model_made_again_after_redis_lost_its_data_takes_its_new_options(redis_url):
+    settings = Settings(redis=redis_url)
+    process = Process(connect(settings), settings)
+    for n_trees, n_features in ((5, 4), (7, 2)):
+        redis.Redis.from_url(redis_url).flushall()
+        process.create(n_trees=n_trees)
+        model = process.learn(as_samples(*blobs(10, n_features)))
+        assert (model.forest.engine.options.n_trees, model.samples_learned) == (n_trees, 10)

@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from liveforest.errors import Conflict, InvalidInput, NotFound
+from liveforest.errors import Conflict, DamagedFile, InvalidInput, NotFound
 from liveforest.forest.planting import make_rules
 from liveforest.limits import MAX_FEATURES
 from liveforest.models import ModelSpec, Schema
@@ -32,6 +32,7 @@ class Catalog:
         self._settings = settings
         self._specs: dict[str, ModelSpec] = {}
         self._schemas: dict[str, Schema] = {}
+        self._created_at: dict[str, float] = {}
         self._ignored: set[str] = set()
 
     def discover(self) -> dict[str, ModelSpec]:
@@ -40,9 +41,9 @@ class Catalog:
         for name in self._store.models():
             try:
                 specs[name] = self._stored(name) or self.put(name, ModelSpec())
-            except InvalidInput as error:
+            except (InvalidInput, DamagedFile) as error:  # One model must not stop the others.
                 if name not in self._ignored:
-                    log.warning("Leaving a samples stream unread: %s", error)
+                    log.warning("Leaving the samples of %r unread: %s", name[:80], error)
                 self._ignored.add(name)
         return specs
 
@@ -63,7 +64,6 @@ class Catalog:
             raise InvalidInput(
                 f"forest.memory_mb is above this server's {self._settings.max_memory_mb:g}. Ask for less."
             )
-        make_rules(given.forest, MAX_FEATURES if wanted.get("input") == "image" else 1)
         if self._stored(check_name(name)) is None:
             self._check_room()
         document = update_document(self._store, name, SPEC, lambda old: self._merged(name, old, wanted))
@@ -116,7 +116,10 @@ class Catalog:
         return self._remember(name, document) if document else None
 
     def _remember(self, name: str, document: Document) -> ModelSpec:
-        spec = self._specs[name] = ModelSpec.model_validate(document["spec"])
+        if self._created_at.get(name) != document["created_at"]:  # The store lost the one that was cached.
+            self._schemas.pop(name, None)
+            self._created_at[name] = document["created_at"]
+        spec = self._specs[name] = ModelSpec.parse(document["spec"])
         return spec
 
     def _merged(self, name: str, old: Document, wanted: dict[str, Any]) -> Document:
@@ -134,6 +137,7 @@ class Catalog:
                 spec.setdefault("backbone", self._settings.backbone)
             # Written out in full, so that a later release's defaults cannot change this model.
             spec = ModelSpec.parse(spec).model_dump()
+        make_rules(ModelSpec.parse(spec).forest, MAX_FEATURES if spec.get("input") == "image" else 1)  # Does it fit?
         return {"created_at": old.get("created_at", time.time()), "spec": spec}
 
     def _check_backbone(self, given: ModelSpec) -> None:

@@ -26,6 +26,7 @@ class Replica:
 
     def __init__(self, store: Store, name: str, options: ForestOptions) -> None:
         self.name = name
+        self.options = options
         self.lock = threading.Lock()
         self.model = LiveModel(options)
         self.error: str | None = None  # why it is not following, until a reload succeeds
@@ -50,7 +51,7 @@ class Replica:
                 log.warning("%s: passing over a checkpoint: %s", self.name, error)
                 self.damaged.add(checkpoint.key)
         else:
-            model = LiveModel(self.model.forest.engine.options)
+            model = LiveModel(self.options)
         for block in self._store.read_blocks({self.name: model.cursor.number}, 1, 0).get(self.name, ()):
             if block.previous != model.cursor.chain:
                 raise DamagedFile("no checkpoint that opens reaches the start of the features stream.")
@@ -124,7 +125,9 @@ class Follower:
 
     def _discover(self) -> None:
         for name, spec in self._catalog.discover().items():
-            if spec.input and name not in self.replicas:
+            known = self.replicas.get(name)
+            # Options differ if the store lost its data and the model was created again.
+            if spec.input and (known is None or known.options != spec.forest):
                 replica = Replica(self._store, name, spec.forest)
                 self._guarded(replica, replica.reload)
                 self._catalog.schema(name, fresh=True)
