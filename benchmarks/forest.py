@@ -6,7 +6,7 @@ from pathlib import Path
 from threadpoolctl import threadpool_limits
 
 from .accuracy import one_pass, streams, unseen_drifts, unseen_tables
-from .published import label_noise, published_table
+from .published import discard_rule, label_noise, published_table
 from .report import Run
 from .speed import long_run, rising_feature, speed
 
@@ -21,6 +21,7 @@ PARTS = {
         unseen_tables,
         unseen_drifts,
         published_table,
+        discard_rule,
         label_noise,
     )
 }

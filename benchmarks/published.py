@@ -29,6 +29,19 @@ def published_table(run: Run) -> None:
     print_table("200 trees, 20 passes, test error", data.TABLES, rows)
 
 
+def discard_rule(run: Run) -> None:
+    """The default forest on data that does not drift, with each rule for discarding."""
+    tables = {name: data.table(run.data, name) for name in ("satimage", "letter")}
+    rows = {}
+    for rule, rate in {"ours": None, "never": 0, "published, rate 1/1000": 0.001}.items():
+        errors = [
+            [error(OnlineForestClassifier(seed=seed, discard_rate=rate).fit(*train), test) for seed in run.seeds]
+            for train, test in tables.values()
+        ]
+        rows[rule] = [f"{np.mean(each):.3f}" for each in errors]
+    print_table("Discard rule, test error", tables, rows)
+
+
 def _flipped(train: data.Rows, share: float, seed: int) -> data.Rows:
     rng, n_classes = np.random.default_rng(seed), train.y.max() + 1
     shift = (rng.random(len(train.y)) < share) * rng.integers(1, n_classes, len(train.y))

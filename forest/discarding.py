@@ -67,7 +67,7 @@ def regrow_from_memory(tree: Tree, samples: Samples, rules: Any, scratch: Scratc
             if 2 * number >= state.horizon + samples.number[slot]:
                 recent_class[label] = 0
             n_recent += 1
-        elif recent_class[label] != NONE:
+        elif recent_class[label] != NONE or not rules.watch:  # The published rule keeps nothing.
             continue
         scratch.members[n] = older
         scratch.draws[older] = poisson(rules, state.key, number)

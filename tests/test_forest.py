@@ -114,6 +114,14 @@ def test_the_published_rule_discards_only_old_trees_by_their_error():
     assert discards(0.01, 1 / 100).sum() < discards(10, 1 / 100).sum()
 
 
+@pytest.mark.parametrize("preset", ["default", "saffari"])
+def test_a_tree_discarded_by_the_published_rule_starts_from_nothing(preset):
+    forest = OnlineForestClassifier(1, preset=preset, tests="mixed", min_samples=5, discard_rate=1 / 500)
+    x, y = blobs(520, n_classes=30, noise=10)
+    assert forest.partial_fit(x[:500], y[:500]).diagnostics().n_leaves[0] > 50
+    assert forest.partial_fit(x[500:], y[500:]).diagnostics().n_leaves[0] <= 20
+
+
 def test_data_sorted_by_class_forgets_no_class():
     x, y = blobs(3000, 6, 8, noise=1.5)
     order = np.argsort(y, kind="stable")

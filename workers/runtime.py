@@ -61,6 +61,7 @@ class Runtime:
         return self
 
     def _warm_up(self) -> None:
+        log.info("Loading the kernels. The first start compiles them, which takes about half a minute.")
         compile_kernels()
         if "api" in self._roles:
             with suppress(LiveForestError):  # The first prediction tries again, and reports the cause.
