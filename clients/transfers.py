@@ -15,7 +15,7 @@ from .folders import find_images, find_labelled, read_image, read_samples
 from .tables import Table, read_table
 from .terminal import progress_bar, report_skipped, say, tracked
 
-STALL_S = 30
+STALL_S = 60
 
 
 def _holds_images(path: Path) -> bool:

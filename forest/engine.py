@@ -1,9 +1,8 @@
 """The forest on encoded rows and class numbers: it allocates, and the kernels compute."""
 
 import functools
-import itertools
 import os
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import numpy as np
 
@@ -125,9 +124,11 @@ class Engine:
 
         n_jobs = self.n_jobs if len(x) >= MIN_THREADED_BATCH else 1
         votes = np.zeros((n_jobs, len(x), self.n_classes, N_VOICES), np.int64)
-        while not self._run_trees(start, votes):
-            needed = int(self.trees.state["room"].max())
-            self._set_room(min(int(self.rules["max_room"][0]), needed * 11 // 8))
+        try:
+            self._teach_trees(start, votes)
+        except KeyboardInterrupt:  # Trees left behind the memory would corrupt the next batch.
+            self._teach_trees(start, votes)
+            raise
         each = np.empty((len(self.record.loss) + 1, self.n_classes))
         balanced = self.options.class_weight == "balanced"
         total = votes[0] if n_jobs == 1 else votes.sum(axis=0)
@@ -135,22 +136,33 @@ class Engine:
         if rate := self.options.discard_rate:
             discard_at_random(self.trees, samples, self.rules, self._scratch()[0], memory.n_seen - 1, 1 / rate)
 
+    def _teach_trees(self, start: int, votes: np.ndarray) -> None:
+        while not self._run_trees(start, votes):
+            needed = int(self.trees.state["room"].max())
+            self._set_room(min(int(self.rules["max_room"][0]), needed * 11 // 8))
+
     def _run_trees(self, start: int, votes: np.ndarray) -> bool:
         n_trees, n_jobs, scratches = self.options.n_trees, len(votes), self._scratch()
         shared = (self.trees, self.memory.samples, self.rules)
         # Threads take a few trees at a time, as regrowing makes some trees far slower than others.
         stride = n_trees if n_jobs == 1 else max(1, min(n_trees // (4 * n_jobs), 512 // votes.shape[1]))
-        firsts = itertools.count(0, stride)
+        # Neighbours' states share a cache line, so they are not handed out one after the other.
+        firsts = iter(sorted(range(0, n_trees, stride), key=lambda first: first // stride % 7))
 
         def work(job: int) -> bool:
             done = True
-            while (first := next(firsts)) < n_trees:
+            for first in firsts:
                 span = (first, min(n_trees, first + stride), start, self.memory.size)
                 done &= learn_slots(*shared, scratches[job], self.record.latest, *span, votes[job])
             return done
 
+        if n_jobs == 1:
+            return work(0)
         others = [_pool(os.getpid()).submit(work, job) for job in range(1, n_jobs)]
-        return all([work(0), *(other.result() for other in others)])
+        try:
+            return all([work(0), *(other.result() for other in others)])
+        finally:
+            wait(others)
 
     def _scratch(self) -> list[Scratch]:
         if len(self._scratches) != self.n_jobs:
@@ -168,7 +180,8 @@ class Engine:
         self._scratches = []
 
     def _set_room(self, room: int) -> None:
-        for name in ("splits", "leaves", "tallies"):  # one at a time, so that only one is ever held twice
+        # One at a time, so that only one is ever held twice; leaves last, since kernels go by their length.
+        for name in ("splits", "tallies", "leaves"):
             array = resized(getattr(self.trees, name), (self.options.n_trees, room))
             self.trees = self.trees._replace(**{name: array})
 

@@ -138,25 +138,33 @@ class Scratch(NamedTuple):
     ahead: np.ndarray  # int32[2, 32]; the leaves of the next few samples, and room to find them
 
 
+def _apart(shape: int | tuple[int, int], dtype: Any) -> np.ndarray:
+    """Zeros that share no cache line with another thread's."""
+    n, margin = int(np.prod(shape)), 128
+    return np.zeros(n + 2 * margin, dtype)[margin : margin + n].reshape(shape)
+
+
 def new_scratch(n_slots: int, n_classes: int, split: np.dtype) -> Scratch:
-    return Scratch(
-        rng=np.zeros(1, np.uint64),
-        members=np.zeros(n_slots + 1, np.uint32),
-        moved=np.zeros(n_slots + 1, np.uint32),
-        draws=np.zeros(n_slots, np.uint8),
-        path=np.zeros(MAX_DEPTH + 1, np.int32),
-        stack=np.zeros((MAX_DEPTH + 2, 3), np.int64),
-        digits=np.zeros(257, np.int64),
-        rows=np.zeros(MAX_SCORED, np.uint32),
-        groups=np.zeros(MAX_SCORED, np.uint32),
-        masses=np.zeros(MAX_SCORED, np.int32),
-        total=np.zeros(MAX_SCORED, np.int32),
-        right=np.zeros(MAX_SCORED, np.int32),
-        group_of=np.full(n_classes, NONE, np.int32),
-        latest=np.zeros(n_classes, np.int32),
-        tests=np.zeros(2, split),
-        ahead=np.zeros((2, 32), np.int32),
+    scratch = Scratch(
+        rng=_apart(1, np.uint64),
+        members=_apart(n_slots + 1, np.uint32),
+        moved=_apart(n_slots + 1, np.uint32),
+        draws=_apart(n_slots, np.uint8),
+        path=_apart(MAX_DEPTH + 1, np.int32),
+        stack=_apart((MAX_DEPTH + 2, 3), np.int64),
+        digits=_apart(257, np.int64),
+        rows=_apart(MAX_SCORED, np.uint32),
+        groups=_apart(MAX_SCORED, np.uint32),
+        masses=_apart(MAX_SCORED, np.int32),
+        total=_apart(MAX_SCORED, np.int32),
+        right=_apart(MAX_SCORED, np.int32),
+        group_of=_apart(n_classes, np.int32),
+        latest=_apart(n_classes, np.int32),
+        tests=_apart(2, split),
+        ahead=_apart((2, 32), np.int32),
     )
+    scratch.group_of[:] = NONE
+    return scratch
 
 
 def resized(array: np.ndarray, shape: tuple[int, ...], fill: float | None = None) -> np.ndarray:

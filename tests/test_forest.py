@@ -57,6 +57,22 @@ def test_batches_threads_and_restarts_change_nothing(options, tmp_path):
     assert np.array_equal(restarted.predict_proba(x), whole.predict_proba(x))
 
 
+def test_ctrl_c_in_a_batch_leaves_a_forest_that_saves_and_learns(tmp_path, monkeypatch):
+    x, y = blobs(4000, noise=2)
+    forest = OnlineForestClassifier(10).partial_fit(x[:10], y[:10])
+
+    def interrupt_once(*arguments):
+        monkeypatch.undo()
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("liveforest.forest.engine.learn_slots", interrupt_once)
+    with pytest.raises(KeyboardInterrupt):
+        forest.partial_fit(x[10:3000], y[10:3000])
+    forest.save(tmp_path / "forest")
+    loaded = OnlineForestClassifier.load(tmp_path / "forest").partial_fit(x[3000:], y[3000:])
+    assert loaded.diagnostics().n_remembered == 4000
+
+
 def test_another_seed_gives_another_forest():
     x, y = blobs(200, noise=2)
     one, other = (OnlineForestClassifier(10, seed=seed).partial_fit(x, y).predict_proba(x) for seed in (0, 1))

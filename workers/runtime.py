@@ -3,6 +3,7 @@
 import logging
 import threading
 import time
+import warnings
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from typing import Self
@@ -21,6 +22,9 @@ from .follower import Follower
 from .gate import grow
 from .learner import Learner
 from .tuner import Tuner
+
+# torch hides this while it is imported, but numba compiling on another thread can undo that.
+warnings.filterwarnings("ignore", "Warning only once for all operators")
 
 log = logging.getLogger(__name__)
 WORKERS = ("extractor", "learner", "tuner")
