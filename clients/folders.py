@@ -27,7 +27,7 @@ def find_images(path: Path, skip: Report) -> list[Path]:
         return [path]
     found, visited = [], set()
     for folder, folders, names in os.walk(
-        path, onerror=lambda error: skip(Path(error.filename), error.strerror), followlinks=True
+        path, onerror=lambda error: skip(Path(error.filename), str(error.strerror)), followlinks=True
     ):
         real = os.path.realpath(folder)
         folders[:] = [] if real in visited else sorted(name for name in folders if not _hidden(name))

@@ -51,7 +51,8 @@ def _model_routes(runtime: Runtime, operations: Operations, metrics: Metrics) ->
             with suppress(Unavailable):  # The work is stored already, so a 503 would mislead.
                 if found := await run_in_threadpool(find):
                     return found
-                if pause_s == MAX_PAUSE_S and await run_in_threadpool(operations.error, name):
+                error = await run_in_threadpool(operations.error, name) if pause_s == MAX_PAUSE_S else None
+                if error:
                     break
             await asyncio.sleep(pause_s := min(MAX_PAUSE_S, pause_s * 1.3))
         return None
