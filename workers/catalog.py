@@ -110,10 +110,11 @@ class Catalog:
 
     def _stored(self, name: str) -> ModelSpec | None:
         document = read_document(self._store, name, SPEC)
-        if not document:
-            self._specs.pop(name, None)
-            self._schemas.pop(name, None)
-        return self._remember(name, document) if document else None
+        if document:
+            return self._remember(name, document)
+        self._specs.pop(name, None)
+        self._schemas.pop(name, None)
+        return None
 
     def _remember(self, name: str, document: Document) -> ModelSpec:
         if self._created_at.get(name) != document["created_at"]:  # The store lost the one that was cached.

@@ -46,10 +46,10 @@ class Extractor:
         taken = {}
         for name in list(self._unfinished):
             if name not in self._failing or self._failing[name].due():
-                taken[name] = self._store.reclaim_samples(name, self._name, self._count, LEASE_MS)
-                if not taken[name]:
+                if entries := self._store.reclaim_samples(name, self._name, self._count, LEASE_MS):
+                    taken[name] = entries
+                else:
                     self._unfinished.discard(name)
-                    del taken[name]
         names = [name for name in self._models if name not in self._unfinished]
         taken |= self._store.take_samples(names, self._name, self._count, 0 if taken else block_ms)
         if taken:

@@ -46,8 +46,7 @@ class Promotion:
         self._name = replica.name
         self._owner = owner
 
-    def run(self, head: Head, judged_against: str) -> str:
-        """Returns the new generation."""
+    def run(self, head: Head, judged_against: str) -> None:
         with holding(self._store, self._name, TRIM, self._owner, patience_s=10):
             live = self._replica.snapshot()
             if live.generation != judged_against:
@@ -67,7 +66,6 @@ class Promotion:
                 features, cursor = self._missed(candidate, live.generation, 2**30)
                 if not self._store.promote(self._name, cursor.chain, generation, write_block(features)):
                     raise CannotTune("the stream moved on during the swap")
-            return generation
 
     def _missed(self, candidate: LiveModel, old: str, count: int) -> tuple[Features, Cursor]:
         """The blocks after the candidate's cursor, embedded again as one, and the cursor after them."""
