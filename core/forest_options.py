@@ -28,11 +28,16 @@ class ForestOptions(Options):
     discard_rate: float | None = Field(None, ge=0, le=1)
     """Gamma: use the published discard rule in place of ours. 0 never discards."""
     criterion: Literal["gini", "entropy"] | None = None
-    tests: Literal["mixed", "feature", "hyperplane"] | None = None
+    tests: Literal["mixed", "feature", "hyperplane", "svm"] | None = None
+    """"feature" is split F of Ryu, Kwon, Yang and Lim, and "svm" their split S."""
     n_tests: int | None = Field(None, ge=1, le=4096)
-    """Random tests drawn for a split; by default two more than the root of the number of features."""
+    """Random tests drawn for a split; by default two more than the root of the number of features, or 3 SVMs."""
     hyperplane_features: int = Field(2, ge=2, le=64)
     """Features in one hyperplane test."""
+    svm_features: int = Field(24, ge=2, le=128)
+    """Features drawn for one SVM."""
+    balanced_splits: bool = False
+    """Put each threshold at the median of its node's samples."""
 
     @field_validator("class_weight")
     @classmethod

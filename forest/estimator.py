@@ -54,6 +54,8 @@ class Estimator:
         tests: str | None = None,
         n_tests: int | None = None,
         hyperplane_features: int = 2,
+        svm_features: int = 24,
+        balanced_splits: bool = False,
     ) -> None:
         self.n_trees = n_trees
         self.seed = seed
@@ -69,6 +71,8 @@ class Estimator:
         self.tests = tests
         self.n_tests = n_tests
         self.hyperplane_features = hyperplane_features
+        self.svm_features = svm_features
+        self.balanced_splits = balanced_splits
 
     def diagnostics(self) -> Diagnostics:
         """Measure the trees: out-of-bag errors, discards, sizes, importances, strength and correlation."""

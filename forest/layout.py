@@ -11,6 +11,7 @@ import numpy as np
 NONE = -1
 MAX_DEPTH = 96
 MAX_SCORED = 1024  # of a node's samples that its tests are scored on
+SVM_ROWS = 96  # of those, that an SVM is fitted to
 SPARE = 64  # free leaves and tallies that a tree has before each sample, unless it is at its limit
 
 
@@ -23,6 +24,17 @@ def split_dtype(width: int) -> np.dtype:
             ("weight", "<f4", (width,)),
             ("feature", "<u2", (width,)),
         ]
+    )
+
+
+def solver_dtype(width: int) -> np.dtype:
+    """Working space for fitting an SVM on `width` features, and for finding a median."""
+    by_row = [(name, "<f8", (SVM_ROWS,)) for name in ("side", "alpha", "square")]
+    by_feature = [(name, "<f8", (width,)) for name in ("w", "mean", "scale")]
+    by_group = [(name, "<f8", (MAX_SCORED,)) for name in ("place", "size")]
+    by_row += [(name, "<u4", (SVM_ROWS,)) for name in ("slot", "group", "order")]
+    return np.dtype(
+        [("z", "<f8", (SVM_ROWS, width)), *by_row, *by_feature, *by_group, ("values", "<f8", (MAX_SCORED,))]
     )
 
 
@@ -74,6 +86,8 @@ RULES = np.dtype(
         ("n_features", "<i8"),
         ("n_tests", "<i8"),
         ("hyperplane_share", "<f8"),
+        ("svm", "<i8"),  # hyperplanes are fitted, and not drawn
+        ("balanced", "<i8"),
         ("min_gain", "<f8"),
         ("entropy", "<i8"),
         ("adaptive", "<i8"),  # 0 for the published algorithm: no regrowing, no blending, every test drawn
@@ -136,6 +150,7 @@ class Scratch(NamedTuple):
     latest: np.ndarray  # int32[classes]; each class's newest slot before the sample at hand
     tests: np.ndarray  # split_dtype[2]; the candidate and the best so far
     ahead: np.ndarray  # int32[2, 32]; the leaves of the next few samples, and room to find them
+    solver: np.ndarray  # solver_dtype[1]
 
 
 def _apart(shape: int | tuple[int, int], dtype: Any) -> np.ndarray:
@@ -162,6 +177,7 @@ def new_scratch(n_slots: int, n_classes: int, split: np.dtype) -> Scratch:
         latest=_apart(n_classes, np.int32),
         tests=_apart(2, split),
         ahead=_apart((2, 32), np.int32),
+        solver=np.zeros(1, solver_dtype(split["weight"].shape[0])),
     )
     scratch.group_of[:] = NONE
     return scratch

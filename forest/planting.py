@@ -21,7 +21,8 @@ PRESETS: dict[str, dict[str, Any]] = {
         "tests": "feature",
     },
 }
-HYPERPLANE_SHARE = {"feature": 0.0, "mixed": 0.25, "hyperplane": 1.0}
+HYPERPLANE_SHARE = {"feature": 0.0, "mixed": 0.25, "hyperplane": 1.0, "svm": 1.0}
+N_SVM_TESTS = 3
 SAMPLES_PER_LEAF = 3  # The memory limit pays for one leaf per tree for this many samples.
 MIN_CAPACITY = 64
 
@@ -32,7 +33,8 @@ def _option(options: ForestOptions, name: str) -> Any:
 
 
 def _split_dtype(options: ForestOptions) -> np.dtype:
-    return split_dtype(1 if _option(options, "tests") == "feature" else options.hyperplane_features)
+    widths = {"feature": 1, "svm": options.svm_features}
+    return split_dtype(widths.get(_option(options, "tests"), options.hyperplane_features))
 
 
 def make_rules(options: ForestOptions, n_features: int) -> np.ndarray:
@@ -42,7 +44,9 @@ def make_rules(options: ForestOptions, n_features: int) -> np.ndarray:
     rules["bag_cdf"] = np.cumsum(odds) / np.cumsum(odds)[-1]
     rules["key"] = options.seed
     rules["n_features"] = n_features
-    rules["n_tests"] = options.n_tests or round(math.sqrt(n_features)) + 2
+    rules["svm"] = svm = options.tests == "svm"
+    rules["balanced"] = options.balanced_splits
+    rules["n_tests"] = options.n_tests or (N_SVM_TESTS if svm else round(math.sqrt(n_features)) + 2)
     rules["hyperplane_share"] = HYPERPLANE_SHARE[_option(options, "tests")]
     rules["min_gain"] = _option(options, "min_gain")
     rules["entropy"] = _option(options, "criterion") == "entropy"

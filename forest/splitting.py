@@ -10,6 +10,7 @@ from liveforest.values import TEXT_FLOOR
 from .draws import below, uniform
 from .jit import inline
 from .layout import NIMBLE, NONE, Samples, Scratch, Tree
+from .planes import balance, svm_test
 from .routing import goes_right, is_plain, project
 
 QUICK_ROWS = 128
@@ -213,8 +214,14 @@ def choose_test(tree: Tree, samples: Samples, rules: Any, scratch: Scratch, star
             feature = chosen.feature[0] if i >= n_tests and found else _differing_feature(rules, x, a, b, rng)
             if feature == NONE or (i >= n_tests and found and not is_plain(chosen)):
                 continue
-            if not (i < n_oblique and _hyperplane_test(test, feature, tree, rules, x, a, b, rng)):
+            if i < n_oblique and rules.svm:
+                oblique = svm_test(test, feature, tree, rules, x, scratch, n_rows, n_groups)
+            else:
+                oblique = i < n_oblique and _hyperplane_test(test, feature, tree, rules, x, a, b, rng)
+            if not oblique:
                 _feature_test(test, feature, x[a, feature], x[b, feature], rng)
+            if rules.balanced:
+                balance(test, x, scratch, n_rows)
             if test.threshold >= TEXT_FLOOR:  # It tries one category of many, so four count as one test.
                 n_category_tests += 1
                 n_tests += i < n_tests and n_category_tests % 4 != 0

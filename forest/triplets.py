@@ -10,7 +10,7 @@ Grown trees have leaves of one or two samples, which give no negatives. So "a's 
 branch around a that holds `min_size` samples; with `min_size` 1 that is the leaf itself.
 """
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -28,6 +28,23 @@ class Neighbourhoods(NamedTuple):
     rank: np.ndarray  # the inverse of order
     low: np.ndarray
     high: np.ndarray
+
+    @classmethod
+    def uniform(cls, n: int) -> Self:
+        """One tree that sets all apart and one that joins all, so that the strengthened PMFs are flat."""
+        order = np.tile(np.arange(n, dtype=np.uint32), (2, 1))
+        low, high = order.copy(), order + 1
+        low[1], high[1] = 0, n
+        return cls(order, order, low, high)
+
+    def within(self, rows: np.ndarray) -> Self:
+        """The same leaves holding only these samples, numbered from 0. Their PMFs keep their proportions."""
+        ranks = self.rank[:, rows]
+        order, trees = ranks.argsort(axis=1), np.arange(len(ranks))[:, None]
+        shift = trees * (self.rank.shape[1] + 1)  # so that one search serves all trees
+        line = (ranks[trees, order] + shift).ravel()
+        low, high = (line.searchsorted(edge[:, rows] + shift) - trees * len(rows) for edge in (self.low, self.high))
+        return type(self)(*(np.ascontiguousarray(a, np.uint32) for a in (order, order.argsort(axis=1), low, high)))
 
 
 @kernel
@@ -107,13 +124,14 @@ def _draw(
 
 
 class TripletSampler:
-    """`labels` are class numbers, and `negatives` is "strengthened" or "generalized"."""
+    """`labels` are class numbers, and `negatives` is "strengthened", "generalized" or "uniform"."""
 
     def __init__(self, leaves: Neighbourhoods, labels: np.ndarray, negatives: str) -> None:
         labels = labels.astype(np.int64)
+        leaves = Neighbourhoods.uniform(len(labels)) if negatives == "uniform" else leaves
         sizes, mates = np.bincount(labels), np.empty(leaves.order.shape, np.int32)
         _count_mates(leaves, labels, np.zeros_like(sizes), mates)
-        strengthened = negatives == "strengthened"
+        strengthened = negatives != "generalized"
         n_negatives = (leaves.high - leaves.low).astype(np.int32) - (mates if strengthened else 1)
         self._tables = (
             leaves,

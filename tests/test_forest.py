@@ -35,7 +35,13 @@ def test_predicting_before_learning_has_a_defined_answer():
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"memory_mb": 1}, {"preset": "saffari", "discard_rate": 0.01, "tests": "mixed"}]
+    "options",
+    [
+        {},
+        {"memory_mb": 1},
+        {"tests": "svm", "svm_features": 2, "balanced_splits": True},
+        {"preset": "saffari", "discard_rate": 0.01, "tests": "mixed"},
+    ],
 )
 def test_batches_threads_and_restarts_change_nothing(options, tmp_path):
     x, y = drifting(3000)

@@ -173,6 +173,24 @@ def test_triplets_follow_the_published_pmfs(negatives):
             assert pmf[drawn].all()
 
 
+@pytest.mark.parametrize("negatives", ["strengthened", "generalized", "uniform"])
+def test_triplets_within_a_batch_keep_the_proportions_of_the_pmfs(negatives):
+    x, y = blobs(90, noise=3)
+    engine = grown(x, y, n_trees=8, preset="saffari", tests="mixed", min_samples=30, min_gain=0)
+    batch = np.random.default_rng(0).permutation(90)[:30]
+    sampler = TripletSampler(find_neighbourhoods(engine, x, 1).within(batch), y[batch], negatives)
+    leaves, y, others = engine.apply(x[batch]), y[batch], np.arange(30) != 3
+    together = (leaves == leaves[3]).sum(axis=1)
+    positive, negative = {
+        "strengthened": ((8 - together) * (y == y[3]), together * (y != y[3])),
+        "generalized": ((8 - together) * (y == y[3]), together * others),
+        "uniform": (others & (y == y[3]), y != y[3]),
+    }[negatives]
+    triplets = sampler.draw(np.full(40_000, 3), np.random.default_rng(0))
+    for drawn, pmf in ((triplets[:, 1], positive), (triplets[:, 2], negative)):
+        assert np.bincount(drawn, minlength=30) / 40_000 == pytest.approx(pmf / pmf.sum(), abs=0.008)
+
+
 def test_pure_leaves_give_no_strengthened_negatives_until_widened():
     y = np.arange(40) % 2
     x = y[:, None] + np.random.default_rng(0).normal(size=(40, 3)) * 0.4
