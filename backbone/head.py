@@ -1,13 +1,12 @@
 """The trainable part of a backbone. Applying it needs no torch, so vector models never load that to serve."""
 
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from liveforest.packing import pack, unpack
 from liveforest.values import TEXT_FLOOR
 
-VERSION = 1
 _NO_MAP = np.zeros((0, 0), np.float32)
 
 
@@ -23,7 +22,7 @@ class Head(NamedTuple):
     mean: np.ndarray  # float64[n]
     scale: np.ndarray  # float64[n]
     weight: np.ndarray  # float32[rank, n]
-    rotation: np.ndarray  # float32[n, rank], with orthonormal columns
+    rotation: np.ndarray  # float32[m, rank], orthonormal; onto the first m columns, and the other n - m are dropped
 
     @classmethod
     def identity(cls) -> Self:
@@ -39,25 +38,26 @@ class Head(NamedTuple):
         scale = np.clip(np.median(deviation) if len(columns) else 1, deviation / 4, deviation * 4)
         return cls(columns, values.mean(axis=0), scale, _NO_MAP, _NO_MAP)
 
+    @classmethod
+    def untrained_for_trunk(cls, x: np.ndarray, widths: Sequence[int]) -> Self:
+        """One that takes all columns, and gives each part of the vector the same say."""
+        parts = np.split(x.var(axis=0), np.cumsum(widths)[:-1])
+        scales = [np.sqrt(part.sum() * len(parts) / x.shape[1]) + 1e-30 for part in parts]
+        return cls(np.arange(x.shape[1]), x.mean(axis=0, dtype=float), np.repeat(scales, widths), _NO_MAP, _NO_MAP)
+
     def standardise(self, x: np.ndarray) -> np.ndarray:
         """A value that is missing or text after all counts as the mean."""
         values = widened(x, self.columns[-1] + 1)[:, self.columns]
-        scores = np.where(values < TEXT_FLOOR, (values - self.mean) / self.scale, 0)
+        scores = np.where(values < np.float64(TEXT_FLOOR), (values - self.mean) / self.scale, 0)
         return scores.clip(-1e6, 1e6).astype(np.float32)
 
     def apply(self, x: np.ndarray) -> np.ndarray:
         if not len(self.columns):
-            return x
+            return np.asarray(x, float)
         # einsum and not BLAS, whose rounding depends on the batch and whose threads would fight torch's.
         mapped = np.einsum("ij,kj->ik", self.standardise(x), self.weight)
         mapped /= np.linalg.norm(mapped, axis=1, keepdims=True) + np.float32(1e-12)
-        out = widened(x, self.columns[-1] + 1).copy()
-        out[:, self.columns] = np.einsum("ij,kj->ik", mapped, self.rotation)
+        filled, dropped = np.split(self.columns, [len(self.rotation)])
+        out = np.delete(widened(x, self.columns[-1] + 1), dropped, axis=1).astype(float, order="C")
+        out[:, filled] = np.einsum("ij,kj->ik", mapped, self.rotation)
         return out
-
-    def to_bytes(self) -> bytes:
-        return pack("head", VERSION, {}, self._asdict())
-
-    @classmethod
-    def from_bytes(cls, data: bytes) -> Self:
-        return cls(**unpack("head", VERSION, data)[1])

@@ -81,11 +81,11 @@ def _read_column(table: Table, column: int) -> list[Any]:
     return [meanings.get(cell) for cell in cells]
 
 
-def read_features(table: Table, label_column: int | None, known: Sequence[str]) -> list[dict[str, Any]]:
+def read_features(table: Table, left_out: set[int | None], known: Sequence[str]) -> list[dict[str, Any]]:
     """Each row by name. A column takes the spelling of the `known` feature that it matches in any case."""
     spelling = {column: name for name in known if (column := table.find(name)) is not None}
     spelling |= {column: name for column, name in enumerate(table.names) if name in known}
-    columns = [column for column in range(len(table.names)) if column != label_column]
+    columns = [column for column in range(len(table.names)) if column not in left_out]
     if not columns:
         raise InvalidInput(f"{table.path} has no feature columns. Separate cells with commas, semicolons or tabs.")
     names = [spelling.get(column, table.names[column]) for column in columns]

@@ -18,8 +18,10 @@ import typer
 from liveforest.errors import InvalidInput, LiveForestError
 from liveforest.settings import Settings
 
-from .client import DEFAULT_URL, Client
-from .terminal import console, say
+from .client import Client
+from .parameters import Model, Url
+from .terminal import say
+from .tuning_commands import commands as tuning_commands
 
 app = typer.Typer(
     help="A classifier that learns while it serves. Every setting is also a LIVEFOREST_* environment variable.",
@@ -28,8 +30,6 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-Model = Annotated[str, typer.Argument(help="The model's name.")]
-Url = Annotated[str | None, typer.Option(help="The service's address.", show_default=DEFAULT_URL)]
 Label = Annotated[str, typer.Option(help="A table's label column.", metavar="COLUMN")]
 Redis = Annotated[str | None, typer.Option(help="Use Redis as the store, as in redis://localhost:6379.", metavar="URL")]
 Data = Annotated[
@@ -130,12 +130,19 @@ def push(
     url: Url = None,
     label: Label = "label",
     wait: Annotated[bool, typer.Option("--wait", help="Return once the samples are learnt.")] = False,
+    group: Annotated[
+        str | None,
+        typer.Option(
+            help='What tuning holds out together: a table\'s column, or "folder" for CLASS/GROUP/ folders.',
+            metavar="COLUMN",
+        ),
+    ] = None,
 ) -> None:
     """Send labelled samples."""
     from .transfers import push_path, wait_until_learnt
 
     with Client(url) as client:
-        print(f"Pushed {push_path(client, model, path, label)} samples to {model}.", flush=True)
+        print(f"Pushed {push_path(client, model, path, label, group)} samples to {model}.", flush=True)
         if wait:
             now = wait_until_learnt(client, model)
             print(f"It has learnt {now['samples_learned']} samples of {len(now['classes'])} classes.")
@@ -157,20 +164,15 @@ def predict(
 
 
 @app.command()
-def tune(model: Model, url: Url = None) -> None:
-    """Run a tuning round now, and print its outcome as JSON."""
-    with Client(url) as client, console.status("Tuning"):
-        outcome = client.tune(model)
-    print(json.dumps(outcome, indent=2))
-
-
-@app.command()
 def status(
     model: Annotated[str | None, typer.Argument(help="All models, if left out.")] = None, url: Url = None
 ) -> None:
     """Print a model's status as JSON."""
     with Client(url) as client:
         print(json.dumps(client.status(model), indent=2))
+
+
+app.add_typer(tuning_commands)
 
 
 def main() -> None:

@@ -67,7 +67,7 @@ class Client:
     """Talks to a running service, and raises the types in `liveforest.errors`.
 
     A sample is a dict, as in the HTTP API: `features` (a list, an array or a dict) or `image` (a path or a
-    file's bytes), with `label` and optionally `id` and `weight`. `url` and `api_key` default to
+    file's bytes), with `label` and optionally `id`, `weight` and `group`. `url` and `api_key` default to
     LIVEFOREST_URL and LIVEFOREST_API_KEY.
     """
 
@@ -115,9 +115,29 @@ class Client:
         replies = (self._request("POST", model, "/predict", body) for body, _ in _bodies(samples))
         return [prediction for reply in replies for prediction in reply["predictions"]]
 
-    def tune(self, model: str, *, wait: bool = True) -> Reply:
-        """Run a tuning round. With `wait`, the reply is its outcome."""
-        return self._request("POST", model, "/tune", wait=wait)
+    def tune(self, model: str, *, wait: bool = True, **options: Any) -> Reply:
+        """Run a tuning round, with options for this one only. With `wait`, the reply is its outcome."""
+        return self._request("POST", model, "/tune", json.dumps(options, default=_plain).encode(), wait)
+
+    def rounds(self, model: str) -> Reply:
+        """The `running` round, and the last `rounds` with their figures, newest first."""
+        return self._request("GET", model, "/rounds")
+
+    def generations(self, model: str) -> Reply:
+        """`{"generations": [...]}`, newest first."""
+        return self._request("GET", model, "/generations")
+
+    def rollback(self, model: str, generation: int | None = None, *, wait: bool = True) -> Reply:
+        """Go back to an earlier generation's backbone, keeping today's samples."""
+        return self._request("POST", model, "/rollback", json.dumps({"generation": generation}).encode(), wait)
+
+    def approve(self, model: str, *, wait: bool = True) -> Reply:
+        """Promote the candidate that waits for approval."""
+        return self._request("POST", model, "/approve", wait=wait)
+
+    def reject(self, model: str) -> Reply:
+        """Drop the candidate that waits for approval."""
+        return self._request("POST", model, "/reject")
 
     def status(self, model: str | None = None) -> Reply:
         """A model's status, or `{"models": [...]}` with that of each."""

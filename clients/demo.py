@@ -17,6 +17,7 @@ from .transfers import wait_until_learnt
 MODEL = "demo"
 N_DIGITS = 900
 MAX_TEST_IMAGES = 150
+TUNING_BUDGET_S = 90
 FIRST_STAGE = 10  # images; each later stage doubles the total
 
 
@@ -91,12 +92,12 @@ def run_demo(url: str, learn: list[LabelledFile], test: list[LabelledFile], keye
             flush=True,
         )
         with console.status("Tuning on triplets from the forest's leaves"):
-            outcome = client.tune(MODEL)
+            outcome = client.tune(MODEL, budget_s=TUNING_BUDGET_S)
         verdict = f"promoted generation {outcome['generation']}" if outcome["promoted"] else "kept the model as it was"
         print(f"\nTuning {verdict}: {outcome['reason']}.", flush=True)
         if outcome["promoted"]:
             print(f"Accuracy on the same {len(test)} images now: {_test_accuracy(client, test):.1%}")
-    path, label = next((file for file in test if read_image(file.path, lambda *_: None)), test[0])
+    path, label, _ = next((file for file in test if read_image(file.path, lambda *_: None)), test[0])
     # Quoted once for curl, to which commas and semicolons are special, and once for the shell.
     name = str(path.resolve())
     upload = shlex.quote(

@@ -19,6 +19,7 @@ Report = Callable[[Path, str], None]
 class LabelledFile(NamedTuple):
     path: Path
     label: str
+    group: str | None = None
 
 
 def find_images(path: Path, skip: Report) -> list[Path]:
@@ -47,16 +48,22 @@ def _hidden(name: str) -> bool:
     return name.startswith(".") or name in ("__MACOSX", "Thumbs.db", "desktop.ini")
 
 
-def find_labelled(root: Path, skip: Report) -> list[LabelledFile]:
-    """In a fixed random order, since a folder sorted by class would look like drift."""
+def find_labelled(root: Path, skip: Report, grouped: bool = False) -> list[LabelledFile]:
+    """In a fixed random order, since a folder sorted by class would look like drift.
+
+    If `grouped`, an image's group is the folder that it is in under its class folder, whichever class that is.
+    """
     files = []
     for path in find_images(root, skip):
         if len(parts := path.relative_to(root).parts) < 2:
             skip(path, "not in a class folder")
         else:
-            files.append(LabelledFile(path, unicodedata.normalize("NFC", parts[0])))
+            label, group = (unicodedata.normalize("NFC", text) for text in (parts[0], "/".join(parts[1:-1])))
+            files.append(LabelledFile(path, label, group if grouped and group else None))
     if not files:
         raise InvalidInput(f"{root} has no class folders. Put each image in a folder named after its label.")
+    if grouped and not any(file.group for file in files):
+        raise InvalidInput(f"{root} has no group folders. Put images in CLASS/GROUP/, or leave out --group.")
     labels = {file.label.lower() for file in files}
     if "train" in labels and all(len(file.path.relative_to(root).parts) > 2 for file in files):
         raise InvalidInput(f"{root} is split into sets, which would become the labels. Give {root / 'train'}.")
@@ -81,7 +88,7 @@ def read_image(path: Path, skip: Report) -> bytes | None:
 def read_samples(files: Iterable[LabelledFile], skip: Report) -> Iterator[dict[str, Any]]:
     """The id comes from a file's name and content. So pushing again doubles nothing, and pushing after
     moving a file to another class folder corrects its label."""
-    for path, label in files:
+    for path, label, group in files:
         if data := read_image(path, skip):
             id = hashlib.blake2b(os.fsencode(path.name) + data, digest_size=12).hexdigest()
-            yield {"id": id, "image": data, "label": label}
+            yield {"id": id, "image": data, "label": label} | ({"group": group} if group else {})

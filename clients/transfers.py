@@ -36,22 +36,34 @@ def _point_out_lookalikes(labels: Iterable[str]) -> None:
             say(f"Note: {other!r} and {label!r} are two classes. If that is a slip, correct it and push again.")
 
 
-def _table_samples(table: Table, label: str, status: Reply) -> list[dict[str, Any]]:
-    if (column := table.find(label)) is None:
+def _column(table: Table, name: str, flag: str) -> int:
+    if (column := table.find(name)) is None:
         shown = ", ".join(table.names if len(table.names) <= 12 else [*table.names[:6], "...", *table.names[-5:]])
-        raise InvalidInput(f"{table.path} has no column {label!r}. Give --label one of: {shown}")
-    rows = read_features(table, column, status.get("features") or ())
+        raise InvalidInput(f"{table.path} has no column {name!r}. Give {flag} one of: {shown}")
+    return column
+
+
+def _table_samples(table: Table, label: str, group: str | None, status: Reply) -> list[dict[str, Any]]:
+    column, group_column = _column(table, label, "--label"), None if group is None else _column(table, group, "--group")
+    if column == group_column:
+        raise InvalidInput("--group names the label column, which would hold out whole classes. Give another column.")
+    rows = read_features(table, {column, group_column}, status.get("features") or ())
     labels = read_labels(table, column)
     _point_out_lookalikes(labels)
     parts = zip(row_ids(table, rows), _as_the_model_takes(rows, status), labels, strict=True)
-    return [{"id": id, "features": features, "label": label} for id, features, label in parts]
+    samples = [{"id": id, "features": features, "label": label} for id, features, label in parts]
+    if group_column is None:
+        return samples
+    return [sample | {"group": row[group_column] or None} for sample, row in zip(samples, table.rows, strict=True)]
 
 
-def push_path(client: Client, model: str, path: Path, label: str) -> int:
+def push_path(client: Client, model: str, path: Path, label: str, group: str | None) -> int:
     if _holds_images(path):
         if not path.is_dir():
             raise InvalidInput(f"{path} is one image, without a label. Give a folder of class folders.")
-        files = find_labelled(path, report_skipped)
+        if group and group.lower() != "folder":
+            raise InvalidInput(f"--group is {group!r}, but images have no columns. Give --group folder.")
+        files = find_labelled(path, report_skipped, grouped=bool(group))
         if not (n_pushed := client.push(model, read_samples(tracked(files, "Pushing"), report_skipped))):
             raise InvalidInput(f"none of the images in {path} could be read.")
         return n_pushed
@@ -60,7 +72,7 @@ def push_path(client: Client, model: str, path: Path, label: str) -> int:
         status = client.status(model)
     except NotFound:
         status = {}
-    return client.push(model, tracked(_table_samples(table, label, status), "Pushing"))
+    return client.push(model, tracked(_table_samples(table, label, group, status), "Pushing"))
 
 
 def wait_until_learnt(client: Client, model: str) -> Reply:
@@ -90,7 +102,7 @@ def predict_path(client: Client, model: str, path: Path, label: str) -> Iterator
         return
     table, status = read_table(path), client.status(model)
     known = status["features"] or ()
-    rows = read_features(table, table.find(label), known)
+    rows = read_features(table, {table.find(label)}, known)
     if absent := [name for name in known if name not in rows[0]]:
         say(f"{path} lacks {len(absent)} of the model's features, such as {absent[0]!r}. They count as missing.")
     samples = [{"features": features} for features in _as_the_model_takes(rows, status)]

@@ -10,20 +10,8 @@ from .errors import InvalidInput
 from .forest_options import ForestOptions
 from .limits import MAX_CLASSES, MAX_FEATURES
 from .samples import Input, Sample
+from .tuning import TuningOptions
 from .validation import Options
-
-
-class TuningOptions(Options):
-    auto: bool = True
-    """Tune without being asked."""
-    interval_s: float = Field(600, ge=1)
-    """The least time between automatic rounds, and before the first."""
-    min_new_samples: int = Field(200, ge=1)
-    """An automatic round waits for this many new samples, and for a quarter as many as are remembered."""
-    depth: Literal["head"] = "head"
-    """What is trained."""
-    negatives: Literal["strengthened", "generalized"] = "strengthened"
-    """Negatives are leaf-mates with another label, or any leaf-mates."""
 
 
 class ModelSpec(Options):

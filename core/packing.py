@@ -21,9 +21,10 @@ def _checksum(arrays: Arrays) -> int:
 
 
 def check_version(kind: str, found: Any, known: int) -> None:
-    if found != known:
+    """A release reads every version up to the one that it writes."""
+    if found not in range(1, known + 1):
         raise DamagedFile(
-            f"this {kind} has format version {found!r}, but this release reads version {known}. Upgrade liveforest."
+            f"this {kind} has format version {found!r}, but this release reads up to {known}. Upgrade liveforest."
         )
 
 

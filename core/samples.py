@@ -44,6 +44,7 @@ class Sample(Input):
     label: str
     id: str | None = None
     weight: float = 1.0
+    group: str | None = None
 
 
 def each_sample(samples: Sequence[A], work: Callable[[A], B]) -> list[B]:
@@ -67,7 +68,7 @@ def parse_json(field: str, text: bytes) -> Any:
 
 
 def parse_text(field: str, given: Any) -> str:
-    """A label or an id. A number means the same as its text."""
+    """A label, an id or a group. A number means the same as its text."""
     if isinstance(given, float) and given.is_integer():
         given = int(given)
     text = json.dumps(given) if isinstance(given, int | float) and given == given else given
@@ -110,7 +111,7 @@ def parse_features(given: Any) -> Input:
     return Input(values=np.array([encode_value(*pair) for pair in enumerate(given)]))
 
 
-def make_sample(content: Input, label: Any, id: Any = None, weight: Any = None) -> Sample:
+def make_sample(content: Input, label: Any, id: Any = None, weight: Any = None, group: Any = None) -> Sample:
     return Sample(
         image=content.image,
         values=content.values,
@@ -118,4 +119,5 @@ def make_sample(content: Input, label: Any, id: Any = None, weight: Any = None) 
         label=parse_text("label", label),
         id=None if id is None else parse_text("id", id),
         weight=1.0 if weight is None else parse_weight(weight),
+        group=None if group is None else parse_text("group", group),
     )

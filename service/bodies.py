@@ -13,7 +13,7 @@ from liveforest.stream.entries import write_entry
 from liveforest.stream.store import Fields
 
 Item = dict[str, Any]
-FIELDS = ("features", "image", "label", "id", "weight")
+FIELDS = ("features", "image", "label", "id", "weight", "group")
 
 
 async def read_object(request: Request) -> Item:
@@ -43,7 +43,7 @@ async def read_items(request: Request) -> tuple[list[Any], bool]:
 
 
 async def _read_form(request: Request) -> list[Item]:
-    """Repeated fields go together in order, and one label or weight serves all the images."""
+    """Repeated fields go together in order, and one label, weight or group serves all the images."""
     columns: dict[str, list[Any]] = {}
     async with request.form(max_files=MAX_BATCH, max_fields=4 * MAX_BATCH, max_part_size=MAX_BODY_BYTES) as form:
         for field, value in form.multi_items():
@@ -89,13 +89,13 @@ def parse_samples(items: list[Any]) -> tuple[list[Sample], list[Fields]]:
     """The samples, and their stream entries."""
 
     def parse(item: Any) -> Sample:
-        return make_sample(_content(item), item.get("label"), item.get("id"), item.get("weight"))
+        return make_sample(_content(item), item.get("label"), item.get("id"), item.get("weight"), item.get("group"))
 
     samples = each_sample(items, parse)
     return samples, [write_entry(sample, item.get("features")) for sample, item in zip(samples, items, strict=True)]
 
 
 def parse_inputs(items: list[Any]) -> tuple[list[Input], list[str | None]]:
-    """What to predict, and the ids to repeat in the reply. A label or a weight is ignored."""
+    """What to predict, and the ids to repeat in the reply. A label, weight or group is ignored."""
     inputs = each_sample(items, _content)
     return inputs, each_sample(items, lambda item: None if item.get("id") is None else parse_text("id", item["id"]))

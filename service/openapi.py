@@ -1,6 +1,6 @@
 """The bodies and replies as the OpenAPI document shows them. The checks themselves are in bodies.py."""
 
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -28,13 +28,60 @@ class Predictions(BaseModel):
     predictions: list[Prediction]
 
 
-class Outcome(BaseModel):
+class Figures(BaseModel):
+    loss: float | None = Field(description="The mean since the regrowth before.")
+    strength: float | None = Field(description="The trees' mean margin on held-out samples.")
+    correlation: float | None
+    error_bound: float | None = Field(description="Breiman's: correlation * (1 - strength**2) / strength**2")
+
+
+class Regrowth(Figures):
+    trained: Literal["nothing", "head", "last_stage", "whole"]
+    accuracy: float = Field(description="On held-out samples.")
+
+
+class Outcome(Figures):
     promoted: bool
+    pending: bool = Field(description="The candidate passed the gate, and waits for approval.")
     generation: int = Field(description="The one that serves now.", examples=[1])
     reason: str
+    depth: str | None = Field(description="What was trained.")
     accuracy_before: float | None = Field(description="On held-out samples, if the round got as far as the gate.")
     accuracy_after: float | None
     seconds: float
+
+
+class Round(Outcome):
+    action: Literal["tune", "rollback", "approve", "reject"]
+    automatic: bool
+    regrowths: list[Regrowth]
+    finished_at: float = Field(description="In seconds since 1970.")
+
+
+class RunningRound(BaseModel):
+    action: Literal["tune", "rollback", "approve"]
+    started_at: float
+    regrowths: list[Regrowth]
+
+
+class Rounds(BaseModel):
+    running: RunningRound | None
+    rounds: list[Round]
+
+
+class Generation(BaseModel):
+    generation: int
+    state: Literal["pending", "serving", "kept"]
+    backbone: str | None
+    depth: str | None = Field(description="What its round trained.")
+    scales: list[int]
+    accuracy: float | None = Field(description="On held-out samples, at the gate.")
+    restores: int | None = Field(description="The generation that it rolled back to.")
+    created_at: float | None
+
+
+class Generations(BaseModel):
+    generations: list[Generation]
 
 
 class Status(ModelSpec):
@@ -53,6 +100,7 @@ class Status(ModelSpec):
     dead_letters: int
     last_dead_letter: str | None = Field(description="Why it was refused.")
     last_tuning: Outcome | None
+    tuning_state: Literal["idle", "queued", "running", "awaiting_approval"]
     error: str | None = Field(description="Why the model is not learning, if it is not.")
 
 
@@ -91,7 +139,7 @@ def _samples_body(fields: dict[str, Any], required: list[str], examples: dict[st
 
 
 PUSH_BODY = _samples_body(
-    {"label": _TEXT, "id": _TEXT, "weight": {"type": "number", "default": 1}},
+    {"label": _TEXT, "id": _TEXT, "weight": {"type": "number", "default": 1}, "group": _TEXT},
     ["label"],
     {
         "lists": {
@@ -106,7 +154,13 @@ PUSH_BODY = _samples_body(
 PREDICT_BODY = _samples_body(
     {"id": _TEXT}, [], {"one": {"features": _IRIS}, "several": {"samples": [{"id": "a2", "features": _IRIS}]}}
 )
-# Status embeds the schemas of the options, which puts them among the document's components.
-_SPEC = ModelSpec.model_json_schema(ref_template="#/components/schemas/{model}")
-del _SPEC["$defs"]
-SPEC_BODY = {"requestBody": {"content": {"application/json": {"schema": _SPEC, "example": _SPEC["examples"][0]}}}}
+
+
+def options_body(options: type[BaseModel], example: dict[str, Any]) -> dict[str, Any]:
+    # Status embeds the schemas of nested options, which puts them among the document's components.
+    schema = options.model_json_schema(ref_template="#/components/schemas/{model}")
+    schema.pop("$defs", None)
+    return {"requestBody": {"content": {"application/json": {"schema": schema, "example": example}}}}
+
+
+SPEC_BODY = options_body(ModelSpec, ModelSpec.model_json_schema()["examples"][0])

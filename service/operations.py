@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from liveforest.errors import Busy, InvalidInput, NotFound, Unavailable
+from liveforest.backbone.recipe import Recipe
+from liveforest.errors import Busy, NotFound, Unavailable
 from liveforest.images import decode_image
 from liveforest.models import ModelSpec
 from liveforest.names import check_name
@@ -16,7 +17,7 @@ from liveforest.workers.catalog import check_kind
 from liveforest.workers.embedding import trunk_of
 from liveforest.workers.extractor import ERROR
 from liveforest.workers.runtime import Runtime
-from liveforest.workers.tuner import TUNING, outcome_of, request_round
+from liveforest.workers.tuning.jobs import Jobs, blank_outcome
 
 Reply = dict[str, Any]
 START_PATIENCE_S = 60  # that a prediction waits for the models to load
@@ -24,6 +25,7 @@ START_PATIENCE_S = 60  # that a prediction waits for the models to load
 
 class Operations:
     def __init__(self, runtime: Runtime) -> None:
+        self.stopping = runtime.stopping
         self._settings = runtime.settings
         self._store = runtime.store
         self._catalog = runtime.catalog
@@ -37,8 +39,8 @@ class Operations:
         return [self.status(name) for name in self._catalog.discover()]
 
     def status(self, name: str) -> Reply:
-        spec, tail = self._spec(name, fresh=True), self._store.tail(name)
-        schema, tuning = self._catalog.schema(name, fresh=True), read_document(self._store, name, TUNING)
+        spec, tail = self.spec(name, fresh=True), self._store.tail(name)
+        schema, tuning = self._catalog.schema(name, fresh=True), Jobs(self._store, name).state()
         reply = {
             "name": name,
             **spec.model_dump(),
@@ -55,13 +57,15 @@ class Operations:
             "last_dead_letter": next(
                 (letter[b"reason"].decode() for letter in self._store.dead_letters(name, 1)), None
             ),
-            "last_tuning": tuning.get("outcome"),
+            "last_tuning": tuning.outcome and blank_outcome() | tuning.outcome,
+            "tuning_state": tuning.phase,
             "error": self.error(name),
         }
         if replica := self._follower.replicas.get(name):
             with replica.lock:
                 model = replica.model
                 reply.update(
+                    backbone=model.trunk.name if model.trunk else spec.backbone,
                     samples_learned=model.samples_learned,
                     samples_remembered=len(model.remembered),
                     classes=sorted(model.forest.labels),
@@ -98,33 +102,19 @@ class Operations:
         replica = self._follower.replicas.get(name)
         return (replica.model.cursor.number if replica else 0) >= tail.number
 
-    def request_tuning(self, name: str) -> int:
-        self._spec(name)
-        tail = self._store.tail(name)
-        if tail.n_embedded + tail.n_queued == 0:
-            raise InvalidInput(f"model {name!r} has no samples to tune on. Push some first.")
-        return request_round(self._store, name)
-
-    def tuning_outcome(self, name: str, ticket: int) -> Reply | None:
-        """Once this process answers from the generation that the round left current."""
-        outcome, replica = outcome_of(self._store, name, ticket), self._follower.replicas.get(name)
-        if outcome and replica and generation_number(replica.model.generation) >= outcome["generation"]:
-            return outcome
-        return None
-
     def predict(self, name: str, inputs: Sequence[Input]) -> list[Reply]:
         if not self._follower.ready.wait(START_PATIENCE_S):
             raise Unavailable("the service is still loading its models. Try again when /readyz answers 200.")
-        spec = self._spec(name)
+        spec = self.spec(name)
         each_sample(inputs, lambda given: check_kind(name, spec, given))
         replica = self._follower.replicas.get(name)
         if replica is None or not replica.model.forest.labels:
             if replica and replica.error:
                 raise Unavailable(f"model {name!r} cannot be loaded: {replica.error}")
             return [{"label": None, "probabilities": {}, "generation": 0} for _ in inputs]
-        vectors = self._embed(spec, inputs) if spec.input == "image" else self._rows(name, inputs)
-        with replica.lock:  # One generation's head goes with that generation's forest.
-            model = replica.model
+        model = replica.model  # Taken once, so that its trunk, head and forest go together through a swap.
+        vectors = self._embed(spec, model.trunk, inputs) if spec.input == "image" else self._rows(name, inputs)
+        with replica.lock:
             rows, labels = model.predict(vectors), list(model.forest.labels)
         generation = generation_number(model.generation)
         return [
@@ -136,7 +126,7 @@ class Operations:
             for row, order in zip(rows.round(12).tolist(), np.argsort(-rows, kind="stable").tolist(), strict=True)
         ]
 
-    def _spec(self, name: str, fresh: bool = False) -> ModelSpec:
+    def spec(self, name: str, fresh: bool = False) -> ModelSpec:
         try:
             return self._catalog.spec(name, fresh)
         except NotFound:  # A producer may have started its stream a moment ago.
@@ -144,8 +134,8 @@ class Operations:
                 return self._catalog.put(name, ModelSpec())
             raise
 
-    def _embed(self, spec: ModelSpec, inputs: Sequence[Input]) -> np.ndarray:
-        trunk = trunk_of(spec, self._settings.device)
+    def _embed(self, spec: ModelSpec, recipe: Recipe | None, inputs: Sequence[Input]) -> np.ndarray:
+        trunk = trunk_of(spec, recipe, self._settings.device)
         prepared = each_sample(inputs, lambda given: trunk.prepare(decode_image(given.image or b"")))
         return trunk.embed(prepared).astype(np.float64)
 

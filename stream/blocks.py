@@ -8,7 +8,7 @@ import numpy as np
 from liveforest.errors import DamagedFile
 from liveforest.packing import check_version, pack, unpack
 
-VERSION = 1
+VERSION = 2  # Version 1 has no groups, and its originals name no trunk.
 # A record's `op`. COUNT is a sample that counts as learnt but whose row is gone. "relabel" and "delete"
 # are reserved for records that name a sample by its id; this release stops at them rather than skip one.
 LEARN, COUNT = "learn", "count"
@@ -21,6 +21,7 @@ class Record(NamedTuple):
     label: str
     weight: float
     digest: str  # of the content
+    group: str | None = None
 
 
 class Features(NamedTuple):
@@ -36,12 +37,13 @@ class Original(NamedTuple):
 
     vector: np.ndarray  # the head's input: a feature vector in the schema's order, or the trunk's output
     image: bytes
+    trunk: str = ""  # the key of the one that gave the vector
 
 
-def _narrowed(x: np.ndarray) -> np.ndarray:
-    """As float32 if that loses nothing, as with embeddings."""
+def _narrowed(x: np.ndarray, dtype: str = "<f4") -> np.ndarray:
+    """In a smaller type if that loses nothing, as with embeddings."""
     with np.errstate(over="ignore"):
-        narrow = x.astype("<f4")
+        narrow = x.astype(dtype)
     return narrow if np.array_equal(narrow, x, equal_nan=True) else x.astype("<f8")
 
 
@@ -58,16 +60,17 @@ def read_block(data: bytes) -> Features:
     return Features(meta["generation"], records, arrays["x"].astype(np.float64))
 
 
-_ORIGINAL = struct.Struct("<BBI")  # version, bytes in a value, values
+_ORIGINAL = struct.Struct("<BBI")  # version, bytes in a value, values; then the trunk's key, up to a line feed
 
 
 def write_original(original: Original) -> bytes:
-    vector = _narrowed(original.vector)
-    return _ORIGINAL.pack(VERSION, vector.itemsize, len(vector)) + vector.tobytes() + original.image
+    vector = _narrowed(original.vector, "<f2" if original.vector.dtype == np.float16 else "<f4")
+    header = _ORIGINAL.pack(VERSION, vector.itemsize, len(vector)) + f"{original.trunk}\n".encode()
+    return header + vector.tobytes() + original.image
 
 
 def read_original(data: bytes) -> Original:
     version, size, n = _ORIGINAL.unpack_from(data)
     check_version("original", version, VERSION)
-    vector = np.frombuffer(data, f"<f{size}", n, _ORIGINAL.size)
-    return Original(vector.astype(np.float64), data[_ORIGINAL.size + size * n :])
+    trunk, rest = (b"", data[_ORIGINAL.size :]) if version == 1 else data[_ORIGINAL.size :].split(b"\n", 1)
+    return Original(np.frombuffer(rest, f"<f{size}", n).astype(np.float64), rest[size * n :], trunk.decode())

@@ -13,7 +13,7 @@ from .store import Entry, Fields
 
 VERSION = b"1"  # An entry without a `version` field has version 1.
 CONTENT = (b"features", b"features_f32", b"image")
-KNOWN = (*CONTENT, b"label", b"id", b"weight", b"version")
+KNOWN = (*CONTENT, b"label", b"id", b"weight", b"group", b"version")
 
 
 def write_entry(sample: Sample, features: Any) -> Fields:
@@ -27,6 +27,8 @@ def write_entry(sample: Sample, features: Any) -> Fields:
         fields[b"id"] = sample.id.encode()
     if sample.weight != 1:
         fields[b"weight"] = repr(sample.weight).encode()
+    if sample.group is not None:
+        fields[b"group"] = sample.group.encode()
     return fields
 
 
@@ -39,7 +41,7 @@ def read_entry(fields: Fields) -> Sample:
         raise InvalidInput(f"unknown field {min(unknown)[:80]!r}. Use: {b', '.join(KNOWN).decode()}.")
     if sum(map(len, fields.values())) > MAX_BODY_BYTES:
         raise TooLarge(f"the entry is larger than {MAX_BODY_BYTES} bytes. Send a smaller image.")
-    return make_sample(_content(fields), *(_text(fields, name) for name in (b"label", b"id", b"weight")))
+    return make_sample(_content(fields), *(_text(fields, name) for name in (b"label", b"id", b"weight", b"group")))
 
 
 def _text(fields: Fields, name: bytes) -> str | None:

@@ -10,10 +10,13 @@ import hypothesis  # noqa: E402
 import pytest  # noqa: E402
 import redis  # noqa: E402
 from processes import RedisServer, wait_until  # noqa: E402
+from stepping import Process  # noqa: E402
 
 from liveforest.service.server import serving  # noqa: E402
 from liveforest.settings import FAST_BACKBONE, Settings  # noqa: E402
 from liveforest.stream.connect import connect  # noqa: E402
+from liveforest.workers import pacing  # noqa: E402
+from liveforest.workers.tuning import attempt  # noqa: E402
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 hypothesis.settings.load_profile("seeded")
@@ -57,3 +60,24 @@ def url(tmp_path_factory):
 def http(url):
     with httpx.Client(base_url=f"{url}/v1/models", timeout=300) as client:
         yield client
+
+
+@pytest.fixture
+def by_hand(monkeypatch):
+    """No timer waits, and rounds run in the test's own process, where it can patch them."""
+    from liveforest.workers.tuning.round import run_round
+
+    monkeypatch.setattr(pacing.Every, "due", lambda self: True)
+    monkeypatch.setattr(attempt, "run_apart", lambda task, report, interruption: run_round(task, report))
+
+
+@pytest.fixture
+def start(store, settings, by_hand):
+    return lambda: Process(store, settings)
+
+
+@pytest.fixture
+def process(start):
+    process = start()
+    process.create()
+    return process

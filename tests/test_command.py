@@ -7,12 +7,15 @@ import signal
 import subprocess
 import sys
 
+import numpy as np
 import pandas as pd
 import pytest
-from parts import as_samples, blobs, write_drawings
+from parts import as_samples, blobs, hidden_direction, write_drawings
 from processes import COMMAND, free_port, program, wait_until
 
 from liveforest.clients import Client
+from liveforest.errors import Conflict, InvalidInput, NotFound
+from liveforest.settings import FAST_BACKBONE
 
 
 def run(*arguments, status=0):
@@ -108,3 +111,35 @@ def test_the_client_and_the_command_load_neither_torch_nor_numba():
         "import sys, liveforest.clients.cli, liveforest.clients.transfers; print({'torch', 'numba'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_the_commands_approve_list_and_roll_back(url, tmp_path):
+    x, y = hidden_direction(600)
+    pd.DataFrame(x).add_prefix("x").assign(label=y, Part=np.arange(600) // 3).to_csv(tmp_path / "t.csv", index=False)
+
+    def command(*arguments, status=0):
+        result = run(arguments[0], "parts", *arguments[1:], "--url", url, status=status)
+        return result.stderr if status else json.loads(result.stdout)
+
+    with Client(url) as client:
+        client.create("parts", forest={"n_trees": 15}, tuning={"approval": "manual"})
+        run("push", "parts", tmp_path / "t.csv", "--group", "part", "--url", url, "--wait")
+        assert client.status("parts")["n_features"] == 24
+        assert "nothing to roll back" in command("rollback", status=1)
+        assert "no candidate" in command("reject", status=1)
+        outcome = command("tune", "--depth", "head")
+        assert (outcome["pending"], client.status("parts")["tuning_state"]) == (True, "awaiting_approval")
+        assert int(outcome["reason"].split(" on ")[1].split()[0]) % 3 == 0
+        assert [each["state"] for each in command("generations")["generations"]] == ["pending", "serving"]
+        assert command("approve")["generation"] == 1
+        assert command("rollback", "0")["generation"] == 2
+        assert [each["action"] for each in command("rounds")["rounds"]] == ["rollback", "approve", "tune"]
+        for error, words, call in (
+            (Conflict, "first backbone", lambda: client.rollback("parts")),
+            (NotFound, r"one of \[0, 1\]", lambda: client.rollback("parts", 7)),
+            (InvalidInput, "backbone is for images", lambda: client.tune("parts", backbone=FAST_BACKBONE)),
+            (InvalidInput, "depth", lambda: client.tune("parts", depth="deep")),
+            (InvalidInput, "unknown option", lambda: client.tune("parts", auto=True)),
+        ):
+            with pytest.raises(error, match=words):
+                call()

@@ -26,7 +26,7 @@ def read(tmp_path, content, name="table.csv"):
     (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
     table = read_table(tmp_path / name)
     label = table.find("label")
-    return read_features(table, label, ["mass", "shade", "day"]), read_labels(table, label)
+    return read_features(table, {label}, ["mass", "shade", "day"]), read_labels(table, label)
 
 
 def dates(*spellings):

@@ -1,18 +1,15 @@
-"""Decoding, and real backbones."""
+"""Decoding images."""
 
 import struct
 import zlib
 
 import numpy as np
 import pytest
-import torch
 from parts import drawing, file_bytes
 from PIL import Image
 
-from liveforest.backbone.trunk import Trunk
-from liveforest.errors import InvalidInput, TooLarge, Unavailable
+from liveforest.errors import InvalidInput, TooLarge
 from liveforest.images import KEPT_SIDE, decode_image, shrink
-from liveforest.settings import DEFAULT_BACKBONE, FAST_BACKBONE
 
 
 def palette_with_transparency():
@@ -66,29 +63,3 @@ def test_too_many_pixels_are_refused_from_the_header(side):
 def test_a_large_original_is_scaled_down():
     data = file_bytes(Image.fromarray(np.random.default_rng(0).integers(255, size=(600, 900, 3), dtype=np.uint8)))
     assert decode_image(shrink(data, decode_image(data))).size == (384, KEPT_SIDE)
-
-
-def embed_drawings(trunk):
-    return trunk.embed(
-        trunk.prepare(decode_image(drawing(shape, i))) for shape in ("circle", "stripes") for i in (0, 1)
-    )
-
-
-@pytest.mark.parametrize(("name", "width"), [(FAST_BACKBONE, 512), (DEFAULT_BACKBONE, 384)])
-def test_a_real_backbone_puts_like_images_together(name, width):
-    trunk = Trunk(name, "cpu")
-    vectors = embed_drawings(trunk)
-    assert vectors.shape == (4, width)
-    assert (vectors @ vectors.T - np.eye(4)).argmax(axis=1).tolist() == [1, 0, 3, 2]
-    assert trunk.prepare(Image.new("RGB", (1, 60_000))).shape == (3, 224, 224)
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_mixed_precision_on_a_gpu_agrees_with_the_cpu():
-    on_cpu, on_gpu = (embed_drawings(Trunk(FAST_BACKBONE, device)) for device in ("cpu", "cuda"))
-    assert (on_cpu * on_gpu).sum(axis=1).min() > 0.999
-
-
-def test_an_unknown_backbone_is_named():
-    with pytest.raises(Unavailable, match="resnet_none"):
-        Trunk("resnet_none", "cpu")

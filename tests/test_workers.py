@@ -3,87 +3,17 @@
 import numpy as np
 import pytest
 import redis
-from parts import as_entry, as_samples, blobs, hidden_direction
+from parts import as_entry, as_samples, blobs
+from stepping import Process
 
 from liveforest.forest_options import ForestOptions
-from liveforest.models import ModelSpec
 from liveforest.settings import Settings
 from liveforest.stream.blocks import LEARN, Record
 from liveforest.stream.connect import connect
-from liveforest.stream.documents import read_document
-from liveforest.workers import pacing, promotion, tuning_round
-from liveforest.workers.catalog import Catalog
 from liveforest.workers.checkpoints import Checkpoints
-from liveforest.workers.extractor import Extractor
-from liveforest.workers.follower import Follower
-from liveforest.workers.learner import Learner
 from liveforest.workers.live_model import LiveModel
-from liveforest.workers.tuner import TUNING, Tuner, outcome_of, request_round
 
-
-@pytest.fixture(autouse=True)
-def no_waiting(monkeypatch):
-    monkeypatch.setattr(pacing.Every, "due", lambda self: True)
-
-
-class Process:
-    def __init__(self, store, settings):
-        self.store, self.catalog = store, Catalog(store, settings)
-        self.follower = Follower(store, self.catalog)
-        self.extractor = Extractor(store, self.catalog, settings, images=False)
-        self.learner = Learner(store, self.follower, settings)
-        self.tuner = Tuner(store, self.catalog, self.follower, settings)
-
-    @property
-    def model(self):
-        return self.follower.replicas["m"].model
-
-    def create(self, tuning=None, **forest):
-        self.catalog.put("m", ModelSpec.parse({"forest": {"n_trees": 15, **forest}, "tuning": tuning or {}}))
-
-    def push(self, samples):
-        self.store.add_samples("m", [as_entry(sample) for sample in samples])
-
-    def extract(self):
-        for _ in range(100):
-            if self.store.tail("m").n_queued:
-                self.extractor.step(0)
-
-    def follow(self):
-        for _ in range(8):
-            self.follower.step(0)
-        return self.model
-
-    def learn(self, samples):
-        self.push(samples)
-        self.extract()
-        return self.follow()
-
-    def save(self):
-        self.learner.step(finishing=True)
-
-    def tune(self):
-        ticket = request_round(self.store, "m")
-        self.tuner.step()
-        self.follow()
-        return outcome_of(self.store, "m", ticket)
-
-
-@pytest.fixture
-def start(store, settings):
-    return lambda: Process(store, settings)
-
-
-@pytest.fixture
-def process(start):
-    process = start()
-    process.create()
-    return process
-
-
-def accuracy(model, x, y):
-    return (np.array(model.forest.labels, int)[model.predict(x).argmax(axis=1)] == y).mean()
-
+pytestmark = pytest.mark.usefixtures("by_hand")
 
 BAD_ENTRIES = [
     ({b"features": b"[1, 2, 3]", b"label": b"0"}, "has 3 values"),
@@ -221,108 +151,6 @@ def test_originals_and_the_ledger_are_bounded_with_the_memory(start):
     assert set(process.store.keys("m", "originals")) == model.positions()
     assert len(model._ledger) <= 5 * model.forest.engine.capacity
     assert process.learn(as_samples(*blobs(2500), prefix="s")[-1000:]).samples_learned == 2500
-
-
-def test_a_promotion_under_pushes_drops_nothing_and_all_followers_agree(process, start, monkeypatch):
-    x, y = hidden_direction(1200)
-    samples, test = as_samples(x, y, prefix="s"), hidden_direction(1000, seed=1)
-    before, other = accuracy(process.learn(samples[:900]), *test), start()
-    other.follow()
-
-    def then_push(original, late):
-        def wrapper(*arguments):
-            result = original(*arguments)
-            other.learn(late)
-            other.save()  # which must not trim what the candidate has yet to read
-            other.push(late[:5])
-            return result
-
-        return wrapper
-
-    monkeypatch.setattr(LiveModel, "successor", then_push(LiveModel.successor, samples[900:1000]))
-    monkeypatch.setattr(Checkpoints, "save_generation", then_push(Checkpoints.save_generation, samples[1000:1100]))
-    outcome = process.tune()
-    assert (outcome["promoted"], outcome["generation"]) == (True, 1)
-    model = process.learn(samples[1100:])
-    assert (model.samples_learned, len(model.remembered)) == (1200, 1200)
-    assert model.cursor.n_embedded == process.store.tail("m").n_embedded
-    assert accuracy(model, *test) > before + 0.1
-    assert other.follow().to_bytes() == start().follow().to_bytes() == model.to_bytes()
-    for seed in (2, 3):
-        process.learn(as_samples(*hidden_direction(10, seed)))
-        process.save()
-    assert not [key for key in process.store.keys("m", "blobs") if key.startswith("seed:")]
-    assert start().follow().to_bytes() == process.model.to_bytes()
-
-
-def test_categories_and_missing_values_go_around_the_head(process):
-    x, y = hidden_direction(900)
-    rows = [
-        {**{f"x{j}": value for j, value in enumerate(row)}, "site": f"s{i % 2}", "gap": None if i % 3 else i}
-        for i, row in enumerate(x.tolist())
-    ]
-    process.learn([{"features": row, "label": label} for row, label in zip(rows, y, strict=True)])
-    assert process.tune()["promoted"]
-    assert process.model.head.columns.tolist() == list(range(24))
-    assert process.learn([{"features": {"x0": 1, "new": 2}, "label": 0}]).samples_learned == 901
-
-
-def test_the_gate_refuses_a_head_trained_on_wrong_labels(process, monkeypatch):
-    process.learn(as_samples(*blobs(600, 12, 8, noise=2)))
-    train = tuning_round._train
-    monkeypatch.setattr(tuning_round, "_train", lambda model, x, y, *rest: train(model, x, np.roll(y, 1), *rest))
-    outcome = process.tune()
-    assert (outcome["promoted"], outcome["generation"]) == (False, 0)
-    assert "no clear gain" in outcome["reason"]
-
-
-def test_after_an_overflow_the_candidate_must_match_the_live_forest(start, monkeypatch):
-    process = start()
-    process.create(n_trees=30, memory_mb=1)
-    assert process.learn(as_samples(*hidden_direction(2000))).overflowed
-    with monkeypatch.context() as patch:
-        patch.setattr(promotion, "holds_its_own", lambda live, candidate: False)
-        assert "knows more than memory" in process.tune()["reason"]
-    assert process.tune()["promoted"]
-    assert process.model.samples_learned == 2000
-
-
-@pytest.mark.parametrize(
-    ("data", "reason"),
-    [
-        (blobs(2), "too few samples"),
-        (blobs(300, n_classes=1), "two classes"),
-        (blobs(300, 1), "two columns"),
-        (blobs(600, noise=0.01), "no triplets"),
-    ],
-)
-def test_a_round_that_cannot_tune_says_why(process, data, reason):
-    process.learn(as_samples(*data))
-    outcome = process.tune()
-    assert (outcome["promoted"], outcome["generation"]) == (False, 0)
-    assert reason in outcome["reason"]
-
-
-def test_tuning_starts_by_itself_once_enough_is_new(start, monkeypatch):
-    process = start()
-    process.create(tuning={"interval_s": 3600, "min_new_samples": 300})
-
-    def tuned():
-        process.tuner.step()
-        return read_document(process.store, "m", TUNING).get("n_embedded")
-
-    process.learn(as_samples(*blobs(300, n_classes=1)))
-    assert tuned() is None
-    now = iter(range(2 * 10**9, 3 * 10**9, 4000))
-    monkeypatch.setattr("liveforest.workers.tuner.time.time", lambda: next(now))
-    assert tuned() == 300
-    process.learn(as_samples(*blobs(299, n_classes=1)))
-    assert tuned() == 300
-    process.create(tuning={"auto": False})
-    process.learn(as_samples(*blobs(1, n_classes=1)))
-    assert tuned() == 300
-    process.create(tuning={"auto": True})
-    assert tuned() == 600
 
 
 def test_a_model_from_a_newer_release_does_not_stop_the_others(process):

@@ -15,6 +15,8 @@ from liveforest.settings import Settings
 from liveforest.stream.documents import Document, read_document, update_document
 from liveforest.stream.store import Store
 
+from .generations import Generations
+
 log = logging.getLogger(__name__)
 SPEC, SCHEMA = "spec", "schema"
 
@@ -58,8 +60,12 @@ class Catalog:
         """Create the model, or change its tuning. What `given` leaves out stays as it is."""
         wanted = given.model_dump(exclude_unset=True, exclude_none=True)
         if given.backbone:
-            self._check_backbone(given)
+            if given.input == "features":
+                raise InvalidInput('backbone is for images, but input is "features". Leave one of them out.')
+            self.check_backbone(given.backbone)
             wanted["input"] = "image"
+            if given.backbone == self._moved_to(check_name(name)):
+                del wanted["backbone"]
         if given.forest.memory_mb > self._settings.max_memory_mb:
             raise InvalidInput(
                 f"forest.memory_mb is above this server's {self._settings.max_memory_mb:g}. Ask for less."
@@ -125,13 +131,18 @@ class Catalog:
 
     def _merged(self, name: str, old: Document, wanted: dict[str, Any]) -> Document:
         stored = old.get("spec", {})
+        if stored.get("input"):
+            stored = ModelSpec.parse(stored).model_dump()  # with the options that have been added since
         spec = stored | wanted | {part: stored.get(part, {}) | wanted.get(part, {}) for part in ("forest", "tuning")}
         if stored.get("input"):
             was, now = ({"input": s["input"], "backbone": s["backbone"], **s["forest"]} for s in (stored, spec))
             if changed := next((field for field in now if now[field] != was.get(field)), None):
+                move = (
+                    f"Move it with `liveforest tune {name} --backbone NAME`, or use" if changed == "backbone" else "Use"
+                )
                 raise Conflict(
                     f"model {name!r} was created with {changed} {was.get(changed)!r}, and only tuning can change. "
-                    "Use another model name."
+                    f"{move} another model name."
                 )
         elif spec.get("input"):
             if spec["input"] == "image":
@@ -141,13 +152,15 @@ class Catalog:
         make_rules(ModelSpec.parse(spec).forest, MAX_FEATURES if spec.get("input") == "image" else 1)  # Does it fit?
         return {"created_at": old.get("created_at", time.time()), "spec": spec}
 
-    def _check_backbone(self, given: ModelSpec) -> None:
+    def _moved_to(self, name: str) -> str | None:
+        """The serving generation's backbone, where tuning has made its trunk."""
+        return Generations(self._store, name).describe(self._store.tail(name).generation).backbone
+
+    def check_backbone(self, backbone: str) -> None:
         allowed = dict.fromkeys([self._settings.backbone, *self._settings.allowed_backbones])
-        if given.input == "features":
-            raise InvalidInput('backbone is for images, but input is "features". Leave one of them out.')
-        if given.backbone not in allowed:
+        if backbone not in allowed:
             raise InvalidInput(
-                f"backbone {given.backbone!r} is not allowed on this server. Use one of {', '.join(allowed)}, "
+                f"backbone {backbone!r} is not allowed on this server. Use one of {', '.join(allowed)}, "
                 "or add it to LIVEFOREST_ALLOWED_BACKBONES."
             )
 

@@ -1,20 +1,18 @@
-"""What is stored of a model beside its streams: checkpoints, and each generation's head and first state."""
+"""Stored states of a model: its checkpoints, and the seed that each generation starts from."""
 
 import secrets
 from collections.abc import Collection
 from typing import NamedTuple
 
-from liveforest.backbone.head import Head
-from liveforest.errors import DamagedFile
 from liveforest.forest.snapshot import ALGORITHM
 from liveforest.stream.documents import Document, read_document, read_pieces, update_document, write_pieces
-from liveforest.stream.store import FIRST_GENERATION, Store, generation_number
+from liveforest.stream.store import Store, generation_number
 
+from .generations import Generations, numbered_through
 from .live_model import LiveModel
 
 MANIFEST = "checkpoints"
 N_KEPT = 2
-N_HEADS_KEPT = 10
 TRIM = "trim"  # Whoever holds this lease may trim the features stream, or be sure that nobody does.
 
 
@@ -29,13 +27,14 @@ class Checkpoints:
     def __init__(self, store: Store, name: str) -> None:
         self._store = store
         self._name = name
+        self._generations = Generations(store, name)
 
     def kept(self) -> list[Checkpoint]:
         """Oldest first."""
         return [Checkpoint(*row) for row in read_document(self._store, self._name, MANIFEST).get("kept", [])]
 
     def load(self, checkpoint: Checkpoint) -> LiveModel:
-        return LiveModel.from_bytes(read_pieces(self._store, self._name, checkpoint.key))
+        return self._load(checkpoint.key)
 
     def save(self, model: LiveModel, damaged: Collection[str] = ()) -> list[Checkpoint]:
         """Write it whole before listing it, so that a crash in between leaves the list as it was."""
@@ -53,25 +52,19 @@ class Checkpoints:
     def collect(self, kept: list[Checkpoint]) -> None:
         """Delete the blobs that no follower starting from one of `kept` can need."""
         keys, passed = {checkpoint.key for checkpoint in kept}, generation_number(kept[0].generation)
-        last_unneeded = {"checkpoint": kept[-1].number, "seed": passed, "head": passed - N_HEADS_KEPT}
-        unneeded = []
-        for key in self._store.keys(self._name, "blobs"):
-            kind, _, rest = key.partition(":")
-            if kind in last_unneeded and key.partition("/")[0] not in keys:
-                unneeded += [key] * (int(rest.partition("-")[0]) <= last_unneeded[kind])
-        self._store.delete(self._name, "blobs", unneeded)
+        blobs = self._store.keys(self._name, "blobs")
+        unneeded = numbered_through(blobs, "checkpoint", kept[-1].number) + numbered_through(blobs, "seed", passed)
+        self._store.delete(self._name, "blobs", [key for key in unneeded if key.partition("/")[0] not in keys])
+        self._generations.collect(blobs, passed)
 
-    def save_generation(self, model: LiveModel) -> None:
-        self._store.put(self._name, f"head:{model.generation}", model.head.to_bytes())
+    def save_seed(self, model: LiveModel) -> None:
+        """A generation as it stands before the first block of its own."""
         write_pieces(self._store, self._name, f"seed:{model.generation}", model.to_bytes())
 
     def load_seed(self, generation: str) -> LiveModel:
-        """A generation as it stood before the first block of its own."""
-        return LiveModel.from_bytes(read_pieces(self._store, self._name, f"seed:{generation}"))
+        return self._load(f"seed:{generation}")
 
-    def load_head(self, generation: str) -> Head:
-        if generation == FIRST_GENERATION:
-            return Head.identity()
-        if (data := self._store.get(self._name, f"head:{generation}")) is None:
-            raise DamagedFile(f"the head of generation {generation_number(generation)} is missing from the store.")
-        return Head.from_bytes(data)
+    def _load(self, key: str) -> LiveModel:
+        model = LiveModel.from_bytes(read_pieces(self._store, self._name, key))
+        model.trunk = self._generations.backbone(model.generation).trunk
+        return model

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from liveforest.backbone.recipe import Recipe, key_of
 from liveforest.errors import InvalidInput
 from liveforest.images import decode_image, shrink
 from liveforest.models import ModelSpec
@@ -27,18 +28,19 @@ class Embedded(NamedTuple):
     dead_letters: list[Fields]
 
 
-def trunk_of(spec: ModelSpec, device: str) -> "Trunk":
+def trunk_of(spec: ModelSpec, recipe: Recipe | None, device: str) -> "Trunk":
+    """A generation's trunk. Without a recipe, that is the one that the model was created with."""
     from liveforest.backbone.trunk import load_trunk  # torch, which vector models do without
 
     assert spec.backbone
-    return load_trunk(spec.backbone, device)
+    return load_trunk(recipe or Recipe(spec.backbone), device)
 
 
 def _shape(sample: Sample) -> tuple[str, int | None]:
     return sample.kind, len(sample.values) if sample.values is not None and sample.names is None else None
 
 
-def embed_entries(catalog: Catalog, name: str, entries: Sequence[Entry], device: str) -> Embedded:
+def embed_entries(catalog: Catalog, name: str, entries: Sequence[Entry], trunk: Recipe | None, device: str) -> Embedded:
     samples: dict[str, Sample] = {}
     reasons: dict[str, str] = {}
     for entry in entries:
@@ -60,18 +62,17 @@ def embed_entries(catalog: Catalog, name: str, entries: Sequence[Entry], device:
             del samples[position]
             continue
         if image and sample.image:
-            prepared[position], files[position] = (
-                trunk_of(spec, device).prepare(image),
-                shrink(sample.image, image),
-            )
+            prepared[position] = trunk_of(spec, trunk, device).prepare(image)
+            files[position] = shrink(sample.image, image)
 
     if prepared:
-        vectors = trunk_of(spec, device).embed(prepared[position] for position in samples).astype(np.float64)
+        vectors = trunk_of(spec, trunk, device).embed(prepared[position] for position in samples)
     else:
         vectors = schema.rows(list(samples.values())) if samples else np.zeros((0, 0))
+    rows = zip(samples, vectors, strict=True)
     return Embedded(
-        [Record(LEARN, at, sample.id, sample.label, sample.weight, sample.digest()) for at, sample in samples.items()],
+        [Record(LEARN, at, s.id, s.label, s.weight, s.digest(), s.group) for at, s in samples.items()],
         vectors,
-        {at: write_original(Original(row, files.get(at, b""))) for at, row in zip(samples, vectors, strict=True)},
+        {at: write_original(Original(row, files.get(at, b""), key_of(trunk))) for at, row in rows},
         [dead_letter(entry, reasons[entry.position]) for entry in entries if entry.position in reasons],
     )

@@ -4,7 +4,7 @@ import logging
 import time
 from functools import partial
 
-from liveforest.backbone.head import Head
+from liveforest.backbone.recipe import Backbone, key_of
 from liveforest.errors import LiveForestError
 from liveforest.settings import Settings
 from liveforest.stream.blocks import Features, write_block
@@ -12,8 +12,8 @@ from liveforest.stream.documents import update_document
 from liveforest.stream.store import Batch, Entry, Store
 
 from .catalog import Catalog
-from .checkpoints import Checkpoints
 from .embedding import Embedded, embed_entries
+from .generations import Generations
 from .pacing import LEASE_MS, Every, heartbeat, worker_name
 
 log = logging.getLogger(__name__)
@@ -34,7 +34,8 @@ class Extractor:
         self._models: list[str] = []
         self._unfinished: set[str] = set()  # Their older entries come before any new ones, to keep the order.
         self._failing: dict[str, Every] = {}
-        self._heads: dict[str, tuple[str, Head]] = {}
+        self._backbones: dict[str, tuple[str, Backbone]] = {}
+        self._refused: dict[str, tuple[tuple[str, list[Entry]], Embedded]] = {}
         self._discovery, self._reclaiming = Every(0.25), Every(1)
 
     def step(self, block_ms: int = 100) -> None:
@@ -64,7 +65,7 @@ class Extractor:
     def _extract(self, name: str, entries: list[Entry]) -> None:
         """Whatever goes wrong here that is not an entry's own fault leaves the entries queued."""
         try:
-            if not self._commit(name, entries, embed_entries(self._catalog, name, entries, self._device)):
+            if not self._commit(name, entries):
                 self._unfinished.add(name)
                 time.sleep(0.05)  # Most likely a tuner has paused the stream.
             if name in self._failing or self._store.get(name, ERROR):
@@ -77,12 +78,18 @@ class Extractor:
             log.error("%s: samples stay queued: %s", name, message, exc_info=not isinstance(error, LiveForestError))
             update_document(self._store, name, ERROR, lambda _: {"message": message})
 
-    def _commit(self, name: str, entries: list[Entry], embedded: Embedded) -> bool:
+    def _commit(self, name: str, entries: list[Entry]) -> bool:
         generation, block = self._store.tail(name).generation, None
+        if self._backbones.get(name, (None,))[0] != generation:
+            self._backbones[name] = generation, Generations(self._store, name).backbone(generation)
+        trunk, head = self._backbones[name][1]
+        # A pause refuses the same batch many times, and the tuner needs the CPU to end it.
+        work, (refused, embedded) = (key_of(trunk), entries), self._refused.pop(name, (None, None))
+        if embedded is None or refused != work:
+            embedded = embed_entries(self._catalog, name, entries, trunk, self._device)
         if embedded.records:
-            if self._heads.get(name, (None,))[0] != generation:
-                self._heads[name] = generation, Checkpoints(self._store, name).load_head(generation)
-            x = self._heads[name][1].apply(embedded.vectors)
-            block = write_block(Features(generation, embedded.records, x))
-        positions = [entry.position for entry in entries]
-        return self._store.commit(name, generation, Batch(positions, block, embedded.originals, embedded.dead_letters))
+            block = write_block(Features(generation, embedded.records, head.apply(embedded.vectors)))
+        batch = Batch([entry.position for entry in entries], block, embedded.originals, embedded.dead_letters)
+        if not (committed := self._store.commit(name, generation, batch)):
+            self._refused[name] = work, embedded
+        return committed

@@ -3,12 +3,15 @@
 import logging
 import threading
 from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 
-from liveforest.errors import DamagedFile, Unavailable
+from liveforest.backbone.recipe import Recipe, key_of
+from liveforest.errors import DamagedFile, LiveForestError, Unavailable
 from liveforest.forest.snapshot import ALGORITHM
 from liveforest.forest_options import ForestOptions
-from liveforest.stream.blocks import read_block
+from liveforest.stream.blocks import Features, read_block
 from liveforest.stream.store import Block, Store
 
 from .catalog import Catalog
@@ -19,12 +22,14 @@ from .pacing import Every
 log = logging.getLogger(__name__)
 BLOCKS_PER_READ = 16
 RETRY_S = 2
+WarmUp = Callable[[str, Recipe | None], object]  # loads a model's trunk
+_warming = ThreadPoolExecutor(1, "warming")
 
 
 class Replica:
     """One model in this process. Hold `lock` to use `model`."""
 
-    def __init__(self, store: Store, name: str, options: ForestOptions) -> None:
+    def __init__(self, store: Store, name: str, options: ForestOptions, warm_up: WarmUp | None) -> None:
         self.name = name
         self.options = options
         self.lock = threading.Lock()
@@ -36,6 +41,13 @@ class Replica:
         self._store = store
         self._checkpoints = Checkpoints(store, name)
         self._loaded_at = 0
+        self._warm_up = warm_up
+        self._next: tuple[LiveModel, Future[object]] | None = None
+
+    @property
+    def waiting(self) -> bool:
+        """For the next generation's trunk to load. Meanwhile the old generation answers."""
+        return self._next is not None and not self._next[1].done()
 
     def snapshot(self) -> LiveModel:
         with self.lock:
@@ -59,15 +71,33 @@ class Replica:
             self.model, self.released, self.error = model, [], None
         self._loaded_at = model.cursor.number
 
-    def apply(self, block: Block) -> bool:
-        """False if the block does not continue what has been learnt."""
-        old = model = self.model
-        if block.previous != old.cursor.chain:
-            return False
-        features = read_block(block.data)
-        switching = features.generation != old.generation
-        if switching:
-            model = self._checkpoints.load_seed(features.generation)
+    def follow(self, blocks: list[Block]) -> None:
+        for block in blocks:
+            if block.previous != self.model.cursor.chain:
+                return self.reload()
+            features = read_block(block.data)
+            if (model := self._model_for(features.generation)) is None:
+                return
+            self._apply(model, block, features)
+
+    def _model_for(self, generation: str) -> LiveModel | None:
+        """None while it is `waiting`."""
+        if generation == self.model.generation:
+            return self.model
+        if self._next is None or self._next[0].generation != generation:
+            model = self._checkpoints.load_seed(generation)
+            if self._warm_up is None or key_of(model.trunk) == key_of(self.model.trunk):
+                return model
+            self._next = model, _warming.submit(self._warm_up, self.name, model.trunk)
+        if self.waiting:
+            return None
+        (model, warmed), self._next = self._next, None
+        warmed.result()
+        return model
+
+    def _apply(self, model: LiveModel, block: Block, features: Features) -> None:
+        old = self.model
+        switching = model is not old
         # A generation's first block repeats entries that the one before has counted.
         n_embedded = old.cursor.n_embedded + (0 if switching else len(features.records))
         with self.lock:
@@ -78,7 +108,6 @@ class Replica:
             self.model = model
             self.released += [(block.number, position) for position in released]
             self.unsaved_bytes += len(block.data)
-        return True
 
     def check(self) -> None:
         """Reload if the store has gone back in time, or its learner runs another algorithm."""
@@ -92,11 +121,12 @@ class Replica:
 
 
 class Follower:
-    def __init__(self, store: Store, catalog: Catalog) -> None:
+    def __init__(self, store: Store, catalog: Catalog, warm_up: WarmUp | None = None) -> None:
         self.replicas: dict[str, Replica] = {}
         self.ready = threading.Event()  # Every model that was there at the start has caught up, or failed.
         self._store = store
         self._catalog = catalog
+        self._warm_up = warm_up
         self._discovery = Every(0.25)
         self._upkeep = Every(RETRY_S)
         self._start: dict[str, int] | None = None
@@ -112,12 +142,12 @@ class Follower:
             self._start = {name: self._store.tail(name).number for name in after}
         if all(after.get(name, number) >= number for name, number in self._start.items()):
             self.ready.set()
+        after = {name: number for name, number in after.items() if not self.replicas[name].waiting}
         for name, blocks in self._store.read_blocks(after, BLOCKS_PER_READ, block_ms).items():
             self._guarded(self.replicas[name], partial(self._follow, self.replicas[name], blocks))
 
     def _follow(self, replica: Replica, blocks: list[Block]) -> None:
-        if not all(map(replica.apply, blocks)):
-            replica.reload()
+        replica.follow(blocks)
         # Predictions name their columns, and must go on while the store is down.
         schema = self._catalog.schema(replica.name)
         if 0 < len(schema.columns) < replica.model.forest.engine.n_features or not schema.labels:
@@ -128,8 +158,11 @@ class Follower:
             known = self.replicas.get(name)
             # Options differ if the store lost its data and the model was created again.
             if spec.input and (known is None or known.options != spec.forest):
-                replica = Replica(self._store, name, spec.forest)
+                replica = Replica(self._store, name, spec.forest, self._warm_up)
                 self._guarded(replica, replica.reload)
+                if self._warm_up and spec.backbone and self._start is None:
+                    with suppress(LiveForestError):  # The first prediction tries again, and reports the cause.
+                        self._warm_up(name, replica.model.trunk)
                 self._catalog.schema(name, fresh=True)
                 self.replicas = self.replicas | {name: replica}  # a new dict, for threads that loop over it
 

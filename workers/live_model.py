@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from liveforest.backbone.head import Head, widened
+from liveforest.backbone.recipe import Backbone
 from liveforest.forest.labelled import LabelledForest
 from liveforest.forest.snapshot import ALGORITHM, to_arrays
 from liveforest.forest_options import ForestOptions
@@ -17,7 +18,7 @@ from liveforest.packing import pack, prefixed, under, unpack
 from liveforest.stream.blocks import LEARN, Record
 from liveforest.stream.store import FIRST_GENERATION, order_of
 
-VERSION = 1
+VERSION = 2  # Version 1 has no groups.
 LEDGER_FACTOR = 4  # The ledger knows this many ids for each sample that the memory can hold.
 
 
@@ -34,6 +35,7 @@ class Pushed(NamedTuple):
     label: str
     weight: float
     original: str  # the position under which it was learnt
+    group: str | None = None
 
 
 class Cursor(NamedTuple):
@@ -45,11 +47,13 @@ class Cursor(NamedTuple):
 
 
 class LiveModel:
-    """One generation: a head, and the forest grown on its features."""
+    """One generation: a backbone, and the forest grown on its features."""
 
-    def __init__(self, options: ForestOptions, generation: str = FIRST_GENERATION, head: Head | None = None) -> None:
+    def __init__(
+        self, options: ForestOptions, generation: str = FIRST_GENERATION, backbone: Backbone | None = None
+    ) -> None:
         self.generation = generation
-        self.head = head or Head.identity()
+        self.trunk, self.head = backbone or Backbone.first()
         self.forest = LabelledForest(options)
         self.cursor = Cursor()
         self.samples_learned = 0
@@ -66,6 +70,12 @@ class LiveModel:
     def positions(self) -> set[str]:
         """Of the remembered samples."""
         return set(self._number_of)
+
+    def memory(self) -> tuple[list[Record], np.ndarray]:
+        """The remembered samples, oldest first, and the features that the forest has of them."""
+        engine = self.forest.engine
+        features = engine.memory.samples.x[engine.memory.slots(), : engine.n_features]
+        return [kept.record for kept in self.remembered.values()], features
 
     def predict(self, vectors: np.ndarray) -> np.ndarray:
         """Probabilities for the head's inputs, in the order of `forest.labels`."""
@@ -95,8 +105,8 @@ class LiveModel:
             return True
         if known and order_of(record.position) <= order_of(known.position):
             return False
-        pushed = Pushed(record.position, record.digest, record.label, record.weight, record.position)
-        repeat = known is not None and known[1:4] == pushed[1:4]
+        pushed = Pushed(record.position, record.digest, record.label, record.weight, record.position, record.group)
+        repeat = known is not None and known[1:4] == pushed[1:4] and known.group == pushed.group
         self._ledger.pop(record.id, None)
         self._ledger[record.id] = pushed._replace(original=known.original) if known and repeat else pushed
         if len(self._ledger) > (LEDGER_FACTOR + 1) * self.forest.engine.capacity:
@@ -148,22 +158,24 @@ class LiveModel:
         twin._number_of, twin._ledger = self._number_of.copy(), self._ledger.copy()
         return twin
 
-    def successor(self, generation: str, head: Head, records: Sequence[Record], vectors: np.ndarray) -> Self:
-        """The same model under another head, with a forest grown on these remembered samples."""
-        model = type(self)(self.forest.engine.options, generation, head)
+    def successor(self, generation: str, backbone: Backbone, records: Sequence[Record], vectors: np.ndarray) -> Self:
+        """The same model under another backbone, with a forest grown on these remembered samples."""
+        model = type(self)(self.forest.engine.options, generation, backbone)
+        features = backbone.head.apply(vectors)
         model.forest.declare(self.forest.labels)
-        model.forest.engine.widen(vectors.shape[1])
-        model._learn(records, head.apply(vectors))
+        model.forest.engine.widen(features.shape[1])
+        model._learn(records, features)
         model.cursor, model.samples_learned, model.overflowed = (
             self.cursor,
             self.samples_learned,
             self.overflowed,
         )
-        # Its own hits would flatter it, since its head was trained on most of these samples.
+        # Its own hits would flatter it, since its backbone was trained on most of these samples.
         model.hits, model._ledger = self.hits.copy(), self._ledger.copy()
         return model
 
     def to_bytes(self) -> bytes:
+        """All but the trunk, which is large and is stored once, with its generation."""
         meta = {
             "algorithm": ALGORITHM,
             "options": self.forest.engine.options.model_dump(),
@@ -183,7 +195,8 @@ class LiveModel:
     def from_bytes(cls, data: bytes) -> Self:
         meta: dict[str, Any]
         meta, arrays = unpack("checkpoint", VERSION, data)
-        model = cls(ForestOptions.parse(meta["options"]), meta["generation"], Head(**under("head", arrays)))
+        model = cls(ForestOptions.parse(meta["options"]), meta["generation"])
+        model.head = Head(**under("head", arrays))
         model.forest.restore(meta["labels"], under("forest", arrays))
         model.cursor = Cursor(*meta["cursor"])
         model.samples_learned, model.overflowed = meta["samples_learned"], meta["overflowed"]

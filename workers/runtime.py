@@ -5,12 +5,12 @@ import threading
 import time
 import warnings
 from collections.abc import Callable, Collection
-from contextlib import suppress
 from typing import Self
 
 import numpy as np
 
-from liveforest.errors import LiveForestError, Unavailable
+from liveforest.backbone.recipe import Recipe
+from liveforest.errors import Unavailable
 from liveforest.forest_options import ForestOptions
 from liveforest.settings import Settings
 from liveforest.stream.connect import connect
@@ -19,9 +19,10 @@ from .catalog import Catalog
 from .embedding import trunk_of
 from .extractor import Extractor
 from .follower import Follower
-from .gate import grow
 from .learner import Learner
-from .tuner import Tuner
+from .tuning.attempt import Context
+from .tuning.mining import grow
+from .tuning.tuner import Tuner
 
 # torch hides this while it is imported, but numba compiling on another thread can undo that.
 warnings.filterwarnings("ignore", "Warning only once for all operators")
@@ -34,6 +35,7 @@ GRACE_S = 8  # for the threads to finish. Work that is cut off is redone by the 
 
 def compile_kernels() -> None:
     """Compile the kernels, or load them from disk, before a request has to wait for that."""
+    log.info("Loading the kernels. The first start compiles them, which takes about half a minute.")
     engine = grow(ForestOptions(n_trees=1), np.eye(2), np.arange(2), np.ones(2), 2)
     engine.predict_proba(np.eye(2))
     engine.forget(0)
@@ -46,7 +48,7 @@ class Runtime:
         self.settings = settings
         self.store = connect(settings)
         self.catalog = Catalog(self.store, settings)
-        self.follower = Follower(self.store, self.catalog)
+        self.follower = Follower(self.store, self.catalog, self._load_trunk if "api" in roles else None)
         self.stopping = threading.Event()
         self._roles = roles
         self._learner = Learner(self.store, self.follower, settings)
@@ -54,24 +56,20 @@ class Runtime:
 
     def __enter__(self) -> Self:
         if set(self._roles) - {"extractor"}:
-            self._start("follower", self.follower.step, first=self._warm_up)
+            self._start("follower", self.follower.step, first=compile_kernels)
         if "extractor" in self._roles:
             for images in (False, True):
                 self._start("extractor", Extractor(self.store, self.catalog, self.settings, images).step)
         if "learner" in self._roles:
             self._start("learner", self._learner.step, rest_s=0.5)
         if "tuner" in self._roles:
-            self._start("tuner", Tuner(self.store, self.catalog, self.follower, self.settings).step, rest_s=0.25)
+            context = Context(self.store, self.catalog, self.settings, self.stopping)
+            for swaps in (False, True):
+                self._start("tuner", Tuner(context, self.follower, swaps).step, rest_s=0.25)
         return self
 
-    def _warm_up(self) -> None:
-        log.info("Loading the kernels. The first start compiles them, which takes about half a minute.")
-        compile_kernels()
-        if "api" in self._roles:
-            with suppress(LiveForestError):  # The first prediction tries again, and reports the cause.
-                for spec in self.catalog.discover().values():
-                    if spec.backbone:
-                        trunk_of(spec, self.settings.device)
+    def _load_trunk(self, name: str, recipe: Recipe | None) -> None:
+        trunk_of(self.catalog.spec(name), recipe, self.settings.device)
 
     def __exit__(self, *error: object) -> None:
         self.stopping.set()

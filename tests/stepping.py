@@ -1,0 +1,70 @@
+"""A process's workers without their threads, so that a test can force any ordering."""
+
+import threading
+
+import numpy as np
+from parts import as_entry
+
+from liveforest.models import ModelSpec
+from liveforest.workers.catalog import Catalog
+from liveforest.workers.extractor import Extractor
+from liveforest.workers.follower import Follower
+from liveforest.workers.learner import Learner
+from liveforest.workers.tuning.attempt import Context
+from liveforest.workers.tuning.jobs import Job, Jobs
+from liveforest.workers.tuning.tuner import Tuner
+
+
+class Process:
+    def __init__(self, store, settings):
+        self.store, self.catalog = store, Catalog(store, settings)
+        self.follower = Follower(store, self.catalog)
+        self.extractor = Extractor(store, self.catalog, settings, images=False)
+        self.learner = Learner(store, self.follower, settings)
+        self.stopping, self.jobs = threading.Event(), Jobs(store, "m")
+        context = Context(store, self.catalog, settings, self.stopping)
+        self.tuner, self.swapper = (Tuner(context, self.follower, swaps) for swaps in (False, True))
+
+    @property
+    def model(self):
+        return self.follower.replicas["m"].model
+
+    def create(self, tuning=None, **forest):
+        self.catalog.put("m", ModelSpec.parse({"forest": {"n_trees": 15, **forest}, "tuning": tuning or {}}))
+
+    def push(self, samples):
+        self.store.add_samples("m", [as_entry(sample) for sample in samples])
+
+    def extract(self):
+        for _ in range(100):
+            if self.store.tail("m").n_queued:
+                self.extractor.step(0)
+
+    def follow(self):
+        for _ in range(8):
+            self.follower.step(0)
+        return self.model
+
+    def learn(self, samples):
+        self.push(samples)
+        self.extract()
+        return self.follow()
+
+    def save(self):
+        self.learner.step(finishing=True)
+
+    def serve(self, ticket):
+        self.swapper.step()
+        self.tuner.step()
+        self.follow()
+        return self.jobs.outcome_of(ticket)
+
+    def tune(self, **options):
+        return self.serve(self.jobs.request(Job(options=options)))
+
+    def roll_back(self, target):
+        return self.serve(self.jobs.request(Job(action="rollback", target=target)))
+
+
+def accuracy(model, x, y):
+    return (np.array(model.forest.labels, int)[model.predict(x).argmax(axis=1)] == y).mean()

@@ -1,0 +1,90 @@
+"""Each generation's backbone and where it came from, as stored."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from liveforest.backbone.head import Head
+from liveforest.backbone.recipe import Backbone, Recipe
+from liveforest.errors import DamagedFile
+from liveforest.packing import Arrays, pack, unpack
+from liveforest.stream.documents import read_pieces, write_pieces
+from liveforest.stream.store import FIRST_GENERATION, Store, generation_number
+
+HEAD_VERSION = 2  # Version 1 has only the head's arrays.
+TRUNK_VERSION = 1
+N_KEPT = 10  # generations that can be rolled back to, beside the first
+N_VECTORS_KEPT = 2
+
+
+class Generation(NamedTuple):
+    id: str
+    previous: str = FIRST_GENERATION  # the one that it replaced
+    fallback: str = FIRST_GENERATION  # the one that its backbone replaced, where that was first promoted
+    restores: int | None = None  # the number of the one that it rolled back to
+    trunk: str = ""  # a recipe's key
+    backbone: str | None = None  # None if it is the one that the model was created with
+    scales: tuple[int, ...] = ()
+    depth: str | None = None
+    accuracy: float | None = None  # on held-out samples
+    created_at: float | None = None
+
+
+def numbered_through(keys: Iterable[str], kind: str, last: int) -> list[str]:
+    """Of blob keys such as "KIND:NUMBER-TOKEN/PIECE", those of one kind up to a number."""
+    return [key for key in keys if key.startswith(f"{kind}:") and generation_number(key[len(kind) + 1 :]) <= last]
+
+
+class Generations:
+    def __init__(self, store: Store, name: str) -> None:
+        self._store = store
+        self._name = name
+
+    def save(self, generation: Generation, backbone: Backbone) -> None:
+        """A trunk is stored once, under the generation that it was made for."""
+        if (trunk := backbone.trunk) and trunk.key == generation.id:
+            meta = {"name": trunk.name, "pooled": trunk.pooled, "widths": trunk.widths, "scales": trunk.scales}
+            data = pack("trunk", TRUNK_VERSION, meta, trunk.weights)
+            write_pieces(self._store, self._name, f"trunk:{trunk.key}", data)
+        data = pack("head", HEAD_VERSION, generation._asdict(), backbone.head._asdict())
+        self._store.put(self._name, f"head:{generation.id}", data)
+
+    def describe(self, id: str) -> Generation:
+        return Generation(id) if id == FIRST_GENERATION else Generation(**{"id": id, **self._read_head(id)[0]})
+
+    def backbone(self, id: str) -> Backbone:
+        if id == FIRST_GENERATION:
+            return Backbone.first()
+        meta, arrays = self._read_head(id)
+        return Backbone(self._read_trunk(meta["trunk"]) if meta.get("trunk") else None, Head(**arrays))
+
+    def lineage(self, id: str) -> list[Generation]:
+        """This generation, the kept ones before it, and the first."""
+        found: list[Generation] = []
+        while id != FIRST_GENERATION and len(found) < N_KEPT:
+            found.append(self.describe(id))
+            id = found[-1].previous
+        return [*found, Generation(FIRST_GENERATION)]
+
+    def discard(self, id: str) -> None:
+        """Delete a candidate that was never promoted, and now never will be."""
+        keys = self._store.keys(self._name, "blobs")
+        self._store.delete(self._name, "blobs", [key for key in keys if key.partition(":")[2].partition("/")[0] == id])
+
+    def collect(self, keys: list[str], passed: int) -> None:
+        """Of these blobs, delete what is no longer kept once every follower has reached generation `passed`."""
+        heads, trunks = (numbered_through(keys, kind, passed - N_KEPT) for kind in ("head", "trunk"))
+        if trunks:
+            kept = [key.removeprefix("head:") for key in set(numbered_through(keys, "head", passed)) - set(heads)]
+            needed = {f"trunk:{self.describe(id).trunk}" for id in kept}
+            trunks = [key for key in trunks if key.partition("/")[0] not in needed]
+        vectors = numbered_through(keys, "vectors", passed - N_VECTORS_KEPT)
+        self._store.delete(self._name, "blobs", heads + trunks + vectors)
+
+    def _read_head(self, id: str) -> tuple[dict[str, Any], Arrays]:
+        if (data := self._store.get(self._name, f"head:{id}")) is None:
+            raise DamagedFile(f"the head of generation {generation_number(id)} is missing from the store.")
+        return unpack("head", HEAD_VERSION, data)
+
+    def _read_trunk(self, key: str) -> Recipe:
+        meta, weights = unpack("trunk", TRUNK_VERSION, read_pieces(self._store, self._name, f"trunk:{key}"))
+        return Recipe(meta["name"], key, tuple(meta["pooled"]), tuple(meta["widths"]), tuple(meta["scales"]), weights)

@@ -1,0 +1,169 @@
+"""One job from start to outcome: a round, an approval or a rollback."""
+
+import logging
+import threading
+import time
+from typing import NamedTuple
+
+from liveforest.backbone.recipe import Backbone, key_of
+from liveforest.settings import Settings
+from liveforest.stream.store import Store, generation_number
+from liveforest.tuning import CannotTune, RoundOptions, TuneRequest
+
+from ..catalog import Catalog
+from ..follower import Replica
+from ..generations import Generation, Generations
+from .apart import Task, explain, run_apart
+from .jobs import Jobs, Running, State, blank_outcome
+from .mining import Regrowth
+from .promotion import Promotion
+from .vectors import Vectors
+
+log = logging.getLogger(__name__)
+AUTOMATIC_SHARE = 0.5
+
+
+class Context(NamedTuple):
+    store: Store
+    catalog: Catalog
+    settings: Settings
+    stopping: threading.Event
+
+
+class Attempt:
+    def __init__(self, context: Context, replica: Replica, running: Running) -> None:
+        self._context, self._store, self._replica, self._name = context, context.store, replica, replica.name
+        self._running, self._job = running, running.job
+        self._jobs, self._generations = Jobs(self._store, self._name), Generations(self._store, self._name)
+        self._outcome = blank_outcome()
+
+    def run(self) -> None:
+        self._jobs.update(lambda state: setattr(state, "running", self._running))
+        try:
+            reason = {"tune": self._tune, "approve": self._approve, "rollback": self._roll_back}[self._job.action]()
+        except Exception as error:
+            reason = explain(error)
+            if self._context.stopping.is_set():  # The job stays waiting, for the next tuner.
+                self._show(None)
+                return
+        self.close(reason)
+
+    def close(self, reason: str) -> None:
+        """Record the outcome, unless a tuner that took this one for dead has."""
+        before, job, running = self._jobs.state(), self._job, self._running
+        if not self._is_mine(before):
+            return
+        serving = self._store.tail(self._name).generation
+        outcome = self._outcome | {
+            "promoted": serving == running.candidate,
+            "generation": generation_number(serving),
+            "reason": reason,
+            "seconds": round(time.time() - running.started_at, 1),
+        }
+        if running.regrowths:
+            outcome |= {key: running.regrowths[-1][key] for key in ("loss", "strength", "correlation", "error_bound")}
+        pending = running.candidate if outcome["pending"] else None if outcome["promoted"] else before.pending
+
+        def finish(state: State) -> None:
+            state.running, state.outcome, state.finished_at = None, outcome, time.time()
+            state.waiting = [each for each in state.waiting if each.ticket != job.ticket]
+            state.n_embedded = running.n_embedded
+            if outcome["promoted"] or outcome["pending"]:
+                state.pending = pending
+            if not outcome["pending"]:
+                state.rejections = 0 if outcome["promoted"] and job.action != "rollback" else state.rejections + 1
+
+        about = {"action": job.action, "automatic": job.ticket is None, "ticket": job.ticket}
+        self._jobs.record(outcome | about | {"regrowths": running.regrowths})
+        self._jobs.update(finish)
+        log.info("%s: %s: %s", self._name, "promoted" if outcome["promoted"] else "not promoted", reason)
+        # A tuner that is only taken for dead could still promote its candidate, until another takes that number.
+        ended = {before.pending, running.candidate if self._outcome["depth"] else None} - {None, serving, pending}
+        for id in ended:
+            self._generations.discard(str(id))
+
+    def _is_mine(self, state: State) -> bool:
+        return state.running is not None and state.running.started_at == self._running.started_at
+
+    def _tune(self) -> str:
+        spec, model = self._context.catalog.spec(self._name, fresh=True), self._replica.snapshot()
+        options = TuneRequest.parse(spec.tuning.model_dump(include=set(RoundOptions.model_fields)) | self._job.options)
+        share = options.cpu_share if options.cpu_share != "auto" else 1 if self._job.ticket else AUTOMATIC_SHARE
+        task = Task(self._context.settings, self._name, spec, model, self._running.candidate, options, share)
+        backbone, depth, verdict, embedded = run_apart(task, self._report, self._interruption)
+        self._outcome.update(
+            depth=depth, accuracy_before=verdict.accuracy_before, accuracy_after=verdict.accuracy_after
+        )
+        if not (verdict.passed or options.force):
+            return verdict.reason
+        trunk = backbone.trunk
+        generation = Generation(
+            task.id,
+            previous=model.generation,
+            fallback=model.generation,
+            trunk=key_of(trunk),
+            backbone=trunk.name if trunk else None,
+            scales=trunk.scales if trunk else (),
+            depth=depth,
+            accuracy=verdict.accuracy_after,
+        )
+        vectors = self._vectors(backbone)
+        vectors.embedded = embedded
+        reason = verdict.reason if verdict.passed else f"forced, despite {verdict.reason}"
+        if options.approval == "manual" and not options.force:
+            self._generations.save(generation._replace(created_at=time.time()), backbone)
+            vectors.save(generation.id, model.positions())
+            self._outcome["pending"] = True
+            return f"waiting for approval: {reason}"
+        self._promotion(backbone, vectors).run(generation, compare=not options.force)
+        return reason
+
+    def _approve(self) -> str:
+        if self._jobs.state().pending != self._running.candidate:
+            raise CannotTune("another candidate has replaced the one that was approved")
+        generation = self._generations.describe(self._running.candidate)
+        self._swap(generation, generation.id, compare=True)
+        self._outcome.update(depth=generation.depth, accuracy_after=generation.accuracy)
+        return f"approved, with an accuracy of {generation.accuracy:.1%} on held-out samples"
+
+    def _roll_back(self) -> str:
+        serving = self._replica.model.generation
+        target = next((each for each in self._generations.lineage(serving) if each.id == self._job.target), None)
+        if target is None:
+            raise CannotTune(f"generation {generation_number(str(self._job.target))} is no longer kept")
+        number = generation_number(target.id)
+        self._swap(target._replace(id=self._running.candidate, previous=serving, restores=number), target.id, False)
+        return f"rolled back to the backbone of generation {number}, with {len(self._replica.model.remembered)} samples"
+
+    def _swap(self, generation: Generation, source: str, compare: bool) -> None:
+        backbone = self._generations.backbone(source)
+        vectors = self._vectors(backbone)
+        vectors.recall([generation, *self._generations.lineage(generation.previous)])
+        self._promotion(backbone, vectors).run(generation, compare)
+
+    def _vectors(self, backbone: Backbone) -> Vectors:
+        spec = self._context.catalog.spec(self._name)
+        return Vectors(self._store, self._name, spec, backbone.trunk, self._context.settings.device)
+
+    def _promotion(self, backbone: Backbone, vectors: Vectors) -> Promotion:
+        return Promotion(self._store, self._replica, self._running.owner, backbone, vectors)
+
+    def _report(self, regrowth: Regrowth) -> None:
+        self._running.regrowths.append(regrowth._asdict())
+        self._show(self._running)
+
+    def _show(self, running: Running | None) -> None:
+        def change(state: State) -> None:
+            if self._is_mine(state):
+                state.running = running
+
+        self._jobs.update(change)
+
+    def _interruption(self) -> str | None:
+        if self._context.stopping.is_set():
+            return "the tuner is stopping"
+        state = self._jobs.state()
+        if not self._is_mine(state):
+            return "another tuner has taken over"
+        urgent = next((job for job in state.waiting if job.is_swap or self._job.ticket is None), None)
+        return f"it gave way to a request to {urgent.action.replace('rollback', 'roll back')}" if urgent else None

@@ -1,0 +1,88 @@
+"""The forest's part in a round: batches of triplets from its leaves, and regrowing it as the features change."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from liveforest.forest.diagnostics import margins
+from liveforest.forest.engine import Engine
+from liveforest.forest.triplets import Neighbourhoods, TripletSampler, find_neighbourhoods
+from liveforest.forest_options import ForestOptions
+
+N_TREES = 50
+LEAF_SHARE = 1 / 8  # of the samples, so that a batch holds a few leaf-mates in each tree
+CLASS_RUN = 4  # samples of one class that go into a batch together, so that each has positives
+TRIPLETS_PER_ANCHOR = 16
+MAX_WATCHED = 300  # held-out samples that each regrowth is measured on
+
+
+class Regrowth(NamedTuple):
+    """How the trees did on held-out samples, after some training."""
+
+    trained: str  # "nothing", or the depth
+    loss: float | None
+    accuracy: float
+    strength: float | None
+    correlation: float | None
+    error_bound: float | None
+
+
+def grow(options: ForestOptions, x: np.ndarray, labels: np.ndarray, weights: np.ndarray, n_classes: int) -> Engine:
+    engine = Engine(options)
+    engine.widen(x.shape[1])
+    engine.add_classes([1] * n_classes)
+    engine.learn(x, labels, weights)
+    return engine
+
+
+def leaves_of(forest: Engine, features: np.ndarray) -> Neighbourhoods:
+    return find_neighbourhoods(forest, np.ascontiguousarray(features, float), int(len(features) * LEAF_SHARE))
+
+
+class Miner:
+    """Rows number all of a round's samples. `leaves` hold only the `trained` ones."""
+
+    def __init__(
+        self,
+        labels: np.ndarray,
+        trained: np.ndarray,
+        held: np.ndarray,
+        leaves: Neighbourhoods,
+        negatives: str,
+        seed: int,
+        report: Callable[[Regrowth], None],
+    ) -> None:
+        self.labels = labels
+        self.trained, self.watched = trained, held[-MAX_WATCHED:]
+        self.rng = np.random.default_rng(seed)
+        self._leaves, self._negatives, self._report = leaves, negatives, report
+
+    def batches(self, size: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Without end: rows, and triplets among them by their place in the batch, from the newest leaves.
+
+        Drawing within the batch lets each embedded image serve in many triplets.
+        """
+        labels = self.labels[self.trained]
+        classes = np.split(np.argsort(labels), np.cumsum(np.bincount(labels))[:-1])
+        while True:
+            shuffled = map(self.rng.permutation, classes)
+            runs = [run for each in shuffled for run in np.array_split(each, len(each) // CLASS_RUN or 1)]
+            order = np.concatenate([runs[i] for i in self.rng.permutation(len(runs))])
+            for batch in np.array_split(order, len(order) // size or 1):
+                sampler = TripletSampler(self._leaves.within(batch), labels[batch], self._negatives)
+                yield self.trained[batch], sampler.draw(np.arange(len(batch)).repeat(TRIPLETS_PER_ANCHOR), self.rng)
+
+    def regrow(self, features: np.ndarray, trained: str, loss: float | None) -> None:
+        self._leaves = leaves_of(self.measure(features, trained, loss), features[self.trained])
+
+    def measure(self, features: np.ndarray, trained: str, loss: float | None) -> Engine:
+        """Grow trees on the features, and report how they do."""
+        options = ForestOptions(n_trees=N_TREES, seed=int(self.rng.integers(2**62)), memory_mb=65536)
+        rows, n_classes = self.rng.permutation(self.trained), int(self.labels.max()) + 1
+        forest = grow(options, features[rows], self.labels[rows], np.ones(len(rows)), n_classes)
+        x, labels = np.ascontiguousarray(features[self.watched], float), self.labels[self.watched]
+        found = margins(forest.trees.leaves["label"][np.arange(N_TREES), forest.apply(x)], labels, n_classes)
+        accuracy = float((forest.predict_proba(x).argmax(axis=1) == labels).mean())
+        self._report(Regrowth(trained, loss, accuracy, *(each if np.isfinite(each) else None for each in found)))
+        return forest

@@ -1,0 +1,96 @@
+"""Growing a candidate generation, catching it up with the stream, and making it current."""
+
+import math
+import time
+from itertools import compress
+
+import numpy as np
+
+from liveforest.backbone.head import widened
+from liveforest.backbone.recipe import Backbone
+from liveforest.stream.blocks import COUNT, Features, read_block, write_block
+from liveforest.stream.store import PAUSE, Store
+from liveforest.tuning import CannotTune
+
+from ..checkpoints import TRIM, Checkpoints
+from ..follower import Replica
+from ..generations import Generation, Generations
+from ..live_model import Cursor, LiveModel
+from ..pacing import holding
+from .gate import holds_its_own, is_held_out
+from .vectors import Vectors
+
+CATCH_UP_BLOCKS = 32
+MAX_CATCH_UPS = 100  # Then the rest is done during the pause, however long that takes.
+SHORT_PAUSE_S = 0.5
+
+
+class Promotion:
+    def __init__(self, store: Store, replica: Replica, owner: str, backbone: Backbone, vectors: Vectors) -> None:
+        self._store, self._replica, self._name, self._owner = store, replica, replica.name, owner
+        self._backbone, self._vectors = backbone, vectors
+
+    def run(self, generation: Generation, compare: bool) -> None:
+        if self._store.is_nearly_full():
+            raise CannotTune("Redis is over three quarters full, which leaves no room for another generation")
+        with holding(self._store, self._name, TRIM, self._owner, patience_s=10):
+            live = self._replica.snapshot()
+            if live.generation != generation.previous:
+                raise CannotTune("another generation was promoted meanwhile")
+            records = [kept.record for kept in live.remembered.values()]
+            vectors, there = self._vectors.of(records)
+            if not there.any():
+                raise CannotTune(f"none of the {len(records)} remembered samples has its original any more")
+            candidate = live.successor(generation.id, self._backbone, list(compress(records, there)), vectors)
+            if compare and live.overflowed:
+                _compare_on_recent_samples(live, candidate)
+            Generations(self._store, self._name).save(generation._replace(created_at=time.time()), self._backbone)
+            self._vectors.save(generation.id, candidate.positions())
+            self._catch_up(candidate, live.generation)
+            Checkpoints(self._store, self._name).save_seed(candidate)
+            with holding(self._store, self._name, PAUSE, self._owner, patience_s=10):
+                features, cursor = self._missed(candidate, live.generation, 2**30)
+                if not self._store.promote(self._name, cursor.chain, generation.id, write_block(features)):
+                    raise CannotTune("the stream moved on during the swap")
+
+    def _catch_up(self, candidate: LiveModel, old: str) -> None:
+        """Until what is left would make a short pause, or the stream grows as fast as it is caught up."""
+        last_s = math.inf
+        for _ in range(MAX_CATCH_UPS):
+            started, before = time.monotonic(), candidate.cursor.number
+            features, candidate.cursor = self._missed(candidate, old, CATCH_UP_BLOCKS)
+            candidate.apply(features.records, features.x)
+            took_s = time.monotonic() - started
+            if candidate.cursor.number - before < CATCH_UP_BLOCKS and not SHORT_PAUSE_S < took_s < last_s:
+                return
+            last_s = took_s
+
+    def _missed(self, candidate: LiveModel, old: str, count: int) -> tuple[Features, Cursor]:
+        """The blocks after the candidate's cursor, embedded again as one, and the cursor after them."""
+        records, cursor = [], candidate.cursor
+        for block in self._store.read_blocks({self._name: cursor.number}, count, 0).get(self._name, ()):
+            features = read_block(block.data)
+            if block.previous != cursor.chain or features.generation != old:
+                raise CannotTune("the stream changed under the candidate")
+            records += features.records
+            cursor = Cursor(block.number, block.chain, cursor.n_embedded + len(features.records))
+        vectors, there = self._vectors.of(records)
+        rows = widened(candidate.head.apply(vectors), candidate.forest.engine.n_features)
+        x = np.full((len(records), rows.shape[1]), np.nan)
+        x[there] = rows
+        # An original that is gone was a repeat, or is already replaced or evicted. It must still be counted.
+        records = [record if found else record._replace(op=COUNT) for record, found in zip(records, there, strict=True)]
+        return Features(candidate.generation, records, x), cursor
+
+
+def _compare_on_recent_samples(live: LiveModel, candidate: LiveModel) -> None:
+    """Once memory has overflowed, the live forest knows samples that no rebuild can."""
+    live_hits = {kept.record.position: kept.hit for kept in live.remembered.values()}
+    recent = list(candidate.remembered.values())[-(len(candidate.remembered) // 3) :]
+    recent = [kept for kept in recent if is_held_out(kept.record)]
+    live_right, candidate_right = np.array([(live_hits[r.position], hit) for r, hit in recent]).reshape(-1, 2).T
+    if not holds_its_own(live_right, candidate_right, [kept.record for kept in recent]):
+        raise CannotTune(
+            f"the live forest knows more than memory holds: of {len(recent)} recent held-out samples it got "
+            f"{live_right.sum():.0f} right, and the candidate {candidate_right.sum():.0f}"
+        )

@@ -1,0 +1,160 @@
+"""One round on a snapshot of a model: choose how deep to go, train, and put the candidate to the gate."""
+
+import math
+from collections.abc import Callable
+from contextlib import closing
+from itertools import compress
+
+import numpy as np
+import torch
+
+from liveforest.backbone.head import Head, widened
+from liveforest.backbone.recipe import Backbone, Recipe
+from liveforest.backbone.tunable import Tunable
+from liveforest.stream.connect import connect
+from liveforest.stream.store import Store
+from liveforest.tuning import CannotTune
+
+from ..generations import Generations
+from .apart import Candidate, Task
+from .budget import Budget
+from .gate import Verdict, hold_out, judge
+from .method import embed_again, first_head, train_head, train_trunk
+from .mining import Miner, Regrowth, grow, leaves_of
+from .vectors import Vectors, read_originals
+
+N_CORES = torch.get_num_threads()
+MAX_VECTORS, MAX_IMAGES = 20_000, 10_000  # The newest are trained and judged on.
+N_TIMED = 64  # images, after which the time for all of them is estimated
+PASS_SHARE = 0.8  # of the budget that embedding the memory again may take, or "auto" trains only the head
+CLOSING_S, CLOSING_S_PER_SAMPLE = 10, 0.008  # kept back for the gate and the swap
+LEAST_TRAINING_S = 20
+WHOLE_PASSES = 30  # that must fit for "auto" to train everything on a GPU; an epoch costs about three
+
+
+def run_round(task: Task, report: Callable[[Regrowth], None]) -> Candidate:
+    with closing(connect(task.settings)) as store:
+        return Round(store, task, report).run()
+
+
+class Round:
+    def __init__(self, store: Store, task: Task, report: Callable[[Regrowth], None]) -> None:
+        self._store, self._task, self._options, self._device = store, task, task.options, task.settings.device
+        self._budget = Budget(task.options.budget_s, task.cpu_share, N_CORES)
+        self._pass_s = 0.0  # to embed the whole memory
+        torch.set_num_threads(math.ceil(task.cpu_share * N_CORES))
+
+        self._remembered, features = task.model.memory()
+        newest = self._remembered[-(MAX_IMAGES if task.spec.input == "image" else MAX_VECTORS) :]
+        originals = list(read_originals(store, task.name, newest)) if task.spec.input == "image" else []
+        # Read last, since originals only ever go: what is there now has its image too.
+        self._cache = Vectors(store, task.name, task.spec, task.model.trunk, self._device)
+        self._cache.recall(Generations(store, task.name).lineage(task.model.generation))
+        self._vectors, there = self._cache.of(newest, self._budget.rest)
+        self._records, self._features = list(compress(newest, there)), features[len(features) - len(newest) :][there]
+        self._images = [original.image for original in compress(originals, there) if original]
+        self._held = hold_out(self._records)
+        self._labels = np.unique([record.label for record in self._records], return_inverse=True)[1]
+
+        forest = task.model.forest.engine
+        seed = (forest.options.seed + task.model.samples_learned) % 2**62
+        leaves = leaves_of(forest, self._features[~self._held])
+        trained, held = np.flatnonzero(~self._held), np.flatnonzero(self._held)
+        self._miner = Miner(self._labels, trained, held, leaves, task.options.negatives, seed, report)
+
+    def run(self) -> Candidate:
+        self._miner.measure(self._features, "nothing", None)
+        trunk = self._embed_images()
+        backbone, depth, vectors = self._tune_trunk(trunk) if trunk else self._tune_head()
+        verdict = self._judge(backbone.head.apply(vectors))
+        cache = self._cache
+        if trunk and (verdict.passed or self._options.force):
+            cache = Vectors(self._store, self._task.name, self._task.spec, backbone.trunk, self._device)
+            cache.embedded = {record.position: row for record, row in zip(self._records, vectors, strict=True)}
+            cache.of(self._remembered[:-MAX_IMAGES], self._budget.rest)
+        return Candidate(backbone, depth, verdict, cache.embedded)
+
+    def _embed_images(self) -> Tunable | None:
+        """None if the round keeps the serving trunk, and so needs no images."""
+        task, options = self._task, self._options
+        if task.spec.input != "image":
+            return None
+        serving = task.model.trunk or Recipe(str(task.spec.backbone))
+        recipe = Recipe(options.backbone or serving.name, task.id, scales=tuple(options.scales))
+        needed = recipe.name != serving.name or recipe.scales not in ((), serving.scales)
+        if options.depth == "head" and not needed:
+            return None
+        cache = options.depth in ("auto", "last_stage") and not options.augment
+        trunk = Tunable(recipe, self._images, self._device, cache)
+        if not trunk.has_stages and options.depth in ("last_stage", "whole"):
+            raise CannotTune(f'no stages were found in {recipe.name}, so only depth "head" can be tuned')
+        optional, started = options.depth == "auto" and not needed, self._budget.spent_s
+        for n_done in trunk.embed_frozen():
+            self._budget.rest()
+            self._pass_s = (self._budget.spent_s - started) / n_done * len(self._remembered)
+            if optional and n_done == N_TIMED and started + self._pass_s > PASS_SHARE * self._budget.seconds:
+                return None
+        return trunk
+
+    def _tune_head(self) -> tuple[Backbone, str, np.ndarray]:
+        trunk, vectors = self._task.model.trunk, self._vectors
+        if self._task.spec.input == "image":
+            untrained = Head.untrained_for_trunk(vectors[~self._held], trunk.widths if trunk else vectors.shape[1:])
+        else:
+            vectors = widened(vectors, self._features.shape[1])
+            untrained = Head.untrained(vectors[~self._held])
+        if (n := len(untrained.columns)) < 2:
+            raise CannotTune(f"a head needs two columns that vary and always hold a number, and there are {n}")
+        return Backbone(trunk, self._train_alone(self._first_head(untrained, vectors), vectors)), "head", vectors
+
+    def _first_head(self, untrained: Head, vectors: np.ndarray) -> Head:
+        """It gives no more features than the forest has now, or the memory would hold fewer samples."""
+        return first_head(untrained, vectors, self._features.shape[1], self._miner)
+
+    def _train_alone(self, head: Head, vectors: np.ndarray) -> Head:
+        return train_head(head, vectors, self._miner, self._options, self._device, self._budget)
+
+    def _tune_trunk(self, trunk: Tunable) -> tuple[Backbone, str, np.ndarray]:
+        vectors = trunk.frozen
+        head = self._first_head(Head.untrained_for_trunk(vectors[~self._held], trunk.recipe.widths), vectors)
+        depth, seconds = self._plan(trunk)
+        if depth == "head":
+            return Backbone(trunk.recipe, self._train_alone(head, vectors)), depth, vectors.astype(np.float16)
+        head = train_trunk(trunk, head, depth, self._miner, self._options, self._budget, seconds)
+        recipe, vectors = trunk.finish(), vectors.copy()
+        embed_again(trunk, np.arange(len(vectors)), vectors, self._budget)
+        return Backbone(recipe, head), depth, vectors.astype(np.float16)
+
+    def _plan(self, trunk: Tunable) -> tuple[str, float]:
+        """The depth, and the seconds that training may take. A depth that was asked for gets some in any case."""
+        depth, budget, n = self._options.depth, self._budget, len(self._remembered)
+        if depth == "head" or not trunk.has_stages:
+            return "head", 0
+        left_s = budget.left_s - CLOSING_S - CLOSING_S_PER_SAMPLE * n
+        roomy = trunk.device.type == "cuda" and left_s > WHOLE_PASSES * self._pass_s
+        if depth == "whole" or (depth == "auto" and roomy):
+            return "whole", max(left_s - 2 * self._pass_s, budget.seconds / 4)
+        started, timed = budget.spent_s, np.arange(min(N_TIMED, len(self._records)))
+        embed_again(trunk, timed, trunk.frozen[timed], budget)
+        left_s -= (budget.spent_s - started) / len(timed) * len(self._records)  # to embed these again at the end
+        left_s -= self._pass_s * (1 - len(self._records) / n)  # and the older ones
+        if depth == "auto":
+            return ("last_stage", left_s) if left_s >= LEAST_TRAINING_S else ("head", 0)
+        return depth, max(left_s, budget.seconds / 4)
+
+    def _judge(self, tuned: np.ndarray) -> Verdict:
+        """The live forest has learnt the held-out samples, so both sides get a forest that has not."""
+        if not np.isfinite(tuned).all() and self._task.spec.input == "image":
+            raise CannotTune("the embeddings became NaN")
+        held, labels, options = self._held, self._labels, self._task.spec.forest
+        weights = np.array([record.weight for record in self._records])
+
+        def probabilities(features: np.ndarray) -> np.ndarray:
+            forest = grow(options, features[~held], labels[~held], weights[~held], labels.max() + 1)
+            self._budget.rest()
+            return forest.predict_proba(features[held])
+
+        records = list(compress(self._records, held))
+        return judge(
+            probabilities(self._features), probabilities(tuned), labels[held], records, self._options.class_floor
+        )
