@@ -10,7 +10,7 @@ from .layout import NONE, Samples, Trees
 from .memory import row_width
 from .planting import make_rules
 
-ALGORITHM = 1  # Raise this whenever the same samples would give another forest.
+ALGORITHM = 2  # Raise this whenever the same samples would give another forest.
 
 
 def _used(engine: Engine) -> dict[str, np.ndarray]:

@@ -37,6 +37,7 @@ BLEND_SPAN = 1000  # samples over which a blend's loss fades
 CLASS_SPAN = 60  # samples over which class frequencies fade
 CLASS_PRIOR = 5  # samples' worth of belief that the votes need no correction
 LONG_RUN = 16
+STOPPED = 0.3  # A class has stopped coming when its recent share is less than this of its share of all time.
 FRESH_SPAN = 256  # age, in samples, at which a member counts half
 
 
@@ -50,8 +51,10 @@ class Record(NamedTuple):
 
 
 CAME, VOTED, SEEN, WEIGHT = range(4)  # recent weight, recent votes, weight of all time, class weight
-# The newest samples' class, how many of it came in a row, and whether it was new or followed a long run.
-RUN_CLASS, RUN_LENGTH, RUN_SORTED = range(3)
+# The newest samples' class, how many of it came in a row, and the flags below.
+RUN_CLASS, RUN_LENGTH, RUN_FLAGS = range(3)
+SORTED = 1  # That class was new, or followed a long run.
+IN_TURN = 2  # A class has been added late, and since then none that had stopped has come back.
 
 
 @inline
@@ -103,6 +106,22 @@ def _normalise(p: np.ndarray, fallback: np.ndarray) -> None:
         p[c] *= scale
 
 
+@inline
+def _has_stopped(classes: np.ndarray, label: int, came: float, seen: float) -> bool:
+    return bool(classes[CAME, label] * seen < STOPPED * came * classes[SEEN, label])
+
+
+@step
+def _taught_in_turn(classes: np.ndarray, run: np.ndarray) -> bool:
+    """Whether new classes are taking the place of others. That tells of the labelling, not of what will be asked."""
+    if run[RUN_FLAGS] & IN_TURN:
+        came, seen = _sum(classes[CAME]), _sum(classes[SEEN])
+        for c in range(classes.shape[1]):
+            if _has_stopped(classes, c, came, seen):
+                return True
+    return False
+
+
 @step
 def _blend(
     loss: np.ndarray,
@@ -120,6 +139,7 @@ def _blend(
     # Data sorted by class rewards any blend that favours the last class, but says nothing of what comes next.
     # Nor should many more examples of one class make it crowd out the rest.
     long_run = run[RUN_LENGTH] >= LONG_RUN
+    correct = not _taught_in_turn(classes, run)
     out[:] = 0
     for b in range(len(loss)):
         p = each[b]
@@ -127,11 +147,11 @@ def _blend(
             share = 0.0
             for voice in range(CORRECTION):
                 share += BLENDS[b, voice] * float(votes[c, voice])
-            for _ in range(BLENDS[b, CORRECTION] if share else 0):
+            for _ in range(BLENDS[b, CORRECTION] if share and correct else 0):
                 share *= (classes[CAME, c] + prior) / (classes[VOTED, c] + prior)
             p[c] = share
         _normalise(p, classes[SEEN] if b == 0 else each[0])
-        if long_run and b > 0 and (run[RUN_SORTED] or BLENDS[b, CORRECTION] > 1):
+        if long_run and b > 0 and (run[RUN_FLAGS] & SORTED or BLENDS[b, CORRECTION] > 1):
             continue
         trust = math.exp(max(-500.0, least - loss[b]) - HEAD_START * (b > 0))
         for c in range(len(out)):
@@ -176,11 +196,16 @@ def score_votes(
         stake = CLASS_SPAN * weight / (_sum(classes[CAME]) + weight) * -math.expm1(-(start + i + 1) / CLASS_SPAN)
         for b in range(len(loss)):
             loss[b] += stake * _sharp_brier(each[b], label) - loss[b] / BLEND_SPAN
+        if classes[SEEN, label] == 0 and start + i >= CLASS_SPAN:
+            run[RUN_FLAGS] |= IN_TURN
+        elif run[RUN_FLAGS] & IN_TURN and _has_stopped(classes, label, _sum(classes[CAME]), _sum(classes[SEEN])):
+            run[RUN_FLAGS] &= ~IN_TURN
         for c in range(len(out)):
             classes[CAME, c] *= 1 - 1 / CLASS_SPAN
             classes[VOTED, c] += weight * each[0, c] - classes[VOTED, c] / CLASS_SPAN
         if label != run[RUN_CLASS] or run[RUN_LENGTH] == 0:
-            run[RUN_SORTED] = classes[SEEN, label] == 0 or run[RUN_LENGTH] >= LONG_RUN
+            is_sorted = classes[SEEN, label] == 0 or run[RUN_LENGTH] >= LONG_RUN
+            run[RUN_FLAGS] = run[RUN_FLAGS] & IN_TURN | (SORTED if is_sorted else 0)
             run[RUN_CLASS], run[RUN_LENGTH] = label, 0
         run[RUN_LENGTH] += 1
         classes[CAME, label] += weight

@@ -337,3 +337,10 @@ def test_a_damaged_newer_or_lying_file_is_refused(tmp_path):
 def test_a_bad_option_is_named(option):
     with pytest.raises(InvalidInput, match=next(iter(option))):
         OnlineForestClassifier(**option).fit(*blobs(10))
+
+
+def test_classes_that_are_taught_a_few_at_a_time_are_all_still_predicted():
+    (x, y), test = blobs(1200, 30, 12, noise=4), blobs(1000, 30, 12, seed=1, noise=4)
+    in_turn = np.argsort(y // 3, kind="stable")
+    shuffled = OnlineForestClassifier(40).partial_fit(x, y).score(*test)
+    assert OnlineForestClassifier(40).partial_fit(x[in_turn], y[in_turn]).score(*test) > shuffled - 0.08
