@@ -7,7 +7,7 @@ demo: .venv/installed
 	$(BIN)/liveforest demo $(if $(FOLDER),"$(FOLDER)")
 
 test: .venv/installed-test .tools/installed
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
 
 # mypy needs the packages under their import names, which build/mypy gives it as links.
 lint: .venv/installed-test
@@ -20,6 +20,7 @@ lint: .venv/installed-test
 benchmarks: .venv/installed-benchmarks .tools/installed
 	$(BIN)/python -m benchmarks.forest --data "$(DATA)"
 	$(BIN)/python -m benchmarks.service --data "$(DATA)"
+	$(BIN)/python -m benchmarks.tuning --data "$(DATA)"
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

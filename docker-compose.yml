@@ -54,6 +54,7 @@ services:
   tuner:
     <<: *worker
     command: ["liveforest", "worker", "tuner"]
+    cpu_shares: 128 # A round lowers its own priority, but that only counts within its container.
 
 volumes:
   cache:

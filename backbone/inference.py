@@ -55,10 +55,9 @@ class _Fixed(torch.nn.Module):
 
 
 def fastest(embedder: Embedder, shape: torch.Size, device: torch.device, keep: bool = False) -> Run:
-    """On a CPU, ONNX Runtime doubles the speed of convolutions. It gains nothing on a transformer."""
+    """On a CPU that is ONNX Runtime, wherever it gives the vectors that torch does."""
     run = with_torch(embedder, device, keep)
-    weights = [parameter for parameter in embedder.parameters() if parameter.dim() > 1]
-    if device.type != "cpu" or 2 * sum(w.numel() for w in weights if w.dim() == 4) < sum(w.numel() for w in weights):
+    if device.type != "cpu":
         return run
     example = torch.randn(2, *shape, generator=torch.Generator().manual_seed(0))
     expected = run(example)[0]

@@ -4,7 +4,6 @@ import argparse
 import json
 import os
 import random
-import tarfile
 import tempfile
 import time
 from pathlib import Path
@@ -21,28 +20,6 @@ from .report import print_table
 def _accuracy(deployment: Deployment, model: str, samples: list[dict[str, object]]) -> str:
     predictions = deployment.client.predict_many(model, samples)
     return f"{np.mean([p['label'] == s['label'] for p, s in zip(predictions, samples, strict=True)]):.2%}"
-
-
-def scene15(folder: Path, deployment: Deployment) -> None:
-    sets: dict[str, list[dict[str, object]]] = {"train": [], "test": []}
-    with tarfile.open(folder / "images/scene15.tar") as archive:
-        for member in archive:
-            if file := archive.extractfile(member):
-                *_, part, label, _ = member.name.split("/")
-                sets[part].append({"image": file.read(), "label": label})
-    random.Random(0).shuffle(sets["train"])
-    client = deployment.client
-    wait_until(lambda: client.create("scenes", backbone="resnet18.a1_in1k"))
-    started = time.perf_counter()
-    rate = client.push("scenes", sets["train"], wait=True) / (time.perf_counter() - started)
-    before, outcome = _accuracy(deployment, "scenes", sets["test"]), client.tune("scenes")
-    rows = {
-        "images learnt per second, start-up included": f"{rate:.0f}",
-        "test accuracy before tuning": before,
-        "promoted": f"{outcome['promoted']}, in {outcome['seconds']} s",
-        "test accuracy after": _accuracy(deployment, "scenes", sets["test"]),
-    }
-    print_table("Scene-15", ["resnet18.a1_in1k"], {name: [cell] for name, cell in rows.items()})
 
 
 def kills(folder: Path, deployment: Deployment) -> None:
@@ -72,16 +49,12 @@ def kills(folder: Path, deployment: Deployment) -> None:
 
 
 def main() -> None:
-    parts = {"scene15": scene15, "kills": kills}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=parts)
-    parser.add_argument("--data", type=Path, required=True, help="the folder that holds images/ and tabular/")
+    parser.add_argument("--data", type=Path, required=True, help="the folder that holds tabular/")
     given = parser.parse_args()
-    for name in [given.only] if given.only else parts:
-        if name == "kills":  # so that some kills fall among checkpoints and trims
-            os.environ["LIVEFOREST_CHECKPOINT_INTERVAL_S"] = "1"
-        with tempfile.TemporaryDirectory() as scratch, deployed(Path(scratch)) as deployment:
-            parts[name](given.data, deployment)
+    os.environ["LIVEFOREST_CHECKPOINT_INTERVAL_S"] = "1"  # so that some kills fall among checkpoints and trims
+    with tempfile.TemporaryDirectory() as scratch, deployed(Path(scratch)) as deployment:
+        kills(given.data, deployment)
 
 
 if __name__ == "__main__":

@@ -6,8 +6,6 @@ from typing import Annotated
 
 import typer
 
-from liveforest.errors import Unavailable
-
 from .client import Client, Reply
 from .parameters import Model, Url
 from .terminal import console
@@ -19,14 +17,12 @@ MODELS_OWN = "the model's"
 def _show(url: str | None, doing: str, call: Callable[[Client], Reply]) -> Reply:
     with Client(url) as client, console.status(doing):
         reply = call(client)
-    if reply.get("requested"):
-        raise Unavailable("the request is stored, but has no outcome yet. See `liveforest rounds` and `status`.")
     print(json.dumps(reply, indent=2))
     return reply
 
 
 def _swap(url: str | None, doing: str, call: Callable[[Client], Reply]) -> None:
-    if not _show(url, doing, call)["promoted"]:
+    if not _show(url, doing, call).get("promoted"):
         raise typer.Exit(1)
 
 

@@ -33,7 +33,7 @@ class Tuning:
         serving, *earlier = self._lineage(name)
         if not earlier:
             raise Conflict(f"model {name!r} serves generation 0, so there is nothing to roll back to.")
-        if number is None and serving.depth is None and serving.restores == 0:
+        if number is None and serving.restores == 0:
             raise Conflict(f"model {name!r} already serves its first backbone. Name a generation to go to.")
         number = generation_number(serving.fallback) if number is None else number
         kept = {generation_number(each.id): each.id for each in earlier}

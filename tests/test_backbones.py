@@ -47,11 +47,12 @@ def test_an_unknown_backbone_is_named():
         Trunk(Recipe("resnet_none"), "cpu")
 
 
-def test_onnx_runtime_serves_a_convolutional_backbone_with_the_vectors_of_torch(monkeypatch):
-    network = load_network(FAST_BACKBONE)
+@pytest.mark.parametrize("name", [FAST_BACKBONE, DEFAULT_BACKBONE])
+def test_onnx_runtime_serves_the_vectors_of_torch(monkeypatch, name):
+    network = load_network(name)
     with torch.no_grad():
         expected = network.model(torch.stack([network.prepare(decode_image(file)) for file in DRAWINGS]))
-    trunk = Trunk(Recipe(FAST_BACKBONE), "cpu")
+    trunk = Trunk(Recipe(name), "cpu")
     monkeypatch.setattr(Embedder, "forward", None)
     assert embed_drawings(trunk) == pytest.approx(torch.nn.functional.normalize(expected).numpy(), abs=1e-5)
 

@@ -16,7 +16,7 @@ from liveforest.settings import DEFAULT_BACKBONE, FAST_BACKBONE, Settings
 from liveforest.workers.tuning import attempt, round
 
 SHAPES = ("circle", "stripes")
-QUICK = {"scales": [70], "negatives": "uniform", "force": True}
+QUICK = {"scales": [70], "force": True}
 
 
 def sample(i):

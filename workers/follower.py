@@ -69,7 +69,7 @@ class Replica:
                 raise DamagedFile("no checkpoint that opens reaches the start of the features stream.")
         with self.lock:
             self.model, self.released, self.error = model, [], None
-        self._loaded_at = model.cursor.number
+        self._loaded_at, self._next = model.cursor.number, None
 
     def follow(self, blocks: list[Block]) -> None:
         for block in blocks:
@@ -86,13 +86,16 @@ class Replica:
             return self.model
         if self._next is None or self._next[0].generation != generation:
             model = self._checkpoints.load_seed(generation)
-            if self._warm_up is None or key_of(model.trunk) == key_of(self.model.trunk):
+            if same_trunk := key_of(model.trunk) == key_of(self.model.trunk):
+                model.trunk = self.model.trunk  # which keeps it loaded
+            if same_trunk or self._warm_up is None:
                 return model
             self._next = model, _warming.submit(self._warm_up, self.name, model.trunk)
         if self.waiting:
             return None
         (model, warmed), self._next = self._next, None
-        warmed.result()
+        if error := warmed.exception():  # As Unavailable it would pass for a fault of the store, and stop all models.
+            raise LiveForestError(str(error)) from error
         return model
 
     def _apply(self, model: LiveModel, block: Block, features: Features) -> None:

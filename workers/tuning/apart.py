@@ -7,7 +7,6 @@ and takes nothing else with it if it runs out of memory. The pipes carry pickles
 import logging
 import os
 import pickle
-import signal
 import subprocess
 import sys
 import threading
@@ -30,7 +29,7 @@ from .gate import Verdict
 from .mining import Regrowth
 
 log = logging.getLogger(__name__)
-NICENESS = 15
+NICENESS = 10  # about a tenth of a busy core, so that a round still ends
 
 
 class Task(NamedTuple):
@@ -73,9 +72,7 @@ def run_apart(task: Task, report: Callable[[Regrowth], None], interruption: Call
                 child.kill()
 
         try:
-            os.setpriority(os.PRIO_PROCESS, child.pid, min(19, os.getpriority(os.PRIO_PROCESS, 0) + NICENESS))
-            with suppress(OSError):  # Linux then kills it first, when memory runs out.
-                Path(f"/proc/{child.pid}/oom_score_adj").write_text("1000")
+            _demote(child.pid)
             with heartbeat(watch):
                 pickle.dump(task, child.stdin, pickle.HIGHEST_PROTOCOL)
                 child.stdin.flush()
@@ -92,8 +89,16 @@ def run_apart(task: Task, report: Callable[[Regrowth], None], interruption: Call
     return message
 
 
+def _demote(pid: int) -> None:
+    """From here and at once, since on Linux a thread keeps the priority that it was started with."""
+    if sys.platform != "win32":
+        with suppress(OSError):
+            os.setpriority(os.PRIO_PROCESS, pid, min(19, os.getpriority(os.PRIO_PROCESS, 0) + NICENESS))
+            Path(f"/proc/{pid}/oom_score_adj").write_text("1000")  # Linux then kills it first.
+
+
 def _cause_of_death(status: int) -> str:
-    if status == -signal.SIGKILL:
+    if status == -9:
         return "the round's process was killed (signal 9), most likely by the system for running out of memory"
     return f"the round's process ended with {f'signal {-status}' if status < 0 else f'status {status}'}"
 

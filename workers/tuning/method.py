@@ -37,13 +37,16 @@ def _features(head: Head, inputs: torch.Tensor) -> np.ndarray:
     return (embedded @ torch.from_numpy(head.rotation[: len(head.weight)]).T).numpy()
 
 
-def first_head(untrained: Head, vectors: np.ndarray, width: int, miner: Miner) -> Head:
-    torch.manual_seed(miner.rng.integers(2**62))
+def check_for_triplets(miner: Miner) -> None:
     if not any(len(triplets) for _, triplets in itertools.islice(miner.batches(HEAD_BATCH), HEAD_STEPS)):
         raise CannotTune(
             f"the leaves give no triplets among {len(miner.trained)} samples, "
             "as happens when the classes are already far apart"
         )
+
+
+def first_head(untrained: Head, vectors: np.ndarray, width: int, miner: Miner) -> Head:
+    torch.manual_seed(miner.rng.integers(2**62))
     return start_head(untrained, vectors[miner.trained], miner.labels[miner.trained], width, miner.rng)
 
 

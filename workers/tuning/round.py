@@ -19,7 +19,7 @@ from ..generations import Generations
 from .apart import Candidate, Task
 from .budget import Budget
 from .gate import Verdict, hold_out, judge
-from .method import embed_again, first_head, train_head, train_trunk
+from .method import check_for_triplets, embed_again, first_head, train_head, train_trunk
 from .mining import Miner, Regrowth, grow, leaves_of
 from .vectors import Vectors, read_originals
 
@@ -64,6 +64,8 @@ class Round:
 
     def run(self) -> Candidate:
         self._miner.measure(self._features, "nothing", None)
+        if not self._options.force:  # The head's start needs none, so a flawless model can still be moved.
+            check_for_triplets(self._miner)
         trunk = self._embed_images()
         backbone, depth, vectors = self._tune_trunk(trunk) if trunk else self._tune_head()
         verdict = self._judge(backbone.head.apply(vectors))
@@ -92,7 +94,8 @@ class Round:
         for n_done in trunk.embed_frozen():
             self._budget.rest()
             self._pass_s = (self._budget.spent_s - started) / n_done * len(self._remembered)
-            if optional and n_done == N_TIMED and started + self._pass_s > PASS_SHARE * self._budget.seconds:
+            early = N_TIMED <= n_done <= max(N_TIMED, len(self._images) / 2)
+            if optional and early and started + self._pass_s > PASS_SHARE * self._budget.seconds:
                 return None
         return trunk
 

@@ -50,12 +50,14 @@ class Tuner:
                     Attempt(self._context, replica, running).run()
 
     def _due(self, replica: Replica, state: State) -> Job | None:
-        name, model, tail = replica.name, replica.model, self._store.tail(replica.name)
-        if replica.error or tail.generation != model.generation:
-            return None
         swap = next((job for job in state.waiting if job.is_swap), None)
-        if self._swaps or swap:
-            return swap if self._swaps else None
+        if replica.error or self._swaps != (swap is not None):
+            return None
+        name, model, tail = replica.name, replica.model, self._store.tail(replica.name)
+        if tail.generation != model.generation:
+            return None
+        if swap:
+            return swap
         if state.waiting:
             job, idle = state.waiting[0], tail.n_queued == 0 and tail.number == model.cursor.number
             return job if idle or model.cursor.n_embedded + tail.n_dead >= job.after_entries else None

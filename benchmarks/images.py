@@ -1,0 +1,58 @@
+"""The image sets, and their frozen embeddings."""
+
+import hashlib
+import random
+import tarfile
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from liveforest.backbone.recipe import Recipe
+from liveforest.images import decode_image
+
+
+class Images(NamedTuple):
+    files: list[bytes]
+    labels: list[str]
+
+    def samples(self) -> list[dict[str, object]]:
+        return [{"image": file, "label": label} for file, label in zip(*self, strict=True)]
+
+    def digests(self) -> list[str]:
+        return [hashlib.blake2b(file, digest_size=8).hexdigest() for file in self.files]
+
+    def first(self, n: int) -> "Images":
+        return Images(self.files[:n], self.labels[:n])
+
+
+def joined(*sets: Images) -> Images:
+    return Images([file for each in sets for file in each.files], [label for each in sets for label in each.labels])
+
+
+def image_set(folder: Path, name: str) -> tuple[Images, Images]:
+    """Training and test images, each in a fixed random order."""
+    with tarfile.open(folder / f"images/{name}.tar") as archive:
+        files = {member.name: file.read() for member in archive if (file := archive.extractfile(member))}
+    parts = []
+    for part in ("train", "test"):
+        paths = sorted(path for path in files if path.split("/")[-3] == part)
+        random.Random(0).shuffle(paths)
+        parts.append(Images([files[path] for path in paths], [path.split("/")[-2] for path in paths]))
+    return parts[0], parts[1]
+
+
+def embed(recipe: Recipe, images: Images) -> np.ndarray:
+    from liveforest.backbone.trunk import load_trunk
+
+    trunk = load_trunk(recipe, "auto")
+    return trunk.embed(trunk.prepare(decode_image(file)) for file in images.files)
+
+
+def frozen_features(cache: Path, backbone: str, images: Images) -> np.ndarray:
+    """What generation 0 sees. Kept on disk, since several benchmarks need the same."""
+    path = cache / f"{hashlib.blake2b(repr([backbone, images.digests()]).encode(), digest_size=8).hexdigest()}.npy"
+    if not path.exists():
+        cache.mkdir(parents=True, exist_ok=True)
+        np.save(path, embed(Recipe(backbone), images))
+    return np.load(path).astype(float)

@@ -1,0 +1,83 @@
+"""Rounds without the service, so that one pass of the frozen stages serves many seeds and settings."""
+
+import functools
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from liveforest.backbone.head import Head
+from liveforest.backbone.recipe import Recipe
+from liveforest.backbone.tunable import Tunable
+from liveforest.forest import OnlineForestClassifier
+from liveforest.forest_options import ForestOptions
+from liveforest.settings import FAST_BACKBONE
+from liveforest.tuning import RoundOptions
+from liveforest.workers.tuning.budget import Budget
+from liveforest.workers.tuning.gate import HELD_OUT_SHARE
+from liveforest.workers.tuning.method import embed_again, first_head, train_head, train_trunk
+from liveforest.workers.tuning.mining import Miner, Regrowth, grow, leaves_of
+
+from .images import Images, frozen_features, image_set, joined
+from .report import Run
+
+NO_LIMIT_S = 1e9
+DOMAINS = ("photo", "art_painting", "cartoon", "sketch")
+
+
+def spread(scores: Any) -> str:
+    return f"{100 * np.mean(scores):.1f} ± {100 * np.std(scores):.1f}"
+
+
+class Lab:
+    """Rows number the images of all the sets, one set after another. `rows[i]` are those of set i."""
+
+    def __init__(self, out: Path, *sets: Images, backbone: str = FAST_BACKBONE) -> None:
+        images = joined(*sets)
+        self.rows = np.split(np.arange(len(images.files)), np.cumsum([len(each.files) for each in sets])[:-1])
+        self.labels = np.unique(images.labels, return_inverse=True)[1]
+        self.frozen = np.concatenate([frozen_features(out / "cache", backbone, each) for each in sets])
+        self.trunk = Tunable(Recipe(backbone), images.files, "auto")
+        list(self.trunk.embed_frozen())
+
+    def tuned(
+        self, train: np.ndarray, test: np.ndarray, seed: int, live: np.ndarray | None = None, **settings: Any
+    ) -> tuple[np.ndarray, list[Regrowth]]:
+        """The features after a round on `train`, less a share held out as for the gate, and each regrowth's figures.
+
+        `live` are the serving generation's features. After training a stage, only `train` and `test` are right.
+        """
+        options, budget, regrowths = RoundOptions(**settings), Budget(NO_LIMIT_S, 1, 1), []
+        live, vectors = self.frozen if live is None else live, self.trunk.frozen.copy()
+        held = np.random.default_rng(seed).random(len(train)) < HELD_OUT_SHARE
+        trained, labels = np.sort(train[~held]), self.labels
+        forest = grow(ForestOptions(seed=seed), live[train], labels[train], np.ones(len(train)), labels.max() + 1)
+        miner = Miner(
+            labels, trained, train[held], leaves_of(forest, live[trained]), options.negatives, seed, regrowths.append
+        )
+        miner.measure(live, "nothing", None)
+        untrained = Head.untrained_for_trunk(vectors[trained], self.trunk.recipe.widths)
+        head = first_head(untrained, vectors, self.frozen.shape[1], miner)
+        if options.depth == "head":
+            return train_head(head, vectors, miner, options, "auto", budget).apply(vectors), regrowths
+        head = train_trunk(self.trunk, head, "last_stage", miner, options, budget, NO_LIMIT_S)
+        self.trunk.finish()
+        embed_again(self.trunk, np.union1d(train, test), vectors, budget)
+        return head.apply(vectors), regrowths
+
+    def score(self, features: np.ndarray, train: np.ndarray, test: np.ndarray, **options: Any) -> float:
+        forest = OnlineForestClassifier(n_jobs=-1, **options).partial_fit(features[train], self.labels[train])
+        return float(forest.score(features[test], self.labels[test]))
+
+
+@functools.cache
+def lab_of(run: Run, name: str) -> Lab:
+    """Its rows are the training and the test images."""
+    return Lab(run.out, *image_set(run.data, name))
+
+
+@functools.cache
+def pacs_lab(run: Run) -> Lab:
+    """Its rows are 700 training and 300 test images, of each domain in turn."""
+    sets = [image_set(run.data, f"pacs-{domain}") for domain in DOMAINS]
+    return Lab(run.out, *(each for train, test in sets for each in (train.first(700), test.first(300))))

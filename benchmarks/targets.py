@@ -1,0 +1,142 @@
+"""Tuning through the service: its accuracy with default settings, and what a round costs those who use it."""
+
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import numpy as np
+import psutil
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
+
+from liveforest.backbone.recipe import Recipe
+from liveforest.clients import Client
+from liveforest.forest import OnlineForestClassifier
+from liveforest.settings import FAST_BACKBONE, Settings
+from liveforest.stream.connect import connect
+from liveforest.workers.catalog import Catalog
+from liveforest.workers.follower import Follower
+from liveforest.workers.live_model import LiveModel
+from tests.processes import Deployment, deployed, wait_until
+
+from . import data
+from .images import Images, embed, frozen_features, image_set
+from .report import Run, print_table
+
+SPLITS = {
+    "default": {},
+    "F": {"tests": "feature", "balanced_splits": True},
+    "S": {"tests": "svm", "balanced_splits": True},
+}
+
+
+@contextmanager
+def _service() -> Iterator[Deployment]:
+    with tempfile.TemporaryDirectory() as scratch, deployed(Path(scratch)) as deployment:
+        wait_until(deployment.client.status)
+        yield deployment
+
+
+def _live_model(deployment: Deployment, name: str) -> LiveModel:
+    settings = Settings(redis=deployment.redis_url)
+    with closing(connect(settings)) as store:
+        follower = Follower(store, Catalog(store, settings))
+        wait_until(lambda: follower.step() or follower.ready.is_set())
+        return follower.replicas[name].model
+
+
+def _by_split(model: LiveModel, backbone: str, test: Images, seeds: range) -> dict[str, str]:
+    """The serving forest, and others grown on its features. Embedding the test images once serves them all."""
+    vectors = embed(model.trunk or Recipe(backbone), test)
+    served = np.array(model.forest.labels)[model.predict(vectors).argmax(axis=1)]
+    (records, x), rows = model.memory(), {"test accuracy": f"{np.mean(served == test.labels):.2%}"}
+    for split, options in SPLITS.items():
+        forests = (OnlineForestClassifier(seed=seed, **options) for seed in seeds)
+        scores = [
+            f.partial_fit(x, [r.label for r in records]).score(model.head.apply(vectors), test.labels) for f in forests
+        ]
+        rows[f"{split} split, grown again"] = f"{100 * np.mean(scores):.2f} ± {100 * np.std(scores):.2f}"
+    return rows
+
+
+def tune_once(run: Run, backbone: str, name: str) -> None:
+    train, test = image_set(run.data, name)
+    with _service() as deployment:
+        client = deployment.client
+        client.create("m", backbone=backbone, tuning={"auto": False})
+        client.push("m", train.samples(), wait=True)
+        outcome = client.tune("m")
+        regrowths, model = client.rounds("m")["rounds"][0]["regrowths"], _live_model(deployment, "m")
+        replies = client.predict_many("m", test.first(32).samples())
+    rows = {key: str(outcome[key]) for key in ("promoted", "depth", "seconds", "reason")}
+    rows["held-out accuracy at each regrowth"] = " ".join(f"{each['accuracy']:.1%}" for each in regrowths)
+    here = model.predict(embed(model.trunk or Recipe(backbone), test.first(32))).argmax(axis=1)
+    assert [reply["label"] for reply in replies] == [model.forest.labels[c] for c in here]
+    rows |= _by_split(model, backbone, test, run.seeds)
+    print_table(name, [backbone], {key: [cell] for key, cell in rows.items()})
+
+
+def frozen_baselines(run: Run, backbone: str, name: str) -> None:
+    train, test = image_set(run.data, name)
+    x, test_x = (frozen_features(run.out / "cache", backbone, images) for images in (train, test))
+    probe = GridSearchCV(LogisticRegression(max_iter=500), {"C": [3, 10, 30, 100, 300]}, cv=3)
+    learners = {"logistic regression": probe, "generation 0": OnlineForestClassifier()}
+    rows = {key: [f"{each.fit(x, train.labels).score(test_x, test.labels):.2%}"] for key, each in learners.items()}
+    print_table(f"{name}, frozen", [backbone], rows)
+
+
+def _measure(client: Client, images: Images, rows: np.ndarray, labels: np.ndarray) -> list[str]:
+    def latencies(seconds: float, **sample: object) -> str:
+        times, end = [], time.monotonic() + seconds
+        while (started := time.monotonic()) < end:
+            client.predict(**sample)
+            times.append(1000 * (time.monotonic() - started))
+            time.sleep(0.02)
+        return "{:.0f} / {:.0f}".format(*np.percentile(times, [50, 99]))
+
+    def rate(model: str, samples: list[dict[str, object]]) -> str:
+        started = time.monotonic()
+        return f"{client.push(model, samples, wait=True) / (time.monotonic() - started):.0f}"
+
+    return [
+        latencies(5, model="vectors", features=rows[0]),
+        latencies(7, model="m", image=images.files[0]),
+        rate("vectors", [{"features": x, "label": y} for x, y in zip(rows, labels, strict=True)]),
+        rate("m", images.samples()),
+    ]
+
+
+def _cores_used(pid: int, seconds: float) -> str:
+    """By the process's children."""
+
+    def used() -> float:
+        return sum(sum(child.cpu_times()[:2]) for child in psutil.Process(pid).children())
+
+    before = used()
+    time.sleep(seconds)
+    return f"{(used() - before) / seconds:.2f}"
+
+
+def during_a_round(run: Run) -> None:
+    (train, test), (table, _) = image_set(run.data, "scene15"), data.table(run.data, "usps")
+    x, y, results = table.x[:2000], table.y[:2000], {}
+    with _service() as deployment:
+        client, tuner = deployment.client, deployment.processes["tuner"].pid
+        client.create("m", backbone=FAST_BACKBONE, tuning={"auto": False})
+        client.create("vectors", tuning={"auto": False})
+        client.push("m", train.first(600).samples(), wait=True)
+        client.push("vectors", [{"features": row, "label": label} for row, label in zip(x, y, strict=True)], wait=True)
+        client.predict("m", image=test.files[0])
+        results["no round"] = [_cores_used(tuner, 1), *_measure(client, test.first(100), x, y)]
+        for title, start in {
+            "automatic round": lambda: client.create("m", tuning={"auto": True, "interval_s": 1}),
+            "round that was asked for": lambda: client.tune("m", wait=False),
+        }.items():
+            start()
+            time.sleep(20)
+            results[title] = [_cores_used(tuner, 5), *_measure(client, test.first(100), x, y)]
+            assert client.status("m")["tuning_state"] == "running"
+    columns = ["cores that it takes when alone", "vector, p50 / p99 ms", "image, p50 / p99 ms", "vectors/s", "images/s"]
+    print_table("", columns, results)
