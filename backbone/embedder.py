@@ -19,7 +19,7 @@ def _main_output(output: Any) -> Tensor:
 
 
 def _pool(output: Tensor, channels_last: bool) -> list[Tensor]:
-    """Two vectors of length 1: a map's upper and lower half, or the first token and the mean of the others."""
+    """Vectors of length 1: one of a map's upper and lower half, or the first token and the mean of the others."""
     if output.dim() == 3:
         tokens = layer_norm(output.float(), [int(output.shape[-1])])
         return [normalize(tokens[:, 0]), normalize(tokens[:, 1:].mean(1))]

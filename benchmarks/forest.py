@@ -1,13 +1,12 @@
 """The forest beside its peers: python -m benchmarks.forest --data FOLDER [PART ...]"""
 
 import argparse
-from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
 from .accuracy import one_pass, streams, unseen_drifts, unseen_tables
 from .published import discard_rule, label_noise, published_table
-from .report import Run
+from .report import Run, parse_arguments
 from .speed import long_run, rising_feature, speed
 
 PARTS = {
@@ -29,14 +28,8 @@ PARTS = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; all by default")
-    parser.add_argument("--data", type=Path, required=True, help="the folder that holds tabular/ and streams/")
-    parser.add_argument("--out", type=Path, default=Path("build/benchmarks"), help="where the curves go")
-    parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--peer-seeds", type=int, default=1, help="for river's learners and the preset, which are slow")
-    given = parser.parse_args()
-    if unknown := set(given.parts) - PARTS.keys():
-        parser.error(f"there is no part {min(unknown)}. Use: {', '.join(PARTS)}")
+    given = parse_arguments(parser, PARTS, "tabular/ and streams/")
     if not (given.data / "tabular").is_dir():
         parser.error(f"{given.data} has no folder tabular/. docs/benchmarks.md lists the files.")
     with threadpool_limits(1):

@@ -1,6 +1,7 @@
 """What the benchmarks are given, and how they print and draw."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import argparse
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,6 +11,18 @@ class Run(NamedTuple):
     out: Path
     seeds: range
     peer_seeds: range
+
+
+def parse_arguments(parser: argparse.ArgumentParser, parts: Collection[str], folders: str) -> argparse.Namespace:
+    """Add the arguments that every benchmark in parts takes, and parse."""
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(parts)}; all by default")
+    parser.add_argument("--data", type=Path, required=True, help=f"the folder that holds {folders}")
+    parser.add_argument("--out", type=Path, default=Path("build/benchmarks"), help="where curves and caches go")
+    parser.add_argument("--seeds", type=int, default=3)
+    given = parser.parse_args()
+    if unknown := set(given.parts) - set(parts):
+        parser.error(f"there is no part {min(unknown)}. Use: {', '.join(parts)}")
+    return given
 
 
 def print_table(title: str, columns: Iterable[str], rows: Mapping[str, Iterable[str]]) -> None:

@@ -46,7 +46,8 @@ class Tuning:
         return Jobs(self._store, name).approve()
 
     def reject(self, name: str) -> Reply:
-        serving = generation_number(self._lineage(name)[0].id)
+        self._spec(name)
+        serving = generation_number(self._store.tail(name).generation)
         outcome = blank_outcome() | {
             "generation": serving,
             "reason": f"candidate {serving + 1} was rejected by request",

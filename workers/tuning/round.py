@@ -46,13 +46,14 @@ class Round:
 
         self._remembered, features = task.model.memory()
         newest = self._remembered[-(MAX_IMAGES if task.spec.input == "image" else MAX_VECTORS) :]
-        originals = list(read_originals(store, task.name, newest)) if task.spec.input == "image" else []
+        originals = read_originals(store, task.name, newest if task.spec.input == "image" else [])
+        images = [original.image if original else b"" for original in originals]
         # Read last, since originals only ever go: what is there now has its image too.
         self._cache = Vectors(store, task.name, task.spec, task.model.trunk, self._device)
         self._cache.recall(Generations(store, task.name).lineage(task.model.generation))
         self._vectors, there = self._cache.of(newest, self._budget.rest)
         self._records, self._features = list(compress(newest, there)), features[len(features) - len(newest) :][there]
-        self._images = [original.image for original in compress(originals, there) if original]
+        self._images = list(compress(images, there))
         self._held = hold_out(self._records)
         self._labels = np.unique([record.label for record in self._records], return_inverse=True)[1]
 
