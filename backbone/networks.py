@@ -21,6 +21,7 @@ class Network(NamedTuple):
     model: torch.nn.Module  # from pixels to one vector for each image
     preprocess: Callable[[Image.Image], torch.Tensor]
     blocks: list[str]  # the modules that follow one another, by name
+    save: Callable[[Path], None]  # as a folder for `network_in`
 
     def prepare(self, image: Image.Image) -> torch.Tensor:
         """Scaling a thin strip's short side up to the model's size would make its long side enormous."""
@@ -81,22 +82,28 @@ def _from_hugging_face(name: str) -> Network:
     )
     # A classifier's checkpoint has no pooler, and a randomly filled one would differ between processes.
     pooled = _Pooled(model, has_pooler=not any(key.startswith("pooler.") for key in report["missing_keys"]))
-    return Network(
-        pooled.eval(), lambda image: processor(image, return_tensors="pt").pixel_values[0], _first_list(model, "model")
-    )
+
+    def save(folder: Path) -> None:
+        weights = {key: value for key, value in model.state_dict().items() if key not in report["missing_keys"]}
+        model.save_pretrained(folder, state_dict=weights, max_shard_size="1000GB")
+        processor.save_pretrained(folder)
+
+    blocks = _first_list(model, "model")
+    return Network(pooled.eval(), lambda image: processor(image, return_tensors="pt").pixel_values[0], blocks, save)
 
 
 def _from_timm(name: str) -> Network:
     import timm
+    from timm.models._hub import save_for_hf
 
     model = timm.create_model(name, pretrained=True, num_classes=0)
     preprocess = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
     modules = dict(model.named_modules())
     blocks = [stage["module"] for stage in getattr(model, "feature_info", ()) if stage["module"] in modules]
-    return Network(model.eval(), preprocess, blocks)
+    return Network(model.eval(), preprocess, blocks, lambda folder: save_for_hf(model, folder, safe_serialization=True))
 
 
-def _from_folder(folder: Path) -> Network:
+def network_in(folder: Path) -> Network:
     if not (folder / "model.safetensors").is_file():
         raise ValueError("that is not a folder with config.json and model.safetensors in it.")
     is_timm = "architecture" in json.loads((folder / "config.json").read_bytes())
@@ -109,7 +116,7 @@ def load_network(name: str) -> Network:
     short_name = name.removeprefix("timm/")
     try:
         if name.startswith(("/", ".")) or ("/" in name and Path(name).is_dir()):
-            return _from_folder(Path(name))
+            return network_in(Path(name))
         return _from_hugging_face(name) if "/" in short_name else _from_timm(short_name)
     except (OSError, RuntimeError, ValueError) as error:
         raise Unavailable(f"backbone {name!r} could not be loaded: {error}") from error

@@ -17,6 +17,7 @@ from liveforest.forest import OnlineForestClassifier
 from liveforest.settings import FAST_BACKBONE, Settings
 from liveforest.stream.connect import connect
 from liveforest.workers.catalog import Catalog
+from liveforest.workers.directory import Directory
 from liveforest.workers.follower import Follower
 from liveforest.workers.live_model import LiveModel
 from tests.processes import Deployment, deployed, wait_until
@@ -42,7 +43,9 @@ def _service() -> Iterator[Deployment]:
 def _live_model(deployment: Deployment, name: str) -> LiveModel:
     settings = Settings(redis=deployment.redis_url)
     with closing(connect(settings)) as store:
-        follower = Follower(store, Catalog(store, settings))
+        directory = Directory(store, Catalog(store, settings), roles=())
+        follower = Follower(store, directory)
+        directory.step()
         wait_until(lambda: follower.step() or follower.ready.is_set())
         return follower.replicas[name].model
 

@@ -1,5 +1,6 @@
 """The Python client. Importing it loads neither torch nor numba."""
 
 from .client import Client
+from .exported import ExportedModel
 
-__all__ = ["Client"]
+__all__ = ["Client", "ExportedModel"]

@@ -15,14 +15,18 @@ from typing import Annotated
 
 import typer
 
-from liveforest.errors import InvalidInput, LiveForestError
+from liveforest.errors import LiveForestError
+from liveforest.logs import start_logging
 from liveforest.settings import Settings
 
 from .client import Client
-from .parameters import Model, Url
+from .key_commands import commands as key_commands
+from .operator_commands import commands as operator_commands
+from .parameters import Data, Model, Redis, Url, load_settings
 from .terminal import say
 from .tuning_commands import commands as tuning_commands
 
+log = logging.getLogger(__name__)
 app = typer.Typer(
     help="A classifier that learns while it serves. Every setting is also a LIVEFOREST_* environment variable.",
     no_args_is_help=True,
@@ -31,11 +35,6 @@ app = typer.Typer(
 )
 
 Label = Annotated[str, typer.Option(help="A table's label column.", metavar="COLUMN")]
-Redis = Annotated[str | None, typer.Option(help="Use Redis as the store, as in redis://localhost:6379.", metavar="URL")]
-Data = Annotated[
-    Path | None,
-    typer.Option(help="The embedded store's folder.", metavar="DIR", show_default="liveforest-data"),
-]
 Port = Annotated[int | None, typer.Option(help="0 takes any free one.", show_default="8000")]
 
 
@@ -45,24 +44,22 @@ class Role(StrEnum):
     tuner = "tuner"
 
 
-def _settings(redis: str | None, data: Path | None, **flags: object) -> Settings:
-    if redis and data:
-        raise InvalidInput("--redis and --data are two different stores. Give one of them.")
-    settings = Settings.load(redis=redis, data=data, **flags)
-    return settings.model_copy(update={"redis": None}) if data else settings
-
-
 @contextmanager
 def _until_stopped(level: int = logging.INFO) -> Iterator[None]:
     """Log to standard error, and make SIGTERM, like Ctrl-C, an orderly end with status 0."""
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("liveforest").setLevel(level)
+    start_logging(Settings.load().log_format, level)
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, signal.default_int_handler)
     with suppress(KeyboardInterrupt):
         yield
     sys.stdout.flush()
     os._exit(0)  # All is saved. Tearing down the interpreter under a thread that is still in torch would abort.
+
+
+def _stay(settings: Settings, doing: str, more: str = "") -> None:
+    store = "Redis" if settings.redis else settings.data  # A URL may hold a password.
+    (log.info if settings.log_format == "json" else say)(f"{doing}, with {store} as the store.{more}")
+    _sleep()
 
 
 def _sleep() -> None:
@@ -82,25 +79,28 @@ def serve(
     no_auth: Annotated[bool, typer.Option("--no-auth", help="Listen beyond loopback without a key.")] = False,
 ) -> None:
     """Run the API and all workers."""
-    from liveforest.service.server import serving
-
-    settings = _settings(
+    settings = load_settings(
         redis, data, host=host, port=port, workers=False if no_workers else None, no_auth=no_auth or None
     )
-    with _until_stopped(), serving(settings) as url:
-        say(f"Serving on {url}, with {'Redis' if settings.redis else settings.data} as the store. Routes: {url}/docs")
-        _sleep()
+    with _until_stopped():
+        from liveforest.service.server import serving
+
+        with serving(settings) as url:
+            _stay(settings, f"Serving on {url}", f" Routes: {url}/docs")
 
 
 @app.command()
 def worker(role: Role, redis: Redis = None, data: Data = None) -> None:
     """Run one worker, beside `serve --no-workers`."""
-    from liveforest.workers.runtime import Runtime
+    settings = load_settings(redis, data)
+    with _until_stopped():
+        from liveforest.workers.health import serve_health
+        from liveforest.workers.runtime import Runtime
 
-    settings = _settings(redis, data)
-    with _until_stopped(), Runtime(settings, [role.value]):
-        say(f"The {role.value} is running, with {'Redis' if settings.redis else settings.data} as the store.")
-        _sleep()
+        with Runtime(settings, [role.value]) as runtime:
+            if settings.health_port:
+                serve_health(settings.health_port, runtime.trouble)
+            _stay(settings, f"The {role.value} is running")
 
 
 @app.command()
@@ -173,6 +173,8 @@ def status(
 
 
 app.add_typer(tuning_commands)
+app.add_typer(operator_commands)
+app.add_typer(key_commands, name="keys")
 
 
 def main() -> None:

@@ -10,7 +10,8 @@ from liveforest.images import SUFFIXES
 from liveforest.limits import MAX_BATCH
 
 from .cells import read_features, read_labels, row_ids
-from .client import BATCH_IMAGES, Client, Reply
+from .client import Client, Reply
+from .encoding import BATCH_IMAGES
 from .folders import find_images, find_labelled, read_image, read_samples
 from .tables import Table, read_table
 from .terminal import progress_bar, report_skipped, say, tracked

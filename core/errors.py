@@ -25,12 +25,16 @@ class Unauthorized(LiveForestError):
     """Send the API key."""
 
 
+class Forbidden(Unauthorized):
+    """The key is valid, but not for this. Use one with the scope and the model."""
+
+
 class Unavailable(LiveForestError):
     """Try again later."""
 
 
 class Busy(Unavailable):
-    """Slow down: the model's queue is full."""
+    """Slow down: a queue or the store is full, or the rate limit is reached. Nothing was stored."""
 
 
 class DamagedFile(LiveForestError, ValueError):
@@ -40,6 +44,7 @@ class DamagedFile(LiveForestError, ValueError):
 # The service answers with these statuses, and the client raises the same types again.
 STATUSES: dict[type[LiveForestError], int] = {
     Unauthorized: 401,
+    Forbidden: 403,
     NotFound: 404,
     Conflict: 409,
     TooLarge: 413,

@@ -1,6 +1,8 @@
 """Decoding image files as a viewer would show them."""
 
 import io
+import os
+import threading
 import warnings
 
 import numpy as np
@@ -27,18 +29,25 @@ SUFFIXES = {
 }
 KEPT_SIDE = 256  # the shorter side of a stored original
 KEPT_BYTES = 32 * 1024  # A file up to this size is stored as it came.
+_decoding = threading.Semaphore(min(4, os.cpu_count() or 1))  # One image may take 800 MB on the way.
 
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # Our own limit is lower.
 
 
-def decode_image(data: bytes) -> Image.Image:
-    """An upright RGB image. A JPEG may come scaled down, to no less than 1024 pixels a side."""
+def check_image(data: bytes) -> None:
+    decode_image(data, least_side=1)
+
+
+def decode_image(data: bytes, least_side: int = 1024) -> Image.Image:
+    """An upright RGB image. A JPEG may come scaled down, which is faster."""
     try:
         image = Image.open(io.BytesIO(data), formats=FORMATS)
         if image.width * image.height > MAX_PIXELS:
             raise Image.DecompressionBombError
-        image.draft(None, (1024, 1024))
-        return _as_shown(ImageOps.exif_transpose(image))
+        image.draft(None, (least_side, least_side))
+        with _decoding:
+            ImageOps.exif_transpose(image, in_place=True)
+            return _as_shown(image)
     except Image.DecompressionBombError:
         raise TooLarge(f"image has more than {MAX_PIXELS:,} pixels. Scale it down.") from None
     except Image.UnidentifiedImageError:

@@ -1,7 +1,7 @@
 """What a model is: its settings, and the columns and classes that it has been sent."""
 
 from collections.abc import Sequence
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from pydantic import ConfigDict, Field
@@ -31,14 +31,21 @@ class ModelSpec(Options):
     forest: ForestOptions = ForestOptions()
     tuning: TuningOptions = TuningOptions()
 
+    def check_kind(self, name: str, given: Input) -> None:
+        if self.input not in (None, given.kind):
+            raise InvalidInput(f"model {name!r} takes {self.input}, not {given.kind}. Send {self.input}.")
+
 
 class Schema:
-    """The columns and classes that a model has been sent. It only grows: what a cached one covers is valid."""
+    """The columns and classes that a model has been sent. It is never changed, only replaced by a larger one."""
 
     def __init__(self, columns: Sequence[str] = (), named: bool = False, labels: Sequence[str] = ()) -> None:
         self.columns = {name: i for i, name in enumerate(columns)}
         self.named = named
         self.labels = dict.fromkeys(labels)
+
+    def as_document(self) -> dict[str, Any]:
+        return {"columns": list(self.columns), "named": self.named, "labels": list(self.labels)}
 
     def covers(self, sample: Sample) -> bool:
         if sample.label not in self.labels:
@@ -65,6 +72,9 @@ class Schema:
 
     def rows(self, inputs: Sequence[Input]) -> np.ndarray:
         """The inputs' values in the columns' order. Unknown names are left out, and absent ones are missing."""
+        lists = [given.values for given in inputs if given.names is None and given.values is not None]
+        if len(lists) == len(inputs) and all(len(values) == len(self.columns) for values in lists):
+            return np.array(lists)
         x = np.full((len(inputs), len(self.columns) + 1), np.nan)  # The extra column takes unknown names.
         for row, given in zip(x, inputs, strict=True):
             if given.names is not None:

@@ -1,7 +1,10 @@
 """The container of every stored binary format: versioned JSON and arrays in safetensors, with a checksum."""
 
+import io
 import json
 import zlib
+from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -49,6 +52,17 @@ def unpack(kind: str, version: int, data: bytes) -> tuple[dict[str, Any], Arrays
         raise DamagedFile(f"this is a liveforest {found}, not a {kind}.")
     check_version(kind, meta.pop("version", None), version)
     return meta, arrays
+
+
+def pack_rows(rows: Iterable[Any]) -> np.ndarray:
+    """A long list as JSON, a few rows to a line, so that other threads get their turn in between."""
+    rest = iter(rows)
+    lines = (json.dumps(some, separators=(",", ":")).encode() for some in iter(lambda: list(islice(rest, 500)), []))
+    return np.frombuffer(b"\n".join(lines), np.uint8)
+
+
+def unpack_rows(array: np.ndarray) -> Iterator[Any]:
+    return (row for line in io.BytesIO(array.tobytes()) for row in json.loads(line))
 
 
 def prefixed(prefix: str, arrays: Arrays) -> Arrays:

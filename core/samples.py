@@ -2,20 +2,29 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Sequence
+from array import array
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, TypeVar
 
 import numpy as np
 import pydantic_core
 
 from .errors import InvalidInput, TooLarge
-from .limits import MAX_FEATURES, MAX_TEXT_LENGTH
-from .values import MAX_NUMBER, MAX_WEIGHT, encode_value, out_of_range
+from .limits import MAX_FEATURES, MAX_JSON_CONTAINERS, MAX_JSON_VALUES, MAX_TEXT_LENGTH
+from .values import MAX_NUMBER, MAX_WEIGHT, encode_value
 
 A = TypeVar("A")
 B = TypeVar("B")
 MIN_WEIGHT = 1e-6
+
+
+@lru_cache(16)
+def _in_order(names: tuple[str, ...] | None) -> tuple[np.ndarray | slice, bytes]:
+    order = np.array(sorted(range(len(names)), key=names.__getitem__)) if names else slice(None)
+    return order, json.dumps(sorted(names or ())).encode()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,8 +43,8 @@ class Input:
         """A hash of the content, whatever the order of its names."""
         content = self.image or b""
         if self.values is not None:
-            order = sorted(range(len(self.names)), key=self.names.__getitem__) if self.names else slice(None)
-            content = self.values[order].tobytes() + json.dumps(sorted(self.names or ())).encode()
+            order, names = _in_order(self.names)
+            content = self.values[order].tobytes() + names
         return hashlib.blake2b(content, digest_size=8).hexdigest()
 
 
@@ -47,20 +56,29 @@ class Sample(Input):
     group: str | None = None
 
 
-def each_sample(samples: Sequence[A], work: Callable[[A], B]) -> list[B]:
+def each_in_turn(samples: Sequence[A], work: Callable[[A], B]) -> Iterator[B]:
     """Do the work on each sample of a request, and say which one an error is about."""
-    results = []
     for i, sample in enumerate(samples):
         try:
-            results.append(work(sample))
+            yield work(sample)
         except InvalidInput as error:
             if len(samples) == 1:
                 raise
             raise type(error)(f"samples[{i}]: {error}") from None
-    return results
+
+
+def each_sample(samples: Sequence[A], work: Callable[[A], B]) -> list[B]:
+    return list(each_in_turn(samples, work))
 
 
 def parse_json(field: str, text: bytes) -> Any:
+    # Parsed, each "[]," would take twenty times its size.
+    if len(text) > MAX_JSON_CONTAINERS and (
+        text.count(b",") > MAX_JSON_VALUES or text.count(b"[") + text.count(b"{") > MAX_JSON_CONTAINERS
+    ):
+        raise TooLarge(
+            f"{field} has more than {MAX_JSON_VALUES:,} values or {MAX_JSON_CONTAINERS:,} lists and objects. Send less."
+        )
     try:
         return pydantic_core.from_json(text, cache_strings="keys")  # It refuses nesting beyond 200.
     except ValueError as error:
@@ -99,11 +117,10 @@ def parse_features(given: Any) -> Input:
         if max(map(len, given)) > MAX_TEXT_LENGTH:
             raise InvalidInput(f"features has a name of more than {MAX_TEXT_LENGTH} characters. Shorten it.")
         return Input(values=np.array([encode_value(*pair) for pair in given.items()]), names=tuple(given))
-    if isinstance(given, np.ndarray) or set(map(type, given)) == {float}:
-        values = np.array(given, np.float64)
-        if (beyond := np.abs(values) > MAX_NUMBER).any():
-            raise out_of_range(int(beyond.argmax()), float(values[beyond.argmax()]))
-        return Input(values=values)
+    with suppress(TypeError, OverflowError):  # The slow way below takes a gap, or says what is wrong.
+        values = given.astype(np.float64) if isinstance(given, np.ndarray) else np.frombuffer(array("d", given))
+        if not np.count_nonzero(np.abs(values) > MAX_NUMBER):
+            return Input(values=values)
     if text := next(((i, value) for i, value in enumerate(given) if isinstance(value, str)), None):
         raise InvalidInput(
             f"features[{text[0]}] is the text {text[1][:40]!r}. Send numbers in a list, or categories in an object."

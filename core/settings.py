@@ -1,7 +1,7 @@
 """A deployment's settings. Each is also an environment variable: `port` is LIVEFOREST_PORT."""
 
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
@@ -22,6 +22,8 @@ class Settings(BaseSettings):
     port: int = Field(8000, ge=0, le=65535)
     workers: bool = True
     api_key: SecretStr | None = None
+    keys_file: Path | None = None
+    rate_limit: float | None = Field(None, gt=0)
     no_auth: bool = False
     backbone: str = DEFAULT_BACKBONE
     allowed_backbones: Annotated[list[str], NoDecode] = [DEFAULT_BACKBONE, FAST_BACKBONE, "resnet50.a1_in1k"]
@@ -29,7 +31,11 @@ class Settings(BaseSettings):
     max_models: int = Field(256, ge=1)
     max_memory_mb: float = Field(4096, ge=256)
     max_queue_mb: float = Field(512, gt=0)
+    max_dead_mb: float = Field(64, gt=0)
+    max_import_mb: float = Field(8192, gt=0)
     checkpoint_interval_s: float = Field(30, gt=0)
+    health_port: int | None = Field(None, ge=1, le=65535)
+    log_format: Literal["text", "json"] = "text"
 
     @field_validator("allowed_backbones", mode="before")
     @classmethod

@@ -72,7 +72,7 @@ class Engine:
         if width == self.memory.samples.x.shape[1]:
             return
         if self.memory.size > self.capacity:
-            self._evict()
+            self.evict(self.capacity)
         self._reshape(min(len(self.memory.samples.x), self.capacity), width)
         max_room = int(rules["max_room"][0])
         if self.trees.leaves.shape[1] > max_room:  # Wider rows leave less of the limit for trees.
@@ -86,7 +86,7 @@ class Engine:
         done = 0
         while done < len(x):
             if self.memory.size == self.capacity:
-                self._evict()
+                self.evict(self.capacity)
             rows = slice(done, min(len(x), done + batch, done + self.capacity - self.memory.size))
             self._learn_batch(x[rows], labels[rows], weights[rows], predicted[rows])
             done = rows.stop
@@ -98,6 +98,14 @@ class Engine:
         if slot is not None:
             forget_slot(self.trees, self.memory.samples, self.rules, self._scratch()[0], slot)
             self.memory.samples.x[slot] = np.nan
+
+    def evict(self, n_samples: int) -> None:
+        """Keep seven eighths of so many samples. Slots then stay in order, at a cost that is constant per sample."""
+        new_slot = self.memory.evict(n_samples * 7 // 8)
+        renumber(self.trees, new_slot, self.memory.size, np.empty(len(new_slot), np.int32))
+        self.record.latest[:] = 0
+        labels = self.memory.samples.label[: self.memory.size]
+        np.maximum.at(self.record.latest, labels, np.arange(len(labels), dtype=np.int32))
 
     def predict_proba(self, x: np.ndarray) -> np.ndarray:
         trees, record, n_classes = self.trees, self.record, self.n_classes
@@ -184,11 +192,3 @@ class Engine:
         for name in ("splits", "tallies", "leaves"):
             array = resized(getattr(self.trees, name), (self.options.n_trees, room))
             self.trees = self.trees._replace(**{name: array})
-
-    def _evict(self) -> None:
-        """Evict an eighth at once: slots then stay in order, at a cost that is constant per sample."""
-        new_slot = self.memory.evict(self.capacity * 7 // 8)
-        renumber(self.trees, new_slot, self.memory.size, np.empty(len(new_slot), np.int32))
-        self.record.latest[:] = 0
-        labels = self.memory.samples.label[: self.memory.size]
-        np.maximum.at(self.record.latest, labels, np.arange(len(labels), dtype=np.int32))

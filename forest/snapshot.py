@@ -6,7 +6,8 @@ from liveforest.errors import DamagedFile
 from liveforest.packing import Arrays
 
 from .engine import Engine
-from .layout import NONE, Samples, Trees
+from .integrity import check_integrity
+from .layout import Trees
 from .memory import row_width
 from .planting import make_rules
 
@@ -37,12 +38,12 @@ def restore(engine: Engine, arrays: Arrays) -> None:
     try:
         _allocate(engine, arrays)
         for name, view in _used(engine).items():
-            if view.shape != arrays[name].shape:
-                raise ValueError(f"{name} has shape {arrays[name].shape}, not {view.shape}")
-            view[...] = arrays[name]
+            if (view.shape, view.dtype) != ((given := arrays[name]).shape, given.dtype):
+                raise ValueError(f"{name} is {given.dtype}{given.shape}, not {view.dtype}{view.shape}")
+            view[...] = given
         engine.memory.n_seen = int(arrays["n_seen"][0])
-        _check_bounds(engine)
-    except (KeyError, ValueError, IndexError) as error:
+        check_integrity(engine)
+    except (KeyError, ValueError, IndexError, OverflowError) as error:
         raise DamagedFile(f"the saved forest is inconsistent: {error}") from None
 
 
@@ -53,6 +54,15 @@ def _allocate(engine: Engine, arrays: Arrays) -> None:
     engine.n_features, engine.rules = n_features, make_rules(engine.options, n_features)
     if size > engine.capacity or room > engine.rules["max_room"][0]:
         raise ValueError("it is larger than its memory limit")
+    # An empty array can claim any length along one axis, so nothing is allocated on the word of one.
+    shapes = {
+        "older": (n_trees, size),
+        "spread": (n_trees, n_features),
+        "splits.weight": (n_trees, room, *engine.trees.splits.dtype["weight"].shape),
+        "classes": (4, n_classes),
+    }
+    if not room or any(arrays[name].shape != shape for name, shape in shapes.items()):
+        raise ValueError("its arrays do not fit one another")
     engine.memory.reshape(size, width)
     engine.memory.size = size
     engine.add_classes([1] * n_classes)
@@ -61,31 +71,3 @@ def _allocate(engine: Engine, arrays: Arrays) -> None:
     splits, leaves, tallies = (np.zeros((n_trees, room), array.dtype) for array in engine.trees[1:4])
     older, spread = np.zeros((n_trees, size), np.int32), np.zeros((n_trees, width))
     engine.trees = Trees(state, splits, leaves, tallies, older, spread)
-
-
-def _check_bounds(engine: Engine) -> None:
-    """Kernels do not check their indices, so refuse any that point outside the arrays."""
-    state, splits, leaves, tallies, older, _ = engine.trees
-    samples: Samples = engine.memory.samples
-    room, size, n_classes = leaves.shape[1], engine.memory.size, engine.n_classes
-    place = np.arange(room)
-    splits = splits[place < state["splits_end"][:, None]]
-    leaves = leaves[place <= state["splits_end"][:, None]]
-    tallies = tallies[place < state["tallies_end"][:, None]]
-    bounds = {
-        "nodes": (np.append(splits["child"], state["root"]), -room, room),
-        "features": (splits["feature"], 0, engine.n_features),
-        "members": (np.append(leaves["newest"], older), NONE, size),
-        "cursors": (state["cursor"], size, size + 1),
-        "classes": (np.concatenate([leaves["label"], tallies["label"], samples.label]), NONE, n_classes),
-        "links": (
-            np.concatenate([leaves["next"], tallies["next"], state["free_tally"], state["free_split"]]),
-            NONE,
-            room,
-        ),
-        "sizes": (np.append(state["splits_end"] + 1, state["tallies_end"]), 0, room + 1),
-        "voices": (state["voice"], 0, 2),
-    }
-    for name, (values, low, end) in bounds.items():
-        if values.size and not low <= values.min() <= values.max() < end:
-            raise ValueError(f"its {name} are out of range")

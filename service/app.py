@@ -1,39 +1,48 @@
 """The routes. They translate between HTTP and `Operations`."""
 
 import time
+from collections.abc import Awaitable, Callable
 from importlib.metadata import version
 from typing import Any
 
+from anyio import CapacityLimiter, to_thread
 from fastapi import APIRouter, FastAPI, Request, Response, Security
 from fastapi.concurrency import run_in_threadpool
 from fastapi.exceptions import RequestValidationError
 from fastapi.security import HTTPBearer
 from prometheus_client import CONTENT_TYPE_LATEST
+from starlette.requests import ClientDisconnect
+from starlette.routing import Route
 
 from liveforest.errors import InvalidInput, LiveForestError, Unavailable
 from liveforest.models import ModelSpec
 from liveforest.validation import describe
+from liveforest.workers.answers import with_ids
 from liveforest.workers.runtime import Runtime
 
 from . import openapi
+from .access import PREFIX, Access
 from .bodies import parse_inputs, parse_samples, read_items, read_object
+from .dead_letter_routes import dead_letter_routes
 from .guard import Guard, error_reply
+from .lifecycle_routes import lifecycle_routes
 from .metrics import Metrics
-from .operations import Operations
-from .replies import PREFIX, Name, Wait, reply, wait_for
+from .operations import AT_ONCE_INPUTS, Operations
+from .replies import Name, Wait, reply, wait_for
 from .tuning import Tuning
 from .tuning_routes import tuning_routes
 
 PUSH_PATIENCE_S = 600
+Predictor = Callable[[Request], Awaitable[Response]]
 
 
-def _model_routes(operations: Operations, metrics: Metrics) -> APIRouter:
+def _model_routes(operations: Operations, predictor: Predictor) -> APIRouter:
     router = APIRouter(prefix=PREFIX, tags=["models"])
 
     @router.get("", response_model=openapi.Statuses)
-    def list_models() -> Response:
-        """The status of every model."""
-        return reply({"models": operations.statuses()})
+    def list_models(request: Request) -> Response:
+        """The status of every model that the key is for."""
+        return reply({"models": [operations.status_of(card) for card in operations.cards(request.scope["key"].covers)]})
 
     @router.put("/{name}", response_model=openapi.Status, openapi_extra=openapi.SPEC_BODY)
     async def put_model(name: Name, request: Request) -> Response:
@@ -58,25 +67,34 @@ def _model_routes(operations: Operations, metrics: Metrics) -> APIRouter:
             learned = bool(await wait_for(operations, name, lambda: operations.has_followed(name, tail), deadline))
         return reply({"accepted": len(items), "learned": learned}, 200 if learned else 202)
 
-    @router.post(
-        "/{name}/predict",
-        response_model=openapi.Prediction | openapi.Predictions,
-        openapi_extra=openapi.PREDICT_BODY,
-    )
+    a_prediction = openapi.Prediction | openapi.Predictions
+
+    @router.post("/{name}/predict", response_model=a_prediction, openapi_extra=openapi.PREDICT_BODY)
     async def predict(name: Name, request: Request) -> Response:
         """Predict one sample, or a list of them."""
-        items, several = await read_items(request)
-
-        def answer() -> list[dict[str, Any]]:
-            inputs, ids = parse_inputs(items)
-            replies = zip(operations.predict(name, inputs), ids, strict=True)
-            return [each if id is None else {"id": id, **each} for each, id in replies]
-
-        with metrics.prediction_seconds.time():
-            predictions = await run_in_threadpool(answer)
-        return reply({"predictions": predictions} if several else predictions[0])
+        return await predictor(request)
 
     return router
+
+
+def _predictor(operations: Operations, metrics: Metrics) -> Predictor:
+    threads = CapacityLimiter(32)  # its own, since requests that wait for a silent store use up the others
+
+    async def predict(request: Request) -> Response:
+        name, started = request.path_params["name"], time.perf_counter()
+        items, several = await read_items(request)
+        if len(items) <= AT_ONCE_INPUTS:
+            inputs, ids = parse_inputs(items)
+        else:
+            inputs, ids = await to_thread.run_sync(parse_inputs, items, limiter=threads)
+        answers = operations.predict_at_once(name, inputs) or await to_thread.run_sync(
+            operations.predict, name, inputs, limiter=threads
+        )
+        predictions = with_ids(answers, ids)
+        metrics.prediction_seconds.observe(time.perf_counter() - started)
+        return reply({"predictions": predictions} if several else predictions[0])
+
+    return predict
 
 
 def create_app(runtime: Runtime) -> FastAPI:
@@ -86,15 +104,27 @@ def create_app(runtime: Runtime) -> FastAPI:
         summary="A classifier that learns while it serves.",
         redoc_url=None,
     )
-    operations = Operations(runtime)
-    metrics = Metrics(operations)
-    key = runtime.settings.api_key
-    app.add_middleware(Guard, api_key=key.get_secret_value() if key else None)
+    operations, access = Operations(runtime), Access(runtime.settings)
+    metrics = Metrics(runtime, operations)
+    max_import_bytes = int(runtime.settings.max_import_mb * 1e6)
+    app.add_middleware(Guard, access=access, replies=metrics.replies, max_import_bytes=max_import_bytes)
+    # A bare route answers before FastAPI's own, whose parameters take as long to resolve as the forest to predict.
+    predictor = _predictor(operations, metrics)
+    app.router.routes.insert(0, Route(f"{PREFIX}/{{name}}/predict", predictor, methods=["POST"]))
     # The Guard checks the key; this only gives the docs page its Authorize button.
-    security = [Security(HTTPBearer(auto_error=False))] if key else []
+    security = [Security(HTTPBearer(auto_error=False))] if access.needs_key else []
     problems: dict[int | str, dict[str, Any]] = {"4XX": {"model": openapi.Problem}, 503: {"model": openapi.Problem}}
-    for router in (_model_routes(operations, metrics), tuning_routes(operations, Tuning(runtime, operations))):
+    for router in (
+        _model_routes(operations, predictor),
+        lifecycle_routes(runtime, operations),
+        tuning_routes(operations, Tuning(runtime)),
+        dead_letter_routes(runtime.catalog, operations),
+    ):
         app.include_router(router, dependencies=security, responses=problems)
+
+    @app.exception_handler(ClientDisconnect)
+    async def hang_up(request: Request, error: ClientDisconnect) -> Response:
+        return error_reply(InvalidInput("the connection closed before the body was complete."))
 
     @app.exception_handler(LiveForestError)
     async def refuse(request: Request, error: LiveForestError) -> Response:

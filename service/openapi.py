@@ -108,6 +108,21 @@ class Statuses(BaseModel):
     models: list[Status]
 
 
+class DeadLetter(BaseModel):
+    id: str
+    reason: str
+    position: str = Field(description="The entry's id on the samples stream.")
+    bytes: int
+    fields: dict[str, str] = Field(description="Those that are text. A list gives the first 200 bytes of each.")
+    base64: dict[str, str] | None = Field(None, description="The other fields. A list leaves them out.")
+
+
+class DeadLetters(BaseModel):
+    dead_letters: list[DeadLetter]
+    next: str | None = Field(description="The `start` of the next page, if there is one.")
+
+
+FILE_BODY = {"requestBody": {"content": {"application/zip": {"schema": {"type": "string", "format": "binary"}}}}}
 _TEXT = {"type": ["string", "number"], "maxLength": MAX_TEXT_LENGTH}
 _FEATURES = {
     "oneOf": [

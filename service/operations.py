@@ -1,26 +1,29 @@
-"""What the routes do, free of HTTP. Every method may block."""
+"""Pushing, predicting and reporting, free of HTTP. Every method but `predict_at_once` may block."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
-import numpy as np
-
-from liveforest.backbone.recipe import Recipe
-from liveforest.errors import Busy, NotFound, Unavailable
-from liveforest.images import decode_image
+from liveforest.errors import Busy, DamagedFile, InvalidInput, NotFound, Unavailable
+from liveforest.images import check_image
 from liveforest.models import ModelSpec
 from liveforest.names import check_name
 from liveforest.samples import Input, Sample, each_sample
-from liveforest.stream.documents import read_document
+from liveforest.stream.documents import parse_document
+from liveforest.stream.entries import REASON
 from liveforest.stream.store import Fields, Tail, generation_number, order_of
-from liveforest.workers.catalog import check_kind
+from liveforest.workers.answers import Reply, answers, embeddings_of, no_answers, rows_of
+from liveforest.workers.catalog import SCHEMA, Card, Lost
+from liveforest.workers.checkpoints import MANIFEST
 from liveforest.workers.embedding import trunk_of
 from liveforest.workers.extractor import ERROR
+from liveforest.workers.replica import Replica
 from liveforest.workers.runtime import Runtime
-from liveforest.workers.tuning.jobs import Jobs, blank_outcome
+from liveforest.workers.tuning.jobs import STATE, blank_outcome, parse_state
 
-Reply = dict[str, Any]
 START_PATIENCE_S = 60  # that a prediction waits for the models to load
+STATUS_KEYS = (SCHEMA, STATE, ERROR, MANIFEST)
+AT_ONCE_INPUTS, AT_ONCE_WAIT_S = 16, 0.005
 
 
 class Operations:
@@ -30,19 +33,26 @@ class Operations:
         self._store = runtime.store
         self._catalog = runtime.catalog
         self._follower = runtime.follower
+        self._last_reasons: dict[str, tuple[tuple[str, int], str | None]] = {}
 
     def put(self, name: str, spec: ModelSpec) -> Reply:
         self._catalog.put(name, spec)
         return self.status(name)
 
-    def statuses(self) -> list[Reply]:
-        return [self.status(name) for name in self._catalog.discover()]
+    def cards(self, wanted: Callable[[str], bool] = lambda name: True) -> list[Card]:
+        cards = []
+        for name in filter(wanted, self._store.models()):
+            with suppress(NotFound, Lost, InvalidInput, DamagedFile):  # The directory logs why.
+                cards.append(self._catalog.look(name, *STATUS_KEYS))
+        return cards
 
     def status(self, name: str) -> Reply:
-        spec, tail = self.spec(name, fresh=True), self._store.tail(name)
-        schema, tuning = self._catalog.schema(name, fresh=True), Jobs(self._store, name).state()
-        reply = {
-            "name": name,
+        return self.status_of(self._catalog.look(name, *STATUS_KEYS))
+
+    def status_of(self, card: Card) -> Reply:
+        spec, tail, schema, tuning = card.spec, card.tail, card.schema, parse_state(card.blobs.get(STATE))
+        reply: dict[str, Any] = {
+            "name": card.name,
             **spec.model_dump(),
             "samples_learned": 0,
             "samples_remembered": 0,
@@ -54,14 +64,12 @@ class Operations:
             "accuracy": None,
             "discards": 0,
             "dead_letters": tail.n_dead,
-            "last_dead_letter": next(
-                (letter[b"reason"].decode() for letter in self._store.dead_letters(name, 1)), None
-            ),
+            "last_dead_letter": self._last_reason(card),
             "last_tuning": tuning.outcome and blank_outcome() | tuning.outcome,
             "tuning_state": tuning.phase,
-            "error": self.error(name),
+            "error": self._error(card),
         }
-        if replica := self._follower.replicas.get(name):
+        if replica := self.replica_of(card):
             with replica.lock:
                 model = replica.model
                 reply.update(
@@ -76,20 +84,37 @@ class Operations:
                 )
         return reply
 
+    def replica_of(self, card: Card) -> Replica | None:
+        replica = self._follower.replicas.get(card.name)
+        return replica if replica and replica.epoch == card.tail.epoch else None
+
     def push(self, name: str, samples: Sequence[Sample], entries: Sequence[Fields]) -> str:
         """Store all of the samples or none. Returns the last one's position."""
-        if self._store.queue_bytes(check_name(name)) > self._settings.max_queue_mb * 1e6:
+        card = None
+        with suppress(NotFound):
+            card = self._catalog.look(name, SCHEMA)
+        self.check_room(name, card)
+        each_sample(samples, lambda sample: None if sample.image is None else check_image(sample.image))
+        card = self._catalog.admit(card or self._catalog.create_for(name, samples), samples)
+        return card.store.add_samples(name, entries)[-1]
+
+    def check_room(self, name: str, card: Card | None) -> None:
+        """Samples that are embedded, but that this process has yet to learn, count as queued."""
+        waiting_bytes, reserve_bytes = self._store.queue_bytes(name) if card and card.tail.n_queued else 0, 0
+        if card and (replica := self.replica_of(card)):
+            model = replica.model
+            n_unlearnt = max(0, card.tail.n_embedded - model.cursor.n_embedded)
+            waiting_bytes += n_unlearnt * (200 + 8 * model.forest.engine.n_features)
+            reserve_bytes = model.nbytes
+        if waiting_bytes > self._settings.max_queue_mb * 1e6:
             raise Busy(f"the queue of model {name!r} is full. Wait for its lag to fall, and push again.")
-        if self._store.is_nearly_full():
-            raise Busy("Redis is nearly full. Wait for the lag to fall, or raise its maxmemory.")
-        each_sample(samples, lambda sample: sample.image is None or decode_image(sample.image).size)
-        self._catalog.admit(name, samples)
-        return self._store.add_samples(name, entries)[-1]
+        if self._store.is_nearly_full(name, reserve_bytes):
+            fix = "raise Redis's maxmemory" if self._settings.redis else "free some disk space"
+            raise Busy(f"the store is nearly full. Wait for the lag to fall, or {fix}.")
 
     def error(self, name: str) -> str | None:
         """Why the model is not learning, if it is not."""
-        replica = self._follower.replicas.get(name)
-        return (replica and replica.error) or read_document(self._store, name, ERROR).get("message")
+        return self._error(self._catalog.look(name, ERROR))
 
     def tail_once_embedded(self, name: str, position: str) -> Tail | None:
         """The stream's tail if nothing up to the position is still queued."""
@@ -100,46 +125,57 @@ class Operations:
 
     def has_followed(self, name: str, tail: Tail) -> bool:
         replica = self._follower.replicas.get(name)
-        return (replica.model.cursor.number if replica else 0) >= tail.number
+        if replica is None:
+            return tail.number == 0
+        return replica.epoch == tail.epoch and replica.model.cursor.number >= tail.number
+
+    def predict_at_once(self, name: str, inputs: Sequence[Input]) -> list[Reply] | None:
+        """For a few vectors, which take less time than handing them to a thread. None if it would take longer."""
+        replica = self._follower.replicas.get(name)
+        if (
+            replica is None
+            or replica.spec.backbone
+            or len(inputs) > AT_ONCE_INPUTS
+            or not self._follower.ready.is_set()
+        ):
+            return None
+        if not replica.lock.acquire(timeout=0 if replica.backlog else AT_ONCE_WAIT_S):
+            return None
+        try:
+            if not replica.model.forest.labels or any(given.image is not None for given in inputs):
+                return None
+            replica.n_predictions += len(inputs)
+            return answers(replica.model, rows_of(replica.schema, inputs))
+        finally:
+            replica.lock.release()
 
     def predict(self, name: str, inputs: Sequence[Input]) -> list[Reply]:
         if not self._follower.ready.wait(START_PATIENCE_S):
             raise Unavailable("the service is still loading its models. Try again when /readyz answers 200.")
-        spec = self.spec(name)
-        each_sample(inputs, lambda given: check_kind(name, spec, given))
-        replica = self._follower.replicas.get(name)
+        replica = self._follower.replicas.get(check_name(name))
+        spec = replica.spec if replica else self._catalog.look(name).spec
+        each_sample(inputs, lambda given: spec.check_kind(name, given))
         if replica is None or not replica.model.forest.labels:
             if replica and replica.error:
                 raise Unavailable(f"model {name!r} cannot be loaded: {replica.error}")
-            return [{"label": None, "probabilities": {}, "generation": 0} for _ in inputs]
+            return no_answers(inputs)
         model = replica.model  # Taken once, so that its trunk, head and forest go together through a swap.
-        vectors = self._embed(spec, model.trunk, inputs) if spec.input == "image" else self._rows(name, inputs)
+        if spec.backbone:
+            vectors = embeddings_of(trunk_of(spec, model.trunk, self._settings.device), inputs)
+        else:
+            vectors = rows_of(replica.schema, inputs)
         with replica.lock:
-            rows, labels = model.predict(vectors), list(model.forest.labels)
-        generation = generation_number(model.generation)
-        return [
-            {
-                "label": labels[order[0]],
-                "probabilities": {labels[c]: row[c] for c in order},
-                "generation": generation,
-            }
-            for row, order in zip(rows.round(12).tolist(), np.argsort(-rows, kind="stable").tolist(), strict=True)
-        ]
+            replica.n_predictions += len(inputs)
+            return answers(model, vectors)
 
-    def spec(self, name: str, fresh: bool = False) -> ModelSpec:
-        try:
-            return self._catalog.spec(name, fresh)
-        except NotFound:  # A producer may have started its stream a moment ago.
-            if self._store.tail(name).n_queued:
-                return self._catalog.put(name, ModelSpec())
-            raise
+    def _error(self, card: Card) -> str | None:
+        replica = self.replica_of(card)
+        return (replica and replica.error) or parse_document(ERROR, card.blobs.get(ERROR)).get("message")
 
-    def _embed(self, spec: ModelSpec, recipe: Recipe | None, inputs: Sequence[Input]) -> np.ndarray:
-        trunk = trunk_of(spec, recipe, self._settings.device)
-        prepared = each_sample(inputs, lambda given: trunk.prepare(decode_image(given.image or b"")))
-        return trunk.embed(prepared).astype(np.float64)
-
-    def _rows(self, name: str, inputs: Sequence[Input]) -> np.ndarray:
-        schema = self._catalog.schema(name)
-        each_sample(inputs, schema.check_for_prediction)
-        return schema.rows(inputs)
+    def _last_reason(self, card: Card) -> str | None:
+        """Read once for each new letter, which may be large."""
+        state, known = (card.tail.epoch, card.tail.n_dead), self._last_reasons.get(card.name)
+        if card.tail.n_dead and (known is None or known[0] != state):
+            letters = self._store.dead_letters(card.name, 1)
+            known = self._last_reasons[card.name] = state, letters[0].fields[REASON].decode() if letters else None
+        return known[1] if known and card.tail.n_dead else None

@@ -15,7 +15,6 @@ from liveforest.errors import Unavailable
 from .operations import Operations
 
 T = TypeVar("T")
-PREFIX = "/v1/models"
 MAX_PAUSE_S = 0.1
 Name = Annotated[str, Path(description="Up to 64 letters, digits, dots, dashes and underscores.", examples=["iris"])]
 Wait = Annotated[bool, Query(description="Answer 200 once it is done, and not 202 once it is stored.")]

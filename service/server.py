@@ -9,8 +9,9 @@ from contextlib import contextmanager
 import uvicorn
 
 from liveforest.errors import InvalidInput
+from liveforest.keys import Keys
 from liveforest.settings import Settings
-from liveforest.workers.runtime import WORKERS, Runtime
+from liveforest.workers.runtime import API, WORKERS, Runtime
 
 from .app import create_app
 
@@ -18,10 +19,11 @@ from .app import create_app
 def _listen(settings: Settings) -> socket.socket:
     try:
         family, *_, address = socket.getaddrinfo(settings.host, settings.port, type=socket.SOCK_STREAM)[0]
-        if not (ipaddress.ip_address(address[0]).is_loopback or settings.api_key or settings.no_auth):
+        has_key = settings.api_key or (settings.keys_file and Keys.read(settings.keys_file).keys)
+        if not (ipaddress.ip_address(address[0]).is_loopback or has_key or settings.no_auth):
             raise InvalidInput(
-                f"listening on {settings.host} needs an API key. Set LIVEFOREST_API_KEY, or pass --no-auth "
-                "if something else guards this port."
+                f"listening on {settings.host} needs an API key. Set LIVEFOREST_API_KEY, add one to "
+                "LIVEFOREST_KEYS_FILE, or pass --no-auth if something else guards this port."
             )
         listener = socket.create_server(address, family=family, backlog=2048)
     except OSError as error:
@@ -37,12 +39,15 @@ def serving(settings: Settings) -> Iterator[str]:
     """Serve on other threads, and yield the URL. Port 0 takes any free one."""
     with (
         _listen(settings) as listener,
-        Runtime(settings, ["api", *WORKERS] if settings.workers else ["api"]) as runtime,
+        Runtime(settings, [API, *WORKERS] if settings.workers else [API]) as runtime,
     ):
         config = uvicorn.Config(
             create_app(runtime),
             log_config=None,
             log_level="warning",
+            access_log=False,
+            proxy_headers=False,
+            timeout_keep_alive=75,  # longer than a proxy keeps its connections
             lifespan="off",
             ws="none",
             timeout_graceful_shutdown=5,

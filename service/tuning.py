@@ -3,31 +3,29 @@
 from liveforest.errors import Conflict, InvalidInput, NotFound
 from liveforest.stream.store import generation_number
 from liveforest.tuning import TuneRequest
+from liveforest.workers.answers import Reply
 from liveforest.workers.generations import Generation, Generations
 from liveforest.workers.runtime import Runtime
 from liveforest.workers.tuning.jobs import Job, Jobs, blank_outcome
-
-from .operations import Operations, Reply
 
 
 class Tuning:
     """`tune`, `roll_back` and `approve` leave a job for a tuner, and return its ticket."""
 
-    def __init__(self, runtime: Runtime, operations: Operations) -> None:
+    def __init__(self, runtime: Runtime) -> None:
         self._store = runtime.store
         self._catalog = runtime.catalog
         self._follower = runtime.follower
-        self._spec = operations.spec
 
     def tune(self, name: str, request: TuneRequest) -> int:
-        spec, tail = self._spec(name), self._store.tail(name)
+        _, spec, _, tail, _, store = self._catalog.look(name)
         if tail.n_embedded + tail.n_queued == 0:
             raise InvalidInput(f"model {name!r} has no samples to tune on. Push some first.")
         if request.backbone and spec.input == "features":
             raise InvalidInput(f"backbone is for images, but model {name!r} takes features. Leave it out.")
         if request.backbone:
             self._catalog.check_backbone(request.backbone)
-        return Jobs(self._store, name).request(Job(options=request.model_dump(exclude_unset=True)))
+        return Jobs(store, name).request(Job(options=request.model_dump(exclude_unset=True)))
 
     def roll_back(self, name: str, number: int | None) -> int:
         serving, *earlier = self._lineage(name)
@@ -39,32 +37,29 @@ class Tuning:
         kept = {generation_number(each.id): each.id for each in earlier}
         if number not in kept:
             raise NotFound(f"model {name!r} cannot go back to generation {number}. Use one of {sorted(kept)}.")
-        return Jobs(self._store, name).request(Job(action="rollback", target=kept[number]))
+        return self._jobs(name).request(Job(action="rollback", target=kept[number]))
 
     def approve(self, name: str) -> int:
-        self._spec(name)
-        return Jobs(self._store, name).approve()
+        return self._jobs(name).approve()
 
     def reject(self, name: str) -> Reply:
-        self._spec(name)
         serving = generation_number(self._store.tail(name).generation)
         outcome = blank_outcome() | {
             "generation": serving,
             "reason": f"candidate {serving + 1} was rejected by request",
         }
-        Jobs(self._store, name).reject(outcome)
+        self._jobs(name).reject(outcome)
         return outcome
 
     def outcome(self, name: str, ticket: int) -> Reply | None:
         """Once this process answers from the generation that the job left current."""
-        outcome, replica = Jobs(self._store, name).outcome_of(ticket), self._follower.replicas.get(name)
+        outcome, replica = self._jobs(name).outcome_of(ticket), self._follower.replicas.get(name)
         if outcome and replica and generation_number(replica.model.generation) >= outcome["generation"]:
             return outcome
         return None
 
     def rounds(self, name: str) -> Reply:
-        self._spec(name)
-        jobs = Jobs(self._store, name)
+        jobs = self._jobs(name)
         running = jobs.state().running
         return {
             "running": running
@@ -73,7 +68,7 @@ class Tuning:
         }
 
     def generations(self, name: str) -> Reply:
-        first_backbone, pending = self._spec(name).backbone, Jobs(self._store, name).state().pending
+        first_backbone, pending = self._catalog.look(name).spec.backbone, self._jobs(name).state().pending
 
         def shown(generation: Generation, state: str) -> Reply:
             return {
@@ -89,5 +84,7 @@ class Tuning:
         return {"generations": [shown(generation, state) for some, state in states for generation in some]}
 
     def _lineage(self, name: str) -> list[Generation]:
-        self._spec(name)
-        return Generations(self._store, name).lineage(self._store.tail(name).generation)
+        return Generations(self._store, name).lineage(self._catalog.look(name).tail.generation)
+
+    def _jobs(self, name: str) -> Jobs:
+        return Jobs(self._catalog.look(name).store, name)

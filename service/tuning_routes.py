@@ -10,9 +10,10 @@ from fastapi.concurrency import run_in_threadpool
 from liveforest.tuning import RollbackRequest, TuneRequest
 
 from . import openapi
+from .access import PREFIX
 from .bodies import read_object
 from .operations import Operations
-from .replies import PREFIX, Name, Wait, reply, wait_for
+from .replies import Name, Wait, reply, wait_for
 from .tuning import Tuning
 
 PATIENCE_S = 3600

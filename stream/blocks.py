@@ -1,6 +1,7 @@
 """The features stream's blocks, and the originals that are stored beside them."""
 
 import struct
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,8 @@ import numpy as np
 from liveforest.errors import DamagedFile
 from liveforest.packing import check_version, pack, unpack
 
-VERSION = 2  # Version 1 has no groups, and its originals name no trunk.
+VERSION = 3  # Version 1 has no groups, and version 2 no sizes.
+ORIGINAL_VERSION = 2  # Version 1 names no trunk.
 # A record's `op`. COUNT is a sample that counts as learnt but whose row is gone. "relabel" and "delete"
 # are reserved for records that name a sample by its id; this release stops at them rather than skip one.
 LEARN, COUNT = "learn", "count"
@@ -22,6 +24,7 @@ class Record(NamedTuple):
     weight: float
     digest: str  # of the content
     group: str | None = None
+    size: int = 0  # of its original, in bytes
 
 
 class Features(NamedTuple):
@@ -44,7 +47,7 @@ def _narrowed(x: np.ndarray, dtype: str = "<f4") -> np.ndarray:
     """In a smaller type if that loses nothing, as with embeddings."""
     with np.errstate(over="ignore"):
         narrow = x.astype(dtype)
-    return narrow if np.array_equal(narrow, x, equal_nan=True) else x.astype("<f8")
+    return narrow if ((narrow == x) | (x != x)).all() else x.astype("<f8")
 
 
 def write_block(features: Features) -> bytes:
@@ -63,14 +66,14 @@ def read_block(data: bytes) -> Features:
 _ORIGINAL = struct.Struct("<BBI")  # version, bytes in a value, values; then the trunk's key, up to a line feed
 
 
-def write_original(original: Original) -> bytes:
-    vector = _narrowed(original.vector, "<f2" if original.vector.dtype == np.float16 else "<f4")
-    header = _ORIGINAL.pack(VERSION, vector.itemsize, len(vector)) + f"{original.trunk}\n".encode()
-    return header + vector.tobytes() + original.image
+def write_originals(vectors: np.ndarray, images: Iterable[bytes], trunk: str) -> list[bytes]:
+    vectors = _narrowed(vectors, "<f2" if vectors.dtype == np.float16 else "<f4")
+    header = _ORIGINAL.pack(ORIGINAL_VERSION, vectors.itemsize, vectors.shape[1]) + f"{trunk}\n".encode()
+    return [header + vector.tobytes() + image for vector, image in zip(vectors, images, strict=True)]
 
 
 def read_original(data: bytes) -> Original:
     version, size, n = _ORIGINAL.unpack_from(data)
-    check_version("original", version, VERSION)
+    check_version("original", version, ORIGINAL_VERSION)
     trunk, rest = (b"", data[_ORIGINAL.size :]) if version == 1 else data[_ORIGINAL.size :].split(b"\n", 1)
     return Original(np.frombuffer(rest, f"<f{size}", n).astype(np.float64), rest[size * n :], trunk.decode())

@@ -2,7 +2,7 @@
 
 import itertools
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from liveforest.errors import Unavailable
@@ -13,9 +13,10 @@ from .store import Store
 VERSION = 1
 PIECE_BYTES = 8 * 2**20  # so that no single write stalls the store
 Document = dict[str, Any]
+Pieces = Iterable[tuple[str, bytes]]
 
 
-def _parse(key: str, data: bytes | None) -> Document:
+def parse_document(key: str, data: bytes | None) -> Document:
     if data is None:
         return {}
     document: Document = json.loads(data)
@@ -23,25 +24,38 @@ def _parse(key: str, data: bytes | None) -> Document:
     return document
 
 
+def dump_document(document: Document) -> bytes:
+    return json.dumps({"version": VERSION, **document}).encode()
+
+
 def read_document(store: Store, name: str, key: str) -> Document:
     """Empty if there is none."""
-    return _parse(key, store.get(name, key))
+    return parse_document(key, store.get(name, key))
 
 
 def update_document(store: Store, name: str, key: str, change: Callable[[Document], Document]) -> Document:
     """Store and return `change(current)`. It is called again if another process got in between."""
     for _ in range(100):
         old = store.get(name, key)
-        document = change(_parse(key, old))
-        new = json.dumps({"version": VERSION, **document}).encode()
+        document = change(parse_document(key, old))
+        new = dump_document(document)
         if new == old or store.swap(name, key, old, new):
             return document
     raise Unavailable(f"the {key} of model {name!r} keeps changing. Try again.")
 
 
-def write_pieces(store: Store, name: str, key: str, data: bytes) -> None:
+def pieces_of(key: str, data: bytes) -> Iterator[tuple[str, bytes]]:
     for index, start in enumerate(range(0, len(data), PIECE_BYTES)):
-        store.put(name, f"{key}/{index}", data[start : start + PIECE_BYTES])
+        yield f"{key}/{index}", data[start : start + PIECE_BYTES]
+
+
+def write_pieces(store: Store, name: str, pieces: Pieces) -> Store:
+    """Returns the store fenced on them, since a failover may lose some before the write that makes them count."""
+    keys = []
+    for key, piece in pieces:
+        store.put(name, key, piece)
+        keys.append(key)
+    return store.relying_on(dict.fromkeys(keys))
 
 
 def read_pieces(store: Store, name: str, key: str) -> bytes:

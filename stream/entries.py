@@ -1,12 +1,13 @@
 """The samples stream's entries, which any producer may write, and the dead letters of bad ones."""
 
-import json
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
+import pydantic_core
 
 from liveforest.errors import InvalidInput, TooLarge
-from liveforest.limits import MAX_BODY_BYTES, MAX_DEAD_VALUE_BYTES
+from liveforest.limits import MAX_BODY_BYTES
 from liveforest.samples import Input, Sample, make_sample, parse_features, parse_json
 
 from .store import Entry, Fields
@@ -14,13 +15,15 @@ from .store import Entry, Fields
 VERSION = b"1"  # An entry without a `version` field has version 1.
 CONTENT = (b"features", b"features_f32", b"image")
 KNOWN = (*CONTENT, b"label", b"id", b"weight", b"group", b"version")
+REASON, POSITION, CUT = b"reason", b"position", b"cut"  # what a dead letter adds
+KEPT_FIELDS, CUT_BYTES = 16, 2**20
 
 
 def write_entry(sample: Sample, features: Any) -> Fields:
     """`features` is the JSON value that the sample was made from, since its text cannot be decoded."""
     fields = {b"version": VERSION, b"label": sample.label.encode()}
     if sample.image is None:
-        fields[b"features"] = json.dumps(features, separators=(",", ":"), ensure_ascii=False).encode()
+        fields[b"features"] = pydantic_core.to_json(features)
     else:
         fields[b"image"] = sample.image
     if sample.id is not None:
@@ -64,6 +67,13 @@ def _content(fields: Fields) -> Input:
 
 
 def dead_letter(entry: Entry, reason: str) -> Fields:
-    """The entry's own fields, within limits, with why it was refused and where it stood."""
-    kept = {name[:256]: value[:MAX_DEAD_VALUE_BYTES] for name, value in list(entry.fields.items())[:16]}
-    return {b"version": VERSION, **kept, b"reason": reason.encode(), b"position": entry.position.encode()}
+    """The entry's own fields, with why it was refused and where it stood. One past all limits is cut."""
+    kept = entry.fields
+    if len(kept) > KEPT_FIELDS or sum(map(len, chain(*kept.items()))) > MAX_BODY_BYTES:
+        kept = {name[:256]: value[:CUT_BYTES] for name, value in islice(kept.items(), KEPT_FIELDS)} | {CUT: b"1"}
+    return {b"version": VERSION, **kept, REASON: reason.encode(), POSITION: entry.position.encode()}
+
+
+def entry_in(letter: Fields) -> Fields:
+    """The fields to queue again. CUT stays, as an unknown one, so that a cut entry is never learnt."""
+    return {name: value for name, value in letter.items() if name not in (REASON, POSITION)}

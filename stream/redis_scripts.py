@@ -3,89 +3,308 @@
 A script that fails half way is not undone. So each starts with `#!lua`, which has a read-only server
 refuse it before it begins. Those that work off the queue, or lead to a trim, may run on a full server
 (`allow-oom`): refusing them would keep it full for good.
+
+A model's scripts all take the keys of PARTS. Their arguments are read in turn, a list as its length and then its items.
+"""
+
+from .store import FIRST_GENERATION, PAUSE
+
+GROUP = "extractors"
+PARTS = ("tail", "samples", "features", "originals", "blobs", "dead", f"lease:{PAUSE}")
+OUTDATED = "OUTDATED"
+CONSUMER_LIFE_MS = 3_600_000
+
+_MODEL = f"""
+local tail, samples, features, originals, blobs, dead, pause = unpack(KEYS)
+local group, at = '{GROUP}', 0
+local function take()
+    at = at + 1
+    return ARGV[at]
+end
+local function take_list()
+    local items = {{}}
+    for i = 1, tonumber(take()) do items[i] = take() end
+    return items
+end
+local function call_with_all(items, ...)  -- in pieces, since Lua's stack is short
+    for first = 1, #items, 1000 do
+        local command = {{...}}
+        for i = first, math.min(#items, first + 999) do command[#command + 1] = items[i] end
+        redis.call(unpack(command))
+    end
+end
+local function field(name, default) return redis.call('HGET', tail, name) or default end
+local function text(number) return string.format('%d', number) end
+local function open_queue() redis.pcall('XGROUP', 'CREATE', samples, group, '0', 'MKSTREAM') end
+local function reaches(number, chain)
+    if field('number', '0') == number then return field('chain', '') == chain end
+    local id = text(number + 1) .. '-0'
+    local block = redis.call('XRANGE', features, id, id)[1]
+    return block ~= nil and block[2][2] == chain
+end
+"""
+
+# Takes the epoch, a list of the block's number and chain, the blobs that must exist, and those with their values.
+_FENCE = f"""
+local function fence_holds()
+    local epoch, block, present, equal = take(), take_list(), take_list(), take_list()
+    for _, key in ipairs(present) do
+        if redis.call('HEXISTS', blobs, key) == 0 then return false end
+    end
+    for i = 1, #equal, 2 do
+        if redis.call('HGET', blobs, equal[i]) ~= equal[i + 1] then return false end
+    end
+    return (epoch == '' or field('epoch') == epoch) and (#block == 0 or reaches(unpack(block)))
+end
+if not fence_holds() then return redis.error_reply('{OUTDATED} the fence does not hold') end
 """
 
 _APPEND = """
-local function append(tail, features, hash, data)
-    local previous = redis.call('HGET', tail, 'chain') or ''
-    local chain = redis.sha1hex(previous .. hash)
-    local number = string.format('%d', (redis.call('HGET', tail, 'number') or 0) + 1)
+local function append(hash, data)
+    local previous = field('chain', '')
+    local chain, number = redis.sha1hex(previous .. hash), text(field('number', 0) + 1)
     redis.call('XADD', features, number .. '-0', 'previous', previous, 'chain', chain, 'data', data)
     redis.call('HSET', tail, 'chain', chain, 'number', number)
 end
 """
 
-# ARGV: group, generation, first generation, dead letters to keep, block hash, block, entries in it, then
-# counted lists of positions, originals' keys and values, and each dead letter's fields.
-COMMIT = f"""#!lua flags=allow-oom
-{_APPEND}
-local samples, tail, features, originals, dead, pause = unpack(KEYS)
-local at = 8
-local function take_list()
-    local items = {{}}
-    for i = 1, tonumber(ARGV[at]) do items[i] = ARGV[at + i] end
-    at = at + #items + 1
-    return items
+_LETTERS = """
+local function size_of(fields)
+    local size = 0
+    for _, part in ipairs(fields) do size = size + #part end
+    return size
 end
-
-if (redis.call('HGET', tail, 'generation') or ARGV[3]) ~= ARGV[2] or redis.call('EXISTS', pause) == 1 then
-    return 0
+local function letter_after(id) return redis.call('XRANGE', dead, '(' .. id, '+', 'COUNT', 1)[1] end
+local function dead_bytes()
+    -- Counted afresh if an earlier release wrote the letters, or someone has removed some by hand.
+    if tonumber(field('dead_kept', -1)) == redis.call('XLEN', dead) then return tonumber(field('dead_bytes')) end
+    local total, letter = 0, letter_after('0-0')
+    while letter do total, letter = total + size_of(letter[2]), letter_after(letter[1]) end
+    return total
 end
-local positions = take_list()
-for _, position in ipairs(positions) do
-    local pending = redis.pcall('XPENDING', samples, ARGV[1], position, position, 1)
-    if #pending == 0 then return 0 end
+local function note_dead_bytes(total)
+    redis.call('HSET', tail, 'dead_bytes', text(total), 'dead_kept', redis.call('XLEN', dead))
 end
-
-if ARGV[6] ~= '' then append(tail, features, ARGV[5], ARGV[6]) end
-redis.call('HINCRBY', tail, 'embedded', ARGV[7])
-local kept = take_list()
-for i = 1, #kept, 2 do redis.call('HSET', originals, kept[i], kept[i + 1]) end
-while at <= #ARGV do
-    redis.call('XADD', dead, 'MAXLEN', ARGV[4], '*', unpack(take_list()))
-    redis.call('HINCRBY', tail, 'dead', 1)
-end
-for _, position in ipairs(positions) do
-    redis.call('XACK', samples, ARGV[1], position)
-    redis.call('XDEL', samples, position)
-end
-return 1
 """
 
-PROMOTE = f"""#!lua
-{_APPEND}
-local tail, features = unpack(KEYS)
-local chain, generation, hash, data = unpack(ARGV)
-if (redis.call('HGET', tail, 'chain') or '') ~= chain then return 0 end
-append(tail, features, hash, data)
+
+def _script(*parts: str, flags: str = "allow-oom") -> str:
+    return f"#!lua flags={flags}" + _MODEL + "".join(parts)
+
+
+# Takes the keys of several models, and the blobs to read of each.
+SURVEY = f"""#!lua flags=no-writes
+local replies = {{}}
+for i = 1, #KEYS, 3 do
+    local tail, samples, blobs = KEYS[i], KEYS[i + 1], KEYS[i + 2]
+    local reply = redis.call('HMGET', tail, 'generation', 'number', 'chain', 'dead', 'embedded', 'epoch', 'deleted')
+    local n_queued = redis.pcall('XLEN', samples)
+    n_queued = type(n_queued) == 'number' and n_queued or 0
+    reply[1], reply[8] = reply[1] or '{FIRST_GENERATION}', n_queued
+    reply[9] = n_queued > 0 and redis.call('XRANGE', samples, '-', '+', 'COUNT', 1)[1][1]
+    reply[10] = #ARGV > 0 and redis.call('HMGET', blobs, unpack(ARGV)) or {{}}
+    replies[#replies + 1] = reply
+end
+return replies
+"""
+
+CREATE = _script("""
+local epoch, revive = take(), take()
+if field('deleted') then
+    redis.call('UNLINK', samples)
+    if revive == '0' then return end
+    redis.call('HDEL', tail, 'deleted')
+end
+open_queue()
+redis.call('HSETNX', tail, 'epoch', epoch)
+""")
+
+ERASE = _script("""
+redis.call('UNLINK', unpack(KEYS))
+redis.call('HSET', tail, 'deleted', 1)
+""")
+
+RESET = _script(
+    _FENCE,
+    """
+redis.call('UNLINK', samples, features, originals, blobs, pause)
+redis.call('HDEL', tail, 'generation', 'number', 'chain', 'embedded')
+redis.call('HSET', tail, 'epoch', take())
+call_with_all(take_list(), 'HSET', blobs)
+open_queue()
+""",
+)
+
+# These three take two more keys: the staged blobs and originals.
+STAGE = _script(
+    """
+local shelf, life_s = KEYS[#KEYS - 1 + take()], take()
+call_with_all(take_list(), 'HSET', shelf)
+for i = #KEYS - 1, #KEYS do redis.call('EXPIRE', KEYS[i], life_s) end
+""",
+    flags="",
+)
+
+UNSTAGE = _script("redis.call('UNLINK', KEYS[#KEYS - 1], KEYS[#KEYS])")
+
+INSTALL = _script("""
+local staged = {[KEYS[#KEYS - 1]] = blobs, [KEYS[#KEYS]] = originals}
+local n_missing, revive = take(), take()
+local taken = field('epoch') or redis.call('EXISTS', blobs) == 1 or (field('deleted') and revive == '0')
+for source in pairs(staged) do n_missing = n_missing - redis.call('HLEN', source) end
+if taken or n_missing ~= 0 then
+    for source in pairs(staged) do redis.call('UNLINK', source) end
+    return taken and 0 or redis.error_reply('ERR it lost a part of the model before that was complete')
+end
+if field('deleted') then redis.call('UNLINK', samples) end
+redis.call('UNLINK', tail, features, originals)
+for source, target in pairs(staged) do
+    if redis.call('PERSIST', source) == 1 then redis.call('RENAME', source, target) end
+end
+redis.call('HSET', tail, unpack(take_list()))
+open_queue()
+return 1
+""")
+
+ADD = _script(
+    _FENCE,
+    """
+local positions = {}
+while at < #ARGV do positions[#positions + 1] = redis.call('XADD', samples, '*', unpack(take_list())) end
+return positions
+""",
+    flags="",
+)
+
+QUEUE_BYTES = _script(
+    "return redis.call('XLEN', samples) > 0 and redis.call('MEMORY', 'USAGE', samples, 'SAMPLES', 20) or 0",
+    flags="no-writes",
+)
+
+# A script, so that a Cluster sends it to the model's node. An ACL user may lack INFO.
+MEMORY = _script(
+    """
+local info, reply = redis.pcall('INFO', 'memory'), {}
+for i, name in ipairs({'maxmemory', 'used_memory', 'mem_not_counted_for_evict'}) do
+    reply[i] = type(info) == 'string' and string.match(info, '\\n' .. name .. ':(%d+)') or '0'
+end
+return reply
+""",
+    flags="no-writes",
+)
+
+# A producer's XADD makes the stream, but not its group.
+JOIN = _script("""
+if redis.call('TYPE', samples).ok ~= 'stream' then return 0 end
+open_queue()
+return 1
+""")
+
+# Restarted workers have new names, and Redis never drops a consumer by itself.
+DROP_IDLE_CONSUMERS = _script(f"""
+for _, reply in ipairs(redis.call('XINFO', 'CONSUMERS', samples, group)) do
+    local consumer = {{}}
+    for i = 1, #reply, 2 do consumer[reply[i]] = reply[i + 1] end
+    if consumer.pending == 0 and consumer.idle > {CONSUMER_LIFE_MS} then
+        redis.call('XGROUP', 'DELCONSUMER', samples, group, consumer.name)
+    end
+end
+""")
+
+COMMIT = _script(
+    _FENCE,
+    _APPEND,
+    _LETTERS,
+    f"""
+local generation, positions = take(), take_list()
+if field('generation', '{FIRST_GENERATION}') ~= generation or redis.call('EXISTS', pause) == 1 then return 0 end
+local pending = {{}}
+for i, position in ipairs(positions) do
+    if not pending[position] then
+        for _, entry in ipairs(redis.pcall('XPENDING', samples, group, position, '+', #positions - i + 1)) do
+            pending[entry[1]] = true
+        end
+        if not pending[position] then return 0 end
+    end
+end
+
+local hash, block, n_embedded = take(), take(), take()
+if block ~= '' then append(hash, block) end
+redis.call('HINCRBY', tail, 'embedded', n_embedded)
+call_with_all(take_list(), 'HSET', originals)
+local max_letters, max_bytes = tonumber(take()), tonumber(take())
+if at < #ARGV then
+    local total = dead_bytes()
+    while at < #ARGV do
+        local fields = take_list()
+        redis.call('XADD', dead, '*', unpack(fields))
+        redis.call('HINCRBY', tail, 'dead', 1)
+        total = total + size_of(fields)
+    end
+    while redis.call('XLEN', dead) > (total > max_bytes and 1 or max_letters) do
+        local oldest = letter_after('0-0')
+        redis.call('XDEL', dead, oldest[1])
+        total = total - size_of(oldest[2])
+    end
+    note_dead_bytes(total)
+end
+call_with_all(positions, 'XACK', samples, group)
+call_with_all(positions, 'XDEL', samples)
+return 1
+""",
+)
+
+PROMOTE = _script(
+    _FENCE,
+    _APPEND,
+    """
+local chain, generation, hash, block = take(), take(), take(), take()
+if field('chain', '') ~= chain then return 0 end
+append(hash, block)
 redis.call('HSET', tail, 'generation', generation)
 return 1
-"""
+""",
+    flags="",
+)
 
-TAIL = """#!lua flags=no-writes
-local tail, samples = unpack(KEYS)
-local reply = redis.call('HMGET', tail, 'generation', 'number', 'chain', 'dead', 'embedded')
-local oldest = redis.call('XRANGE', samples, '-', '+', 'COUNT', 1)[1]
-reply[6], reply[7] = redis.call('XLEN', samples), oldest and oldest[1] or false
-return reply
-"""
+REACHES = _script("return reaches(take(), take()) and 1 or 0", flags="no-writes")
 
-OPEN_QUEUE = """#!lua flags=allow-oom
-local reply = redis.pcall('XGROUP', 'CREATE', KEYS[1], ARGV[1], '0', 'MKSTREAM')
-if reply.err and not string.find(reply.err, 'BUSYGROUP') then return reply end
-"""
+TRIM = _script(_FENCE, "redis.call('XTRIM', features, 'MINID', take())")
 
-PUT = """#!lua flags=allow-oom
-redis.call('HSET', KEYS[1], ARGV[1], ARGV[2])
-"""
+SETTLE = _script(
+    _FENCE,
+    _LETTERS,
+    """
+local total, n_settled = dead_bytes(), 0
+while at < #ARGV do
+    local id, entry = take(), take_list()
+    local letter = redis.call('XRANGE', dead, id, id)[1]
+    if letter then
+        if #entry > 0 then redis.call('XADD', samples, '*', unpack(entry)) end
+        redis.call('XDEL', dead, id)
+        total, n_settled = total - size_of(letter[2]), n_settled + 1
+    end
+end
+note_dead_bytes(total)
+return n_settled
+""",
+)
 
-SWAP = """#!lua flags=allow-oom
-local key, existed, old, new = unpack(ARGV)
-if redis.call('HGET', KEYS[1], key) ~= (existed == '1' and old) then return 0 end
-redis.call('HSET', KEYS[1], key, new)
+PUT = _script(_FENCE, "redis.call('HSET', blobs, take(), take())")
+
+SWAP = _script(
+    _FENCE,
+    """
+local key, old, new = take(), take_list(), take()
+if redis.call('HGET', blobs, key) ~= (old[1] or false) then return 0 end
+redis.call('HSET', blobs, key, new)
 return 1
-"""
+""",
+)
 
+DELETE = _script(_FENCE, "call_with_all(take_list(), 'HDEL', take() == 'blobs' and blobs or originals)")
+
+# The rest take one key.
 ACQUIRE = """#!lua flags=allow-oom
 if (redis.call('GET', KEYS[1]) or ARGV[1]) ~= ARGV[1] then return 0 end
 redis.call('SET', KEYS[1], ARGV[1], 'PX', ARGV[2])
@@ -96,13 +315,10 @@ RELEASE = """#!lua flags=allow-oom
 if redis.call('GET', KEYS[1]) == ARGV[1] then redis.call('DEL', KEYS[1]) end
 """
 
-# Restarted workers have new names, and Redis never drops a consumer by itself.
-DROP_IDLE_CONSUMERS = """#!lua flags=allow-oom
-for _, reply in ipairs(redis.call('XINFO', 'CONSUMERS', KEYS[1], ARGV[1])) do
-    local consumer = {}
-    for i = 1, #reply, 2 do consumer[reply[i]] = reply[i + 1] end
-    if consumer.pending == 0 and consumer.idle > tonumber(ARGV[2]) then
-        redis.call('XGROUP', 'DELCONSUMER', KEYS[1], ARGV[1], consumer.name)
-    end
-end
+ATTEND = """#!lua flags=allow-oom
+local time = redis.call('TIME')
+local now = time[1] * 1000 + math.floor(time[2] / 1000)
+for i = 2, #ARGV do redis.call('ZADD', KEYS[1], now + ARGV[1], ARGV[i]) end
+redis.call('ZREMRANGEBYSCORE', KEYS[1], '-inf', now)
+return redis.call('ZRANGE', KEYS[1], 0, -1)
 """

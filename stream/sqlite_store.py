@@ -2,25 +2,24 @@
 
 import hashlib
 import json
-import sqlite3
-import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from pathlib import Path
-from typing import TypeVar
+from sqlite3 import Connection
 
-from liveforest.errors import DamagedFile, InvalidInput, Unavailable
-from liveforest.limits import MAX_DEAD_LETTERS
-from liveforest.packing import check_version
+from liveforest.errors import Unavailable
+from liveforest.limits import MAX_BODY_BYTES, MAX_DEAD_LETTERS
 
+from .sqlite_file import Database
 from .store import (
-    FIRST_GENERATION,
     PAUSE,
+    STAGING_LIFE_S,
     Batch,
+    Blobs,
     Block,
     Entry,
     Fields,
+    Outdated,
     Shelf,
     Store,
     Tail,
@@ -28,26 +27,18 @@ from .store import (
     order_of,
 )
 
-T = TypeVar("T")
-VERSION = 1
-POLL_S = 0.05  # Writes in this process wake a reader at once; those of another are seen by polling.
-TABLES = f"""
-BEGIN IMMEDIATE;
-CREATE TABLE IF NOT EXISTS models (
-    name TEXT PRIMARY KEY, generation TEXT DEFAULT '{FIRST_GENERATION}', number INT DEFAULT 0,
-    chain TEXT DEFAULT '', n_dead INT DEFAULT 0, n_embedded INT DEFAULT 0);
-CREATE TABLE IF NOT EXISTS samples (
-    position INTEGER PRIMARY KEY AUTOINCREMENT, model TEXT, size INT, consumer TEXT, touched REAL, fields BLOB);
-CREATE INDEX IF NOT EXISTS samples_by_consumer ON samples (model, consumer, position, size);
-CREATE TABLE IF NOT EXISTS blocks (
-    model TEXT, number INT, previous TEXT, chain TEXT, data BLOB, PRIMARY KEY (model, number));
-CREATE TABLE IF NOT EXISTS dead (model TEXT, number INT, fields BLOB, PRIMARY KEY (model, number));
-CREATE TABLE IF NOT EXISTS shelves (model TEXT, shelf TEXT, key TEXT, value BLOB, PRIMARY KEY (model, shelf, key));
-CREATE TABLE IF NOT EXISTS leases (model TEXT, lease TEXT, owner TEXT, expires REAL, PRIMARY KEY (model, lease));
-PRAGMA user_version = {VERSION};
-COMMIT;
-"""
 IN_LIST = "IN (SELECT value FROM json_each(?))"
+TAILS = f"""
+SELECT name, generation, number, chain,
+    (SELECT count(*) FROM samples WHERE model = name), (SELECT min(position) || '-0' FROM samples WHERE model = name),
+    n_dead, n_embedded, epoch, deleted
+FROM models WHERE name {IN_LIST}"""
+TRIM_LETTERS = """
+DELETE FROM dead WHERE model = ?1 AND number <= (
+    SELECT max(number) FROM (
+        SELECT number, row_number() OVER newest AS rank, sum(length(fields)) OVER newest AS total
+        FROM dead WHERE model = ?1 WINDOW newest AS (ORDER BY number DESC))
+    WHERE rank > ?2 OR rank > 1 AND total > ?3)"""
 
 
 def _join(fields: Fields) -> bytes:
@@ -67,74 +58,168 @@ def _rows(positions: Sequence[str]) -> str:
     return json.dumps([order_of(position)[0] for position in positions])
 
 
+def _tail(db: Connection, name: str) -> Tail:
+    """Without the queue's figures, which take counting."""
+    query = "SELECT generation, number, chain, 0, NULL, n_dead, n_embedded, epoch, deleted FROM models WHERE name = ?"
+    return Tail(*db.execute(query, (name,)).fetchone() or ())
+
+
+def _reaches(db: Connection, name: str, number: int, chain: str) -> bool:
+    tail, query = _tail(db, name), "SELECT previous FROM blocks WHERE model = ? AND number = ?"
+    return (tail.number, tail.chain) == (number, chain) or db.execute(query, (name, number + 1)).fetchone() == (chain,)
+
+
+def _has_blob(db: Connection, name: str, key: str, value: bytes | None) -> bool:
+    query = "SELECT 1 FROM shelves WHERE model = ? AND shelf = 'blobs' AND key = ? AND (?3 IS NULL OR value = ?3)"
+    return bool(db.execute(query, (name, key, value)).fetchone())
+
+
+def _clear(db: Connection, name: str, *tables: str) -> None:
+    for table in tables:
+        db.execute(f"DELETE FROM {table} WHERE model = ?", (name,))
+
+
+def _shelve(db: Connection, name: str, shelf: Shelf, items: Blobs) -> None:
+    db.executemany("REPLACE INTO shelves VALUES (?, ?, ?, ?)", [(name, shelf, *item) for item in items.items()])
+
+
+def _enqueue(db: Connection, name: str, fields: Fields) -> str:
+    insert, data = "INSERT INTO samples (model, size, fields) VALUES (?, ?, ?)", _join(fields)
+    return f"{db.execute(insert, (name, len(data), data)).lastrowid}-0"
+
+
+def _touch(db: Connection, consumer: str, positions: Sequence[str]) -> None:
+    update = f"UPDATE samples SET consumer = ?, touched = ? WHERE position {IN_LIST}"
+    db.execute(update, (consumer, time.time(), _rows(positions)))
+
+
+def _append(db: Connection, name: str, data: bytes) -> None:
+    _, number, previous, *_ = _tail(db, name)
+    chain = hashlib.sha1((previous + block_hash(data)).encode(), usedforsecurity=False).hexdigest()
+    db.execute("INSERT INTO blocks VALUES (?, ?, ?, ?, ?)", (name, number + 1, previous, chain, data))
+    db.execute("UPDATE models SET number = ?, chain = ? WHERE name = ?", (number + 1, chain, name))
+
+
+def _owner(db: Connection, name: str, lease: str) -> str | None:
+    query = "SELECT max(owner) FROM leases WHERE model = ? AND lease = ? AND expires > ?"
+    owner: str | None = db.execute(query, (name, lease, time.time())).fetchone()[0]
+    return owner
+
+
+def _unstage(db: Connection, token: str | None = None) -> None:
+    """Drop what this token has staged, and whatever has expired."""
+    for gone in db.execute(
+        "SELECT token FROM stagings WHERE token = ? OR expires < ?", (token, time.time())
+    ).fetchall():
+        db.execute("DELETE FROM staged WHERE token = ?", gone)
+        db.execute("DELETE FROM stagings WHERE token = ?", gone)
+
+
 class SQLiteStore(Store):
-    def __init__(self, folder: Path) -> None:
-        path = folder / "liveforest.db"
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-            self._db = sqlite3.connect(path, timeout=30, isolation_level=None, check_same_thread=False)
-            version = self._db.execute("PRAGMA user_version").fetchone()[0]
-            check_version("database", version or VERSION, VERSION)
-            self._db.executescript(f"PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; {TABLES}")
-        except (OSError, sqlite3.OperationalError) as error:
-            raise InvalidInput(f"cannot keep data in {folder}: {error}. Give --data a writable folder.") from None
-        except sqlite3.DatabaseError as error:
-            raise DamagedFile(f"{path}: {error}") from None
-        self._changed = threading.Condition()
+    def __init__(self, database: Database, max_dead_bytes: int) -> None:
+        self.database = database
+        self._transaction = database.transaction
+        self._max_dead_bytes = max_dead_bytes
 
     @contextmanager
-    def _transaction(self, write: bool = False, wake: bool = False) -> Iterator[sqlite3.Connection]:
-        with self._changed:
-            try:
-                self._db.execute("BEGIN IMMEDIATE" if write or wake else "BEGIN")
-                with self._db:
-                    yield self._db
-            except sqlite3.OperationalError as error:
-                raise Unavailable(f"the embedded database is unavailable: {error}") from error
-            if wake:
-                self._changed.notify_all()
-
-    def _wait_for(self, read: Callable[[], dict[str, T]], block_ms: int) -> dict[str, T]:
-        deadline = time.monotonic() + block_ms / 1000
-        with self._changed:
-            while not (found := read()) and (left := deadline - time.monotonic()) > 0:
-                self._changed.wait(min(left, POLL_S))
-        return found
+    def _writing(self, name: str, wake: bool = False) -> Iterator[Connection]:
+        epoch, block, blobs = self.fence
+        with self._transaction(write=True, wake=wake) as db:
+            same_model = not epoch or _tail(db, name).epoch == epoch
+            same_branch = block is None or _reaches(db, name, *block)
+            same_blobs = all(_has_blob(db, name, key, value) for key, value in blobs.items())
+            if not (same_model and same_branch and same_blobs):
+                raise Outdated(name)
+            yield db
 
     def models(self) -> list[str]:
         with self._transaction() as db:
-            return [name for (name,) in db.execute("SELECT name FROM models ORDER BY name")]
+            query = "SELECT name FROM models WHERE NOT deleted OR EXISTS (SELECT 1 FROM samples WHERE model = name)"
+            return sorted(name for (name,) in db.execute(query))
 
-    def open_queue(self, name: str) -> None:
-        self.add_samples(name, [])
+    def survey(self, names: Sequence[str], keys: Sequence[str]) -> dict[str, tuple[Tail, Blobs]]:
+        query = f"SELECT model, key, value FROM shelves WHERE model {IN_LIST} AND shelf = 'blobs' AND key {IN_LIST}"
+        with self._transaction() as db:
+            tails = {name: Tail(*row) for name, *row in db.execute(TAILS, (json.dumps(names),))}
+            found = {name: (tails.get(name, Tail()), Blobs()) for name in names}
+            for name, key, value in db.execute(query, (json.dumps(names), json.dumps(keys))):
+                found[name][1][key] = value
+        return found
+
+    def create(self, name: str, epoch: str, revive: bool = False) -> None:
+        with self._transaction(write=True) as db:
+            db.execute("INSERT OR IGNORE INTO models (name) VALUES (?)", (name,))
+            if deleted := _tail(db, name).deleted:
+                _clear(db, name, "samples")
+            if revive or not deleted:
+                db.execute("UPDATE models SET epoch = ?, deleted = 0 WHERE name = ? AND epoch = ''", (epoch, name))
+
+    def erase(self, name: str) -> None:
+        with self._transaction(write=True) as db:
+            _clear(db, name, "samples", "blocks", "shelves", "leases", "dead")
+            db.execute("REPLACE INTO models (name, deleted) VALUES (?, 1)", (name,))
+
+    def reset(self, name: str, epoch: str, blobs: Blobs) -> None:
+        with self._writing(name) as db:
+            _clear(db, name, "samples", "blocks", "shelves", "leases")
+            n_dead = _tail(db, name).n_dead
+            db.execute("REPLACE INTO models (name, epoch, n_dead) VALUES (?, ?, ?)", (name, epoch, n_dead))
+            _shelve(db, name, "blobs", blobs)
+
+    def stage(self, name: str, token: str, shelf: Shelf, items: Blobs) -> None:
+        with self._transaction(write=True) as db:
+            _unstage(db)
+            db.execute("REPLACE INTO stagings VALUES (?, ?)", (token, time.time() + STAGING_LIFE_S))
+            db.executemany("REPLACE INTO staged VALUES (?, ?, ?, ?)", [(token, shelf, *item) for item in items.items()])
+
+    def unstage(self, name: str, token: str) -> None:
+        with self._transaction(write=True) as db:
+            _unstage(db, token)
+
+    def install(self, name: str, token: str, n_staged: int, tail: Tail, revive: bool) -> bool:
+        with self._transaction(write=True) as db:
+            old, shelved = _tail(db, name), db.execute("SELECT 1 FROM shelves WHERE model = ?", (name,)).fetchone()
+            if free := not (old.epoch or shelved or (old.deleted and not revive)):
+                if old.deleted:
+                    _clear(db, name, "samples")
+                move = "INSERT INTO shelves SELECT ?, shelf, key, value FROM staged WHERE token = ?"
+                if db.execute(move, (name, token)).rowcount != n_staged:
+                    raise Unavailable("the embedded database lost a part of the model before that was complete.")
+                row = name, tail.generation, tail.number, tail.chain, tail.n_embedded, tail.epoch
+                db.execute("REPLACE INTO models VALUES (?, ?, ?, ?, 0, ?, ?, 0)", row)
+            _unstage(db, token)
+            return free
 
     def add_samples(self, name: str, entries: Sequence[Fields]) -> list[str]:
-        with self._transaction(wake=True) as db:
+        with self._writing(name, wake=True) as db:
             db.execute("INSERT OR IGNORE INTO models (name) VALUES (?)", (name,))
-            insert = "INSERT INTO samples (model, size, fields) VALUES (?, ?, ?)"
-            return [f"{db.execute(insert, (name, len(data), data)).lastrowid}-0" for data in map(_join, entries)]
+            return [_enqueue(db, name, fields) for fields in entries]
 
     def queue_bytes(self, name: str) -> int:
         with self._transaction() as db:
             return int(db.execute("SELECT total(size) FROM samples WHERE model = ?", (name,)).fetchone()[0])
 
+    def is_nearly_full(self, name: str, reserve_bytes: int = 0) -> bool:
+        return self.database.free_bytes() < MAX_BODY_BYTES + 2 * reserve_bytes  # once in the log, once in the file
+
     def _claim(self, name: str, consumer: str, count: int, condition: str, *values: object) -> list[Entry]:
         with self._transaction(write=True) as db:
             query = f"SELECT position, fields FROM samples WHERE model = ? AND {condition} ORDER BY position LIMIT ?"
             entries = [Entry(f"{row}-0", _split(data)) for row, data in db.execute(query, (name, *values, count))]
-            self._touch(db, consumer, [entry.position for entry in entries])
+            _touch(db, consumer, [entry.position for entry in entries])
             return entries
 
-    def _touch(self, db: sqlite3.Connection, consumer: str, positions: Sequence[str]) -> None:
-        update = f"UPDATE samples SET consumer = ?, touched = ? WHERE position {IN_LIST}"
-        db.execute(update, (consumer, time.time(), _rows(positions)))
-
     def take_samples(self, names: Sequence[str], consumer: str, count: int, block_ms: int) -> dict[str, list[Entry]]:
+        untaken = "SELECT 1 FROM samples WHERE model = value AND consumer IS NULL"
+        query = f"SELECT value FROM json_each(?) WHERE EXISTS ({untaken})"
+
         def read() -> dict[str, list[Entry]]:
-            taken = {name: self._claim(name, consumer, count, "consumer IS NULL") for name in names}
+            with self._transaction() as db:
+                waiting = db.execute(query, (json.dumps(names),)).fetchall()
+            taken = {name: self._claim(name, consumer, count, "consumer IS NULL") for (name,) in waiting}
             return {name: entries for name, entries in taken.items() if entries}
 
-        return self._wait_for(read, block_ms)
+        return self.database.wait_for(read, block_ms)
 
     def reclaim_samples(self, name: str, consumer: str, count: int, idle_ms: int) -> list[Entry]:
         return self._claim(name, consumer, count, "consumer = ?", consumer) or self._claim(
@@ -143,72 +228,72 @@ class SQLiteStore(Store):
 
     def touch_samples(self, name: str, consumer: str, positions: Sequence[str]) -> None:
         with self._transaction(write=True) as db:
-            self._touch(db, consumer, positions)
-
-    def _append(self, db: sqlite3.Connection, name: str, data: bytes) -> None:
-        number, previous = db.execute("SELECT number + 1, chain FROM models WHERE name = ?", (name,)).fetchone()
-        chain = hashlib.sha1((previous + block_hash(data)).encode(), usedforsecurity=False).hexdigest()
-        db.execute("INSERT INTO blocks VALUES (?, ?, ?, ?, ?)", (name, number, previous, chain, data))
-        db.execute("UPDATE models SET number = ?, chain = ? WHERE name = ?", (number, chain, name))
+            _touch(db, consumer, positions)
 
     def commit(self, name: str, generation: str, batch: Batch) -> bool:
         rows = _rows(batch.positions)
-        with self._transaction(wake=True) as db:
-            current, n_dead = db.execute("SELECT generation, n_dead FROM models WHERE name = ?", (name,)).fetchone()
-            (n_pending,) = db.execute(
-                f"SELECT count(consumer) FROM samples WHERE position {IN_LIST}", (rows,)
-            ).fetchone()
-            if current != generation or n_pending != len(batch.positions) or self._owner(db, name, PAUSE):
+        with self._writing(name, wake=True) as db:
+            tail, query = _tail(db, name), f"SELECT count(consumer) FROM samples WHERE position {IN_LIST}"
+            still_pending = db.execute(query, (rows,)).fetchone()[0] == len(batch.positions)
+            still_current = tail.generation == generation
+            if not (still_pending and still_current) or _owner(db, name, PAUSE):
                 return False
             if batch.block:
-                self._append(db, name, batch.block)
-            originals = [(name, key, value) for key, value in batch.originals.items()]
-            db.executemany("REPLACE INTO shelves VALUES (?, 'originals', ?, ?)", originals)
-            for letter in batch.dead_letters:
-                n_dead += 1
-                db.execute("INSERT INTO dead VALUES (?, ?, ?)", (name, n_dead, _join(letter)))
-            db.execute("DELETE FROM dead WHERE model = ? AND number <= ?", (name, n_dead - MAX_DEAD_LETTERS))
-            update = "UPDATE models SET n_dead = ?, n_embedded = n_embedded + ? WHERE name = ?"
-            db.execute(update, (n_dead, batch.n_embedded, name))
+                _append(db, name, batch.block)
+            _shelve(db, name, "originals", batch.originals)
+            if letters := [(name, tail.n_dead + i, _join(each)) for i, each in enumerate(batch.dead_letters, 1)]:
+                db.executemany("INSERT INTO dead VALUES (?, ?, ?)", letters)
+                db.execute(TRIM_LETTERS, (name, MAX_DEAD_LETTERS, self._max_dead_bytes))
+            update = "UPDATE models SET n_dead = n_dead + ?, n_embedded = n_embedded + ? WHERE name = ?"
+            db.execute(update, (len(letters), batch.n_embedded, name))
             db.execute(f"DELETE FROM samples WHERE position {IN_LIST}", (rows,))
             return True
 
     def promote(self, name: str, chain: str, generation: str, block: bytes) -> bool:
-        with self._transaction(wake=True) as db:
-            update = "UPDATE models SET generation = ? WHERE name = ? AND chain = ?"
-            if promoted := db.execute(update, (generation, name, chain)).rowcount:
-                self._append(db, name, block)
-            return bool(promoted)
+        with self._writing(name, wake=True) as db:
+            caught_up = _tail(db, name).chain == chain
+            if caught_up:
+                db.execute("UPDATE models SET generation = ? WHERE name = ?", (generation, name))
+                _append(db, name, block)
+            return caught_up
 
     def read_blocks(self, after: Mapping[str, int], count: int, block_ms: int) -> dict[str, list[Block]]:
+        ahead = "SELECT name FROM json_each(?) JOIN models ON name = key WHERE number > value"
         query = (
             "SELECT number, previous, chain, data FROM blocks WHERE model = ? AND number > ? ORDER BY number LIMIT ?"
         )
 
         def read() -> dict[str, list[Block]]:
             with self._transaction() as db:
-                found = {name: db.execute(query, (name, number, count)).fetchall() for name, number in after.items()}
+                names = db.execute(ahead, (json.dumps(after),)).fetchall()
+                found = {name: db.execute(query, (name, after[name], count)).fetchall() for (name,) in names}
             return {name: [Block(*row) for row in rows] for name, rows in found.items() if rows}
 
-        return self._wait_for(read, block_ms)
+        return self.database.wait_for(read, block_ms)
+
+    def reaches(self, name: str, number: int, chain: str) -> bool:
+        with self._transaction() as db:
+            return _reaches(db, name, number, chain)
 
     def trim_blocks(self, name: str, through: int) -> None:
-        with self._transaction(write=True) as db:
+        with self._writing(name) as db:
             db.execute("DELETE FROM blocks WHERE model = ? AND number <= ?", (name, through))
 
-    def tail(self, name: str) -> Tail:
+    def dead_letters(self, name: str, count: int, through: str | None = None) -> list[Entry]:
+        query = "SELECT number, fields FROM dead WHERE model = ? AND number <= ? ORDER BY number DESC LIMIT ?"
         with self._transaction() as db:
-            query = "SELECT generation, number, chain, n_dead, n_embedded FROM models WHERE name = ?"
-            model = db.execute(query, (name,)).fetchone() or (FIRST_GENERATION, 0, "", 0, 0)
-            queue = db.execute(
-                "SELECT count(*), min(position) || '-0' FROM samples WHERE model = ?", (name,)
-            ).fetchone()
-        return Tail(*model[:3], *queue, *model[3:])
+            rows = db.execute(query, (name, order_of(through)[0] if through else 2**62, count))
+            return [Entry(f"{number}-0", _split(data)) for number, data in rows]
 
-    def dead_letters(self, name: str, count: int) -> list[Fields]:
-        with self._transaction() as db:
-            rows = db.execute("SELECT fields FROM dead WHERE model = ? ORDER BY number DESC LIMIT ?", (name, count))
-            return [_split(data) for (data,) in rows]
+    def settle_letters(self, name: str, letters: Mapping[str, Fields | None]) -> int:
+        with self._writing(name, wake=True) as db:
+            n_settled, remove = 0, "DELETE FROM dead WHERE model = ? AND number = ?"
+            for position, entry in letters.items():
+                if position.endswith("-0") and db.execute(remove, (name, order_of(position)[0])).rowcount:
+                    n_settled += 1
+                    if entry:
+                        _enqueue(db, name, entry)
+            return n_settled
 
     def get_many(self, name: str, shelf: Shelf, keys: Sequence[str]) -> list[bytes | None]:
         with self._transaction() as db:
@@ -217,49 +302,42 @@ class SQLiteStore(Store):
         return [found.get(key) for key in keys]
 
     def put(self, name: str, key: str, value: bytes) -> None:
-        with self._transaction(write=True) as db:
-            db.execute("REPLACE INTO shelves VALUES (?, 'blobs', ?, ?)", (name, key, value))
+        with self._writing(name) as db:
+            _shelve(db, name, "blobs", {key: value})
 
     def swap(self, name: str, key: str, old: bytes | None, new: bytes) -> bool:
-        with self._transaction(write=True) as db:
-            if old is None:
-                return bool(
-                    db.execute("INSERT OR IGNORE INTO shelves VALUES (?, 'blobs', ?, ?)", (name, key, new)).rowcount
-                )
-            update = "UPDATE shelves SET value = ? WHERE model = ? AND shelf = 'blobs' AND key = ? AND value = ?"
-            return bool(db.execute(update, (new, name, key, old)).rowcount)
+        with self._writing(name) as db:
+            if as_expected := _has_blob(db, name, key, old) == (old is not None):
+                _shelve(db, name, "blobs", {key: new})
+            return as_expected
 
     def delete(self, name: str, shelf: Shelf, keys: Sequence[str]) -> None:
-        with self._transaction(write=True) as db:
-            db.execute(
-                f"DELETE FROM shelves WHERE model = ? AND shelf = ? AND key {IN_LIST}",
-                (name, shelf, json.dumps(keys)),
-            )
+        with self._writing(name) as db:
+            remove = f"DELETE FROM shelves WHERE model = ? AND shelf = ? AND key {IN_LIST}"
+            db.execute(remove, (name, shelf, json.dumps(keys)))
 
     def keys(self, name: str, shelf: Shelf) -> list[str]:
         with self._transaction() as db:
-            return [
-                key for (key,) in db.execute("SELECT key FROM shelves WHERE model = ? AND shelf = ?", (name, shelf))
-            ]
-
-    def _owner(self, db: sqlite3.Connection, name: str, lease: str) -> str | None:
-        query = "SELECT max(owner) FROM leases WHERE model = ? AND lease = ? AND expires > ?"
-        owner: str | None = db.execute(query, (name, lease, time.time())).fetchone()[0]
-        return owner
+            query = "SELECT key FROM shelves WHERE model = ? AND shelf = ?"
+            return [key for (key,) in db.execute(query, (name, shelf))]
 
     def acquire(self, name: str, lease: str, owner: str, ttl_ms: int) -> bool:
         with self._transaction(write=True) as db:
-            if free := self._owner(db, name, lease) in (None, owner):
-                db.execute(
-                    "REPLACE INTO leases VALUES (?, ?, ?, ?)",
-                    (name, lease, owner, time.time() + ttl_ms / 1000),
-                )
+            if free := _owner(db, name, lease) in (None, owner):
+                db.execute("REPLACE INTO leases VALUES (?, ?, ?, ?)", (name, lease, owner, time.time() + ttl_ms / 1000))
             return free
 
     def release(self, name: str, lease: str, owner: str) -> None:
         with self._transaction(write=True) as db:
             db.execute("DELETE FROM leases WHERE model = ? AND lease = ? AND owner = ?", (name, lease, owner))
 
+    def attend(self, members: Sequence[str] = (), ttl_ms: int = 0) -> list[str]:
+        now = time.time()
+        with self._transaction(write=bool(members)) as db:
+            if members:
+                db.executemany("REPLACE INTO workers VALUES (?, ?)", [(each, now + ttl_ms / 1000) for each in members])
+                db.execute("DELETE FROM workers WHERE expires <= ?", (now,))
+            return [name for (name,) in db.execute("SELECT name FROM workers WHERE expires > ? ORDER BY name", (now,))]
+
     def close(self) -> None:
-        with self._changed:
-            self._db.close()
+        self.database.close()

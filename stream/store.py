@@ -1,19 +1,24 @@
 """The contract between liveforest and whatever holds its streams, blobs and leases."""
 
+import copy
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Self
+
+from liveforest.errors import Unavailable
 
 Fields = dict[bytes, bytes]
+Blobs = dict[str, bytes]
 Shelf = Literal["blobs", "originals"]
 
 FIRST_GENERATION = "0"
 PAUSE = "pause"  # While anyone holds this lease, `commit` refuses.
+STAGING_LIFE_S = 3600  # since the last piece was staged
 
 
 class Entry(NamedTuple):
-    position: str  # "MILLISECONDS-COUNT", rising along the samples stream
+    position: str  # "MILLISECONDS-COUNT", rising along its stream
     fields: Fields
 
 
@@ -29,13 +34,15 @@ class Block(NamedTuple):
 class Tail(NamedTuple):
     """Where a model's streams stand."""
 
-    generation: str  # "NUMBER" or "NUMBER-TOKEN", so that two tuners' candidates never share a name
-    number: int  # of the last block, 0 before the first
-    chain: str
-    n_queued: int
-    oldest_queued: str | None
-    n_dead: int
-    n_embedded: int  # entries that have gone into blocks
+    generation: str = FIRST_GENERATION  # "NUMBER" or "NUMBER-TOKEN", so that two candidates never share a name
+    number: int = 0  # of the last block, 0 before the first
+    chain: str = ""
+    n_queued: int = 0
+    oldest_queued: str | None = None
+    n_dead: int = 0
+    n_embedded: int = 0  # entries that have gone into blocks
+    epoch: str = ""  # new each time the name is created, reset or imported to; empty while there is no model
+    deleted: bool = False
 
 
 class Batch(NamedTuple):
@@ -43,12 +50,27 @@ class Batch(NamedTuple):
 
     positions: list[str]
     block: bytes | None  # None if every entry was bad
-    originals: dict[str, bytes]
+    originals: Blobs
     dead_letters: list[Fields]
 
     @property
     def n_embedded(self) -> int:
         return len(self.positions) - len(self.dead_letters)
+
+
+class Fence(NamedTuple):
+    """What a writer has seen and relies on. It may have been asleep through a reset or a failover since."""
+
+    epoch: str = ""
+    block: tuple[int, str] | None = None  # the number and chain of one that the stream `reaches`
+    blobs: Mapping[str, bytes | None] = {}  # each is there and, unless None, has this value
+
+
+class Outdated(Unavailable):
+    """A fence has refused a write."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(f"model {name!r} was changed or replaced meanwhile. Try again.")
 
 
 def order_of(position: str) -> tuple[int, int]:
@@ -65,15 +87,59 @@ def block_hash(data: bytes) -> str:
 
 
 class Store(ABC):
-    """Every method is atomic, safe to call from any thread, and raises `Unavailable` if the store is down."""
+    """Every method is atomic for a model, safe on any thread, and raises `Unavailable` if the store is down."""
+
+    fence = Fence()
+
+    def fenced(self, fence: Fence) -> Self:
+        """The same store, but its writes to streams and shelves raise `Outdated` unless the fence holds."""
+        view = copy.copy(self)
+        view.fence = fence
+        return view
+
+    def relying_on(self, blobs: Mapping[str, bytes | None], block: tuple[int, str] | None = None) -> Self:
+        return self.fenced(Fence(self.fence.epoch, block or self.fence.block, {**self.fence.blobs, **blobs}))
+
+    # Models
 
     @abstractmethod
     def models(self) -> list[str]:
         """The names that have a samples stream, sorted."""
 
     @abstractmethod
-    def open_queue(self, name: str) -> None:
-        """Create the model's samples stream, if there is none."""
+    def survey(self, names: Sequence[str], keys: Sequence[str]) -> dict[str, tuple[Tail, Blobs]]:
+        """Each model's tail, with those of these blobs that it has."""
+
+    @abstractmethod
+    def create(self, name: str, epoch: str, revive: bool = False) -> None:
+        """Give the name a samples stream and this epoch, unless it has them.
+
+        Of a deleted model, it drops whatever has been queued since, and goes on only with `revive`.
+        """
+
+    @abstractmethod
+    def erase(self, name: str) -> None:
+        """Remove all that the model has, and mark it deleted."""
+
+    @abstractmethod
+    def reset(self, name: str, epoch: str, blobs: Blobs) -> None:
+        """Remove all but the dead letters, and start this epoch with these blobs."""
+
+    @abstractmethod
+    def stage(self, name: str, token: str, shelf: Shelf, items: Blobs) -> None:
+        """Put things aside for `install`. They are dropped if that never comes."""
+
+    @abstractmethod
+    def unstage(self, name: str, token: str) -> None: ...
+
+    @abstractmethod
+    def install(self, name: str, token: str, n_staged: int, tail: Tail, revive: bool) -> bool:
+        """Make a model of what was staged, if the name is free. Entries that wait under it stay queued.
+
+        A deleted model's name is free only with `revive`. Either way, the staged things are gone afterwards.
+        """
+
+    # The samples stream
 
     @abstractmethod
     def add_samples(self, name: str, entries: Sequence[Fields]) -> list[str]:
@@ -82,6 +148,10 @@ class Store(ABC):
     @abstractmethod
     def queue_bytes(self, name: str) -> int:
         """About how much the uncommitted entries take."""
+
+    @abstractmethod
+    def is_nearly_full(self, name: str, reserve_bytes: int = 0) -> bool:
+        """Whether pushes should wait, so that there stays room to learn what is queued and to save so much."""
 
     @abstractmethod
     def take_samples(self, names: Sequence[str], consumer: str, count: int, block_ms: int) -> dict[str, list[Entry]]:
@@ -103,6 +173,8 @@ class Store(ABC):
         current, or during a PAUSE.
         """
 
+    # The features stream
+
     @abstractmethod
     def promote(self, name: str, chain: str, generation: str, block: bytes) -> bool:
         """Append the block and make the generation current, if the stream still ends in `chain`."""
@@ -112,14 +184,23 @@ class Store(ABC):
         """Up to `count` blocks of each model after the given number, waiting up to `block_ms` for any."""
 
     @abstractmethod
+    def reaches(self, name: str, number: int, chain: str) -> bool:
+        """Whether the stream ends in this block, or still has the one that follows it."""
+
+    @abstractmethod
     def trim_blocks(self, name: str, through: int) -> None: ...
 
-    @abstractmethod
-    def tail(self, name: str) -> Tail: ...
+    # Dead letters. The oldest give way beyond MAX_DEAD_LETTERS, or the store's budget in bytes.
 
     @abstractmethod
-    def dead_letters(self, name: str, count: int) -> list[Fields]:
-        """The newest ones, newest first."""
+    def dead_letters(self, name: str, count: int, through: str | None = None) -> list[Entry]:
+        """The newest ones up to and including a position, newest first."""
+
+    @abstractmethod
+    def settle_letters(self, name: str, letters: Mapping[str, Fields | None]) -> int:
+        """Remove each that is still there, and queue the entry given for it, if any. Returns how many were there."""
+
+    # Shelves
 
     @abstractmethod
     def get_many(self, name: str, shelf: Shelf, keys: Sequence[str]) -> list[bytes | None]: ...
@@ -137,6 +218,8 @@ class Store(ABC):
     @abstractmethod
     def keys(self, name: str, shelf: Shelf) -> list[str]: ...
 
+    # Workers
+
     @abstractmethod
     def acquire(self, name: str, lease: str, owner: str, ttl_ms: int) -> bool:
         """Take or renew a lease, unless another owner's has not yet expired."""
@@ -145,11 +228,14 @@ class Store(ABC):
     def release(self, name: str, lease: str, owner: str) -> None: ...
 
     @abstractmethod
+    def attend(self, members: Sequence[str] = (), ttl_ms: int = 0) -> list[str]:
+        """List these workers for so long (0 removes them), and return all that are listed, sorted."""
+
+    @abstractmethod
     def close(self) -> None: ...
 
-    def is_nearly_full(self) -> bool:
-        """Whether pushes should wait, so that there stays room to learn and save what is queued."""
-        return False
+    def tail(self, name: str) -> Tail:
+        return self.survey([name], [])[name][0]
 
     def get(self, name: str, key: str) -> bytes | None:
         return self.get_many(name, "blobs", [key])[0]

@@ -7,6 +7,7 @@ from parts import as_entry
 
 from liveforest.models import ModelSpec
 from liveforest.workers.catalog import Catalog
+from liveforest.workers.directory import Directory
 from liveforest.workers.extractor import Extractor
 from liveforest.workers.follower import Follower
 from liveforest.workers.learner import Learner
@@ -18,12 +19,14 @@ from liveforest.workers.tuning.tuner import Tuner
 class Process:
     def __init__(self, store, settings):
         self.store, self.catalog = store, Catalog(store, settings)
-        self.follower = Follower(store, self.catalog)
-        self.extractor = Extractor(store, self.catalog, settings, images=False)
-        self.learner = Learner(store, self.follower, settings)
+        self.directory = Directory(store, self.catalog, roles=())
+        self.directory.is_mine = lambda role, name: True
+        self.follower = Follower(store, self.directory)
+        self.extractor = Extractor(store, self.catalog, self.directory, settings, images=False)
+        self.learner = Learner(store, self.directory, self.follower, settings)
         self.stopping, self.jobs = threading.Event(), Jobs(store, "m")
-        context = Context(store, self.catalog, settings, self.stopping)
-        self.tuner, self.swapper = (Tuner(context, self.follower, swaps) for swaps in (False, True))
+        context = Context(self.catalog, settings, self.stopping)
+        self.tuner, self.swapper = (Tuner(context, self.directory, self.follower, swaps) for swaps in (False, True))
 
     @property
     def model(self):
@@ -38,11 +41,16 @@ class Process:
     def extract(self):
         for _ in range(100):
             if self.store.tail("m").n_queued:
+                self.directory.step()
                 self.extractor.step(0)
 
     def follow(self):
-        for _ in range(8):
+        for _ in range(100):
+            self.directory.step()
             self.follower.step(0)
+            replica = self.follower.replicas.get("m")
+            if replica and replica.model.cursor.chain == self.store.tail("m").chain:
+                break
         return self.model
 
     def learn(self, samples):
@@ -51,11 +59,13 @@ class Process:
         return self.follow()
 
     def save(self):
+        self.directory.step()
         self.learner.step(finishing=True)
 
     def serve(self, ticket):
-        self.swapper.step()
-        self.tuner.step()
+        for tuner in (self.swapper, self.tuner):
+            self.directory.step()
+            tuner.step()
         self.follow()
         return self.jobs.outcome_of(ticket)
 

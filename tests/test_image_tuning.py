@@ -88,7 +88,7 @@ def test_tuning_moving_and_rolling_back_drop_nothing_and_survive_a_restart(setti
 def test_a_swap_in_the_middle_of_a_prediction_mixes_nothing(settings, monkeypatch):
     with serving(settings) as url, Client(url) as client:
         teach(client)
-        image, embed = drawing("circle", 5000), operations.Operations._embed
+        image, embed = drawing("circle", 5000), operations.embeddings_of
         before = client.predict("m", image=image)
 
         def embed_then_swap(*arguments):
@@ -97,7 +97,7 @@ def test_a_swap_in_the_middle_of_a_prediction_mixes_nothing(settings, monkeypatc
             return vectors
 
         with monkeypatch.context() as patch:
-            patch.setattr(operations.Operations, "_embed", embed_then_swap)
+            patch.setattr(operations, "embeddings_of", embed_then_swap)
             assert client.predict("m", image=image) == before
         assert client.predict("m", image=image)["generation"] == 1
 

@@ -128,6 +128,7 @@ def test_a_round_gives_way_to_a_rollback(taught, monkeypatch):
     taught.tune()
     meanwhile(monkeypatch, lambda _: not taught.jobs.request(Job(action="rollback", target="0")))
     assert "gave way to a request to roll back" in taught.tune()["reason"]
+    taught.directory.step()
     taught.swapper.step()
     assert taught.follow().generation.startswith("2-")
 
@@ -169,6 +170,7 @@ def test_tuning_starts_by_itself_and_backs_off_after_rejections(process, monkeyp
     def rounds_after(seconds, n_samples=0):
         now[0] += seconds
         process.learn(as_samples(*blobs(n_samples, n_classes=1)))
+        process.directory.step()
         process.tuner.step()
         return len(process.jobs.rounds())
 

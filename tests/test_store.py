@@ -11,7 +11,7 @@ from liveforest.errors import DamagedFile, Unavailable
 from liveforest.stream import documents
 from liveforest.stream.connect import connect
 from liveforest.stream.redis_store import RedisStore
-from liveforest.stream.sqlite_store import SQLiteStore
+from liveforest.stream.sqlite_file import Database
 from liveforest.stream.store import PAUSE, Batch, Tail, order_of
 
 
@@ -29,6 +29,10 @@ def commit(store, positions, block=b"block", generation="0", originals=None, dea
 
 def blocks(store, after=0):
     return store.read_blocks({"m": after}, 100, 0).get("m", [])
+
+
+def letters(store, count=99):
+    return [letter.fields for letter in store.dead_letters("m", count)]
 
 
 def test_an_unknown_model_is_empty(store):
@@ -57,10 +61,10 @@ def test_a_commit_appends_stores_and_acknowledges_together(store):
     assert (block.number, block.previous, block.data) == (1, "", b"block")
     assert store.tail("m") == Tail("0", 1, block.chain, 1, positions[2], 1, 1)
     assert store.get_many("m", "originals", ["q", "p"]) == [None, b"\x00"]
-    assert store.dead_letters("m", 5) == [{b"reason": b"bad", b"x": b""}]
+    assert letters(store, 5) == [{b"reason": b"bad", b"x": b""}]
     assert commit(store, positions[2:], block=None, dead=[{b"reason": b"worse"}])
     assert (len(blocks(store)), store.queue_bytes("m")) == (1, 0)
-    assert store.dead_letters("m", 1) == [{b"reason": b"worse"}]
+    assert letters(store, 1) == [{b"reason": b"worse"}]
 
 
 def test_two_extractors_that_both_embedded_an_entry_add_it_once(store):
@@ -115,7 +119,7 @@ def test_numbers_go_on_after_a_trim(store):
 
 
 def test_a_blocked_read_wakes_for_another_connections_write(store, settings):
-    store.open_queue("m")
+    store.create("m", "e")
     other = connect(settings)
     threading.Timer(0.2, queue, (other, 1)).start()
     (entry,) = store.take_samples(["m"], "a", 9, 20_000)["m"]
@@ -161,18 +165,18 @@ def test_concurrent_updates_of_a_document_all_count(store):
 
 def test_a_large_blob_is_stored_in_pieces(store, monkeypatch):
     monkeypatch.setattr(documents, "PIECE_BYTES", 4)
-    documents.write_pieces(store, "m", "big", b"0123456789")
+    documents.write_pieces(store, "m", documents.pieces_of("big", b"0123456789"))
     assert len(store.keys("m", "blobs")) == 3
     assert documents.read_pieces(store, "m", "big") == b"0123456789"
 
 
 def test_a_redis_that_is_down_is_unavailable():
     with pytest.raises(Unavailable, match="Redis"):
-        RedisStore(f"redis://127.0.0.1:{free_port()}").models()
+        RedisStore(f"redis://127.0.0.1:{free_port()}", 1).models()
 
 
 def test_a_newer_database_is_refused(tmp_path):
-    SQLiteStore(tmp_path).close()
-    sqlite3.connect(tmp_path / "liveforest.db").execute("PRAGMA user_version = 2").connection.close()
-    with pytest.raises(DamagedFile, match="version 2"):
-        SQLiteStore(tmp_path)
+    Database(tmp_path).close()
+    sqlite3.connect(tmp_path / "liveforest.db").execute("PRAGMA user_version = 99").connection.close()
+    with pytest.raises(DamagedFile, match="version 99"):
+        Database(tmp_path)

@@ -41,8 +41,8 @@ def test_each_bad_entry_is_one_dead_letter_and_its_neighbours_are_learnt(start, 
     assert model.samples_learned == len(good)
     assert "raw" in model.forest.labels
     for letter, (fields, reason) in zip(reversed(store.dead_letters("m", 99)), BAD_ENTRIES, strict=True):
-        assert reason in letter[b"reason"].decode()
-        assert fields.items() <= letter.items()
+        assert reason in letter.fields[b"reason"].decode()
+        assert fields.items() <= letter.fields.items()
 
 
 def test_an_entry_trimmed_by_its_producer_does_not_stop_the_queue(redis_url):
@@ -52,7 +52,7 @@ def test_an_entry_trimmed_by_its_producer_does_not_stop_the_queue(redis_url):
     process.store.take_samples(["m"], process.extractor._name, 9, 0)
     redis.Redis.from_url(redis_url).xtrim("liveforest:{m}:samples", 2, approximate=False)
     assert process.learn([]).samples_learned == 2
-    assert b"MAXLEN" in process.store.dead_letters("m", 9)[0][b"reason"]
+    assert b"MAXLEN" in process.store.dead_letters("m", 9)[0].fields[b"reason"]
 
 
 def test_an_id_sent_again_replaces_its_sample_and_a_retry_changes_nothing(process):
@@ -138,7 +138,7 @@ def test_only_the_holder_of_the_lease_saves(process):
     process.learn(as_samples(*blobs(50)))
     process.store.acquire("m", "learner", "another", 60_000)
     process.save()
-    assert Checkpoints(process.store, "m").kept() == []
+    assert Checkpoints(process.store, "m").kept() == ()
 
 
 def test_originals_and_the_ledger_are_bounded_with_the_memory(start):
@@ -149,21 +149,11 @@ def test_originals_and_the_ledger_are_bounded_with_the_memory(start):
     assert model.samples_learned == 2500
     assert len(model.remembered) <= model.forest.engine.capacity < 400
     assert set(process.store.keys("m", "originals")) == model.positions()
-    assert len(model._ledger) <= 5 * model.forest.engine.capacity
+    assert len(model.ledger) <= 5 * model.forest.engine.capacity
     assert process.learn(as_samples(*blobs(2500), prefix="s")[-1000:]).samples_learned == 2500
 
 
 def test_a_model_from_a_newer_release_does_not_stop_the_others(process):
-    process.store.open_queue("newer")
+    process.store.create("newer", "e")
     process.store.put("newer", "spec", b'{"version": 2}')
     assert process.learn(as_samples(*blobs(10))).samples_learned == 10
-
-
-def test_a_model_made_again_after_redis_lost_its_data_takes_its_new_options(redis_url):
-    settings = Settings(redis=redis_url)
-    process = Process(connect(settings), settings)
-    for n_trees, n_features in ((5, 4), (7, 2)):
-        redis.Redis.from_url(redis_url).flushall()
-        process.create(n_trees=n_trees)
-        model = process.learn(as_samples(*blobs(10, n_features)))
-        assert (model.forest.engine.options.n_trees, model.samples_learned) == (n_trees, 10)

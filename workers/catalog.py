@@ -1,160 +1,179 @@
-"""Each model's settings and schema, kept in the store and cached here."""
+"""Each model's settings and schema, as the store has them."""
 
-import logging
+import secrets
+import threading
 import time
 from collections.abc import Sequence
-from typing import Any
+from functools import lru_cache
+from typing import Any, NamedTuple
 
-from liveforest.errors import Conflict, DamagedFile, InvalidInput, NotFound
+from liveforest.errors import Conflict, InvalidInput, NotFound, Unavailable
 from liveforest.forest.planting import make_rules
 from liveforest.limits import MAX_FEATURES
 from liveforest.models import ModelSpec, Schema
 from liveforest.names import check_name
-from liveforest.samples import Input, Sample, each_sample
+from liveforest.samples import Sample, each_sample
 from liveforest.settings import Settings
-from liveforest.stream.documents import Document, read_document, update_document
-from liveforest.stream.store import Store
+from liveforest.stream.documents import Document, dump_document, parse_document, update_document
+from liveforest.stream.store import Blobs, Fence, Store, Tail
 
 from .generations import Generations
 
-log = logging.getLogger(__name__)
 SPEC, SCHEMA = "spec", "schema"
+RESCUE_PATIENCE_S = 20
 
 
-def check_kind(name: str, spec: ModelSpec, given: Input) -> None:
-    if spec.input not in (None, given.kind):
-        raise InvalidInput(f"model {name!r} takes {spec.input}, not {given.kind}. Send {spec.input}.")
+class Lost(Unavailable):
+    """The store no longer has a model that nobody deleted. A follower is likely to put it back."""
+
+
+class Deleted(NotFound):
+    def __init__(self, name: str) -> None:
+        super().__init__(
+            f"model {name!r} was deleted. To use the name again, PUT it or run `liveforest create {name}`."
+        )
+
+
+def new_epoch() -> str:
+    return secrets.token_hex(8)
+
+
+def spec_document(spec: ModelSpec) -> bytes:
+    # Written out in full, so that a later release's defaults cannot change this model.
+    return dump_document({"created_at": time.time(), "spec": spec.model_dump()})
+
+
+@lru_cache(1024)
+def _parse_spec(data: bytes | None) -> tuple[ModelSpec, float]:
+    document = parse_document(SPEC, data)
+    return ModelSpec.parse(document.get("spec", {})), document.get("created_at", 0)
+
+
+@lru_cache(256)
+def parse_schema(data: bytes | None) -> Schema:
+    return Schema(**parse_document(SCHEMA, data))
+
+
+class Card(NamedTuple):
+    """A model as the store had it at one moment."""
+
+    name: str
+    spec: ModelSpec
+    created_at: float
+    tail: Tail
+    blobs: Blobs  # of those that were asked for
+    store: Store  # which refuses writes once the model has been reset or deleted
+
+    @property
+    def schema(self) -> Schema:
+        return parse_schema(self.blobs.get(SCHEMA))
 
 
 class Catalog:
     """Once a model's `input` is known, all of its spec but `tuning` is fixed."""
 
     def __init__(self, store: Store, settings: Settings) -> None:
+        self.known: dict[str, bool] = {}  # the models that this process has seen, and whether they had an input
+        self.changed = threading.Event()  # This process has made, changed or removed one.
         self._store = store
         self._settings = settings
-        self._specs: dict[str, ModelSpec] = {}
-        self._schemas: dict[str, Schema] = {}
-        self._created_at: dict[str, float] = {}
-        self._ignored: set[str] = set()
+        self._missing_since: dict[str, float] = {}
 
-    def discover(self) -> dict[str, ModelSpec]:
-        """All models, creating one for each stream that a producer has started."""
-        specs = {}
-        for name in self._store.models():
-            try:
-                specs[name] = self._stored(name) or self.put(name, ModelSpec())
-            except (InvalidInput, DamagedFile) as error:  # One model must not stop the others.
-                if name not in self._ignored:
-                    log.warning("Leaving the samples of %r unread: %s", name[:80], error)
-                self._ignored.add(name)
-        return specs
+    def look(self, name: str, *keys: str) -> Card:
+        """With these blobs. If a producer has started the model's stream, that creates it."""
+        tail, blobs = self._store.survey([check_name(name)], [SPEC, *keys])[name]
+        if self.is_unclaimed(name, tail, blobs):
+            if not blobs:
+                self._check_room()
+            self._store.create(name, new_epoch())
+            self.changed.set()
+            tail, blobs = self._store.survey([name], [SPEC, *keys])[name]
+        return self.card(name, tail, blobs)
 
-    def spec(self, name: str, fresh: bool = False) -> ModelSpec:
-        cached = None if fresh else self._specs.get(name)
-        spec = cached if cached and cached.input else self._stored(check_name(name))
-        if spec is None:
-            raise NotFound(f"there is no model {name!r}. Push a sample to create it.")
-        return spec
+    def is_unclaimed(self, name: str, tail: Tail, blobs: Blobs) -> bool:
+        """Whether it is a producer's new stream, or a model from a release that had no epochs."""
+        return not (tail.epoch or tail.deleted) and (bool(blobs) or (tail.n_queued > 0 and not self._is_lost(name)))
 
-    def put(self, name: str, given: ModelSpec) -> ModelSpec:
+    def card(self, name: str, tail: Tail, blobs: Blobs) -> Card:
+        if tail.epoch:
+            spec, created_at = _parse_spec(blobs.get(SPEC))
+            self.known[name] = spec.input is not None
+            self._missing_since.pop(name, None)
+            return Card(name, spec, created_at, tail, blobs, self._store.fenced(Fence(tail.epoch)))
+        if not tail.deleted and self._is_lost(name):
+            raise Lost(f"the store has lost model {name!r}, which is being put back from memory. Try again.")
+        self.known.pop(name, None)
+        if tail.deleted:
+            raise Deleted(name)
+        raise NotFound(f"there is no model {name!r}. Push a sample to create it.")
+
+    def put(self, name: str, given: ModelSpec, revive: bool = True) -> Card:
         """Create the model, or change its tuning. What `given` leaves out stays as it is."""
         wanted = given.model_dump(exclude_unset=True, exclude_none=True)
         if given.backbone:
             if given.input == "features":
                 raise InvalidInput('backbone is for images, but input is "features". Leave one of them out.')
-            self.check_backbone(given.backbone)
             wanted["input"] = "image"
-            if given.backbone == self._moved_to(check_name(name)):
-                del wanted["backbone"]
-        if given.forest.memory_mb > self._settings.max_memory_mb:
+        self.check_allowed(given)
+        try:
+            card = self.look(name)
+        except NotFound:
+            self._merged(name, {}, wanted)  # first, so that a refusal creates nothing
+            self._check_room()
+            self._store.create(name, new_epoch(), revive)
+            card = self.look(name)
+        if given.backbone and given.backbone == Generations(self._store, name).describe(card.tail.generation).backbone:
+            del wanted["backbone"]  # Tuning has moved the model to it.
+        update_document(card.store, name, SPEC, lambda old: self._merged(name, old, wanted))
+        self.changed.set()
+        return self.look(name, SCHEMA)
+
+    def reset(self, name: str) -> None:
+        card = self.look(name)
+        card.store.reset(name, new_epoch(), {SPEC: spec_document(card.spec)} if card.spec.input else card.blobs)
+        self.changed.set()
+
+    def delete(self, name: str) -> None:
+        tail, blobs = self._store.survey([check_name(name)], [SPEC])[name]
+        if tail.deleted or not (blobs or tail.n_queued):  # A model that cannot be read can still be deleted.
+            self.card(name, tail, blobs)
+        self._store.erase(name)
+        self.known.pop(name, None)
+        self.changed.set()
+
+    def create_for(self, name: str, samples: Sequence[Sample]) -> Card:
+        """A model with defaults, unless it would refuse its first samples."""
+        _grown(name, ModelSpec.parse({"input": samples[0].kind}), Schema(), samples)
+        return self.put(name, ModelSpec(), revive=False)
+
+    def admit(self, card: Card, samples: Sequence[Sample]) -> Card:
+        """Make room for the samples' columns and classes, or refuse them all. The card must have the SCHEMA."""
+        name, spec = card.name, card.spec
+        if spec.input is None:
+            wanted = {"input": samples[0].kind}
+            _grown(name, spec.model_copy(update=wanted), Schema(), samples)
+
+            def settle(old: Document) -> Document:  # Another process may have had a sample of the other kind first.
+                return old if old.get("spec", {}).get("input") else self._merged(name, old, wanted)
+
+            spec = ModelSpec.parse(update_document(card.store, name, SPEC, settle)["spec"])
+            card = card._replace(spec=spec)
+            self.changed.set()
+        schema = card.schema
+        if all(sample.kind == spec.input and schema.covers(sample) for sample in samples):
+            return card
+        document = update_document(
+            card.store, name, SCHEMA, lambda old: _grown(name, spec, Schema(**old), samples).as_document()
+        )
+        return card._replace(blobs=card.blobs | {SCHEMA: dump_document(document)})
+
+    def check_allowed(self, spec: ModelSpec) -> None:
+        if spec.backbone:
+            self.check_backbone(spec.backbone)
+        if spec.forest.memory_mb > self._settings.max_memory_mb:
             raise InvalidInput(
                 f"forest.memory_mb is above this server's {self._settings.max_memory_mb:g}. Ask for less."
             )
-        if self._stored(check_name(name)) is None:
-            self._check_room()
-        document = update_document(self._store, name, SPEC, lambda old: self._merged(name, old, wanted))
-        self._store.open_queue(name)
-        return self._remember(name, document)
-
-    def schema(self, name: str, fresh: bool = False) -> Schema:
-        if fresh or name not in self._schemas:
-            self._schemas[name] = Schema(**read_document(self._store, name, SCHEMA))
-        return self._schemas[name]
-
-    def admit(self, name: str, samples: Sequence[Sample]) -> tuple[ModelSpec, Schema]:
-        """Make room for the samples' columns and classes, creating the model if need be, or refuse them all."""
-        spec = self._specs.get(name)
-        if spec is None or spec.input is None:
-            spec = self._stored(check_name(name)) or ModelSpec()
-        if spec.input is None:
-            self._grown(name, spec.model_copy(update={"input": samples[0].kind}), Schema(), samples)
-            try:
-                spec = self.put(name, ModelSpec.parse({"input": samples[0].kind}))
-            except Conflict:  # Another process had a sample of the other kind first.
-                spec = self.spec(name)
-        cached = self.schema(name)
-        if all(sample.kind == spec.input and cached.covers(sample) for sample in samples):
-            return spec, cached
-
-        def change(old: Document) -> Document:
-            schema = self._grown(name, spec, Schema(**old), samples)
-            return {"columns": list(schema.columns), "named": schema.named, "labels": list(schema.labels)}
-
-        schema = self._schemas[name] = Schema(**update_document(self._store, name, SCHEMA, change))
-        return spec, schema
-
-    def _grown(self, name: str, spec: ModelSpec, schema: Schema, samples: Sequence[Sample]) -> Schema:
-        def include(sample: Sample) -> None:
-            nonlocal schema
-            check_kind(name, spec, sample)
-            if not schema.covers(sample):
-                schema = schema.including(sample)
-                make_rules(spec.forest, MAX_FEATURES if sample.image else len(schema.columns))  # Does it fit?
-
-        each_sample(samples, include)
-        return schema
-
-    def _stored(self, name: str) -> ModelSpec | None:
-        document = read_document(self._store, name, SPEC)
-        if document:
-            return self._remember(name, document)
-        self._specs.pop(name, None)
-        self._schemas.pop(name, None)
-        return None
-
-    def _remember(self, name: str, document: Document) -> ModelSpec:
-        if self._created_at.get(name) != document["created_at"]:  # The store lost the one that was cached.
-            self._schemas.pop(name, None)
-            self._created_at[name] = document["created_at"]
-        spec = self._specs[name] = ModelSpec.parse(document["spec"])
-        return spec
-
-    def _merged(self, name: str, old: Document, wanted: dict[str, Any]) -> Document:
-        stored = old.get("spec", {})
-        if stored.get("input"):
-            stored = ModelSpec.parse(stored).model_dump()  # with the options that have been added since
-        spec = stored | wanted | {part: stored.get(part, {}) | wanted.get(part, {}) for part in ("forest", "tuning")}
-        if stored.get("input"):
-            was, now = ({"input": s["input"], "backbone": s["backbone"], **s["forest"]} for s in (stored, spec))
-            if changed := next((field for field in now if now[field] != was.get(field)), None):
-                move = (
-                    f"Move it with `liveforest tune {name} --backbone NAME`, or use" if changed == "backbone" else "Use"
-                )
-                raise Conflict(
-                    f"model {name!r} was created with {changed} {was.get(changed)!r}, and only tuning can change. "
-                    f"{move} another model name."
-                )
-        elif spec.get("input"):
-            if spec["input"] == "image":
-                spec.setdefault("backbone", self._settings.backbone)
-            # Written out in full, so that a later release's defaults cannot change this model.
-            spec = ModelSpec.parse(spec).model_dump()
-        make_rules(ModelSpec.parse(spec).forest, MAX_FEATURES if spec.get("input") == "image" else 1)  # Does it fit?
-        return {"created_at": old.get("created_at", time.time()), "spec": spec}
-
-    def _moved_to(self, name: str) -> str | None:
-        """The serving generation's backbone, where tuning has made its trunk."""
-        return Generations(self._store, name).describe(self._store.tail(name).generation).backbone
 
     def check_backbone(self, backbone: str) -> None:
         allowed = dict.fromkeys([self._settings.backbone, *self._settings.allowed_backbones])
@@ -164,7 +183,57 @@ class Catalog:
                 "or add it to LIVEFOREST_ALLOWED_BACKBONES."
             )
 
+    def check_vacant(self, name: str) -> None:
+        if self._store.tail(check_name(name)).epoch:
+            raise Conflict(f"there is already a model {name!r}. Delete it first, or use another name.")
+        self._check_room()
+
+    def check_count(self, n_models: int) -> None:
+        if n_models >= (limit := self._settings.max_models):
+            raise InvalidInput(f"there are already {limit} models. Delete one, or raise LIVEFOREST_MAX_MODELS.")
+
     def _check_room(self) -> None:
-        names, limit = self._store.models(), self._settings.max_models
-        if len(names) >= limit and sum(self._store.get(name, SPEC) is not None for name in names) >= limit:
-            raise InvalidInput(f"there are already {limit} models. Use one of them, or raise LIVEFOREST_MAX_MODELS.")
+        if len(names := self._store.models()) >= self._settings.max_models:
+            self.check_count(sum(bool(tail.epoch) for tail, _ in self._store.survey(names, []).values()))
+
+    def _is_lost(self, name: str) -> bool:
+        """For a name that the store does not have. Creating it anew at once would beat the rescue."""
+        if not self.known.get(name):
+            return False
+        return time.monotonic() - self._missing_since.setdefault(name, time.monotonic()) < RESCUE_PATIENCE_S
+
+    def _merged(self, name: str, old: Document, wanted: dict[str, Any]) -> Document:
+        stored = old.get("spec", {})
+        if stored.get("input"):
+            stored = ModelSpec.parse(stored).model_dump()  # with the options that have been added since
+        spec = stored | wanted | {part: stored.get(part, {}) | wanted.get(part, {}) for part in ("forest", "tuning")}
+        if stored.get("input"):
+            _check_only_tuning_changes(name, stored, spec)
+        elif spec.get("input"):
+            if spec["input"] == "image":
+                spec.setdefault("backbone", self._settings.backbone)
+            spec = ModelSpec.parse(spec).model_dump()  # in full, as in `spec_document`
+        make_rules(ModelSpec.parse(spec).forest, MAX_FEATURES if spec.get("input") == "image" else 1)  # Does it fit?
+        return {"created_at": old.get("created_at", time.time()), "spec": spec}
+
+
+def _check_only_tuning_changes(name: str, stored: dict[str, Any], spec: dict[str, Any]) -> None:
+    was, now = ({"input": s["input"], "backbone": s["backbone"], **s["forest"]} for s in (stored, spec))
+    if changed := next((field for field in now if now[field] != was.get(field)), None):
+        move = f"Move it with `liveforest tune {name} --backbone NAME`, or use" if changed == "backbone" else "Use"
+        raise Conflict(
+            f"model {name!r} was created with {changed} {was.get(changed)!r}, and only tuning can change. "
+            f"{move} another model name."
+        )
+
+
+def _grown(name: str, spec: ModelSpec, schema: Schema, samples: Sequence[Sample]) -> Schema:
+    def include(sample: Sample) -> None:
+        nonlocal schema
+        spec.check_kind(name, sample)
+        if not schema.covers(sample):
+            schema = schema.including(sample)
+            make_rules(spec.forest, MAX_FEATURES if sample.image else len(schema.columns))  # Does it fit?
+
+    each_sample(samples, include)
+    return schema

@@ -5,17 +5,18 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from PIL import Image
 
 from liveforest.backbone.recipe import Recipe, key_of
 from liveforest.errors import InvalidInput
 from liveforest.images import decode_image, shrink
 from liveforest.models import ModelSpec
 from liveforest.samples import Sample
-from liveforest.stream.blocks import LEARN, Original, Record, write_original
+from liveforest.stream.blocks import LEARN, Record, write_originals
 from liveforest.stream.entries import dead_letter, read_entry
-from liveforest.stream.store import Entry, Fields
+from liveforest.stream.store import Blobs, Entry, Fields
 
-from .catalog import Catalog
+from .catalog import SCHEMA, Card, Catalog
 
 if TYPE_CHECKING:
     from liveforest.backbone.trunk import Trunk
@@ -24,8 +25,9 @@ if TYPE_CHECKING:
 class Embedded(NamedTuple):
     records: list[Record]
     vectors: np.ndarray
-    originals: dict[str, bytes]
+    originals: Blobs
     dead_letters: list[Fields]
+    schema: bytes | None = None  # the document that gave the vectors their columns
 
 
 def trunk_of(spec: ModelSpec, recipe: Recipe | None, device: str) -> "Trunk":
@@ -36,11 +38,21 @@ def trunk_of(spec: ModelSpec, recipe: Recipe | None, device: str) -> "Trunk":
     return load_trunk(recipe or Recipe(spec.backbone), device)
 
 
+def check_trunk(spec: ModelSpec, recipe: Recipe | None, device: str) -> np.ndarray | None:
+    """Embed a fixed picture, if the model takes images."""
+    if not spec.backbone:
+        return None
+    trunk, bands = trunk_of(spec, recipe, device), (Image.linear_gradient("L"), Image.radial_gradient("L"))
+    return trunk.embed([trunk.prepare(Image.merge("RGB", (*bands, bands[0].rotate(90))))])
+
+
 def _shape(sample: Sample) -> tuple[str, int | None]:
     return sample.kind, len(sample.values) if sample.values is not None and sample.names is None else None
 
 
-def embed_entries(catalog: Catalog, name: str, entries: Sequence[Entry], trunk: Recipe | None, device: str) -> Embedded:
+def embed_entries(
+    catalog: Catalog, card: Card, entries: Sequence[Entry], trunk: Recipe | None, device: str
+) -> Embedded:
     samples: dict[str, Sample] = {}
     reasons: dict[str, str] = {}
     for entry in entries:
@@ -50,29 +62,32 @@ def embed_entries(catalog: Catalog, name: str, entries: Sequence[Entry], trunk: 
             reasons[entry.position] = str(error)
 
     # The first sample admitted fixes a new model's shape, so let that be the usual one and not a stray.
-    shapes = Counter(map(_shape, samples.values()))
+    shapes = Counter(() if card.schema.labels else map(_shape, samples.values()))
+    in_turn = sorted(samples.items(), key=lambda pair: -shapes[_shape(pair[1])]) if shapes else list(samples.items())
     prepared: dict[str, Any] = {}
     files: dict[str, bytes] = {}
-    for position, sample in sorted(samples.items(), key=lambda pair: -shapes[_shape(pair[1])]):
+    for position, sample in in_turn:
         try:
             image = None if sample.image is None else decode_image(sample.image)
-            spec, schema = catalog.admit(name, [sample])
+            card = catalog.admit(card, [sample])
         except InvalidInput as error:
             reasons[position] = str(error)
             del samples[position]
             continue
         if image and sample.image:
-            prepared[position] = trunk_of(spec, trunk, device).prepare(image)
+            prepared[position] = trunk_of(card.spec, trunk, device).prepare(image)
             files[position] = shrink(sample.image, image)
 
+    letters = [dead_letter(entry, reasons[entry.position]) for entry in entries if entry.position in reasons]
+    if not samples:
+        return Embedded([], np.zeros((0, 0)), {}, letters)
     if prepared:
-        vectors = trunk_of(spec, trunk, device).embed(prepared[position] for position in samples)
+        vectors = trunk_of(card.spec, trunk, device).embed(prepared[position] for position in samples)
     else:
-        vectors = schema.rows(list(samples.values())) if samples else np.zeros((0, 0))
-    rows = zip(samples, vectors, strict=True)
-    return Embedded(
-        [Record(LEARN, at, s.id, s.label, s.weight, s.digest(), s.group) for at, s in samples.items()],
-        vectors,
-        {at: write_original(Original(row, files.get(at, b""), key_of(trunk))) for at, row in rows},
-        [dead_letter(entry, reasons[entry.position]) for entry in entries if entry.position in reasons],
-    )
+        vectors = card.schema.rows(list(samples.values()))
+    written = write_originals(vectors, [files.get(position, b"") for position in samples], key_of(trunk))
+    originals = dict(zip(samples, written, strict=True))
+    records = [
+        Record(LEARN, at, s.id, s.label, s.weight, s.digest(), s.group, len(originals[at])) for at, s in samples.items()
+    ]
+    return Embedded(records, vectors, originals, letters, None if prepared else card.blobs[SCHEMA])

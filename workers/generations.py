@@ -1,13 +1,13 @@
 """Each generation's backbone and where it came from, as stored."""
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from liveforest.backbone.head import Head
 from liveforest.backbone.recipe import Backbone, Recipe
 from liveforest.errors import DamagedFile
-from liveforest.packing import Arrays, pack, unpack
-from liveforest.stream.documents import read_pieces, write_pieces
+from liveforest.packing import pack, unpack
+from liveforest.stream.documents import Pieces, pieces_of, read_pieces, write_pieces
 from liveforest.stream.store import FIRST_GENERATION, Store, generation_number
 
 HEAD_VERSION = 2  # Version 1 has only the head's arrays.
@@ -34,28 +34,53 @@ def numbered_through(keys: Iterable[str], kind: str, last: int) -> list[str]:
     return [key for key in keys if key.startswith(f"{kind}:") and generation_number(key[len(kind) + 1 :]) <= last]
 
 
+def write_head(generation: Generation, head: Head) -> bytes:
+    return pack("head", HEAD_VERSION, generation._asdict(), head._asdict())
+
+
+def read_head(id: str, data: bytes) -> tuple[Generation, Head]:
+    meta, arrays = unpack("head", HEAD_VERSION, data)
+    return Generation(**{**meta, "id": id}), Head(**arrays)
+
+
+def write_trunk(trunk: Recipe) -> bytes:
+    meta = {"name": trunk.name, "pooled": trunk.pooled, "widths": trunk.widths, "scales": trunk.scales}
+    return pack("trunk", TRUNK_VERSION, meta, trunk.weights)
+
+
+def read_trunk(key: str, data: bytes) -> Recipe:
+    meta, weights = unpack("trunk", TRUNK_VERSION, data)
+    return Recipe(meta["name"], key, tuple(meta["pooled"]), tuple(meta["widths"]), tuple(meta["scales"]), weights)
+
+
+def head_blob(generation: Generation, head: Head) -> tuple[str, bytes]:
+    return f"head:{generation.id}", write_head(generation, head)
+
+
+def trunk_blobs(trunk: Recipe) -> Pieces:
+    return pieces_of(f"trunk:{trunk.key}", write_trunk(trunk))
+
+
 class Generations:
     def __init__(self, store: Store, name: str) -> None:
         self._store = store
         self._name = name
 
-    def save(self, generation: Generation, backbone: Backbone) -> None:
-        """A trunk is stored once, under the generation that it was made for."""
-        if (trunk := backbone.trunk) and trunk.key == generation.id:
-            meta = {"name": trunk.name, "pooled": trunk.pooled, "widths": trunk.widths, "scales": trunk.scales}
-            data = pack("trunk", TRUNK_VERSION, meta, trunk.weights)
-            write_pieces(self._store, self._name, f"trunk:{trunk.key}", data)
-        data = pack("head", HEAD_VERSION, generation._asdict(), backbone.head._asdict())
-        self._store.put(self._name, f"head:{generation.id}", data)
+    def save(self, generation: Generation, backbone: Backbone) -> Store:
+        """A trunk is stored once, under the generation that it was made for. Returns the store fenced on both."""
+        trunk = backbone.trunk
+        pieces = trunk_blobs(trunk) if trunk and trunk.key == generation.id else ()
+        return write_pieces(self._store, self._name, [*pieces, head_blob(generation, backbone.head)])
 
     def describe(self, id: str) -> Generation:
-        return Generation(id) if id == FIRST_GENERATION else Generation(**{"id": id, **self._read_head(id)[0]})
+        return Generation(id) if id == FIRST_GENERATION else self._read_head(id)[0]
 
     def backbone(self, id: str) -> Backbone:
         if id == FIRST_GENERATION:
             return Backbone.first()
-        meta, arrays = self._read_head(id)
-        return Backbone(self._read_trunk(meta["trunk"]) if meta.get("trunk") else None, Head(**arrays))
+        generation, head = self._read_head(id)
+        key = generation.trunk
+        return Backbone(read_trunk(key, read_pieces(self._store, self._name, f"trunk:{key}")) if key else None, head)
 
     def lineage(self, id: str) -> list[Generation]:
         """This generation, the kept ones before it, and the first."""
@@ -80,11 +105,7 @@ class Generations:
         vectors = numbered_through(keys, "vectors", passed - N_VECTORS_KEPT)
         self._store.delete(self._name, "blobs", heads + trunks + vectors)
 
-    def _read_head(self, id: str) -> tuple[dict[str, Any], Arrays]:
+    def _read_head(self, id: str) -> tuple[Generation, Head]:
         if (data := self._store.get(self._name, f"head:{id}")) is None:
             raise DamagedFile(f"the head of generation {generation_number(id)} is missing from the store.")
-        return unpack("head", HEAD_VERSION, data)
-
-    def _read_trunk(self, key: str) -> Recipe:
-        meta, weights = unpack("trunk", TRUNK_VERSION, read_pieces(self._store, self._name, f"trunk:{key}"))
-        return Recipe(meta["name"], key, tuple(meta["pooled"]), tuple(meta["widths"]), tuple(meta["scales"]), weights)
+        return read_head(id, data)

@@ -1,58 +1,75 @@
-"""The follower that holds a model's lease saves its checkpoints and trims what they make needless."""
+"""Saving the checkpoints of a share of the models, and trimming what they make needless."""
 
 import logging
 import time
+from collections.abc import Sequence
+from contextlib import suppress
 
+from liveforest.logs import about
 from liveforest.settings import Settings
-from liveforest.stream.store import Store
+from liveforest.stream.store import Outdated, Store
 
-from .checkpoints import N_KEPT, TRIM, Checkpoints
-from .follower import Follower, Replica
-from .pacing import LEASE_MS, heartbeat, holding, worker_name
+from .checkpoints import MANIFEST, N_KEPT, TRIM, Checkpoint, Checkpoints, parse_manifest
+from .directory import Directory
+from .follower import Follower
+from .pacing import holding, worker_name
+from .replica import Replica
 
 log = logging.getLogger(__name__)
-LEASE = "learner"
+LEARNER = "learner"  # the role, and its lease
 MAX_UNSAVED_BYTES = 128 * 2**20  # of blocks; beyond it a checkpoint does not wait for its time
 SAVING_SHARE = 0.05  # of the time, at most, so large models are saved more rarely
 
 
 class Learner:
-    def __init__(self, store: Store, follower: Follower, settings: Settings) -> None:
+    def __init__(self, store: Store, directory: Directory, follower: Follower, settings: Settings) -> None:
         self._store = store
+        self._directory = directory
         self._follower = follower
         self._interval_s = settings.checkpoint_interval_s
         self._name = worker_name()
         self._due: dict[str, float] = {}
+        self._n_steps = 0
+        self._crowded: set[str] = set()
 
     def step(self, finishing: bool = False) -> None:
-        for name, replica in self._follower.replicas.items():
-            kept, model = Checkpoints(self._store, name).kept(), replica.model
-            saved = [checkpoint for checkpoint in kept if checkpoint.key not in replica.damaged]
-            if replica.error or model.cursor.number <= (saved[-1].number if saved else 0):
-                continue
-            if not self._store.acquire(name, LEASE, self._name, LEASE_MS):
-                continue
-            due = self._due.setdefault(name, time.monotonic() + self._interval_s)
-            switched = bool(saved) and saved[-1].generation != model.generation
-            if finishing or switched or time.monotonic() >= due or replica.unsaved_bytes > MAX_UNSAVED_BYTES:
-                self._save(replica)
-            if finishing:
-                self._store.release(name, LEASE, self._name)
+        cards, replicas = self._directory.cards, self._follower.replicas
+        mine = [name for name in replicas if name in cards and (finishing or self._directory.is_mine(LEARNER, name))]
+        # While there is room, asking about one model at a time is enough. On a Cluster they have different nodes.
+        self._n_steps += 1
+        asked = mine if self._crowded or not mine else [mine[self._n_steps % len(mine)]]
+        self._crowded = {name for name in asked if self._store.is_nearly_full(name, replicas[name].model.nbytes)}
+        for name in mine:
+            replica = replicas[name]
+            if self._is_due(replica, parse_manifest(cards[name].blobs.get(MANIFEST)), finishing):
+                with holding(self._store, name, LEARNER, self._name) as held, suppress(Outdated):
+                    if held and self._is_due(replica, Checkpoints(self._store, name).kept(), finishing):
+                        self._save(replica)
+
+    def _is_due(self, replica: Replica, kept: Sequence[Checkpoint], finishing: bool) -> bool:
+        model, saved = replica.model, [checkpoint for checkpoint in kept if checkpoint.key not in replica.damaged]
+        if replica.error or not model.cursor.number or (saved and model.cursor.number < saved[-1].number):
+            return False
+        if replica.name in self._crowded:  # Even with nothing new, since that lets the rest of the stream go.
+            return len(saved) < N_KEPT or saved[0].number < model.cursor.number
+        if saved and model.cursor.number == saved[-1].number and len(saved) == len(kept):
+            self._due.pop(replica.name, None)
+            return False
+        due = self._due.setdefault(replica.name, time.monotonic() + self._interval_s)
+        switched = bool(saved) and saved[-1].generation != model.generation
+        return finishing or switched or time.monotonic() >= due or replica.unsaved_bytes > MAX_UNSAVED_BYTES
 
     def _save(self, replica: Replica) -> None:
         name, started = replica.name, time.monotonic()
-        checkpoints = Checkpoints(self._store, name)
-        with heartbeat(lambda: self._store.acquire(name, LEASE, self._name, LEASE_MS)):
-            with replica.lock:
-                model, released, replica.unsaved_bytes = replica.model.copy(), list(replica.released), 0
-            # First, or a crash would leave them for good. Replaying older blocks needs no originals.
-            self._store.delete(name, "originals", [position for _, position in released])
-            kept = checkpoints.save(model, replica.damaged)
-            checkpoints.collect(kept)
-            with holding(self._store, name, TRIM, self._name) as allowed:
-                # Behind the oldest, and never with only one, so that a damaged newest one loses nothing.
-                if allowed and len(kept) == N_KEPT:
-                    self._store.trim_blocks(name, kept[0].number)
+        with replica.lock:
+            model, released, replica.unsaved_bytes = replica.model.copy(), list(replica.released), 0
+        # After a failover, this model may have learnt blocks that the store no longer has.
+        store = replica.store.relying_on({}, (model.cursor.number, model.cursor.chain))
+        # First, or a crash would leave them for good. Replaying older blocks needs no originals.
+        store.delete(name, "originals", [position for _, position in released])
+        kept = Checkpoints(store, name).save(model, replica.damaged)
+        with holding(self._store, name, TRIM, self._name) as allowed:
+            Checkpoints(store, name).collect(kept, trim=allowed)
         took = time.monotonic() - started
         self._due[name] = time.monotonic() + max(self._interval_s, took / SAVING_SHARE)
-        log.debug("%s: saved %d samples in %.2f s", name, model.samples_learned, took)
+        log.info("saved a checkpoint", extra=about(name, samples=model.samples_learned, seconds=round(took, 3)))

@@ -13,12 +13,13 @@ from liveforest.backbone.recipe import Backbone
 from liveforest.forest.labelled import LabelledForest
 from liveforest.forest.snapshot import ALGORITHM, to_arrays
 from liveforest.forest_options import ForestOptions
-from liveforest.limits import ACCURACY_WINDOW
-from liveforest.packing import pack, prefixed, under, unpack
+from liveforest.limits import ACCURACY_WINDOW, ORIGINALS_FACTOR
+from liveforest.packing import pack, pack_rows, prefixed, under, unpack, unpack_rows
 from liveforest.stream.blocks import LEARN, Record
 from liveforest.stream.store import FIRST_GENERATION, order_of
 
-VERSION = 2  # Version 1 has no groups.
+VERSION = 3  # Version 1 has no groups. Up to version 2, records have no sizes and are in the header.
+ROW_BYTES = 100
 LEDGER_FACTOR = 4  # The ledger knows this many ids for each sample that the memory can hold.
 
 
@@ -60,12 +61,18 @@ class LiveModel:
         self.overflowed = False
         self.hits: deque[bool] = deque(maxlen=ACCURACY_WINDOW)
         self.remembered: dict[int, Remembered] = {}  # by the forest's sample number, oldest first
+        self.originals_bytes = 0  # of the remembered samples
         self._number_of: dict[str, int] = {}  # by position
-        self._ledger: dict[str, Pushed] = {}  # by id, least lately pushed first
+        self.ledger: dict[str, Pushed] = {}  # by id, least lately pushed first
 
     @property
     def accuracy(self) -> float | None:
         return sum(self.hits) / len(self.hits) if self.hits else None
+
+    @property
+    def nbytes(self) -> int:
+        """About what its checkpoint takes."""
+        return self.forest.engine.nbytes + ROW_BYTES * (len(self.remembered) + len(self.ledger))
 
     def positions(self) -> set[str]:
         """Of the remembered samples."""
@@ -87,7 +94,7 @@ class LiveModel:
         released: list[str] = []
         waiting: list[int] = []
         for i, record in enumerate(records):
-            known = self._ledger.get(record.id) if record.id is not None else None
+            known = self.ledger.get(record.id) if record.id is not None else None
             if not self._enter(record, known):
                 released.append(record.position)
                 continue
@@ -107,36 +114,48 @@ class LiveModel:
             return False
         pushed = Pushed(record.position, record.digest, record.label, record.weight, record.position, record.group)
         repeat = known is not None and known[1:4] == pushed[1:4] and known.group == pushed.group
-        self._ledger.pop(record.id, None)
-        self._ledger[record.id] = pushed._replace(original=known.original) if known and repeat else pushed
-        if len(self._ledger) > (LEDGER_FACTOR + 1) * self.forest.engine.capacity:
+        self.ledger.pop(record.id, None)
+        self.ledger[record.id] = pushed._replace(original=known.original) if known and repeat else pushed
+        if len(self.ledger) > (LEDGER_FACTOR + 1) * self.forest.engine.capacity:
             self._shorten_ledger()
         return not repeat
 
     def _shorten_ledger(self) -> None:
-        excess = len(self._ledger) - LEDGER_FACTOR * self.forest.engine.capacity
+        excess = len(self.ledger) - LEDGER_FACTOR * self.forest.engine.capacity
         for id in list(
-            islice((id for id, pushed in self._ledger.items() if pushed.original not in self._number_of), excess)
+            islice((id for id, pushed in self.ledger.items() if pushed.original not in self._number_of), excess)
         ):
-            del self._ledger[id]
+            del self.ledger[id]
 
     def _learn(self, records: Sequence[Record], x: np.ndarray) -> list[str]:
-        if not records:
-            return []
+        """Evicts at the very sample that takes the originals past their budget, so that batches cannot matter."""
+        engine, released = self.forest.engine, []
+        budget = ORIGINALS_FACTOR * engine.options.memory_mb * 1e6
+        while records:
+            totals = self.originals_bytes + np.cumsum([record.size for record in records])
+            n = int(np.searchsorted(totals, budget, "right")) + 1
+            released += self._learn_rows(records[:n], x[:n])
+            while self.originals_bytes > budget:
+                engine.evict(len(self.remembered))
+                released += self._drop_evicted()
+            records, x = records[n:], x[n:]
+        return released
+
+    def _learn_rows(self, records: Sequence[Record], x: np.ndarray) -> list[str]:
         engine = self.forest.engine
         first, size = engine.memory.n_seen, engine.memory.size
-        labels, weights = (
-            [record.label for record in records],
-            np.array([record.weight for record in records]),
-        )
+        labels, weights = [record.label for record in records], np.array([record.weight for record in records])
         predicted = self.forest.learn_widening(x, labels, weights)
         for number, (record, label) in enumerate(zip(records, predicted, strict=True), first):
             self.remembered[number] = Remembered(record, label == record.label)
             self._number_of[record.position] = number
             self.hits.append(label == record.label)
-        if engine.memory.size == size + len(records):
-            return []
-        evicted = self.remembered.keys() - engine.memory.samples.number[engine.memory.slots()].tolist()
+            self.originals_bytes += record.size
+        return [] if engine.memory.size == size + len(records) else self._drop_evicted()
+
+    def _drop_evicted(self) -> list[str]:
+        memory = self.forest.engine.memory
+        evicted = self.remembered.keys() - memory.samples.number[memory.slots()].tolist()
         self.overflowed |= bool(evicted)
         return [self._drop(number) for number in sorted(evicted)]
 
@@ -147,16 +166,29 @@ class LiveModel:
         return [self._drop(number)]
 
     def _drop(self, number: int) -> str:
-        position = self.remembered.pop(number).record.position
-        del self._number_of[position]
-        return position
+        record = self.remembered.pop(number).record
+        del self._number_of[record.position]
+        self.originals_bytes -= record.size
+        return record.position
 
     def copy(self) -> Self:
         twin = copy.copy(self)
         twin.forest = copy.deepcopy(self.forest)
         twin.hits, twin.remembered = self.hits.copy(), self.remembered.copy()
-        twin._number_of, twin._ledger = self._number_of.copy(), self._ledger.copy()
+        twin._number_of, twin.ledger = self._number_of.copy(), self.ledger.copy()
         return twin
+
+    def renumber(self) -> dict[str, str]:
+        """Keep the positions' order, but below any that a stream gives. Returns the remembered samples' new ones."""
+        used = {*self._number_of, *(at for pushed in self.ledger.values() for at in (pushed.position, pushed.original))}
+        new = {position: f"0-{rank}" for rank, position in enumerate(sorted(used, key=order_of))}
+        moved = {position: new[position] for position in self._number_of}
+        self._number_of = {new[position]: number for position, number in self._number_of.items()}
+        for number, (record, hit) in self.remembered.items():
+            self.remembered[number] = Remembered(record._replace(position=new[record.position]), hit)
+        for id, pushed in self.ledger.items():
+            self.ledger[id] = pushed._replace(position=new[pushed.position], original=new[pushed.original])
+        return moved
 
     def successor(self, generation: str, backbone: Backbone, records: Sequence[Record], vectors: np.ndarray) -> Self:
         """The same model under another backbone, with a forest grown on these remembered samples."""
@@ -171,7 +203,7 @@ class LiveModel:
             self.overflowed,
         )
         # Its own hits would flatter it, since its backbone was trained on most of these samples.
-        model.hits, model._ledger = self.hits.copy(), self._ledger.copy()
+        model.hits, model.ledger = self.hits.copy(), self.ledger.copy()
         return model
 
     def to_bytes(self) -> bytes:
@@ -185,10 +217,9 @@ class LiveModel:
             "overflowed": self.overflowed,
             "hits": list(self.hits),
             "labels": self.forest.labels,
-            "remembered": list(self.remembered.items()),
-            "ledger": self._ledger,
         }
         arrays = prefixed("forest", to_arrays(self.forest.engine)) | prefixed("head", self.head._asdict())
+        arrays["remembered"], arrays["ledger"] = pack_rows(self.remembered.items()), pack_rows(self.ledger.items())
         return pack("checkpoint", VERSION, meta, arrays)
 
     @classmethod
@@ -201,7 +232,10 @@ class LiveModel:
         model.cursor = Cursor(*meta["cursor"])
         model.samples_learned, model.overflowed = meta["samples_learned"], meta["overflowed"]
         model.hits.extend(meta["hits"])
-        model.remembered = {number: Remembered(Record(*record), hit) for number, (record, hit) in meta["remembered"]}
+        remembered = meta["remembered"] if "remembered" in meta else unpack_rows(arrays["remembered"])
+        ledger = meta["ledger"].items() if "ledger" in meta else unpack_rows(arrays["ledger"])
+        model.remembered = {number: Remembered(Record(*record), hit) for number, (record, hit) in remembered}
+        model.originals_bytes = sum(kept.record.size for kept in model.remembered.values())
         model._number_of = {kept.record.position: number for number, kept in model.remembered.items()}
-        model._ledger = {id: Pushed(*pushed) for id, pushed in meta["ledger"].items()}
+        model.ledger = {id: Pushed(*pushed) for id, pushed in ledger}
         return model

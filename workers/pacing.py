@@ -28,8 +28,11 @@ class Every:
 
     def due(self) -> bool:
         if due := time.monotonic() >= self._next:
-            self._next = time.monotonic() + self._interval_s
+            self.wait(self._interval_s)
         return due
+
+    def wait(self, seconds: float) -> None:
+        self._next = time.monotonic() + seconds
 
 
 @contextmanager

@@ -1,35 +1,42 @@
 """Running a process's share of the work on threads."""
 
+import gc
 import logging
 import threading
 import time
 import warnings
 from collections.abc import Callable, Collection
+from functools import partial
 from typing import Self
 
 import numpy as np
 
-from liveforest.backbone.recipe import Recipe
 from liveforest.errors import Unavailable
 from liveforest.forest_options import ForestOptions
+from liveforest.logs import about
 from liveforest.settings import Settings
 from liveforest.stream.connect import connect
 
 from .catalog import Catalog
+from .directory import Directory
 from .embedding import trunk_of
 from .extractor import Extractor
 from .follower import Follower
-from .learner import Learner
+from .learner import LEARNER, Learner
+from .live_model import LiveModel
+from .pacing import HEARTBEAT_S
 from .tuning.attempt import Context
 from .tuning.mining import grow
-from .tuning.tuner import Tuner
+from .tuning.tuner import TUNER, Tuner
 
 # torch hides this while it is imported, but numba compiling on another thread can undo that.
 warnings.filterwarnings("ignore", "Warning only once for all operators")
 
 log = logging.getLogger(__name__)
-WORKERS = ("extractor", "learner", "tuner")
+API, EXTRACTOR = "api", "extractor"
+WORKERS = (EXTRACTOR, LEARNER, TUNER)
 RETRY_S = 1.0
+BLOCK_MS = 200
 GRACE_S = 8  # for the threads to finish. Work that is cut off is redone by the next process.
 
 
@@ -39,50 +46,77 @@ def compile_kernels() -> None:
     engine = grow(ForestOptions(n_trees=1), np.eye(2), np.arange(2), np.ones(2), 2)
     engine.predict_proba(np.eye(2))
     engine.forget(0)
+    engine.evict(1)
+    LiveModel.from_bytes(LiveModel(engine.options).to_bytes())
+    gc.freeze()  # or each full collection would stall predictions to walk the libraries' objects
 
 
 class Runtime:
-    """`roles` are WORKERS and "api". As a context manager it runs them, and saves on the way out."""
+    """`roles` are WORKERS and API. As a context manager it runs them, and saves on the way out."""
 
     def __init__(self, settings: Settings, roles: Collection[str]) -> None:
         self.settings = settings
-        self.store = connect(settings)
-        self.catalog = Catalog(self.store, settings)
-        self.follower = Follower(self.store, self.catalog, self._load_trunk if "api" in roles else None)
+        self.roles = roles
+        self.store = store = connect(settings)
+        self.catalog = Catalog(store, settings)
+        self.directory = Directory(store, self.catalog, roles)
+        warm_up = partial(trunk_of, device=settings.device) if API in roles else None
+        self.follower = Follower(store, self.directory, self._needs, warm_up)
         self.stopping = threading.Event()
-        self._roles = roles
-        self._learner = Learner(self.store, self.follower, settings)
+        self.complaints: dict[str, str] = {}  # by thread, while its last step failed
+        self._learner = Learner(store, self.directory, self.follower, settings)
+        context = Context(self.catalog, settings, self.stopping)
+        self._tuners = [Tuner(context, self.directory, self.follower, swaps) for swaps in (False, True)]
         self._threads: list[threading.Thread] = []
 
     def __enter__(self) -> Self:
-        if set(self._roles) - {"extractor"}:
-            self._start("follower", self.follower.step, first=compile_kernels)
-        if "extractor" in self._roles:
-            for images in (False, True):
-                self._start("extractor", Extractor(self.store, self.catalog, self.settings, images).step)
-        if "learner" in self._roles:
+        self._start("directory", self._look)
+        if set(self.roles) - {EXTRACTOR}:
+            self._start("follower", partial(self.follower.step, BLOCK_MS), first=compile_kernels)
+        if EXTRACTOR in self.roles:
+            for kind in ("vector", "image"):
+                extractor = Extractor(self.store, self.catalog, self.directory, self.settings, kind == "image")
+                self._start(f"{kind} extractor", partial(extractor.step, BLOCK_MS))
+                self._start(f"{kind} heartbeat", extractor.touch, rest_s=HEARTBEAT_S)
+        if LEARNER in self.roles:
             self._start("learner", self._learner.step, rest_s=0.5)
-        if "tuner" in self._roles:
-            context = Context(self.store, self.catalog, self.settings, self.stopping)
-            for swaps in (False, True):
-                self._start("tuner", Tuner(context, self.follower, swaps).step, rest_s=0.25)
+        if TUNER in self.roles:
+            for name, tuner in zip(("tuner", "swapper"), self._tuners, strict=True):
+                self._start(name, tuner.step, rest_s=0.25)
         return self
-
-    def _load_trunk(self, name: str, recipe: Recipe | None) -> None:
-        trunk_of(self.catalog.spec(name), recipe, self.settings.device)
 
     def __exit__(self, *error: object) -> None:
         self.stopping.set()
+        self.catalog.changed.set()
         deadline = time.monotonic() + GRACE_S
         for thread in self._threads:
             thread.join(max(0, deadline - time.monotonic()))
-        if "learner" in self._roles:
-            try:
+        try:
+            if LEARNER in self.roles:
                 self._learner.step(finishing=True)
-            except Unavailable as reason:
-                log.warning("No last checkpoint; the next start replays the stream instead: %s", reason)
+            self.directory.leave()
+        except Unavailable as reason:
+            log.warning("Stopping without the store. The next start replays whatever is not saved: %s", reason)
         if not any(thread.is_alive() for thread in self._threads):
             self.store.close()
+
+    def trouble(self) -> str | None:
+        """What keeps this process from its work, if anything."""
+        if ended := next((thread.name for thread in self._threads if not thread.is_alive()), None):
+            return f"the {ended} has ended"
+        if not self.directory.has_looked:
+            return "the store has not answered yet"
+        return next((f"the {name} is failing" for name in list(self.complaints)), None)
+
+    def _needs(self, name: str) -> bool:
+        shared = any(self.directory.is_mine(role, name) for role in (LEARNER, TUNER))
+        return API in self.roles or shared or any(tuner.working_on == name for tuner in self._tuners)
+
+    def _look(self) -> None:
+        self.catalog.changed.clear()
+        self.directory.step()
+        if not self.stopping.is_set():
+            self.catalog.changed.wait(self.directory.rest_s)
 
     def _start(
         self, name: str, step: Callable[[], None], rest_s: float = 0, first: Callable[[], None] | None = None
@@ -90,15 +124,16 @@ class Runtime:
         def run() -> None:
             if first:
                 first()
-            complaint = None
-            while not self.stopping.wait(RETRY_S if complaint else rest_s):
+            while not self.stopping.wait(RETRY_S if name in self.complaints else rest_s):
                 try:
                     step()
-                    complaint = None
+                    if self.complaints.pop(name, None):
+                        log.info("working again", extra=about(worker=name))
                 except Exception as error:
-                    if repr(error) != complaint:
-                        log.error("The %s will retry: %s", name, error, exc_info=not isinstance(error, Unavailable))
-                    complaint = repr(error)
+                    if self.complaints.get(name) != repr(error):
+                        trace = not isinstance(error, Unavailable)
+                        log.error("will retry: %s", error, exc_info=trace, extra=about(worker=name))
+                    self.complaints[name] = repr(error)
 
         self._threads.append(threading.Thread(target=run, name=name, daemon=True))
         self._threads[-1].start()

@@ -6,13 +6,14 @@ import time
 from typing import NamedTuple
 
 from liveforest.backbone.recipe import Backbone, key_of
+from liveforest.logs import about
 from liveforest.settings import Settings
-from liveforest.stream.store import Store, generation_number
+from liveforest.stream.store import generation_number
 from liveforest.tuning import CannotTune, RoundOptions, TuneRequest
 
 from ..catalog import Catalog
-from ..follower import Replica
 from ..generations import Generation, Generations
+from ..replica import Replica
 from .apart import Task, explain, run_apart
 from .jobs import Jobs, Running, State, blank_outcome
 from .mining import Regrowth
@@ -24,7 +25,6 @@ AUTOMATIC_SHARE = 0.5
 
 
 class Context(NamedTuple):
-    store: Store
     catalog: Catalog
     settings: Settings
     stopping: threading.Event
@@ -32,7 +32,7 @@ class Context(NamedTuple):
 
 class Attempt:
     def __init__(self, context: Context, replica: Replica, running: Running) -> None:
-        self._context, self._store, self._replica, self._name = context, context.store, replica, replica.name
+        self._context, self._store, self._replica, self._name = context, replica.store, replica, replica.name
         self._running, self._job = running, running.job
         self._jobs, self._generations = Jobs(self._store, self._name), Generations(self._store, self._name)
         self._outcome = blank_outcome()
@@ -67,26 +67,27 @@ class Attempt:
         def finish(state: State) -> None:
             state.running, state.outcome, state.finished_at = None, outcome, time.time()
             state.waiting = [each for each in state.waiting if each.ticket != job.ticket]
-            state.n_embedded = running.n_embedded
+            state.n_embedded, state.n_jobs = running.n_embedded, state.n_jobs + 1
             if outcome["promoted"] or outcome["pending"]:
                 state.pending = pending
             if not outcome["pending"]:
                 state.rejections = 0 if outcome["promoted"] and job.action != "rollback" else state.rejections + 1
 
-        about = {"action": job.action, "automatic": job.ticket is None, "ticket": job.ticket}
-        self._jobs.record(outcome | about | {"regrowths": running.regrowths})
+        asked = {"action": job.action, "automatic": job.ticket is None, "ticket": job.ticket}
+        self._jobs.record(outcome | asked | {"regrowths": running.regrowths})
         self._jobs.update(finish)
-        log.info("%s: %s: %s", self._name, "promoted" if outcome["promoted"] else "not promoted", reason)
+        shown = {key: outcome[key] for key in ("promoted", "generation", "seconds")}
+        log.info("tuning ended: %s", reason, extra=about(self._name, action=job.action, **shown))
         # A tuner that is only taken for dead could still promote its candidate, until another takes that number.
         ended = {before.pending, running.candidate if self._outcome["depth"] else None} - {None, serving, pending}
-        for id in ended:
-            self._generations.discard(str(id))
+        for id in sorted(map(str, ended)):
+            self._generations.discard(id)
 
     def _is_mine(self, state: State) -> bool:
         return state.running is not None and state.running.started_at == self._running.started_at
 
     def _tune(self) -> str:
-        spec, model = self._context.catalog.spec(self._name, fresh=True), self._replica.snapshot()
+        spec, model = self._context.catalog.look(self._name).spec, self._replica.snapshot()
         options = TuneRequest.parse(spec.tuning.model_dump(include=set(RoundOptions.model_fields)) | self._job.options)
         share = options.cpu_share if options.cpu_share != "auto" else 1 if self._job.ticket else AUTOMATIC_SHARE
         task = Task(self._context.settings, self._name, spec, model, self._running.candidate, options, share)
@@ -142,8 +143,7 @@ class Attempt:
         self._promotion(backbone, vectors).run(generation, compare)
 
     def _vectors(self, backbone: Backbone) -> Vectors:
-        spec = self._context.catalog.spec(self._name)
-        return Vectors(self._store, self._name, spec, backbone.trunk, self._context.settings.device)
+        return Vectors(self._store, self._name, self._replica.spec, backbone.trunk, self._context.settings.device)
 
     def _promotion(self, backbone: Backbone, vectors: Vectors) -> Promotion:
         return Promotion(self._store, self._replica, self._running.owner, backbone, vectors)

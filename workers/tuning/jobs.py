@@ -2,12 +2,13 @@
 
 import time
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, Literal
 
 from pydantic import BaseModel
 
 from liveforest.errors import Busy, Conflict
-from liveforest.stream.documents import Document, read_document, update_document
+from liveforest.stream.documents import Document, parse_document, read_document, update_document
 from liveforest.stream.store import Store
 
 from ..generations import Generations
@@ -48,6 +49,7 @@ class State(BaseModel):
     finished_at: float | None = None
     n_embedded: int = 0  # when the last job began
     rejections: int = 0  # in a row
+    n_jobs: int = 0  # that have an outcome
 
     @property
     def phase(self) -> str:
@@ -64,13 +66,19 @@ def _parse(document: Document) -> State:
     return state
 
 
+@lru_cache(1024)
+def parse_state(data: bytes | None) -> State:
+    """Shared, so do not change it."""
+    return _parse(parse_document(STATE, data))
+
+
 class Jobs:
     def __init__(self, store: Store, name: str) -> None:
         self._store = store
         self._name = name
 
     def state(self) -> State:
-        return _parse(read_document(self._store, self._name, STATE))
+        return parse_state(self._store.get(self._name, STATE))
 
     def update(self, change: Callable[[State], object]) -> State:
         """`change` alters the state in place, and is called again if another process got in between."""

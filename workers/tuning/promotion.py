@@ -13,16 +13,17 @@ from liveforest.stream.store import PAUSE, Store
 from liveforest.tuning import CannotTune
 
 from ..checkpoints import TRIM, Checkpoints
-from ..follower import Replica
 from ..generations import Generation, Generations
 from ..live_model import Cursor, LiveModel
 from ..pacing import holding
+from ..replica import Replica
 from .gate import holds_its_own, is_held_out
 from .vectors import Vectors
 
 CATCH_UP_BLOCKS = 32
 MAX_CATCH_UPS = 100  # Then the rest is done during the pause, however long that takes.
 SHORT_PAUSE_S = 0.5
+LEAST_KEPT = 0.75  # An eviction takes an eighth of the originals. A store that lost its data takes all.
 
 
 class Promotion:
@@ -31,26 +32,30 @@ class Promotion:
         self._backbone, self._vectors = backbone, vectors
 
     def run(self, generation: Generation, compare: bool) -> None:
-        if self._store.is_nearly_full():
-            raise CannotTune("Redis is over three quarters full, which leaves no room for another generation")
+        if self._store.is_nearly_full(self._name, self._replica.model.nbytes):
+            raise CannotTune("the store is nearly full, which leaves no room for another generation")
         with holding(self._store, self._name, TRIM, self._owner, patience_s=10):
             live = self._replica.snapshot()
             if live.generation != generation.previous:
                 raise CannotTune("another generation was promoted meanwhile")
             records = [kept.record for kept in live.remembered.values()]
             vectors, there = self._vectors.of(records)
-            if not there.any():
-                raise CannotTune(f"none of the {len(records)} remembered samples has its original any more")
+            if not there.any() or (compare and there.mean() < LEAST_KEPT):
+                raise CannotTune(
+                    f"only {there.sum()} of the {len(records)} remembered samples still have their originals, "
+                    "and a new generation would know only those"
+                )
             candidate = live.successor(generation.id, self._backbone, list(compress(records, there)), vectors)
             if compare and live.overflowed:
                 _compare_on_recent_samples(live, candidate)
-            Generations(self._store, self._name).save(generation._replace(created_at=time.time()), self._backbone)
+            generation = generation._replace(created_at=time.time())
+            store = Generations(self._store, self._name).save(generation, self._backbone)
             self._vectors.save(generation.id, candidate.positions())
             self._catch_up(candidate, live.generation)
-            Checkpoints(self._store, self._name).save_seed(candidate)
+            store = Checkpoints(store, self._name).save_seed(candidate)
             with holding(self._store, self._name, PAUSE, self._owner, patience_s=10):
                 features, cursor = self._missed(candidate, live.generation, 2**30)
-                if not self._store.promote(self._name, cursor.chain, generation.id, write_block(features)):
+                if not store.promote(self._name, cursor.chain, generation.id, write_block(features)):
                     raise CannotTune("the stream moved on during the swap")
 
     def _catch_up(self, candidate: LiveModel, old: str) -> None:

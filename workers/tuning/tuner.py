@@ -1,69 +1,85 @@
-"""Finding the job that is due for each model, and taking it up."""
+"""Finding the job that is due for each of this process's models, and taking it up."""
 
 import secrets
 import time
+from contextlib import suppress
 
-from liveforest.stream.documents import read_document
-from liveforest.stream.store import generation_number
+from liveforest.errors import NotFound
+from liveforest.stream.store import Outdated, generation_number
 
-from ..catalog import SPEC
-from ..follower import Follower, Replica
+from ..catalog import Card, Lost
+from ..directory import Directory
+from ..follower import Follower
 from ..pacing import holding, worker_name
+from ..replica import Replica
 from .attempt import Attempt, Context
-from .jobs import Job, Jobs, Running, State
+from .jobs import STATE, Job, Running, parse_state
 from .schedule import round_is_due
 
-LEASE = "tuner"
+TUNER = "tuner"  # the role, and its lease
 
 
 class Tuner:
     """Does rounds or else swaps, so that one of each keeps a rollback from waiting for another model's round."""
 
-    def __init__(self, context: Context, follower: Follower, swaps: bool) -> None:
+    def __init__(self, context: Context, directory: Directory, follower: Follower, swaps: bool) -> None:
+        self.working_on: str | None = None
         self._context = context
-        self._store = context.store
+        self._directory = directory
         self._follower = follower
         self._swaps = swaps
         self._name = worker_name()
+        self._cards: dict[str, Card] = {}
 
     def step(self) -> None:
-        for name, replica in self._follower.replicas.items():
-            jobs = Jobs(self._store, name)
-            state = jobs.state()
-            if self._context.stopping.is_set() or not (state.running or self._due(replica, state)):
+        if self._cards is self._directory.cards:
+            return
+        self._cards = self._directory.cards
+        for name, card in self._cards.items():
+            replica = self._follower.replicas.get(name)
+            if self._context.stopping.is_set() or not (replica and self._directory.is_mine(TUNER, name)):
                 continue
-            with holding(self._store, name, LEASE, self._name) as held:
-                if held and (left := jobs.state().running):
-                    Attempt(self._context, replica, left).close(
-                        "the tuner was killed, or lost the store, before it finished"
-                    )
-                if held and (job := self._due(replica, jobs.state())):
-                    model = replica.model
-                    id = f"{generation_number(model.generation) + 1}-{secrets.token_hex(4)}"
-                    running = Running(
-                        job=job,
-                        owner=self._name,
-                        candidate=job.target if job.action == "approve" and job.target else id,
-                        n_embedded=model.cursor.n_embedded,
-                        started_at=time.time(),
-                    )
-                    Attempt(self._context, replica, running).run()
+            if parse_state(card.blobs.get(STATE)).running or self._due(replica, card):
+                self.working_on = name
+                try:
+                    with holding(card.store, name, TUNER, self._name) as held, suppress(Outdated, NotFound, Lost):
+                        if held:
+                            self._take_up(replica)
+                finally:
+                    self.working_on = None
 
-    def _due(self, replica: Replica, state: State) -> Job | None:
+    def _take_up(self, replica: Replica) -> None:
+        card = self._context.catalog.look(replica.name, STATE)
+        if left := parse_state(card.blobs.get(STATE)).running:
+            Attempt(self._context, replica, left).close("the tuner was killed, or lost the store, before it finished")
+            card = self._context.catalog.look(replica.name, STATE)
+        if job := self._due(replica, card):
+            model = replica.model
+            id = f"{generation_number(model.generation) + 1}-{secrets.token_hex(4)}"
+            running = Running(
+                job=job,
+                owner=self._name,
+                candidate=job.target if job.action == "approve" and job.target else id,
+                n_embedded=model.cursor.n_embedded,
+                started_at=time.time(),
+            )
+            Attempt(self._context, replica, running).run()
+
+    def _due(self, replica: Replica, card: Card) -> Job | None:
+        state, model, tail = parse_state(card.blobs.get(STATE)), replica.model, card.tail
         swap = next((job for job in state.waiting if job.is_swap), None)
         if replica.error or self._swaps != (swap is not None):
             return None
-        name, model, tail = replica.name, replica.model, self._store.tail(replica.name)
-        if tail.generation != model.generation:
+        if (tail.epoch, tail.generation) != (replica.epoch, model.generation):
             return None
         if swap:
             return swap
         if state.waiting:
             job, idle = state.waiting[0], tail.n_queued == 0 and tail.number == model.cursor.number
             return job if idle or model.cursor.n_embedded + tail.n_dead >= job.after_entries else None
-        options, n_new = self._context.catalog.spec(name).tuning, model.cursor.n_embedded - state.n_embedded
-        if state.pending or not options.auto or not n_new:
+        options, n_new = card.spec.tuning, model.cursor.n_embedded - state.n_embedded
+        idle_s = time.time() - (state.finished_at or card.created_at)
+        if state.pending or not options.auto or not n_new or idle_s < options.interval_s:
             return None
-        idle_s = time.time() - (state.finished_at or read_document(self._store, name, SPEC)["created_at"])
         due = round_is_due(options, idle_s, state.rejections, n_new, len(model.remembered), list(model.hits))
         return Job() if due else None

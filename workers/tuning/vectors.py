@@ -11,7 +11,7 @@ from liveforest.images import decode_image
 from liveforest.models import ModelSpec
 from liveforest.packing import pack, unpack
 from liveforest.stream.blocks import Original, Record, read_original
-from liveforest.stream.documents import read_pieces, write_pieces
+from liveforest.stream.documents import pieces_of, read_pieces, write_pieces
 from liveforest.stream.store import Store
 
 from ..embedding import trunk_of
@@ -51,7 +51,7 @@ class Vectors:
         if kept := sorted(positions & self.embedded.keys()):
             x = np.stack([self.embedded[position] for position in kept])
             data = pack("vector cache", VERSION, {"positions": kept}, {"x": x})
-            write_pieces(self._store, self._name, f"vectors:{generation}", data)
+            write_pieces(self._store, self._name, pieces_of(f"vectors:{generation}", data))
 
     def of(self, records: Sequence[Record], rest: Callable[[], None] = lambda: None) -> tuple[np.ndarray, np.ndarray]:
         """A row for each record whose original is still there, and which those are."""

@@ -1,0 +1,41 @@
+"""Log lines, as text or as JSON."""
+
+import datetime
+import json
+import logging
+from typing import Any
+
+
+def about(model: str | None = None, **fields: Any) -> dict[str, Any]:
+    """A log call's `extra`."""
+    return {"fields": {name: value for name, value in {"model": model, **fields}.items() if value is not None}}
+
+
+class TextFormatter(logging.Formatter):
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        fields = "".join(f" {name}={value!r}" for name, value in getattr(record, "fields", {}).items())
+        message = record.message.encode("unicode_escape").decode()  # A label cannot then forge a line.
+        return f"{self.formatTime(record)} {record.levelname} {message}{fields}"
+
+
+class JSONFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        line = {
+            "time": datetime.datetime.fromtimestamp(record.created, datetime.UTC).isoformat(timespec="milliseconds"),
+            "level": record.levelname.lower(),
+            "logger": record.name,
+            "message": record.getMessage(),
+            **getattr(record, "fields", {}),
+        }
+        if record.exc_info:
+            line["traceback"] = self.formatException(record.exc_info)
+        return json.dumps(line, default=str)
+
+
+def start_logging(format: str, level: int) -> None:
+    """To standard error. Other libraries are heard from warnings up."""
+    handler = logging.StreamHandler()
+    handler.setFormatter(JSONFormatter() if format == "json" else TextFormatter())
+    logging.basicConfig(handlers=[handler])
+    logging.captureWarnings(True)
+    logging.getLogger("liveforest").setLevel(level)

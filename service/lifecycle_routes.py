@@ -1,0 +1,147 @@
+"""The routes that reset, delete, export and import a whole model."""
+
+import asyncio
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from typing import Annotated, BinaryIO
+
+import numpy as np
+from fastapi import APIRouter, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import StreamingResponse
+
+from liveforest.errors import Busy, Conflict, DamagedFile, InvalidInput, Unavailable
+from liveforest.workers.bundle import install
+from liveforest.workers.catalog import new_epoch
+from liveforest.workers.embedding import check_trunk
+from liveforest.workers.exports.file import ExportFile, as_damage, write_export
+from liveforest.workers.runtime import Runtime
+
+from . import openapi
+from .access import PREFIX
+from .operations import Operations
+from .replies import Name, reply, wait_for
+
+PATIENCE_S = 600
+SWITCH_PATIENCE_S = 60
+CHUNK_BYTES = 2**20
+SAME_BACKBONE = 0.1  # the most that two embeddings of one picture may differ, as a share of their length
+
+
+@contextmanager
+def _scratch_file() -> Iterator[Path]:
+    try:
+        with tempfile.TemporaryDirectory(prefix="liveforest-") as folder:
+            yield Path(folder, "model")
+    except OSError as error:
+        raise Unavailable(f"the server cannot write a temporary file: {error.strerror}. Check its TMPDIR.") from None
+
+
+def _chunks(file: BinaryIO) -> Iterator[bytes]:
+    with file:
+        yield from iter(lambda: file.read(CHUNK_BYTES), b"")
+
+
+def _import(runtime: Runtime, name: str, path: Path) -> None:
+    """The server loads the backbone by its name, as it would for any model, and never from the file."""
+    with closing(ExportFile(path)) as file:
+        spec, _, model, generations, _ = file.bundle
+        runtime.catalog.check_allowed(spec)
+        for _, (trunk, _) in generations:
+            if trunk:
+                runtime.catalog.check_backbone(trunk.name)
+        with as_damage():
+            probe = check_trunk(spec, model.trunk, runtime.settings.device)
+        if probe is not None and file.probe is not None:
+            gap = np.linalg.norm(probe[0] - file.probe) if probe[0].shape == file.probe.shape else np.inf
+            if not gap <= SAME_BACKBONE * np.linalg.norm(file.probe):
+                raise Conflict("this server's backbone of that name has other weights than the model was made with.")
+        if runtime.store.is_nearly_full(name, path.stat().st_size + model.nbytes):
+            raise Unavailable("the store has no room for this model. Make room, and import it again.")
+        if not install(runtime.store, name, file.bundle, new_epoch(), revive=True):
+            raise Conflict(f"there is already a model {name!r}. Delete it first, or use another name.")
+
+
+def lifecycle_routes(runtime: Runtime, operations: Operations) -> APIRouter:
+    router = APIRouter(prefix=PREFIX, tags=["models"])
+    catalog, turn = runtime.catalog, asyncio.Lock()  # Each export or import holds a few copies of its model.
+
+    async def take_effect(name: str) -> None:
+        """Wait until this process no longer answers from the model as it was."""
+
+        def switched() -> bool:
+            tail, replica = runtime.store.tail(name), runtime.follower.replicas.get(name)
+            return replica.epoch == tail.epoch if replica else tail.number == 0
+
+        await wait_for(operations, name, switched, time.monotonic() + SWITCH_PATIENCE_S)
+
+    def check_turn() -> None:
+        if turn.locked():
+            raise Busy("another export or import is in progress. Try again.")
+
+    @router.delete("/{name}")
+    async def delete_model(name: Name) -> Response:
+        """Remove a model and all that is stored of it. It stays deleted until it is PUT or imported."""
+        await run_in_threadpool(catalog.delete, name)
+        await take_effect(name)
+        return reply({"deleted": name})
+
+    @router.post("/{name}/reset", response_model=openapi.Status)
+    async def reset_model(name: Name) -> Response:
+        """Forget all samples, classes, columns and generations. Settings and dead letters stay."""
+        await run_in_threadpool(catalog.reset, name)
+        await take_effect(name)
+        return reply(await run_in_threadpool(operations.status, name))
+
+    @router.get("/{name}/export", response_class=StreamingResponse)
+    async def export_model(
+        name: Name, wait: Annotated[bool, Query(description="First learn all that has been pushed.")] = True
+    ) -> Response:
+        """The model as one file: forest, remembered samples, generations and backbone."""
+        start = (await run_in_threadpool(catalog.look, name)).tail
+
+        def caught_up() -> bool:
+            tail = runtime.store.tail(name)
+            embedded = (
+                not tail.n_queued or tail.n_embedded + tail.n_dead >= start.n_embedded + start.n_dead + start.n_queued
+            )
+            replica = runtime.follower.replicas.get(name)
+            goal = min(tail.n_embedded, start.n_embedded + start.n_queued)
+            return embedded and (replica.model.cursor.n_embedded if replica else 0) >= goal
+
+        if wait and not await wait_for(operations, name, caught_up, time.monotonic() + PATIENCE_S):
+            raise Unavailable(f"model {name!r} has samples that are not being learnt. See its status, or do not wait.")
+        replica = operations.replica_of(await run_in_threadpool(catalog.look, name))
+        if replica is None or not replica.model.forest.labels:
+            raise Conflict(f"model {name!r} has learnt nothing yet, so there is nothing to export.")
+        check_turn()
+        async with turn:
+            with _scratch_file() as path:
+                await run_in_threadpool(write_export, replica, path, runtime.settings.device)
+                file, size = path.open("rb"), path.stat().st_size  # It stays readable until it is closed.
+        headers = {"Content-Length": str(size), "Content-Disposition": f'attachment; filename="{name}.liveforest"'}
+        return StreamingResponse(_chunks(file), headers=headers, media_type="application/zip")
+
+    @router.post("/{name}/import", response_model=openapi.Status, openapi_extra=openapi.FILE_BODY)
+    async def import_model(name: Name, request: Request) -> Response:
+        """Make a model of an exported file, which is the whole body. The name must be free."""
+        await run_in_threadpool(catalog.check_vacant, name)
+        with ExitStack() as stack:
+            path = stack.enter_context(_scratch_file())
+            with path.open("wb") as file:
+                async for chunk in request.stream():
+                    await run_in_threadpool(file.write, chunk)
+            try:
+                async with turn:
+                    await run_in_threadpool(_import, runtime, name, path)
+            except DamagedFile as error:
+                raise InvalidInput(str(error)) from None
+        await run_in_threadpool(catalog.look, name)
+        catalog.changed.set()
+        await take_effect(name)
+        return reply(await run_in_threadpool(operations.status, name))
+
+    return router

@@ -1,0 +1,109 @@
+"""One look at all models for all of a process's workers, and which of them are this process's share."""
+
+import hashlib
+import logging
+import math
+import time
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
+
+from liveforest.errors import DamagedFile, InvalidInput, NotFound, Unavailable
+from liveforest.logs import about
+from liveforest.names import check_name
+from liveforest.stream.store import Blobs, Store, Tail
+
+from .catalog import SPEC, Card, Catalog, Deleted, Lost, new_epoch
+from .checkpoints import MANIFEST
+from .pacing import HEARTBEAT_S, LEASE_MS, Every, worker_name
+from .tuning.jobs import STATE
+
+log = logging.getLogger(__name__)
+KEYS = (SPEC, MANIFEST, STATE)
+LEAST_REST_S, MOST_REST_S, MOST_SCAN_REST_S = 0.25, HEARTBEAT_S, 30
+REST_FACTOR = 100  # Looking takes about one part in so many of the time.
+
+
+def share_out(names: Iterable[str], workers: Sequence[str]) -> dict[str, str]:
+    """A worker for each model, evenly. Each model ranks the workers by a hash, so few move when one comes or goes."""
+    owners, load, names = {}, dict.fromkeys(workers, 0), sorted(names)
+    for name in names:
+        free = (worker for worker in workers if load[worker] < math.ceil(len(names) / len(workers)))
+        owners[name] = min(free, key=lambda worker: hashlib.blake2b(f"{name} {worker}".encode()).digest())
+        load[owners[name]] += 1
+    return owners
+
+
+class Directory:
+    """`cards` is a hint of where there is work, up to a second old. Whoever acts on it looks again."""
+
+    def __init__(self, store: Store, catalog: Catalog, roles: Collection[str]) -> None:
+        self.cards: dict[str, Card] = {}  # replaced whole, for threads that loop over it
+        self.lost: set[str] = set()
+        self.has_looked = False
+        self.rest_s = LEAST_REST_S
+        self._store = store
+        self._catalog = catalog
+        self._members = {role: f"{role}:{worker_name()}" for role in roles}
+        self._workers: list[str] = []
+        self._shares: dict[str, set[str]] = {role: set() for role in roles}
+        self._shared: object = None
+        self._streams: list[str] = []
+        self._scanning, self._attending = Every(LEAST_REST_S), Every(HEARTBEAT_S)
+        self._complaints: dict[str, str] = {}
+
+    def is_mine(self, role: str, name: str) -> bool:
+        return name in self._shares.get(role, ())
+
+    def step(self) -> None:
+        if self._scanning.due():
+            started = time.monotonic()
+            self._streams = [name for name in self._store.models() if self._is_allowed(name)]
+            self._scanning.wait(min(MOST_SCAN_REST_S, max(LEAST_REST_S, REST_FACTOR * (time.monotonic() - started))))
+        started, cards, lost = time.monotonic(), {}, set()
+        for name, (tail, blobs) in self._store.survey(sorted({*self._streams, *self._catalog.known}), KEYS).items():
+            try:
+                cards[name] = self._card(name, tail, blobs)
+            except Lost:
+                lost.add(name)
+            except NotFound:
+                pass
+            except (InvalidInput, DamagedFile) as error:  # One model must not stop the others.
+                self._complain(name, f"its samples are left unread: {error}")
+        self.rest_s = min(MOST_REST_S, max(LEAST_REST_S, REST_FACTOR * (time.monotonic() - started)))
+        if self._members and self._attending.due():
+            with suppress(Unavailable):  # On a full disk the models can still be read.
+                self._workers = self._store.attend(list(self._members.values()), LEASE_MS)
+        self._share([*cards, *lost])
+        self.cards, self.lost, self.has_looked = cards, lost, True
+
+    def leave(self) -> None:
+        self._store.attend(list(self._members.values()), 0)
+
+    def _card(self, name: str, tail: Tail, blobs: Blobs) -> Card:
+        if tail.deleted and tail.n_queued:
+            self._complain(name, f"dropping what a producer still sends: {Deleted(name)}")
+            self._store.create(name, new_epoch())
+        if self._catalog.is_unclaimed(name, tail, blobs):
+            if not blobs:
+                self._catalog.check_count(len(self.cards))  # without the scan that `look` would make for each
+            return self._catalog.look(name, *KEYS)
+        return self._catalog.card(name, tail, blobs)
+
+    def _share(self, names: list[str]) -> None:
+        if self._shared != (names, self._workers):
+            self._shared = names, self._workers
+            for role, member in self._members.items():
+                peers = sorted({member, *(worker for worker in self._workers if worker.startswith(f"{role}:"))})
+                self._shares[role] = {name for name, owner in share_out(names, peers).items() if owner == member}
+
+    def _is_allowed(self, name: str) -> bool:
+        try:
+            return bool(check_name(name))
+        except InvalidInput as error:
+            self._complain(name[:80], f"its samples are left unread: {error}")
+            return False
+
+    def _complain(self, name: str, complaint: str) -> None:
+        if self._complaints.get(name) != complaint:
+            self._complaints[name] = complaint
+            log.warning(complaint, extra=about(name))
