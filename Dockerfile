@@ -1,16 +1,22 @@
 FROM python:3.11-slim
 
-# PyPI's torch brings its own CUDA libraries, so one image serves both CPU and GPU.
+# "cpu" leaves out several gigabytes of CUDA libraries. The GPU override passes "cu130".
+ARG TORCH=cpu
+ENV PIP_NO_CACHE_DIR=1
 WORKDIR /src
+COPY deploy/requirements.txt .
+RUN grep -vE '^torch(vision)?==' requirements.txt | pip install --no-deps -r /dev/stdin \
+    && pip install --index-url "https://download.pytorch.org/whl/$TORCH" -c requirements.txt torch torchvision
 COPY . .
-RUN pip install --no-cache-dir . \
+RUN pip install --no-deps . && pip check \
     && useradd --create-home --uid 1000 liveforest \
-    && install -d -o liveforest /home/liveforest/.cache /data
+    && install -d -o liveforest /home/liveforest/.cache /data /keys
 
 USER liveforest
 WORKDIR /data
-# Beyond loopback the service refuses to start without LIVEFOREST_API_KEY.
+# Beyond loopback the service refuses to start without a key.
 ENV LIVEFOREST_HOST=0.0.0.0 LIVEFOREST_DATA=/data PYTHONUNBUFFERED=1
 EXPOSE 8000
-HEALTHCHECK --interval=10s --start-period=180s CMD ["python", "-c", "import os, urllib.request; urllib.request.urlopen('http://127.0.0.1:%s/readyz' % os.environ.get('LIVEFOREST_PORT', 8000), timeout=5)"]
+# The API's /readyz, or a worker's own check where LIVEFOREST_HEALTH_PORT is set.
+HEALTHCHECK --interval=10s --start-period=180s CMD ["python", "-c", "import os, urllib.request; urllib.request.urlopen('http://127.0.0.1:%s/readyz' % (os.environ.get('LIVEFOREST_HEALTH_PORT') or os.environ.get('LIVEFOREST_PORT', 8000)), timeout=5)"]
 CMD ["liveforest", "serve"]

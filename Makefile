@@ -1,13 +1,28 @@
 PYTHON ?= python3
 BIN = .venv/bin
 
-.PHONY: demo test lint benchmarks
+.PHONY: demo test test-lowest simulate lint lock benchmarks
 
 demo: .venv/installed
 	$(BIN)/liveforest demo $(if $(FOLDER),"$(FOLDER)")
 
 test: .venv/installed-test .tools/installed
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
+
+# With each direct dependency at its lower bound, in an environment of its own.
+test-lowest: .venv/installed-release .tools/installed
+	$(BIN)/uv venv --clear --python $(BIN)/python build/lowest
+	$(BIN)/uv pip install --python build/lowest --resolution lowest-direct -e .
+	$(BIN)/uv pip install --python build/lowest greenlet hypothesis pytest pytest-xdist
+	OMP_NUM_THREADS=1 build/lowest/bin/pytest -n 2 --dist loadfile
+
+simulate: .venv/installed-test
+	$(BIN)/python tests/simulation.py --schedules 10000
+
+# The image's versions. CUDA's libraries are left out: a CUDA build of torch pins its own.
+lock: .venv/installed-release
+	$(BIN)/uv pip compile pyproject.toml --no-header --no-annotate --python-version 3.11 --python-platform linux \
+		| grep -vE '^(nvidia-|cuda-|triton=)' > deploy/requirements.txt
 
 # mypy needs the packages under their import names, which build/mypy gives it as links.
 lint: .venv/installed-test

@@ -1,5 +1,8 @@
 # docker compose -f docker-compose.yml -f docker-compose.gpu.yml up --build
 x-gpu: &gpu
+  build:
+    args:
+      TORCH: cu130
   environment:
     LIVEFOREST_DEVICE: cuda
   deploy:

@@ -1,37 +1,62 @@
-# LIVEFOREST_API_KEY=choose-one docker compose up --build
+# LIVEFOREST_API_KEY=choose-one docker compose up --build --scale api=2 --scale extractor=2
 name: liveforest
 
 x-environment: &environment
   LIVEFOREST_REDIS: redis://redis:6379
   LIVEFOREST_BACKBONE: ${LIVEFOREST_BACKBONE:-}
   LIVEFOREST_ALLOWED_BACKBONES: ${LIVEFOREST_ALLOWED_BACKBONES:-}
+  LIVEFOREST_LOG_FORMAT: ${LIVEFOREST_LOG_FORMAT:-json}
+
+x-service: &service
+  restart: unless-stopped
+  logging:
+    driver: local # which rotates
 
 x-liveforest: &liveforest
+  <<: *service
   build: .
-  environment: *environment
+  env_file:
+    - path: .env # any other LIVEFOREST_* settings
+      required: false
   volumes:
     - cache:/home/liveforest/.cache # backbones and compiled kernels
   depends_on:
     redis:
       condition: service_healthy
-  restart: unless-stopped
   stop_grace_period: 60s
 
 x-worker: &worker
   <<: *liveforest
-  healthcheck:
-    disable: true # The image's check asks the API, which a worker does not run.
+  environment:
+    <<: *environment
+    LIVEFOREST_HEALTH_PORT: 8001 # which the image's health check then asks
 
 services:
   redis:
+    <<: *service
     image: redis:7.4
-    command: ["redis-server", "--appendonly", "yes", "--maxmemory-policy", "noeviction"]
+    command:
+      ["redis-server", "--appendonly", "yes", "--maxmemory-policy", "noeviction", "--maxmemory", "${REDIS_MAXMEMORY:-0}"]
     volumes:
       - redis:/data
     healthcheck:
-      test: ["CMD", "redis-cli", "ping"]
+      test: ["CMD-SHELL", "redis-cli ping | grep -q PONG"]
       interval: 5s
-    restart: unless-stopped
+      start_period: 10m # to load a large append-only file
+    stop_grace_period: 60s
+
+  proxy:
+    <<: *service
+    image: nginx:1.28-alpine
+    volumes:
+      - ./deploy/nginx.conf:/etc/nginx/nginx.conf:ro
+    ports:
+      - ${LIVEFOREST_PUBLISH:-127.0.0.1:8000}:8000
+    depends_on: [api]
+    healthcheck:
+      test: ["CMD", "wget", "-q", "-O", "/dev/null", "http://127.0.0.1:8000/readyz"]
+      interval: 10s
+      start_period: 180s
 
   api:
     <<: *liveforest
@@ -39,9 +64,11 @@ services:
     environment:
       <<: *environment
       LIVEFOREST_HOST: 0.0.0.0
-      LIVEFOREST_API_KEY: ${LIVEFOREST_API_KEY:-} # Without one the API says so and stops.
-    ports:
-      - ${LIVEFOREST_PUBLISH:-127.0.0.1:8000}:8000
+      LIVEFOREST_API_KEY: ${LIVEFOREST_API_KEY:-} # Without any key the API says so and stops.
+      LIVEFOREST_KEYS_FILE: /keys/keys.json
+    volumes:
+      - cache:/home/liveforest/.cache
+      - keys:/keys
 
   extractor:
     <<: *worker
@@ -58,4 +85,5 @@ services:
 
 volumes:
   cache:
+  keys:
   redis:

@@ -7,13 +7,10 @@ from typing import TypeVar
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
+from liveforest.logs import printable
+
 T = TypeVar("T")
 console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
-
-
-def printable(text: object) -> str:
-    """Without the control characters by which a label or a file name could drive the terminal."""
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(text))
 
 
 def say(text: object) -> None:

@@ -11,11 +11,15 @@ def about(model: str | None = None, **fields: Any) -> dict[str, Any]:
     return {"fields": {name: value for name, value in {"model": model, **fields}.items() if value is not None}}
 
 
+def printable(text: object) -> str:
+    """Without the control characters by which a label or a file name could forge a line or drive a terminal."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(text))
+
+
 class TextFormatter(logging.Formatter):
     def formatMessage(self, record: logging.LogRecord) -> str:
         fields = "".join(f" {name}={value!r}" for name, value in getattr(record, "fields", {}).items())
-        message = record.message.encode("unicode_escape").decode()  # A label cannot then forge a line.
-        return f"{self.formatTime(record)} {record.levelname} {message}{fields}"
+        return f"{self.formatTime(record)} {record.levelname} {printable(record.message)}{fields}"
 
 
 class JSONFormatter(logging.Formatter):

@@ -1,5 +1,6 @@
 """From a URL to a client of a single Redis, of a Sentinel's primary, or of a Cluster."""
 
+import threading
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
@@ -8,6 +9,7 @@ from redis.backoff import NoBackoff
 from redis.cluster import ClusterNode, RedisCluster
 from redis.connection import parse_url
 from redis.retry import Retry
+from redis.sentinel import MasterNotFoundError
 
 from liveforest.errors import InvalidInput
 
@@ -19,6 +21,17 @@ class Address(NamedTuple):
     hosts: list[tuple[str, int]]  # empty for a Unix socket
     primary: str | None  # its name with the Sentinels
     options: dict[str, Any]
+
+
+class _Sentinels(redis.Sentinel):
+    _asking = threading.Lock()  # redis-py reorders its list of Sentinels while other threads walk it.
+
+    def discover_master(self, service_name: str) -> Any:
+        try:
+            with self._asking:
+                return super().discover_master(service_name)
+        except MasterNotFoundError:  # whose message lists every connection's settings
+            raise MasterNotFoundError(f"no Sentinel that answers knows a working primary {service_name!r}.") from None
 
 
 def parse_address(url: str) -> Address:
@@ -54,7 +67,7 @@ def open_client(address: Address) -> Any:
     if primary:
         own = {key: options.pop(f"sentinel_{key}", None) for key in ("username", "password")}
         theirs = {**options, **own, "db": 0, "socket_timeout": 2}
-        return redis.Sentinel(hosts, sentinel_kwargs=theirs, **options).master_for(primary)
+        return _Sentinels(hosts, sentinel_kwargs=theirs, **options).master_for(primary)
     if len(hosts) <= 1:
         client = redis.Redis(*hosts[0] if hosts else (), **options)
         if b"cluster" not in client.execute_command("HELLO", 2):

@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 import time
+from collections import defaultdict
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -18,11 +19,12 @@ from liveforest.errors import LiveForestError
 from liveforest.settings import FAST_BACKBONE
 
 ROOT = Path(__file__).parent.parent
+TOOLS = ROOT / ".tools/bin", ROOT / ".tools/valkey/bin"
 COMMAND = str(Path(sys.executable).with_name("liveforest"))
 
 
 def program(name):
-    path = shutil.which(name, path=os.pathsep.join([os.environ["PATH"], str(ROOT / ".tools/bin")]))
+    path = shutil.which(name, path=os.pathsep.join([os.environ["PATH"], *map(str, TOOLS)]))
     assert path, f"{name} is not installed. `make test` installs it."
     return path
 
@@ -45,36 +47,35 @@ def wait_until(condition, patience_s=180):
 
 
 class RedisServer:
-    def __init__(self, folder, *options):
-        self.port = free_port()
+    def __init__(self, folder, *options, executable="redis-server", config=None):
+        self.port, self.folder = free_port(), folder
         self.url = f"redis://127.0.0.1:{self.port}"
-        self._arguments = [
-            "--port",
-            str(self.port),
-            "--bind",
-            "127.0.0.1",
-            "--dir",
-            str(folder),
-            "--save",
-            "",
-            *options,
-        ]
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / "redis.conf").write_text(config or "")
+        address = ["--port", self.port, "--bind", "127.0.0.1"]
+        self._command = [program(executable), folder / "redis.conf", *address, "--dir", folder, *options]
+        if "--sentinel" not in options:
+            self._command += ["--save", ""]
 
     def start(self):
-        self._process = subprocess.Popen([program("redis-server"), *self._arguments], stdout=subprocess.DEVNULL)
-        with redis.Redis.from_url(self.url) as client:
-            wait_until(client.ping, 30)
+        self.process = subprocess.Popen(list(map(str, self._command)), stdout=subprocess.DEVNULL)
+        self.client = redis.Redis.from_url(self.url)
+        wait_until(self.client.ping, 30)
 
     def stop(self):
-        self._process.terminate()
-        self._process.wait()
+        self.process.terminate()
+        self.process.wait()
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
 
     def __enter__(self):
         self.start()
         return self
 
     def __exit__(self, *error):
-        self.stop()
+        self.kill()
 
 
 KEY = "a key for this test"
@@ -89,39 +90,71 @@ def compose_services(*files):
 
 
 class Deployment:
-    """Only addresses differ from the compose file, so that nothing listens beyond loopback."""
+    """Only addresses and paths differ from the compose file, so that nothing listens beyond loopback.
 
-    def __init__(self, services, redis_url):
-        self.services, self.redis_url, self.port = services, redis_url, free_port()
-        self.processes = {}
-        self.client = Client(f"127.0.0.1:{self.port}", api_key=KEY)
+    A process is named for its role, with a suffix such as "api 2" for another of it.
+    """
 
-    def start(self, role):
-        service = self.services[role]
-        assert service["command"][0] == "liveforest"
-        assert service["environment"]["LIVEFOREST_REDIS"] == "redis://redis:6379"
-        addresses = {
-            "LIVEFOREST_REDIS": self.redis_url,
+    def __init__(self, services, redis, folder):
+        self.services, self.redis, self.folder = services, redis, folder
+        self.processes, self.ports = {}, defaultdict(free_port)
+        self.client = self.client_of("api")
+
+    def client_of(self, name):
+        return Client(f"127.0.0.1:{self.ports[name]}", api_key=KEY)
+
+    def environment(self, name):
+        given = self.services[name.split()[0]]["environment"]
+        assert given["LIVEFOREST_REDIS"] == "redis://redis:6379"
+        ours = {
+            "LIVEFOREST_REDIS": self.redis.url,
             "LIVEFOREST_HOST": "127.0.0.1",
-            "LIVEFOREST_PORT": str(self.port),
+            "LIVEFOREST_HEALTH_PORT" if "LIVEFOREST_HEALTH_PORT" in given else "LIVEFOREST_PORT": str(self.ports[name]),
         }
-        environment = os.environ | service["environment"] | addresses
-        self.processes[role] = subprocess.Popen([COMMAND, *service["command"][1:]], env=environment)
+        if "LIVEFOREST_KEYS_FILE" in given:
+            ours["LIVEFOREST_KEYS_FILE"] = str(self.folder / "keys.json")
+        return os.environ | given | ours
 
-    def kill(self, role):
-        self.processes[role].kill()
-        self.processes[role].wait()
+    def start(self, name, launcher=(COMMAND,)):
+        command, *arguments = self.services[name.split()[0]]["command"]
+        assert command == "liveforest"
+        with (self.folder / f"{name}.log").open("ab") as log:
+            self.processes[name] = subprocess.Popen([*launcher, *arguments], env=self.environment(name), stderr=log)
+
+    def log(self, name):
+        return [json.loads(line) for line in (self.folder / f"{name}.log").read_text().splitlines()]
+
+    def wait_until_ready(self):
+        for name in self.processes:
+            wait_until(lambda port=self.ports[name]: httpx.get(f"http://127.0.0.1:{port}/readyz").is_success)
+
+    def kill(self, name):
+        self.processes[name].kill()
+        self.processes[name].wait()
 
 
 @contextmanager
-def deployed(folder):
+def deployed(folder, names=ROLES):
     services = compose_services()
-    with RedisServer(folder, *services["redis"]["command"][1:]) as server:
-        deployment = Deployment(services, server.url)
+    with RedisServer(folder / "redis", *services["redis"]["command"][1:]) as server:
+        deployment = Deployment(services, server, folder)
         try:
-            for role in ROLES:
-                deployment.start(role)
+            for name in names:
+                deployment.start(name)
             yield deployment
         finally:
-            for role in deployment.processes:
-                deployment.kill(role)
+            for name in deployment.processes:
+                deployment.kill(name)
+
+
+@contextmanager
+def served(*arguments, launcher=(COMMAND,), stderr=None, **settings):
+    """`liveforest serve` as a process, with its URL."""
+    environment = os.environ | {f"LIVEFOREST_{name.upper()}": str(value) for name, value in settings.items()}
+    command = [*launcher, "serve", "--port", port := free_port(), *arguments]
+    with subprocess.Popen(list(map(str, command)), env=environment, stderr=stderr) as process:
+        try:
+            wait_until(lambda: httpx.get(f"http://127.0.0.1:{port}/readyz").is_success)
+            yield process, f"http://127.0.0.1:{port}"
+        finally:
+            process.kill()

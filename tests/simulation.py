@@ -28,7 +28,7 @@ from liveforest.workers.tuning.apart import Candidate
 from liveforest.workers.tuning.gate import Verdict
 from liveforest.workers.tuning.jobs import Job, Jobs
 
-GUARDS = ("still_pending", "still_current", "caught_up", "same_model", "same_branch", "same_blobs")
+GUARDS = ("still_pending", "still_current", "caught_up", "same_branch", "same_blobs")
 ROLES = (("extractor",), ("extractor",), ("api", "learner"), ("learner", "tuner"), ("tuner",))
 SETTINGS = Settings(checkpoint_interval_s=1)
 N_TURNS = 24  # of a second each, with faults

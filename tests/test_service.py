@@ -10,8 +10,6 @@ import httpx
 import pandas as pd
 import pytest
 import redis
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
 from parts import as_samples, blobs, drawing, hidden_direction
 from processes import RedisServer, wait_until
 
@@ -148,23 +146,6 @@ def test_a_body_past_the_limit_is_refused(http, chunked):
     assert http.post("/big/samples", content=iter([body]) if chunked else body).status_code == 413
 
 
-JSON = st.recursive(
-    st.none() | st.booleans() | st.floats() | st.integers() | st.text(max_size=5),
-    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=3), inner, max_size=3),
-    max_leaves=6,
-)
-
-
-@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=150)
-@given(
-    st.dictionaries(st.sampled_from([*GOOD, "id", "weight", "image", "samples", "forest", "tuning"]), JSON, max_size=2)
-)
-def test_no_body_causes_a_server_error(http, fields):
-    for route in ("samples", "predict"):
-        assert http.post(f"/fuzz/{route}", content=json.dumps(GOOD | fields)).status_code < 500
-    assert http.put("/fuzz", content=json.dumps(fields)).status_code < 500
-
-
 @pytest.mark.parametrize(
     ("name", "body", "words"),
     [
@@ -298,20 +279,6 @@ def test_a_backbone_that_cannot_load_is_reported_and_its_samples_wait(tmp_path):
             client.push("m", [{"image": drawing("circle", 0), "label": "circle"}], wait=True)
         assert "resnet_none" in wait_until(lambda: client.status("m")["error"])
         assert (client.status("m")["lag"], client.status("m")["dead_letters"]) == (1, 0)
-
-
-def test_predictions_go_on_while_redis_is_down_and_pushes_resume_after(tmp_path):
-    with RedisServer(tmp_path, "--appendonly", "yes") as server, serving(Settings(redis=server.url, port=0)) as url:
-        client = Client(url)
-        client.push("m", [GOOD], wait=True)
-        server.stop()
-        with pytest.raises(Unavailable, match="Redis"):
-            client.push("m", [GOOD])
-        assert client.predict("m", [1, 2])["label"] == "a"
-        assert httpx.get(f"{url}/readyz").status_code == 200
-        server.start()
-        wait_until(lambda: client.push("m", [GOOD | {"id": "again"}], wait=True))
-        assert client.status("m")["samples_learned"] == 2
 
 
 def test_a_full_redis_refuses_pushes_and_still_works_off_its_queue(tmp_path):

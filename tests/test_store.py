@@ -1,4 +1,4 @@
-"""The store contract. Each test runs on SQLite and on a real Redis server."""
+"""The store contract. Each test runs on SQLite, and on each kind of real Redis or Valkey server."""
 
 import sqlite3
 import threading
@@ -6,13 +6,31 @@ import time
 
 import pytest
 from processes import free_port
+from topologies import TOPOLOGIES
 
 from liveforest.errors import DamagedFile, Unavailable
+from liveforest.settings import Settings
 from liveforest.stream import documents
 from liveforest.stream.connect import connect
 from liveforest.stream.redis_store import RedisStore
 from liveforest.stream.sqlite_file import Database
-from liveforest.stream.store import PAUSE, Batch, Tail, order_of
+from liveforest.stream.store import PAUSE, Batch, Fence, Outdated, Tail, order_of
+
+
+@pytest.fixture(scope="module", params=["sqlite", *TOPOLOGIES])
+def topology(request, tmp_path_factory):
+    if request.param == "sqlite":
+        yield None
+    else:
+        with TOPOLOGIES[request.param](tmp_path_factory.mktemp(request.param)) as topology:
+            yield topology
+
+
+@pytest.fixture
+def settings(topology, tmp_path):
+    for server in topology.primaries if topology else ():
+        server.client.flushall()
+    return Settings(redis=topology and topology.url, data=tmp_path, max_dead_mb=0.001)
 
 
 def queue(store, n, name="m"):
@@ -122,10 +140,10 @@ def test_a_blocked_read_wakes_for_another_connections_write(store, settings):
     store.create("m", "e")
     other = connect(settings)
     threading.Timer(0.2, queue, (other, 1)).start()
-    (entry,) = store.take_samples(["m"], "a", 9, 20_000)["m"]
+    (entry,) = store.take_samples(["m"], "a", 9, 8000)["m"]
     timer = threading.Timer(0.2, commit, (other, [entry.position]))
     timer.start()
-    assert store.read_blocks({"m": 0}, 9, 20_000)["m"][0].data == b"block"
+    assert store.read_blocks({"m": 0}, 9, 8000)["m"][0].data == b"block"
     timer.join()
     other.close()
 
@@ -168,6 +186,121 @@ def test_a_large_blob_is_stored_in_pieces(store, monkeypatch):
     documents.write_pieces(store, "m", documents.pieces_of("big", b"0123456789"))
     assert len(store.keys("m", "blobs")) == 3
     assert documents.read_pieces(store, "m", "big") == b"0123456789"
+
+
+def test_one_read_waits_on_many_models(store):
+    names = [f"m{i}" for i in range(12)]
+    for name in names:
+        store.create(name, "e")
+    threading.Timer(0.1, queue, (store, 1, "m7")).start()
+    (entry,) = store.take_samples(names, "a", 9, 5000)["m7"]
+    threading.Timer(0.1, store.commit, ("m7", "0", Batch([entry.position], b"block", {}, []))).start()
+    assert list(store.read_blocks(dict.fromkeys(names, 0), 9, 5000)) == ["m7"]
+    assert store.models() == sorted(names)
+    assert [tail.number for tail, _ in store.survey(names, []).values()] == [name == "m7" for name in names]
+
+
+def test_a_stream_reaches_a_block_while_it_has_all_that_follows(store):
+    for _ in range(3):
+        queue(store, 1)
+        commit(store, take(store))
+    marks = [(0, ""), *((block.number, block.chain) for block in blocks(store))]
+    store.trim_blocks("m", 2)
+    assert [store.reaches("m", *mark) for mark in marks] == [False, False, True, True]
+    assert not store.reaches("m", 3, marks[2][1])
+    assert not store.reaches("m", 2, marks[3][1])
+
+
+@pytest.mark.parametrize(
+    "fence", [Fence("old"), Fence("e", (0, "other")), Fence("e", blobs={"gone": None}), Fence("e", blobs={"k": b"0"})]
+)
+def test_a_fence_that_does_not_hold_refuses_every_write(store, fence):
+    store.create("m", "e")
+    store.fenced(Fence("e", (0, ""))).put("m", "k", b"1")
+    queue(store, 1)
+    positions, stale = take(store), store.fenced(fence)
+    for write in (
+        lambda: queue(stale, 1),
+        lambda: commit(stale, positions),
+        lambda: stale.promote("m", "", "1-a", b"block"),
+        lambda: stale.trim_blocks("m", 1),
+        lambda: stale.put("m", "k", b"2"),
+        lambda: stale.swap("m", "k", b"1", b"2"),
+        lambda: stale.delete("m", "blobs", ["k"]),
+        lambda: stale.settle_letters("m", {}),
+        lambda: stale.reset("m", "new", {}),
+    ):
+        with pytest.raises(Outdated):
+            write()
+    assert commit(store.fenced(Fence("e", blobs={"k": b"1"})), positions)
+
+
+def fill(store):
+    store.create("m", "e")
+    queue(store, 3)
+    commit(store, take(store, count=2), originals={"p": b"x"}, dead=[{b"reason": b"bad"}])
+    store.put("m", "k", b"1")
+
+
+def test_a_deleted_model_stays_deleted_until_it_is_revived(store):
+    fill(store)
+    store.erase("m")
+    assert (store.models(), blocks(store), letters(store), store.keys("m", "originals")) == ([], [], [], [])
+    assert take(store) == store.reclaim_samples("m", "a", 9, 0) == []
+    queue(store, 1)
+    store.create("m", "e2")
+    assert store.survey(["m"], ["k"]) == {"m": (Tail(deleted=True), {})}
+    store.create("m", "e3", revive=True)
+    store.create("m", "e4", revive=True)
+    assert store.tail("m") == Tail(epoch="e3")
+
+
+def test_a_reset_keeps_only_the_dead_letters(store):
+    fill(store)
+    store.reset("m", "e2", {"spec": b"s"})
+    assert store.survey(["m"], ["k", "spec"]) == {"m": (Tail(n_dead=1, epoch="e2"), {"spec": b"s"})}
+    assert (blocks(store), store.keys("m", "originals"), len(letters(store))) == ([], [], 1)
+    assert queue(store, 1) == take(store)
+
+
+def test_what_is_staged_appears_all_at_once_and_only_under_a_free_name(store):
+    def install(token, n_staged=2, revive=False):
+        store.stage("m", token, "blobs", {"k": token.encode()})
+        store.stage("m", token, "originals", {"p": b"x"})
+        return store.install("m", token, n_staged, Tail("1-a", 5, "c", n_embedded=7, epoch=token), revive)
+
+    (position,) = queue(store, 1)
+    with pytest.raises(Unavailable, match="lost a part"):
+        install("short", n_staged=3)
+    assert store.keys("m", "blobs") == []
+    assert (install("first"), install("second")) == (True, False)
+    assert store.survey(["m"], ["k"]) == {"m": (Tail("1-a", 5, "c", 1, position, 0, 7, "first"), {"k": b"first"})}
+    assert commit(store, take(store), generation="1-a")
+    assert blocks(store)[0][:2] == (6, "c")
+    store.erase("m")
+    assert (install("third"), install("fourth", revive=True)) == (False, True)
+
+
+def test_dead_letters_keep_to_their_budget_and_are_settled_once(store):
+    for i in range(5):
+        queue(store, 1)
+        commit(store, take(store), block=None, dead=[{b"n": b"%d" % i, b"x": bytes(300)}])
+    newest, middle, oldest = store.dead_letters("m", 99)
+    assert (oldest.fields[b"n"], store.tail("m").n_dead) == (b"2", 5)
+    assert store.dead_letters("m", 99, middle.position) == [middle, oldest]
+    settling = {newest.position: {b"again": b"1"}, oldest.position: None}
+    assert [store.settle_letters("m", settling) for _ in range(2)] == [2, 0]
+    (entry,) = store.take_samples(["m"], "a", 9, 0)["m"]
+    assert entry.fields == {b"again": b"1"}
+    commit(store, [entry.position], block=None, dead=[{b"x": bytes(600)}])
+    assert len(letters(store)) == 2
+
+
+def test_workers_are_listed_until_they_leave_or_fall_silent(store):
+    assert store.attend(["b", "a"], 60_000) == ["a", "b"]
+    store.attend(["c"], 10)
+    time.sleep(0.05)
+    assert store.attend(["a"], 0) == store.attend() == ["b"]
 
 
 def test_a_redis_that_is_down_is_unavailable():

@@ -10,6 +10,7 @@ from liveforest.forest_options import ForestOptions
 from liveforest.settings import Settings
 from liveforest.stream.blocks import LEARN, Record
 from liveforest.stream.connect import connect
+from liveforest.workers import checkpoints
 from liveforest.workers.checkpoints import Checkpoints
 from liveforest.workers.live_model import LiveModel
 
@@ -157,3 +158,33 @@ def test_a_model_from_a_newer_release_does_not_stop_the_others(process):
     process.store.create("newer", "e")
     process.store.put("newer", "spec", b'{"version": 2}')
     assert process.learn(as_samples(*blobs(10))).samples_learned == 10
+
+
+def test_originals_keep_to_their_budget_however_samples_fall_into_blocks():
+    x, y = blobs(300)
+    records = [Record(LEARN, f"{i}-0", None, str(label), 1, "d", size=30_000) for i, label in enumerate(y)]
+    records[0] = records[0]._replace(label="rare")
+    whole, pieces = (LiveModel(ForestOptions(n_trees=5, memory_mb=1)) for _ in range(2))
+    released = whole.apply(records, x)
+    for start in range(0, 300, 7):
+        pieces.apply(records[start : start + 7], x[start : start + 7])
+    assert 100 < len(whole.remembered) == 300 - len(released) <= 4e6 / 30_000
+    assert "0-0" in whole.positions()
+    assert whole.to_bytes() == pieces.to_bytes()
+
+
+def test_a_follower_reloads_a_checkpoint_that_another_algorithm_saved(process, start, monkeypatch):
+    process.learn(as_samples(*blobs(50)))
+    other = start()
+    other.follow().samples_learned = -1  # as if it had learnt the same blocks otherwise
+    with monkeypatch.context() as patch:
+        patch.setattr(checkpoints, "ALGORITHM", 99)
+        process.save()
+    assert other.follow().to_bytes() == process.model.to_bytes()
+
+
+def test_a_learner_on_a_branch_that_the_store_lost_saves_nothing(process):
+    process.learn(as_samples(*blobs(50)))
+    process.model.cursor = process.model.cursor._replace(number=9, chain="a block from before a failover")
+    process.save()
+    assert Checkpoints(process.store, "m").kept() == ()

@@ -1,0 +1,61 @@
+# Example Prometheus rules. Every API process reports every model, so they take the worst over the processes.
+groups:
+  - name: liveforest
+    rules:
+      - alert: LiveforestStoreDown
+        expr: min(liveforest_store_up) == 0
+        for: 1m
+        labels: { severity: page }
+        annotations: { summary: "The store does not answer. Predictions go on, but pushes get 503." }
+      - alert: LiveforestStoreNearlyFull
+        expr: max by (model) (liveforest_store_nearly_full) == 1
+        for: 5m
+        labels: { severity: page }
+        annotations: { summary: "Pushes to {{ $labels.model }} get 429. Give the store more room." }
+      - alert: LiveforestWorkerMissing
+        expr: max by (role) (liveforest_workers) == 0
+        for: 5m
+        labels: { severity: page }
+        annotations: { summary: "No {{ $labels.role }} is running." }
+      - alert: LiveforestModelFailing
+        expr: max by (model) (liveforest_failing) == 1
+        for: 5m
+        labels: { severity: page }
+        annotations: { summary: "{{ $labels.model }} is not learning. Its status has the error." }
+      - alert: LiveforestLagging
+        expr: max by (model) (min_over_time(liveforest_lag[10m])) > 1000
+        labels: { severity: warn }
+        annotations: { summary: "{{ $labels.model }} has been over 1,000 samples behind for ten minutes." }
+      - alert: LiveforestNotSaving
+        expr: max by (model) (min_over_time(liveforest_unsaved_blocks[30m])) > 0 and max by (model) (resets(liveforest_unsaved_blocks[30m])) == 0
+        for: 30m
+        labels: { severity: warn }
+        annotations: { summary: "{{ $labels.model }} gets no checkpoints, so its stream only grows." }
+      - alert: LiveforestDeadLetters
+        expr: max by (model) (increase(liveforest_dead_letters_total[15m])) > 0
+        labels: { severity: warn }
+        annotations: { summary: "Run: liveforest dead-letters list {{ $labels.model }}" }
+      - alert: LiveforestAccuracyDropped
+        expr: max by (model) (avg_over_time(liveforest_accuracy[1d]) - liveforest_accuracy) > 0.1
+        for: 15m
+        labels: { severity: warn }
+        annotations: { summary: "{{ $labels.model }} is ten points below its mean of the last day." }
+      - alert: LiveforestDrift
+        expr: max by (model) (increase(liveforest_discards_total[15m])) > 200
+        labels: { severity: info }
+        annotations: { summary: "{{ $labels.model }} is replacing its trees, so its data has probably changed." }
+      - alert: LiveforestTuningStuck
+        expr: max by (model) (min_over_time(liveforest_tuning_running[2h])) == 1
+        for: 2h
+        labels: { severity: warn }
+        annotations: { summary: "{{ $labels.model }} has been tuning for two hours." }
+      - alert: LiveforestSlowPredictions
+        expr: histogram_quantile(0.99, sum by (le) (rate(liveforest_prediction_seconds_bucket[5m]))) > 1
+        for: 10m
+        labels: { severity: warn }
+        annotations: { summary: "One prediction in a hundred takes over a second." }
+      - alert: LiveforestServerErrors
+        expr: sum(rate(liveforest_requests_total{status=~"5.."}[5m])) > 0.01 * sum(rate(liveforest_requests_total[5m]))
+        for: 5m
+        labels: { severity: page }
+        annotations: { summary: "Over 1% of requests fail." }

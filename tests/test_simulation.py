@@ -1,0 +1,23 @@
+"""A quick set of simulated schedules. `make simulate` runs 10,000."""
+
+import pytest
+from simulation import GUARDS, Simulation, try_schedule
+
+
+def test_each_sample_is_learnt_once_and_all_followers_agree():
+    results = [try_schedule(seed) for seed in range(60)]
+    assert [failure for _, failure in results if failure] == []
+    happened = {event for events, _ in results for event, count in events.items() if count}
+    assert happened == {"crashes", "failovers", "damaged checkpoints", "resets", "poison entries", "generations"}
+
+
+def test_a_seed_replays_the_same_calls():
+    first, second = Simulation(3), Simulation(3)
+    assert first.run() == second.run()
+    assert first.scheduler.trace == second.scheduler.trace
+
+
+@pytest.mark.parametrize("guard", GUARDS[:3])
+def test_it_fails_without_a_guard_and_says_how_to_replay_that(guard):
+    failure = next(failure for seed in range(300) if (failure := try_schedule(seed, guard)[1]))
+    assert f"--without {guard}" in failure
