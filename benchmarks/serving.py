@@ -22,6 +22,7 @@ from liveforest.settings import DEFAULT_BACKBONE, FAST_BACKBONE
 from tests.processes import KEY, ROLES, RedisServer, deployed, free_port, served, wait_until
 
 from . import data
+from .images import image_set
 from .load import Figures, entries_of, hammer, jittered, producing, send
 from .report import print_table
 
@@ -165,9 +166,7 @@ def images(folder: Path) -> None:
     from liveforest.backbone.trunk import Trunk
     from liveforest.images import decode_image
 
-    from .images import load_images
-
-    pictures, table = load_images(folder, "scene15")[0], {}
+    pictures, table = image_set(folder, "scene15")[0], {}
     for backbone, n in ((FAST_BACKBONE, 320), (DEFAULT_BACKBONE, 128)):
         files, trunk = pictures.files[:n], Trunk(Recipe(backbone), "cpu")
         samples = [{"image": file, "label": str(label)} for file, label in zip(files, pictures.labels, strict=False)]

@@ -46,7 +46,7 @@ def _live_model(deployment: Deployment, name: str) -> LiveModel:
         directory = Directory(store, Catalog(store, settings), roles=())
         follower = Follower(store, directory)
         directory.step()
-        wait_until(lambda: follower.step() or follower.ready.is_set())
+        wait_until(lambda: follower.step() and follower.ready.is_set())
         return follower.replicas[name].model
 
 

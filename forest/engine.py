@@ -52,7 +52,10 @@ class Engine:
 
     @property
     def nbytes(self) -> int:
-        return sum(array.nbytes for array in (*self.trees, *self.memory.samples))
+        """Spare slots are left out, since they take no memory until they are used."""
+        (*trees, older, spread), size = self.trees, self.memory.size
+        used = (*trees, older[:, :size], spread, *(array[:size] for array in self.memory.samples))
+        return sum(array.nbytes for array in used)
 
     def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"_scratches": []}
@@ -102,7 +105,7 @@ class Engine:
     def evict(self, n_samples: int) -> None:
         """Keep seven eighths of so many samples. Slots then stay in order, at a cost that is constant per sample."""
         new_slot = self.memory.evict(n_samples * 7 // 8)
-        renumber(self.trees, new_slot, self.memory.size, np.empty(len(new_slot), np.int32))
+        renumber(self.trees, new_slot, self.memory.size, np.empty((2, len(new_slot) + 1), np.int32))
         self.record.latest[:] = 0
         labels = self.memory.samples.label[: self.memory.size]
         np.maximum.at(self.record.latest, labels, np.arange(len(labels), dtype=np.int32))
@@ -126,7 +129,9 @@ class Engine:
         memory, start = self.memory, self.memory.size
         n_slots, width = memory.samples.x.shape
         if start + len(x) > n_slots:
-            self._reshape(min(self.capacity, max(64, (start + len(x)) * 5 // 4)), width)
+            # Moving many rows would hold up learning, and spare slots take no memory until they are used.
+            factor = 2 if start + len(x) < 2048 else 32
+            self._reshape(min(self.capacity, max(64, factor * (start + len(x)))), width)
         memory.append(x, labels, weights)
         samples = memory.samples
 

@@ -17,7 +17,7 @@ from .encoding import Columns, check_labels, check_weights
 from .labelled import LabelledForest
 from .snapshot import to_arrays
 
-FILE_KIND, FILE_VERSION = "model file", 1
+FILE_KIND, FILE_VERSION = "model file", 2  # Version 1 has no unfinished leaves.
 
 
 def _to_json(name: Any) -> Any:

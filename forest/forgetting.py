@@ -4,7 +4,7 @@ import numpy as np
 
 from .growth import take_members
 from .jit import kernel
-from .layout import NONE, Samples, Scratch, Trees
+from .layout import NONE, UNFINISHED, Samples, Scratch, Trees
 from .leaves import fill
 from .routing import descend, tree_at
 
@@ -20,31 +20,42 @@ def forget_slot(trees: Trees, samples: Samples, rules: np.ndarray, scratch: Scra
         while member > slot:
             member = tree.older[member]
         if member == slot:
+            unfinished = leaf.retry_at == UNFINISHED
             fill(tree, leaf, samples, scratch, 0, take_members(tree, leaf, samples, rules[0], scratch, 0))
+            leaf.retry_at = UNFINISHED if unfinished else 0
 
 
 @kernel
-def renumber(trees: Trees, new_slot: np.ndarray, n_kept: int, links: np.ndarray) -> None:
-    """Follow the memory's move of each slot to `new_slot`, or out (NONE).
+def renumber(trees: Trees, new_slot: np.ndarray, n_kept: int, work: np.ndarray) -> None:
+    """Follow the memory's move of each slot to `new_slot`, or out (NONE). `work` is int32[2, slots + 1].
 
     An evicted sample leaves its leaf's members, but stays in its tallies until that is counted again.
+    Going by slot and not along each leaf's members spares a cache miss at every step.
     """
+    newest, size = work[0], work[1]  # of what is kept of the members from slot i - 1 back
+    newest[0], size[0] = NONE, 0
     for t in range(len(trees.state)):
         tree = tree_at(trees, t)
-        links[:] = NONE
+        for slot in range(len(new_slot)):
+            before = tree.older[slot] + 1
+            before = before if 0 <= before <= slot else 0  # Slots that are in no leaf hold anything.
+            moved = new_slot[slot]
+            newest[slot + 1] = newest[before] if moved == NONE else moved
+            size[slot + 1] = size[before] + (moved != NONE)
+            tree.older[slot] = 0
+            if moved != NONE:
+                tree.older[moved] = newest[before]
         for index in range(tree.state.splits_end + 1):
             leaf = tree.leaves[index]
-            slot, last = leaf.newest, NONE
-            leaf.newest, leaf.size, leaf.retry_at = NONE, 0, 0
-            while slot != NONE:
-                if new_slot[slot] != NONE:
-                    if last == NONE:
-                        leaf.newest = new_slot[slot]
-                    else:
-                        links[last] = new_slot[slot]
-                    last = new_slot[slot]
-                    leaf.size += 1
-                slot = tree.older[slot]
-        for slot in range(len(links)):
-            tree.older[slot] = links[slot]
+            leaf.newest, leaf.size = newest[leaf.newest + 1], size[leaf.newest + 1]
+            leaf.retry_at = UNFINISHED if leaf.retry_at == UNFINISHED else 0
         tree.state.cursor = n_kept
+
+
+@kernel
+def move_rows(x: np.ndarray, kept: np.ndarray) -> None:
+    """x[:len(kept)] = x[kept] for rising `kept`, without holding the rows twice."""
+    for row in range(len(kept)):
+        target, source = x[row], x[kept[row]]
+        for column in range(len(target)):
+            target[column] = source[column]

@@ -9,11 +9,12 @@ from liveforest.values import TEXT_FLOOR
 
 from .draws import poisson
 from .jit import inline, step
-from .layout import MAX_DEPTH, NONE, Samples, Scratch, Tree
+from .layout import MAX_DEPTH, NONE, UNFINISHED, Samples, Scratch, Tree
 from .leaves import clear, fill, free_tallies
 from .routing import descend, partition
 from .splitting import BEST, choose_test
 
+STAGED = 4096  # A branch of more samples than this may be grown in stages.
 ROOT = -1  # A link is where a node hangs: ROOT, or twice its parent plus its side.
 
 
@@ -77,8 +78,12 @@ def _grow(
     link: int,
     depth: int,
     quota: int,
+    staged: bool,
 ) -> None:
-    """Grow members[:n] into a branch at `link` that starts as `leaf` and makes at most `quota` splits."""
+    """Grow members[:n] into a branch at `link` that starts as `leaf` and makes at most `quota` splits.
+
+    If `staged`, a large one stops at nodes with an eighth of its samples, and leaves those to `finish_leaf`.
+    """
     stack = scratch.stack
     _hang(tree, link, ~leaf)
     start, end, top, made = 0, n, 0, 0
@@ -86,7 +91,13 @@ def _grow(
         odd_one = _odd_one(tree, samples, scratch, start, end)
         # A node may use only the members' share of the quota so far, so a tight one coarsens evenly.
         allowed = depth < MAX_DEPTH and (made + 1) * n <= quota * end
-        if odd_one != NONE and allowed and choose_test(tree, samples, rules, scratch, start, end, odd_one):
+        later = staged and n > STAGED and 256 < end - start <= n // 8
+        if (
+            odd_one != NONE
+            and allowed
+            and not later
+            and choose_test(tree, samples, rules, scratch, start, end, odd_one)
+        ):
             split = _new_split(tree)
             tree.splits[split] = scratch.tests[BEST]
             tree.splits[split].child[0] = ~leaf
@@ -101,7 +112,8 @@ def _grow(
             continue
         fill(tree, tree.leaves[leaf], samples, scratch, start, end)
         if odd_one != NONE:
-            tree.leaves[leaf].retry_at = (end - start) * 5 // 4
+            tree.leaves[leaf].retry_at = UNFINISHED if later else (end - start) * 5 // 4
+            tree.state.unfinished |= later
         if top == 0:
             return
         top -= 1
@@ -166,7 +178,7 @@ def _too_tall(height: int, n: int) -> bool:
 
 
 @step
-def split_leaf(tree: Tree, samples: Samples, rules: Any, scratch: Scratch, slot: int) -> bool:
+def split_leaf(tree: Tree, samples: Samples, rules: Any, scratch: Scratch, slot: int, staged: bool) -> bool:
     """Split the slot's leaf until it is pure or no test gains enough; return whether other leaves changed.
 
     A steadily rising feature would add a level for each mistake. So, as in a scapegoat tree, a path
@@ -186,8 +198,21 @@ def split_leaf(tree: Tree, samples: Samples, rules: Any, scratch: Scratch, slot:
             _free_split(tree, path[depth])
         _sort_newest_first(scratch, n)
     quota = tree.state.room - 1 - tree.state.n_splits
-    _grow(tree, samples, rules, scratch, n, leaf, _link_to(tree, path, depth), depth, quota)
+    _grow(tree, samples, rules, scratch, n, leaf, _link_to(tree, path, depth), depth, quota, staged)
     return depth < bottom
+
+
+@inline
+def finish_leaf(tree: Tree, samples: Samples, rules: Any, scratch: Scratch) -> None:
+    """Take the next step in regrowing a large tree. All at once, that would take a tenth of a second."""
+    for index in range(tree.state.splits_end + 1):
+        leaf = tree.leaves[index]
+        if leaf.retry_at == UNFINISHED:
+            leaf.retry_at = 0
+            if leaf.newest != NONE:
+                split_leaf(tree, samples, rules, scratch, np.int64(leaf.newest), np.bool_(True))
+            return
+    tree.state.unfinished = 0
 
 
 @step
@@ -208,10 +233,12 @@ def _measure_spread(tree: Tree, x: np.ndarray, rules: Any, scratch: Scratch, n: 
 def regrow(tree: Tree, samples: Samples, rules: Any, scratch: Scratch, n: int) -> None:
     """Replace the whole tree with one grown on members[:n]."""
     state = tree.state
-    state.n_splits = state.splits_end = state.n_tallies = state.tallies_end = 0
+    # Not a discarded tree, whose new answers are needed now, nor one near its limit, whose branches must share it.
+    staged = state.age > STAGED and 2 * state.n_splits < rules.max_room
+    state.n_splits = state.splits_end = state.n_tallies = state.tallies_end = state.unfinished = 0
     state.free_split = state.free_tally = NONE
     _measure_spread(tree, samples.x, rules, scratch, n)
     # At its limit a tree is regrown coarser, to leave room for what it learns next.
     quota = min(state.room - 1, rules.max_room * 3 // 4)
     zero = np.int64(0)  # A literal would compile _grow a second time.
-    _grow(tree, samples, rules, scratch, n, zero, np.int64(ROOT), zero, quota)
+    _grow(tree, samples, rules, scratch, n, zero, np.int64(ROOT), zero, quota, staged)

@@ -12,6 +12,7 @@ NONE = -1
 MAX_DEPTH = 96
 MAX_SCORED = 1024  # of a node's samples that its tests are scored on
 SVM_ROWS = 96  # of those, that an SVM is fitted to
+UNFINISHED = 2**31 - 1  # the `retry_at` of a leaf whose branch is yet to be regrown
 SPARE = 64  # free leaves and tallies that a tree has before each sample, unless it is at its limit
 
 
@@ -76,6 +77,7 @@ STATE = np.dtype(
         ("voice", "<i8"),  # STEADY or NIMBLE
         ("alarm", "<f8"),  # evidence that the error has risen
         ("alarm_since", "<i8"),  # sample number
+        ("unfinished", "<i8"),  # 1 while it may have UNFINISHED leaves
     ]
 )
 
@@ -183,9 +185,9 @@ def new_scratch(n_slots: int, n_classes: int, split: np.dtype) -> Scratch:
     return scratch
 
 
-def resized(array: np.ndarray, shape: tuple[int, ...], fill: float | None = None) -> np.ndarray:
-    """A copy with another shape, cut off or padded with `fill` (else zeros) along each axis."""
-    result = np.zeros(shape, array.dtype) if fill is None else np.full(shape, fill, array.dtype)
+def resized(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """A copy with another shape, cut off or padded with zeros along each axis."""
+    result = np.zeros(shape, array.dtype)
     shared = tuple(slice(min(old, new)) for old, new in zip(array.shape, shape, strict=True))
     # As plain bytes, since numpy copies records field by field.
     result.view(f"V{array.itemsize}")[shared] = array.view(f"V{array.itemsize}")[shared]

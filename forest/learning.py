@@ -6,13 +6,14 @@ import numpy as np
 
 from .discarding import discard, ends_run, error_has_risen, regrow_from_memory
 from .draws import mix, poisson
-from .growth import split_leaf
+from .growth import finish_leaf, split_leaf
 from .jit import inline, kernel
-from .layout import NONE, SPARE, Samples, Scratch, Tree, Trees
+from .layout import NONE, SPARE, UNFINISHED, Samples, Scratch, Tree, Trees
 from .leaves import add_member
 from .routing import descend, descend_many, tree_at
 from .voting import cast_vote
 
+FINISHING_PACE = 4  # samples between the steps of a tree's regrowth
 KEPT, SPLIT, RESHAPED = range(3)  # what a sample did to its tree's leaves
 
 
@@ -26,16 +27,20 @@ def _learn_sample(tree: Tree, leaf: Any, samples: Samples, rules: Any, scratch: 
     state.oob_wrong += (draws == 0) & wrong
     if draws:
         add_member(tree, leaf, samples, slot, draws)
-    if rules.watch and not (wrong and ends_run(samples.label, slot)) and error_has_risen(state, wrong, number):
+    watched = rules.watch and leaf.retry_at != UNFINISHED
+    if watched and not (wrong and ends_run(samples.label, slot)) and error_has_risen(state, wrong, number):
         discard(state, state.alarm_since)
 
     scratch.rng[0] = mix(~state.key, number)
     if rules.adaptive and (number >= state.regrow_at or state.n_splits + 2 >= rules.max_room):
         regrow_from_memory(tree, samples, rules, scratch, slot)
         return RESHAPED
+    if state.unfinished and number % FINISHING_PACE == 0:
+        finish_leaf(tree, samples, rules, scratch)
+        return RESHAPED
     mixed = leaf.next != NONE or wrong
     if mixed and draws and leaf.size >= leaf.retry_at and leaf.count > state.min_samples:
-        return RESHAPED if split_leaf(tree, samples, rules, scratch, slot) else SPLIT
+        return RESHAPED if split_leaf(tree, samples, rules, scratch, slot, np.bool_(False)) else SPLIT
     return KEPT
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from .forgetting import move_rows
 from .layout import NONE, Samples, resized
 
 
@@ -26,18 +27,19 @@ class Memory:
         self.size = 0
         self.n_seen = 0
 
+    def __getstate__(self) -> dict[str, object]:
+        """A copy leaves the spare slots behind."""
+        return vars(self) | {"samples": Samples(*(array[: self.size] for array in self.samples))}
+
     def reshape(self, n_slots: int, width: int) -> None:
         x, label, weight, number = self.samples
-        self.samples = Samples(
-            resized(x, (n_slots, width), np.nan),
-            resized(label, (n_slots,)),
-            resized(weight, (n_slots,)),
-            resized(number, (n_slots,)),
-        )
+        rows, used = np.zeros((n_slots, width)), x[: self.size]  # Pages that nothing has touched cost nothing.
+        rows[: self.size, : x.shape[1]], rows[: self.size, x.shape[1] :] = used, np.nan
+        self.samples = Samples(rows, *(resized(array, (n_slots,)) for array in (label, weight, number)))
 
     def append(self, x: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> None:
         rows = slice(self.size, self.size + len(x))
-        self.samples.x[rows, : x.shape[1]] = x
+        self.samples.x[rows, : x.shape[1]], self.samples.x[rows, x.shape[1] :] = x, np.nan
         self.samples.label[rows] = labels
         self.samples.weight[rows] = weights
         self.samples.number[rows] = np.arange(self.n_seen, self.n_seen + len(x))
@@ -68,10 +70,8 @@ class Memory:
 
         new_slot = np.full(self.size, NONE, np.int32)
         new_slot[kept] = np.arange(len(kept))
-        for start in range(0, len(kept), 1024):  # in pieces, so that the memory is never held twice
-            piece = kept[start : start + 1024]
-            for array in self.samples:
-                array[start : start + len(piece)] = array[piece]
-        self.samples.x[len(kept) : self.size] = np.nan
+        move_rows(self.samples.x, kept)
+        for array in self.samples[1:]:
+            array[: len(kept)] = array[kept]
         self.size = len(kept)
         return new_slot

@@ -11,7 +11,7 @@ from .layout import Trees
 from .memory import row_width
 from .planting import make_rules
 
-ALGORITHM = 2  # Raise this whenever the same samples would give another forest.
+ALGORITHM = 3  # Raise this whenever the same samples would give another forest.
 
 
 def _used(engine: Engine) -> dict[str, np.ndarray]:
@@ -36,6 +36,7 @@ def to_arrays(engine: Engine) -> Arrays:
 def restore(engine: Engine, arrays: Arrays) -> None:
     """Fill a new engine that has the saved one's options."""
     try:
+        arrays = {"state.unfinished": engine.trees.state["unfinished"], **arrays}  # Earlier releases had none.
         _allocate(engine, arrays)
         for name, view in _used(engine).items():
             if (view.shape, view.dtype) != ((given := arrays[name]).shape, given.dtype):
@@ -64,6 +65,7 @@ def _allocate(engine: Engine, arrays: Arrays) -> None:
     if not room or any(arrays[name].shape != shape for name, shape in shapes.items()):
         raise ValueError("its arrays do not fit one another")
     engine.memory.reshape(size, width)
+    engine.memory.samples.x[:, n_features:] = np.nan
     engine.memory.size = size
     engine.add_classes([1] * n_classes)
     state = engine.trees.state

@@ -1,6 +1,7 @@
 """The compose file's own commands and environment, run as plain processes against a real Redis."""
 
 import json
+import os
 import random
 import re
 import subprocess

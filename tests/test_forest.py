@@ -316,13 +316,13 @@ def test_labels_and_names_keep_their_types_through_a_file(tmp_path):
 
 def test_a_damaged_newer_or_lying_file_is_refused(tmp_path):
     data = saved(OnlineForestClassifier(5).fit(*blobs(100)), tmp_path)
-    meta, arrays = unpack("model file", 1, data)
+    meta, arrays = unpack("model file", 2, data)
     files = {
         "cut short": data[:-10],
         "checksum": data[:-10] + bytes(10 * [255]),
         "not a liveforest": pickle.dumps([1]),
-        "version 2": pack("model file", 2, meta, arrays),
-        "out of range": pack("model file", 1, meta, arrays | {"splits.feature": arrays["splits.feature"] + 99}),
+        "version 3": pack("model file", 3, meta, arrays),
+        "out of range": pack("model file", 2, meta, arrays | {"splits.feature": arrays["splits.feature"] + 99}),
     }
     for cause, content in files.items():
         (tmp_path / "bad").write_bytes(content)

@@ -111,6 +111,19 @@ def test_leaves_stay_true_through_evictions_and_rebalancing(rising):
             assert members_of(engine, t, leaf) == slots[(leaves[:, t] == leaf) & (draws[:, t] > 0)][::-1].tolist()
 
 
+def test_a_large_tree_is_regrown_in_stages_even_where_no_more_samples_go():
+    x, y = blobs(40_000, noise=1)
+    y[12_000:], x[12_000:] = 3, x[12_000:] + 100
+    engine, n_unfinished = grown(x[:100], y[:100], n_trees=1, discard_rate=0), 0
+    engine.add_classes([1])
+    for start in range(100, len(x), 50):
+        engine.learn(x[start : start + 50], y[start : start + 50].astype(np.int32), np.ones(50))
+        n_unfinished += engine.trees.state["unfinished"][0]
+        if not engine.trees.state["unfinished"][0] and start > 12_000:
+            assert (engine.predict_proba(x[:500]).argmax(axis=1) == y[:500]).mean() > 0.98
+    assert 0 < n_unfinished < 40
+
+
 def test_published_prediction_is_the_mean_of_the_leaves_distributions():
     x, y = messy(400, 2)
     engine = grown(x, y, n_trees=7, preset="saffari", min_samples=40)

@@ -23,7 +23,7 @@ from .pacing import LEASE_MS, Every, worker_name
 
 log = logging.getLogger(__name__)
 VECTOR_BATCH, IMAGE_BATCH = 256, 32
-LINGER_S = 0.004  # between small batches, since every block costs every follower something
+LINGER_S = 0.008  # between small batches, since every block costs every follower something
 ERROR = "error"  # the document that says why a model's queue does not move
 
 

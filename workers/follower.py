@@ -39,7 +39,8 @@ class Follower:
         self._upkeep = Every(RETRY_S)
         self._start: dict[str, int] | None = None
 
-    def step(self, block_ms: int = 100) -> None:
+    def step(self, block_ms: int = 100) -> bool:
+        """Returns False if it has just caught up."""
         if self._directory.has_looked and (cards := self._directory.cards) is not self._cards:
             self._match(cards)
         following = {name: replica for name, replica in self.replicas.items() if not replica.error}
@@ -49,11 +50,13 @@ class Follower:
                 self.ready.set()
         idle = {name: replica.model.cursor.number for name, replica in following.items() if not replica.backlog}
         busy = any(replica.backlog and not replica.waiting for replica in following.values())
-        for name, blocks in self._store.read_blocks(idle, BLOCKS_PER_READ, int(busy) or block_ms).items():
+        found = self._store.read_blocks(idle, BLOCKS_PER_READ, int(busy) or block_ms)
+        for name, blocks in found.items():
             self._guarded(following[name], partial(following[name].receive, blocks))
         for replica in following.values():
             if replica.backlog and not replica.error:
                 self._guarded(replica, replica.take_turn)
+        return busy or not found or any(len(blocks) == BLOCKS_PER_READ for blocks in found.values())
 
     def _match(self, cards: dict[str, Card]) -> None:
         """Hold a replica of each model that is needed, and of no other."""

@@ -37,6 +37,7 @@ API, EXTRACTOR = "api", "extractor"
 WORKERS = (EXTRACTOR, LEARNER, TUNER)
 RETRY_S = 1.0
 BLOCK_MS = 200
+GATHERING_S = 0.1  # Where nobody waits for predictions, blocks gather, since many at once are learnt faster.
 GRACE_S = 8  # for the threads to finish. Work that is cut off is redone by the next process.
 
 
@@ -72,7 +73,7 @@ class Runtime:
     def __enter__(self) -> Self:
         self._start("directory", self._look)
         if set(self.roles) - {EXTRACTOR}:
-            self._start("follower", partial(self.follower.step, BLOCK_MS), first=compile_kernels)
+            self._start("follower", self._follow, first=compile_kernels)
         if EXTRACTOR in self.roles:
             for kind in ("vector", "image"):
                 extractor = Extractor(self.store, self.catalog, self.directory, self.settings, kind == "image")
@@ -111,6 +112,10 @@ class Runtime:
     def _needs(self, name: str) -> bool:
         shared = any(self.directory.is_mine(role, name) for role in (LEARNER, TUNER))
         return API in self.roles or shared or any(tuner.working_on == name for tuner in self._tuners)
+
+    def _follow(self) -> None:
+        if not self.follower.step(BLOCK_MS) and API not in self.roles:
+            time.sleep(GATHERING_S)
 
     def _look(self) -> None:
         self.catalog.changed.clear()
