@@ -66,15 +66,16 @@ def send(client: redis.Redis, model: str, entries: Sequence[dict[str, Any]]) -> 
 
 def _produce(url: str, model: str, entries: list[dict[str, Any]], rate: float, n_sent: Any) -> None:
     client, started = redis.Redis.from_url(url), time.monotonic()
-    for i, entry in enumerate(entries):
-        time.sleep(max(0, started + i / rate - time.monotonic()))
-        client.xadd(f"liveforest:{{{model}}}:samples", entry)
-        n_sent.value = i + 1
+    while n_sent.value < len(entries):
+        due = int((time.monotonic() - started) * rate) + 1
+        send(client, model, entries[n_sent.value : due])
+        n_sent.value = due
+        time.sleep(0.003)
 
 
 @contextmanager
 def producing(url: str, model: str, entries: list[dict[str, Any]], rate: float) -> Iterator[None]:
-    """One XADD at a time, evenly, from another process. Fails unless it kept up the rate to the end."""
+    """Whatever is due every few milliseconds, from another process. Fails unless it kept up the rate to the end."""
     context = multiprocessing.get_context("spawn")
     n_sent = context.RawValue("q")
     producer = context.Process(target=_produce, args=(url, model, entries, rate, n_sent))

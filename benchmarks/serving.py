@@ -7,8 +7,9 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import product, takewhile
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -19,7 +20,7 @@ import numpy as np
 from liveforest.clients import Client
 from liveforest.forest import OnlineForestClassifier
 from liveforest.settings import DEFAULT_BACKBONE, FAST_BACKBONE
-from tests.processes import KEY, ROLES, RedisServer, deployed, free_port, served, wait_until
+from tests.processes import KEY, RedisServer, deployed, free_port, served, wait_until
 
 from . import data
 from .images import image_set
@@ -28,6 +29,7 @@ from .report import print_table
 
 RATE = 1000
 N_REPEATS = 3
+UNSURE, PROBING_S = 0.6, 20
 
 
 @contextmanager
@@ -84,42 +86,53 @@ def predictions(folder: Path) -> None:
     print_table("usps; connections", ["requests a second", "of the baseline", "p50 ms", "p99 ms"], rows)
 
 
-def _delays_ms(server: RedisServer, ports: list[int], point: list[float], n: int) -> list[float]:
-    """Correct one sample's label again and again, and ask each API until it has noticed."""
-    connections = [http.client.HTTPConnection("127.0.0.1", port) for port in ports]
-    body, delays = json.dumps({"features": point}).encode(), []
+def _delays_ms(server: RedisServer, ports: list[int], probes: data.Rows) -> list[float]:
+    """Send a sample that the model is unsure of, and ask each API until its class has gained ten points."""
+    connections, delays = [http.client.HTTPConnection("127.0.0.1", port) for port in ports], []
 
-    def has_noticed(connection: http.client.HTTPConnection, label: str) -> bool:
-        connection.request("POST", "/v1/models/usps/predict", body, {"Authorization": f"Bearer {KEY}"})
-        return bool(json.load(connection.getresponse())["probabilities"].get(label))
+    def belief(connection: http.client.HTTPConnection, entry: dict[str, str]) -> float:
+        body = f'{{"features": {entry["features"]}}}'.encode()
+        connection.request("POST", "/v1/models/m/predict", body, {"Authorization": f"Bearer {KEY}"})
+        return json.load(connection.getresponse())["probabilities"][entry["label"]]
 
-    for i in range(n):
-        label, waiting = f"probe {i % 2}", connections
-        assert not any(has_noticed(connection, label) for connection in connections)
-        started = time.perf_counter()
-        server.client.xadd("liveforest:{usps}:samples", {"id": "probe", "features": json.dumps(point), "label": label})
-        while waiting := [connection for connection in waiting if not has_noticed(connection, label)]:
+    due = time.perf_counter()
+    end = due + PROBING_S
+    for entry in takewhile(lambda _: time.perf_counter() < end, entries_of(probes)):
+        time.sleep(max(0, due - time.perf_counter()))
+        if (before := belief(connections[0], entry)) > UNSURE + 0.1:
+            continue
+        started, waiting = time.perf_counter(), connections
+        server.client.xadd("liveforest:{m}:samples", entry)
+        while waiting := [connection for connection in waiting if belief(connection, entry) < before + 0.1]:
+            assert time.perf_counter() < started + 10, "the prediction never changed"
             time.sleep(0.002)
         delays.append(1000 * (time.perf_counter() - started))
-        time.sleep(max(0, started + 0.05 - time.perf_counter()))
+        due += 0.05
     return delays
 
 
+def _unsure(client: Client, rows: data.Rows) -> data.Rows:
+    replies = client.predict_many("m", [{"features": x} for x in rows.x])
+    return rows.take([reply["probabilities"][str(y)] < UNSURE for reply, y in zip(replies, rows.y, strict=True)])
+
+
 def freshness(folder: Path) -> None:
-    (train, test), rows = data.table(folder, "usps"), {}
-    stream = entries_of(jittered(train, 70 * RATE))
-    with tempfile.TemporaryDirectory() as scratch, deployed(Path(scratch), [*ROLES, "api 2"]) as deployment:
-        server, ports = deployment.redis, [deployment.ports[name] for name in ("api", "api 2")]
-        deployment.wait_until_ready()
-        send(server.client, "usps", entries_of(train))
-        for name in ("api", "api 2"):
-            wait_to_learn(deployment.client_of(name), "usps", len(train.y))
-        time.sleep(3)  # for the learner and the tuner to catch up too
-        rows["idle"] = _delays_ms(server, ports, test.x[0].tolist(), 200)
-        with producing(server.url, "usps", stream, RATE):
-            rows[f"{RATE:,} samples a second"] = _delays_ms(server, ports, test.x[0].tolist(), 900)
-    cells = {name: [f"{ms:.1f}" for ms in np.percentile(delays, [50, 99, 100])] for name, delays in rows.items()}
-    print_table("From XADD to both APIs", ["p50 ms", "p99 ms", "worst ms"], cells)
+    rows = {}
+    layouts = ["api", "extractor", "learner"], ["api", "api 2", "extractor"], ["api", "api 2", *ROLES[1:]]
+    for table, names in product(("letter", "usps"), layouts):
+        (train, test), apis = data.table(folder, table), [name for name in names if name.startswith("api")]
+        with tempfile.TemporaryDirectory() as scratch, deployed(Path(scratch), names) as deployment:
+            send(deployment.redis.client, "m", entries_of(train.take(slice(5000))))
+            stream = entries_of(jittered(train, (PROBING_S + 5) * RATE))
+            deployment.wait_until_ready()
+            wait_to_learn(deployment.client, "m", 5000)
+            probes = _unsure(deployment.client, jittered(test, 4000))
+            time.sleep(1)  # for the other followers to catch up
+            with producing(deployment.redis.url, "m", stream, RATE):
+                delays = _delays_ms(deployment.redis, [deployment.ports[name] for name in apis], probes)
+        figures = (f"{ms:.0f}" for ms in np.percentile(delays, [50, 90, 99]))
+        rows[f"{table}; {', '.join(names)}"] = [str(len(delays)), *figures]
+    print_table(f"From XADD to every API, at {RATE:,} a second", ["probes", "p50 ms", "p90 ms", "p99 ms"], rows)
 
 
 def _ingest_rate(server: RedisServer, client: Client, entries: list[dict[str, Any]]) -> float:
@@ -135,16 +148,14 @@ def _ingest_rate(server: RedisServer, client: Client, entries: list[dict[str, An
 
 def _bare_rate(rows: data.Rows) -> float:
     OnlineForestClassifier().partial_fit(*rows.take(slice(100)))
-    started = time.perf_counter()
-    OnlineForestClassifier().partial_fit(*rows)
-    return len(rows.y) / (time.perf_counter() - started)
+    return len(rows.y) / _seconds(OnlineForestClassifier().partial_fit, *rows)
 
 
 def ingest(folder: Path) -> None:
     table = {}
     with one_process() as (server, _, url), tempfile.TemporaryDirectory() as scratch, deployed(Path(scratch)) as four:
         four.wait_until_ready()
-        for name, n in (("usps", 15_000), ("letter", 40_000)):
+        for name, n in (("usps", 10_000), ("letter", 25_000)):
             rows = jittered(data.table(folder, name)[0], n)
             text, binary = entries_of(rows), entries_of(rows, binary=True)
             runs = [
@@ -161,13 +172,19 @@ def ingest(folder: Path) -> None:
     print_table("Samples a second", ["bare forest", "one process", "with features_f32", "four processes"], table)
 
 
+def _seconds(work: Callable[..., object], *arguments: Any, **named: Any) -> float:
+    started = time.perf_counter()
+    work(*arguments, **named)
+    return time.perf_counter() - started
+
+
 def images(folder: Path) -> None:
     from liveforest.backbone.recipe import Recipe
     from liveforest.backbone.trunk import Trunk
     from liveforest.images import decode_image
 
     pictures, table = image_set(folder, "scene15")[0], {}
-    for backbone, n in ((FAST_BACKBONE, 320), (DEFAULT_BACKBONE, 128)):
+    for backbone, n in ((FAST_BACKBONE, 256), (DEFAULT_BACKBONE, 96)):
         files, trunk = pictures.files[:n], Trunk(Recipe(backbone), "cpu")
         samples = [{"image": file, "label": str(label)} for file, label in zip(files, pictures.labels, strict=False)]
         prepared = [trunk.prepare(decode_image(file)) for file in files]
@@ -176,20 +193,11 @@ def images(folder: Path) -> None:
             client.create("m", backbone=backbone)
             client.push("m", samples[:16], wait=True)
 
-            def rate_of(work: Any, *arguments: Any, n: int = n, **named: Any) -> float:
-                started = time.perf_counter()
-                work(*arguments, **named)
-                return n / (time.perf_counter() - started)
-
-            runs = [
-                (
-                    rate_of(trunk.embed, prepared),
-                    rate_of(client.push, "m", samples, wait=True),
-                    hammer(f"{url}/v1/models/m/predict", bodies, 16, 12).per_second,
-                    client.predict("m", image=files[0]) and 0,  # after those that wrk left unanswered
-                )[:3]
-                for _ in range(N_REPEATS)
-            ]
+            runs = []
+            for _ in range(N_REPEATS):
+                bare, pushes = n / _seconds(trunk.embed, prepared), n / _seconds(client.push, "m", samples, wait=True)
+                runs.append((bare, pushes, hammer(f"{url}/v1/models/m/predict", bodies, 16, 10).per_second))
+                client.predict("m", image=files[0])  # It waits behind those that wrk left unanswered.
         bare, *rates = map(median, zip(*runs, strict=True))
         table[backbone] = [f"{bare:.1f}", *(f"{rate:.1f} ({rate / bare:.0%})" for rate in rates)]
     print_table("Images a second", ["bare backbone", "pushes", "predictions, 16 at a time"], table)
