@@ -20,7 +20,7 @@ import numpy as np
 from liveforest.clients import Client
 from liveforest.forest import OnlineForestClassifier
 from liveforest.settings import DEFAULT_BACKBONE, FAST_BACKBONE
-from tests.processes import KEY, RedisServer, deployed, free_port, served, wait_until
+from tests.processes import KEY, ROLES, RedisServer, deployed, free_port, served, wait_until
 
 from . import data
 from .images import image_set

@@ -68,7 +68,7 @@ class Access:
     def permit(self, caller: str, key: Key, target: Target) -> None:
         if not key.may(target.scope):
             raise Forbidden(f"key {caller!r} lacks the scope {target.scope}. Use a key that has it.")
-        if key.models is not None and not (key.covers(target.model) if target.model else target.action != "/metrics"):
+        if key.models is not None and not (key.covers(target.model) if target.model else target.action == PREFIX):
             raise Forbidden(f"key {caller!r} is only for the models {', '.join(key.models)}. Use another key.")
         if rate := key.rate_limit or self._rate:
             self._spend(caller, rate)

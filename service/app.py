@@ -1,39 +1,35 @@
 """The routes. They translate between HTTP and `Operations`."""
 
 import time
-from collections.abc import Awaitable, Callable
 from importlib.metadata import version
 from typing import Any
 
-from anyio import CapacityLimiter, to_thread
 from fastapi import APIRouter, FastAPI, Request, Response, Security
 from fastapi.concurrency import run_in_threadpool
 from fastapi.exceptions import RequestValidationError
 from fastapi.security import HTTPBearer
 from prometheus_client import CONTENT_TYPE_LATEST
-from starlette.requests import ClientDisconnect
-from starlette.routing import Route
+from starlette.types import ASGIApp
 
 from liveforest.errors import InvalidInput, LiveForestError, Unavailable
 from liveforest.models import ModelSpec
 from liveforest.validation import describe
-from liveforest.workers.answers import with_ids
 from liveforest.workers.runtime import Runtime
 
 from . import openapi
 from .access import PREFIX, Access
-from .bodies import parse_inputs, parse_samples, read_items, read_object
+from .bodies import parse_samples, read_items, read_object
 from .dead_letter_routes import dead_letter_routes
 from .guard import Guard, error_reply
 from .lifecycle_routes import lifecycle_routes
 from .metrics import Metrics
-from .operations import AT_ONCE_INPUTS, Operations
+from .operations import Operations
+from .predicting import Predictor
 from .replies import Name, Wait, reply, wait_for
 from .tuning import Tuning
 from .tuning_routes import tuning_routes
 
 PUSH_PATIENCE_S = 600
-Predictor = Callable[[Request], Awaitable[Response]]
 
 
 def _model_routes(operations: Operations, predictor: Predictor) -> APIRouter:
@@ -72,32 +68,12 @@ def _model_routes(operations: Operations, predictor: Predictor) -> APIRouter:
     @router.post("/{name}/predict", response_model=a_prediction, openapi_extra=openapi.PREDICT_BODY)
     async def predict(name: Name, request: Request) -> Response:
         """Predict one sample, or a list of them."""
-        return await predictor(request)
+        return await predictor.answer(name, request)
 
     return router
 
 
-def _predictor(operations: Operations, metrics: Metrics) -> Predictor:
-    threads = CapacityLimiter(32)  # its own, since requests that wait for a silent store use up the others
-
-    async def predict(request: Request) -> Response:
-        name, started = request.path_params["name"], time.perf_counter()
-        items, several = await read_items(request)
-        if len(items) <= AT_ONCE_INPUTS:
-            inputs, ids = parse_inputs(items)
-        else:
-            inputs, ids = await to_thread.run_sync(parse_inputs, items, limiter=threads)
-        answers = operations.predict_at_once(name, inputs) or await to_thread.run_sync(
-            operations.predict, name, inputs, limiter=threads
-        )
-        predictions = with_ids(answers, ids)
-        metrics.prediction_seconds.observe(time.perf_counter() - started)
-        return reply({"predictions": predictions} if several else predictions[0])
-
-    return predict
-
-
-def create_app(runtime: Runtime) -> FastAPI:
+def create_app(runtime: Runtime) -> ASGIApp:
     app = FastAPI(
         title="liveforest",
         version=version("liveforest"),
@@ -106,11 +82,7 @@ def create_app(runtime: Runtime) -> FastAPI:
     )
     operations, access = Operations(runtime), Access(runtime.settings)
     metrics = Metrics(runtime, operations)
-    max_import_bytes = int(runtime.settings.max_import_mb * 1e6)
-    app.add_middleware(Guard, access=access, replies=metrics.replies, max_import_bytes=max_import_bytes)
-    # A bare route answers before FastAPI's own, whose parameters take as long to resolve as the forest to predict.
-    predictor = _predictor(operations, metrics)
-    app.router.routes.insert(0, Route(f"{PREFIX}/{{name}}/predict", predictor, methods=["POST"]))
+    predictor = Predictor(operations, metrics)
     # The Guard checks the key; this only gives the docs page its Authorize button.
     security = [Security(HTTPBearer(auto_error=False))] if access.needs_key else []
     problems: dict[int | str, dict[str, Any]] = {"4XX": {"model": openapi.Problem}, 503: {"model": openapi.Problem}}
@@ -121,10 +93,6 @@ def create_app(runtime: Runtime) -> FastAPI:
         dead_letter_routes(runtime.catalog, operations),
     ):
         app.include_router(router, dependencies=security, responses=problems)
-
-    @app.exception_handler(ClientDisconnect)
-    async def hang_up(request: Request, error: ClientDisconnect) -> Response:
-        return error_reply(InvalidInput("the connection closed before the body was complete."))
 
     @app.exception_handler(LiveForestError)
     async def refuse(request: Request, error: LiveForestError) -> Response:
@@ -151,4 +119,4 @@ def create_app(runtime: Runtime) -> FastAPI:
         """Prometheus metrics."""
         return Response(metrics.text(), media_type=CONTENT_TYPE_LATEST)
 
-    return app
+    return Guard(predictor.in_front_of(app), access, metrics.replies, int(runtime.settings.max_import_mb * 1e6))

@@ -24,9 +24,13 @@ async def read_object(request: Request) -> Item:
     return body
 
 
+def is_form(request: Request) -> bool:
+    return request.headers.get("content-type", "").lower().startswith("multipart/form-data")
+
+
 async def read_items(request: Request) -> tuple[list[Any], bool]:
     """The samples of a request, and whether they came as a list."""
-    if request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
+    if is_form(request):
         items = await _read_form(request)
         return items, len(items) > 1
     body = await read_object(request)

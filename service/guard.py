@@ -7,7 +7,16 @@ from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from liveforest import keys
-from liveforest.errors import STATUSES, Busy, Forbidden, LiveForestError, TooLarge, Unauthorized, Unavailable
+from liveforest.errors import (
+    STATUSES,
+    Busy,
+    Forbidden,
+    InvalidInput,
+    LiveForestError,
+    TooLarge,
+    Unauthorized,
+    Unavailable,
+)
 from liveforest.limits import MAX_BODIES_BYTES, MAX_BODY_BYTES
 from liveforest.logs import about
 
@@ -41,11 +50,14 @@ class Guard:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
         target, headers = target_of(scope["method"], scope["path"]), dict(scope["headers"])
-        to_disk, n_bytes, status, caller = target.action == "import", 0, 500, None
+        to_disk, unread, n_bytes, status, caller = target.action == "import", True, 0, 500, None
 
         async def counting() -> Message:  # A chunked body states no length.
-            nonlocal n_bytes
+            nonlocal n_bytes, unread
             message = await receive()
+            if message["type"] == "http.disconnect" and unread:
+                raise InvalidInput("the connection closed before the body was complete.")
+            unread = message.get("more_body", False)
             n_bytes += (size := len(message.get("body", b"")))
             self._held_bytes += 0 if to_disk else size
             self._check_size(n_bytes, to_disk)

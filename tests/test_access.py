@@ -58,6 +58,9 @@ def test_every_route_needs_its_scope_and_its_model(tmp_path, keys, caplog):
                 assert call(url, "wrong", method, mine).status_code == 401
         assert "other" not in call(url, secrets["push"], "GET", "/v1/models").text
         assert [call(url, secrets[who], "GET", "/metrics").status_code for who in ("admin", "reader")] == [403, 200]
+        assert (
+            call(url, secrets["admin"], "GET", "/metrics%0A").status_code == 403
+        )  # which the router takes as the same
         with pytest.raises(Forbidden, match="lacks the scope admin"):
             Client(url, api_key=secrets["push"]).delete("line-1")
     assert any(getattr(record, "fields", {}).get("caller") == "admin" for record in caplog.records)

@@ -80,7 +80,8 @@ def test_a_model_moves_from_sqlite_to_redis_and_back_and_goes_on_as_before(tmp_p
         assert list(tmp_path.glob("m.*")) == []
         source.push("m", samples[:500])
         assert source.tune("m", force=True)["promoted"]
-        source.push("m", samples[500:])
+        source.push("m", samples[500:], wait=True)
+        source.push("m", samples[599] | {"label": "a late class"})
         for i, (old, new) in enumerate([("m", "moved"), ("moved", "back")]):
             source.export_model(old, file)
             assert target.import_model(new, file)["samples_learned"] == 600

@@ -5,17 +5,22 @@ a tuned model with a checkpoint, blocks after it, a dead letter, and one sample 
 
 Version 2 was made from `hidden_direction(200)` in groups of two: tuned, rolled back, and tuned again for approval.
 Under the name "parts" it holds a tiny trunk, vector cache and original.
+
+Version 3 of the stores is like version 1, with a deleted model "gone". The exported model is theirs after 350 samples.
 """
 
 import gzip
 from pathlib import Path
 
 import numpy as np
+import pytest
 from parts import as_samples, hidden_direction
 from processes import RedisServer, wait_until
 
-from liveforest.clients import Client
+from liveforest.clients import Client, ExportedModel
+from liveforest.errors import NotFound
 from liveforest.forest import OnlineForestClassifier
+from liveforest.keys import Keys
 from liveforest.service.server import serving
 from liveforest.settings import Settings
 from liveforest.stream.blocks import read_original
@@ -31,14 +36,15 @@ def unzipped(name, target):
     return target
 
 
-def test_a_version_1_model_file_predicts_and_goes_on_learning(tmp_path):
-    forest = OnlineForestClassifier.load(unzipped("model-1.safetensors", tmp_path / "model"))
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_model_file_predicts_and_goes_on_learning(tmp_path, version):
+    forest = OnlineForestClassifier.load(unzipped(f"model-{version}.safetensors", tmp_path / "model"))
     x, y = hidden_direction(400)
     assert forest.score(x, y) > 0.9
     assert forest.partial_fit(x[:5], y[:5]).diagnostics().n_remembered == 405
 
 
-def check_store(settings):
+def check_store(settings, folder, version):
     x, y = hidden_direction(400)
     with serving(settings) as url, Client(url) as client:
         wait_until(lambda: client.status("m")["lag"] == 0)
@@ -52,17 +58,24 @@ def check_store(settings):
         assert client.rollback("m", 0)["promoted"]
         assert client.rollback("m", 1)["promoted"]
         assert np.mean([int(each["label"]) for each in client.predict_many("m", as_samples(x, y))] == y) > 0.9
+        client.export_model("m", folder / "export")
+        assert client.import_model("copy", folder / "export")["samples_remembered"] == 400
+        assert client.discard_dead_letters("m") == 1
+        with pytest.raises(NotFound, match="was deleted" if version >= 3 else "no model"):
+            client.status("gone")
 
 
-def test_a_version_1_database_opens_whole(tmp_path):
-    unzipped("sqlite-1.db", tmp_path / "liveforest.db")
-    check_store(Settings(data=tmp_path, port=0))
+@pytest.mark.parametrize("version", [1, 3])
+def test_a_database_opens_whole(tmp_path, version):
+    unzipped(f"sqlite-{version}.db", tmp_path / "liveforest.db")
+    check_store(Settings(data=tmp_path, port=0), tmp_path, version)
 
 
-def test_a_version_1_redis_opens_whole(tmp_path):
-    unzipped("redis-1.rdb", tmp_path / "dump.rdb")
+@pytest.mark.parametrize("version", [1, 3])
+def test_a_redis_opens_whole(tmp_path, version):
+    unzipped(f"redis-{version}.rdb", tmp_path / "dump.rdb")
     with RedisServer(tmp_path) as server:
-        check_store(Settings(redis=server.url, port=0))
+        check_store(Settings(redis=server.url, port=0), tmp_path, version)
 
 
 def test_a_version_2_database_opens_whole(tmp_path):
@@ -94,3 +107,18 @@ def test_a_version_2_database_opens_whole(tmp_path):
         "1-a",
     )
     store.close()
+
+
+def test_a_version_1_export_predicts_offline_and_imports_whole(tmp_path, url):
+    file, (x, y) = unzipped("export-1.liveforest", tmp_path / "file"), hidden_direction(400)
+    assert np.mean([int(each["label"]) for each in ExportedModel(file).predict_many(as_samples(x, y))] == y) > 0.9
+    with Client(url) as client:
+        client.import_model("m", file)
+        client.push("m", as_samples(x, y, prefix="s"), wait=True)
+        assert client.rollback("m", 0)["promoted"]
+        assert (client.status("m")["samples_learned"], client.status("m")["samples_remembered"]) == (400, 400)
+
+
+def test_a_version_1_keys_file_opens(tmp_path):
+    name, key = Keys.read(unzipped("keys-1.json", tmp_path / "keys.json")).find(b"a stored key")
+    assert (name, key.scopes, key.models, key.rate_limit) == ("camera", ("push",), ["line-*"], 5)

@@ -69,7 +69,8 @@ def rescue(store: Store, replica: Replica) -> None:
             generation = Generation(model.generation, trunk=key_of(trunk))._replace(**made_of)  # type: ignore[arg-type]
             generations.append((generation, Backbone(trunk, model.head)))
         untouched = replica.spec.input == "features" and not len(model.head.columns)
-        bundle = Bundle(replica.spec, replica.schema, model, generations, _as_originals(model) if untouched else ())
+        originals = _as_originals(model) if untouched else ()
+        bundle = Bundle(replica.spec, replica.schema_of(model), model, generations, originals)
         if install(store, replica.name, bundle, replica.epoch, revive=False):
             fields = about(replica.name, samples=model.samples_learned)
             log.warning("the store had lost this model, and it was put back from memory", extra=fields)

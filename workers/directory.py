@@ -3,24 +3,22 @@
 import hashlib
 import logging
 import math
-import time
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 
-from liveforest.errors import DamagedFile, InvalidInput, NotFound, Unavailable
+from liveforest.errors import DamagedFile, InvalidInput, LiveForestError, NotFound, Unavailable
 from liveforest.logs import about
 from liveforest.names import check_name
 from liveforest.stream.store import Blobs, Store, Tail
 
 from .catalog import SPEC, Card, Catalog, Deleted, Lost, new_epoch
 from .checkpoints import MANIFEST
-from .pacing import HEARTBEAT_S, LEASE_MS, Every, worker_name
+from .pacing import HEARTBEAT_S, LEASE_MS, Every, Pace, worker_name
 from .tuning.jobs import STATE
 
 log = logging.getLogger(__name__)
 KEYS = (SPEC, MANIFEST, STATE)
-LEAST_REST_S, MOST_REST_S, MOST_SCAN_REST_S = 0.25, HEARTBEAT_S, 30
-REST_FACTOR = 100  # Looking takes about one part in so many of the time.
+LEAST_REST_S, MOST_SCAN_REST_S = 0.25, 10
 
 
 def share_out(names: Iterable[str], workers: Sequence[str]) -> dict[str, str]:
@@ -38,9 +36,9 @@ class Directory:
 
     def __init__(self, store: Store, catalog: Catalog, roles: Collection[str]) -> None:
         self.cards: dict[str, Card] = {}  # replaced whole, for threads that loop over it
-        self.lost: set[str] = set()
+        self.absent: dict[str, LiveForestError] = {}  # why each has no card, though nobody deleted it
         self.has_looked = False
-        self.rest_s = LEAST_REST_S
+        self.pace, self._scan_pace = Pace(LEAST_REST_S, HEARTBEAT_S), Pace(LEAST_REST_S, MOST_SCAN_REST_S)
         self._store = store
         self._catalog = catalog
         self._members = {role: f"{role}:{worker_name()}" for role in roles}
@@ -56,28 +54,34 @@ class Directory:
 
     def step(self) -> None:
         if self._scanning.due():
-            started = time.monotonic()
-            self._streams = [name for name in self._store.models() if self._is_allowed(name)]
-            self._scanning.wait(min(MOST_SCAN_REST_S, max(LEAST_REST_S, REST_FACTOR * (time.monotonic() - started))))
-        started, cards, lost = time.monotonic(), {}, set()
+            with self._scan_pace.timing():
+                self._streams = [name for name in self._store.models() if self._is_allowed(name)]
+            self._scanning.wait(self._scan_pace.rest_s)
+        with self.pace.timing():
+            cards, absent = self._survey()
+        if self._members and self._attending.due():
+            with suppress(Unavailable):  # On a full disk the models can still be read.
+                self._workers = self._store.attend(list(self._members.values()), LEASE_MS)
+        self._share([*cards, *absent])
+        self.absent, self.cards, self.has_looked = absent, cards, True
+
+    def leave(self) -> None:
+        self._store.attend(list(self._members.values()), 0)
+
+    def _survey(self) -> tuple[dict[str, Card], dict[str, LiveForestError]]:
+        cards, absent = {}, dict[str, LiveForestError]()
         for name, (tail, blobs) in self._store.survey(sorted({*self._streams, *self._catalog.known}), KEYS).items():
             try:
                 cards[name] = self._card(name, tail, blobs)
-            except Lost:
-                lost.add(name)
+            except Lost as error:
+                absent[name] = error
             except NotFound:
                 pass
             except (InvalidInput, DamagedFile) as error:  # One model must not stop the others.
                 self._complain(name, f"its samples are left unread: {error}")
-        self.rest_s = min(MOST_REST_S, max(LEAST_REST_S, REST_FACTOR * (time.monotonic() - started)))
-        if self._members and self._attending.due():
-            with suppress(Unavailable):  # On a full disk the models can still be read.
-                self._workers = self._store.attend(list(self._members.values()), LEASE_MS)
-        self._share([*cards, *lost])
-        self.cards, self.lost, self.has_looked = cards, lost, True
-
-    def leave(self) -> None:
-        self._store.attend(list(self._members.values()), 0)
+                if tail.epoch:
+                    absent[name] = error
+        return cards, absent
 
     def _card(self, name: str, tail: Tail, blobs: Blobs) -> Card:
         if tail.deleted and tail.n_queued:

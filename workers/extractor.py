@@ -6,7 +6,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass, field
 
 from liveforest.backbone.recipe import Backbone, key_of
-from liveforest.errors import LiveForestError, NotFound
+from liveforest.errors import LiveForestError, NotFound, Unavailable
 from liveforest.logs import about
 from liveforest.settings import Settings
 from liveforest.stream.blocks import Features, write_block
@@ -72,6 +72,10 @@ class Extractor:
         try:
             for name, entries in taken.items():
                 self._extract(name, entries)
+        except Unavailable:
+            for name in taken:
+                self._work[name].unfinished = True
+            raise
         finally:
             self._in_hand = {}
         if taken and all(len(entries) < self._count for entries in taken.values()):

@@ -11,7 +11,7 @@ from liveforest.logs import about
 from liveforest.stream.store import Store
 
 from .bundle import rescue
-from .catalog import Card
+from .catalog import Card, Lost
 from .directory import Directory
 from .pacing import Every
 from .replica import Replica, WarmUp
@@ -60,15 +60,16 @@ class Follower:
 
     def _match(self, cards: dict[str, Card]) -> None:
         """Hold a replica of each model that is needed, and of no other."""
-        lost, upkeep = self._directory.lost, self._upkeep.due()
+        absent, upkeep = self._directory.absent, self._upkeep.due()
         wanted = {name: card for name, card in cards.items() if card.spec.input and self._needs(name)}
         self.replicas = {
             name: replica
             for name, replica in self.replicas.items()
-            if name in lost or (name in wanted and wanted[name].tail.epoch == replica.epoch)
+            if name in absent or (name in wanted and wanted[name].tail.epoch == replica.epoch)
         }
-        for name in lost & self.replicas.keys():
-            self._guarded(self.replicas[name], partial(rescue, self._store, self.replicas[name]))
+        for name, why in absent.items():
+            if isinstance(why, Lost) and name in self.replicas:
+                self._guarded(self.replicas[name], partial(rescue, self._store, self.replicas[name]))
         for name, card in wanted.items():
             if (replica := self.replicas.get(name)) is None:
                 self.replicas = self.replicas | {name: self._open(card)}

@@ -5,6 +5,7 @@ import secrets
 import socket
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
@@ -33,6 +34,24 @@ class Every:
 
     def wait(self, seconds: float) -> None:
         self._next = time.monotonic() + seconds
+
+
+class Pace:
+    """How long to rest after some work, so that it takes a hundredth of the time."""
+
+    def __init__(self, least_s: float, most_s: float) -> None:
+        self._least_s, self._most_s = least_s, most_s
+        self._took_s = deque([0.0], maxlen=4)
+
+    @property
+    def rest_s(self) -> float:
+        return min(self._most_s, max(self._least_s, 100 * min(self._took_s)))  # One slow turn is only a hiccup.
+
+    @contextmanager
+    def timing(self) -> Iterator[None]:
+        started = time.monotonic()
+        yield
+        self._took_s.append(time.monotonic() - started)
 
 
 @contextmanager

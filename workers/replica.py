@@ -55,6 +55,10 @@ class Replica:
         with self.lock:
             return self.model.copy()
 
+    def schema_of(self, snapshot: LiveModel) -> Schema:
+        """With its classes, which `schema` is not kept up with."""
+        return Schema(list(self.schema.columns), self.schema.named, snapshot.forest.labels)
+
     def reload(self) -> None:
         """Start again from the newest checkpoint that opens, or else from the stream's beginning."""
         self.backlog.clear()

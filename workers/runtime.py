@@ -121,7 +121,7 @@ class Runtime:
         self.catalog.changed.clear()
         self.directory.step()
         if not self.stopping.is_set():
-            self.catalog.changed.wait(self.directory.rest_s)
+            self.catalog.changed.wait(self.directory.pace.rest_s)
 
     def _start(
         self, name: str, step: Callable[[], None], rest_s: float = 0, first: Callable[[], None] | None = None

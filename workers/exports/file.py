@@ -35,7 +35,7 @@ MAX_DIRECTORY_BYTES = 8 * 2**20  # of the archive's list of members
 
 def write_export(replica: Replica, path: Path, device: str) -> None:
     name, spec, model = replica.name, replica.spec, replica.snapshot()
-    store, schema = replica.store, replica.schema
+    store, schema = replica.store, replica.schema_of(model)
     kept = Generations(store, name)
     *lineage, _ = kept.lineage(model.generation)
     if lineage:
