@@ -7,14 +7,14 @@ demo: .venv/installed
 	$(BIN)/liveforest demo $(if $(FOLDER),"$(FOLDER)")
 
 test: .venv/installed-test .tools/installed
-	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 3 --dist loadfile
 
 # With each direct dependency at its lower bound, in an environment of its own.
 test-lowest: .venv/installed-release .tools/installed
 	$(BIN)/uv venv --clear --python $(BIN)/python build/lowest
 	$(BIN)/uv pip install --python build/lowest --resolution lowest-direct -e .
 	$(BIN)/uv pip install --python build/lowest greenlet hypothesis pytest pytest-xdist
-	OMP_NUM_THREADS=1 build/lowest/bin/pytest -n 2 --dist loadfile
+	OMP_NUM_THREADS=1 build/lowest/bin/pytest -n 3 --dist loadfile
 
 simulate: .venv/installed-test
 	$(BIN)/python tests/simulation.py --schedules 10000

@@ -18,7 +18,7 @@ from .replica import Replica
 log = logging.getLogger(__name__)
 LEARNER = "learner"  # the role, and its lease
 MAX_UNSAVED_BYTES = 128 * 2**20  # of blocks; beyond it a checkpoint does not wait for its time
-SAVING_SHARE = 0.2  # of the time, at most. Saving more rarely would leave more to replay at a restart.
+SAVING_SHARE = 0.05  # of the time, at most, so large models are saved more rarely
 
 
 class Learner:
