@@ -194,8 +194,10 @@ def test_one_read_waits_on_many_models(store):
         store.create(name, "e")
     threading.Timer(0.1, queue, (store, 1, "m7")).start()
     (entry,) = store.take_samples(names, "a", 9, 5000)["m7"]
-    threading.Timer(0.1, store.commit, ("m7", "0", Batch([entry.position], b"block", {}, []))).start()
+    timer = threading.Timer(0.1, store.commit, ("m7", "0", Batch([entry.position], b"block", {}, [])))
+    timer.start()
     assert list(store.read_blocks(dict.fromkeys(names, 0), 9, 5000)) == ["m7"]
+    timer.join()
     assert store.models() == sorted(names)
     assert [tail.number for tail, _ in store.survey(names, []).values()] == [name == "m7" for name in names]
 
