@@ -132,7 +132,7 @@ def test_a_failover_to_a_replica_that_is_behind(tmp_path):
             wait_until(lambda: replica.client.hget("liveforest:{m}:tail", "embedded") == b"200")
             replica.client.config_set("masteruser", "nobody")  # It cannot connect again.
             replica.client.config_set("masterauth", "wrong")
-            primary.client.client_kill_filter(_type="replica")
+            primary.client.client_kill_filter(_type="slave")
             clients[0].push("m", some(100, seed=1), wait=True)
             before = agree_on(300, *clients)
             primary.kill()
