@@ -138,7 +138,9 @@ class Simulation:
         tail, kept = self.store.tail("m"), Checkpoints(self.store, "m").kept()
         followed = [(replica.epoch, replica.model.cursor.chain, replica.error) for replica in self._replicas()]
         saved = (kept[-1].number if kept else 0) == tail.number
-        idle = not tail.n_queued and Jobs(self.store, "m").state().phase == "idle"
+        # A tuner may still be at a job that a failover has taken out of the store.
+        tuning = any(tuner.working_on for process in self.processes for tuner in process.runtime._tuners)
+        idle = not (tail.n_queued or tuning) and Jobs(self.store, "m").state().phase == "idle"
         return idle and saved and (set(followed) == {(tail.epoch, tail.chain, None)} or not tail.number)
 
     def _settle(self):
