@@ -3,9 +3,11 @@
 import pytest
 from simulation import GUARDS, Simulation, try_schedule
 
+RARE = 447, 854, 1329, 1661, 1709  # schedules that reach orderings which the first few do not
+
 
 def test_each_sample_is_learnt_once_and_all_followers_agree():
-    results = [try_schedule(seed) for seed in range(60)]
+    results = [try_schedule(seed) for seed in (*range(60), *RARE)]
     assert [failure for _, failure in results if failure] == []
     happened = {event for events, _ in results for event, count in events.items() if count}
     assert happened == {"crashes", "failovers", "damaged checkpoints", "resets", "poison entries", "generations"}

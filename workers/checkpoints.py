@@ -78,7 +78,9 @@ class Checkpoints:
     def collect(self, kept: list[Checkpoint], trim: bool) -> None:
         """Delete what no follower starting from one of `kept` can need, if those are still the ones listed."""
         store = self._store.relying_on({MANIFEST: dump_document({"kept": kept})})
-        keys, passed = {checkpoint.key for checkpoint in kept}, generation_number(kept[0].generation)
+        # While there is only one, the fallback is the stream's beginning, which needs every seed.
+        passed = generation_number(kept[0].generation) if len(kept) == N_KEPT else 0
+        keys = {checkpoint.key for checkpoint in kept}
         blobs = store.keys(self._name, "blobs")
         unneeded = numbered_through(blobs, "checkpoint", kept[-1].number) + numbered_through(blobs, "seed", passed)
         store.delete(self._name, "blobs", [key for key in unneeded if key.partition("/")[0] not in keys])

@@ -14,7 +14,7 @@ from liveforest.models import ModelSpec
 from liveforest.samples import Sample
 from liveforest.stream.blocks import LEARN, Record, write_originals
 from liveforest.stream.entries import dead_letter, read_entry
-from liveforest.stream.store import Blobs, Entry, Fields
+from liveforest.stream.store import Blobs, Entry, Fields, Outdated
 
 from .catalog import SCHEMA, Card, Catalog
 
@@ -66,6 +66,7 @@ def embed_entries(
     in_turn = sorted(samples.items(), key=lambda pair: -shapes[_shape(pair[1])]) if shapes else list(samples.items())
     prepared: dict[str, Any] = {}
     files: dict[str, bytes] = {}
+    first = card
     for position, sample in in_turn:
         try:
             image = None if sample.image is None else decode_image(sample.image)
@@ -78,6 +79,8 @@ def embed_entries(
             prepared[position] = trunk_of(card.spec, trunk, device).prepare(image)
             files[position] = shrink(sample.image, image)
 
+    if card is not first and not all(map(card.schema.covers, samples.values())):
+        raise Outdated(card.name)  # A failover has taken back a column that was admitted a moment ago.
     letters = [dead_letter(entry, reasons[entry.position]) for entry in entries if entry.position in reasons]
     if not samples:
         return Embedded([], np.zeros((0, 0)), {}, letters)

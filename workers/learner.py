@@ -18,6 +18,7 @@ from .replica import Replica
 log = logging.getLogger(__name__)
 LEARNER = "learner"  # the role, and its lease
 MAX_UNSAVED_BYTES = 128 * 2**20  # of blocks; beyond it a checkpoint does not wait for its time
+LONGEST_REST_S = 240  # or one save that was held up would put off the next for hours
 SAVING_SHARE = 0.05  # of the time, at most, so large models are saved more rarely
 
 
@@ -71,5 +72,5 @@ class Learner:
         with holding(self._store, name, TRIM, self._name) as allowed:
             Checkpoints(store, name).collect(kept, trim=allowed)
         took = time.monotonic() - started
-        self._due[name] = time.monotonic() + max(self._interval_s, took / SAVING_SHARE)
+        self._due[name] = time.monotonic() + max(self._interval_s, min(took / SAVING_SHARE, LONGEST_REST_S))
         log.info("saved a checkpoint", extra=about(name, samples=model.samples_learned, seconds=round(took, 3)))

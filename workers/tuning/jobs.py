@@ -109,7 +109,8 @@ class Jobs:
             elif len(state.waiting) >= MAX_WAITING and not job.is_swap:
                 raise Busy(f"model {self._name!r} has {MAX_WAITING} rounds waiting. Let some finish.")
             else:
-                state.requested += 1
+                # After a failover, a tuner may be running a job whose ticket the store has forgotten.
+                state.requested = max(state.requested, (state.running and state.running.job.ticket) or 0) + 1
                 state.waiting.append(job.model_copy(update={"ticket": state.requested, "after_entries": after_entries}))
 
         added = twin_in(self.update(add))
