@@ -1,6 +1,7 @@
-"""The Python client. Importing it loads neither torch nor numba."""
+"""The Python clients. Importing them loads neither torch nor numba."""
 
-from .client import Client
+from .client import AsyncClient, Client
 from .exported import ExportedModel
+from .producer import RedisProducer
 
-__all__ = ["Client", "ExportedModel"]
+__all__ = ["AsyncClient", "Client", "ExportedModel", "RedisProducer"]

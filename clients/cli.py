@@ -20,9 +20,11 @@ from liveforest.logs import start_logging
 from liveforest.settings import Settings
 
 from .client import Client
+from .data_commands import commands as data_commands
 from .key_commands import commands as key_commands
 from .operator_commands import commands as operator_commands
-from .parameters import Data, Model, Redis, Url, load_settings
+from .parameters import Data, Redis, Url, load_settings
+from .review_commands import commands as review_commands
 from .terminal import say
 from .tuning_commands import commands as tuning_commands
 
@@ -34,7 +36,6 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-Label = Annotated[str, typer.Option(help="A table's label column.", metavar="COLUMN")]
 Port = Annotated[int | None, typer.Option(help="0 takes any free one.", show_default="8000")]
 
 
@@ -86,7 +87,7 @@ def serve(
         from liveforest.service.server import serving
 
         with serving(settings) as url:
-            _stay(settings, f"Serving on {url}", f" Routes: {url}/docs")
+            _stay(settings, f"Serving on {url}", f" Dashboard: {url}/  Routes: {url}/docs")
 
 
 @app.command()
@@ -124,46 +125,6 @@ def demo(
 
 
 @app.command()
-def push(
-    model: Model,
-    path: Annotated[Path, typer.Argument(help="A folder of class folders, or a table (CSV or TSV, maybe gzipped).")],
-    url: Url = None,
-    label: Label = "label",
-    wait: Annotated[bool, typer.Option("--wait", help="Return once the samples are learnt.")] = False,
-    group: Annotated[
-        str | None,
-        typer.Option(
-            help='What tuning holds out together: a table\'s column, or "folder" for CLASS/GROUP/ folders.',
-            metavar="COLUMN",
-        ),
-    ] = None,
-) -> None:
-    """Send labelled samples."""
-    from .transfers import push_path, wait_until_learnt
-
-    with Client(url) as client:
-        print(f"Pushed {push_path(client, model, path, label, group)} samples to {model}.", flush=True)
-        if wait:
-            now = wait_until_learnt(client, model)
-            print(f"It has learnt {now['samples_learned']} samples of {len(now['classes'])} classes.")
-
-
-@app.command()
-def predict(
-    model: Model,
-    path: Annotated[Path, typer.Argument(help="An image, a folder of images, or a table.")],
-    url: Url = None,
-    label: Label = "label",
-) -> None:
-    """Print one JSON line for each row or image."""
-    from .transfers import predict_path
-
-    with Client(url) as client:
-        for prediction in predict_path(client, model, path, label):
-            print(json.dumps(prediction))
-
-
-@app.command()
 def status(
     model: Annotated[str | None, typer.Argument(help="All models, if left out.")] = None, url: Url = None
 ) -> None:
@@ -172,6 +133,8 @@ def status(
         print(json.dumps(client.status(model), indent=2))
 
 
+app.add_typer(data_commands)
+app.add_typer(review_commands)
 app.add_typer(tuning_commands)
 app.add_typer(operator_commands)
 app.add_typer(key_commands, name="keys")

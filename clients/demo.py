@@ -109,4 +109,7 @@ def run_demo(url: str, learn: list[LabelledFile], test: list[LabelledFile], keye
     print(
         f"\nThe service runs until you press Ctrl-C. In another terminal, try an image of class {printable(label)}:\n"
     )
-    print(f"curl{key} -F {upload} {url}/v1/models/{MODEL}/predict\n\nAll routes: {url}/docs", flush=True)
+    print(
+        f"curl{key} -F {upload} {url}/v1/models/{MODEL}/predict\n\nDashboard: {url}/  All routes: {url}/docs",
+        flush=True,
+    )

@@ -2,16 +2,16 @@
 
 import os
 import tempfile
-from collections.abc import Iterable, Mapping
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from liveforest.limits import MAX_BATCH
-from liveforest.samples import each_sample, parse_json
+from liveforest.samples import each_sample
+from liveforest.stream.items import parse_inputs
 
-from .encoding import encode_sample
+from .encoding import as_items, as_samples
 
 
 class ExportedModel:
@@ -44,15 +44,16 @@ class ExportedModel:
         """As `Client.predict`."""
         return self.predict_many([{"features": features, "image": image}])[0]
 
-    def predict_many(self, samples: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
+    def predict_many(self, samples: Any) -> list[dict[str, Any]]:
         """As `Client.predict_many`."""
-        from liveforest.service.bodies import parse_inputs
         from liveforest.workers.answers import answers, embeddings_of, rows_of, with_ids
 
-        replies, rest = [], iter(samples)
+        replies, rest = [], iter(as_samples(samples))
         while batch := list(islice(rest, MAX_BATCH)):
-            inputs, ids = parse_inputs([parse_json("a sample", encode_sample(sample)) for sample in batch])
+            inputs, ids = parse_inputs(as_items(batch))
             each_sample(inputs, lambda given: self._spec.check_kind(self._name, given))
-            vectors = embeddings_of(self._trunk, inputs) if self._trunk else rows_of(self._schema, inputs)
-            replies += with_ids(answers(self._model, vectors), ids)
+            vectors = (
+                embeddings_of(self._trunk, inputs, self._spec.crop) if self._trunk else rows_of(self._schema, inputs)
+            )
+            replies += with_ids(answers(self._model, vectors, self._spec.abstain), ids)
         return replies

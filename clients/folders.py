@@ -23,7 +23,7 @@ class LabelledFile(NamedTuple):
 
 
 def find_images(path: Path, skip: Report) -> list[Path]:
-    """The image files in and under a folder, sorted. Hidden ones are passed over, and others reported."""
+    """The image files in and under a folder, sorted. All else is reported."""
     if not path.is_dir():
         return [path]
     found, visited = [], set()
@@ -31,8 +31,10 @@ def find_images(path: Path, skip: Report) -> list[Path]:
         path, onerror=lambda error: skip(Path(error.filename), str(error.strerror)), followlinks=True
     ):
         real = os.path.realpath(folder)
-        folders[:] = [] if real in visited else sorted(name for name in folders if not _hidden(name))
-        for name in [] if real in visited else sorted(name for name in names if not _hidden(name)):
+        for name in [] if real in visited else sorted(filter(is_hidden, folders + names)):
+            skip(Path(folder, name), "hidden")
+        folders[:] = [] if real in visited else sorted(name for name in folders if not is_hidden(name))
+        for name in [] if real in visited else sorted(name for name in names if not is_hidden(name)):
             file = Path(folder, name)
             if file.suffix.lower() in SUFFIXES:
                 found.append(file)
@@ -44,7 +46,7 @@ def find_images(path: Path, skip: Report) -> list[Path]:
     return found
 
 
-def _hidden(name: str) -> bool:
+def is_hidden(name: str) -> bool:
     return name.startswith(".") or name in ("__MACOSX", "Thumbs.db", "desktop.ini")
 
 
@@ -85,10 +87,13 @@ def read_image(path: Path, skip: Report) -> bytes | None:
     return None
 
 
+def image_id(path: Path, data: bytes) -> str:
+    """From a file's name and content. So pushing again doubles nothing, and pushing after moving a file to another
+    class folder corrects its label."""
+    return hashlib.blake2b(os.fsencode(path.name) + data, digest_size=12).hexdigest()
+
+
 def read_samples(files: Iterable[LabelledFile], skip: Report) -> Iterator[dict[str, Any]]:
-    """The id comes from a file's name and content. So pushing again doubles nothing, and pushing after
-    moving a file to another class folder corrects its label."""
     for path, label, group in files:
         if data := read_image(path, skip):
-            id = hashlib.blake2b(os.fsencode(path.name) + data, digest_size=12).hexdigest()
-            yield {"id": id, "image": data, "label": label} | ({"group": group} if group else {})
+            yield {"id": image_id(path, data), "image": data, "label": label} | ({"group": group} if group else {})

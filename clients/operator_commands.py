@@ -12,13 +12,12 @@ from rich.table import Table
 from liveforest.errors import InvalidInput
 
 from .client import Client
-from .parameters import Data, Model, Redis, Url, load_settings
+from .parameters import Data, Model, Redis, Url, Yes, load_settings
 from .terminal import console, printable
 
 commands = typer.Typer()
 letters = typer.Typer(help="List, show, replay or discard the stream entries that were refused.", no_args_is_help=True)
 commands.add_typer(letters, name="dead-letters")
-Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 Ids = Annotated[list[str] | None, typer.Argument(help="Dead letters' ids.", show_default="all")]
 
 
@@ -45,10 +44,14 @@ def create(
     model: Model,
     url: Url = None,
     backbone: Annotated[str | None, typer.Option(help="For images.", show_default="the server's")] = None,
+    crop: Annotated[
+        str | None,
+        typer.Option(help="The part of each image to use, in shares of it.", metavar="LEFT,TOP,RIGHT,BOTTOM"),
+    ] = None,
 ) -> None:
     """Create an empty model. A first push does that too, except under a name that was deleted."""
     with Client(url) as client:
-        client.create(model, backbone=backbone)
+        client.create(model, backbone=backbone, crop=crop and crop.split(","))
     print(f"Created {model}.")
 
 

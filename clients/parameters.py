@@ -12,6 +12,8 @@ from .client import DEFAULT_URL
 
 Model = Annotated[str, typer.Argument(help="The model's name.")]
 Url = Annotated[str | None, typer.Option(help="The service's address.", show_default=DEFAULT_URL)]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
+Csv = Annotated[bool, typer.Option("--csv", help="Print CSV that is safe to open in a spreadsheet.")]
 Redis = Annotated[str | None, typer.Option(help="Use Redis as the store, as in redis://localhost:6379.", metavar="URL")]
 Data = Annotated[
     Path | None,

@@ -1,6 +1,6 @@
 """Messages and progress bars. They go to standard error, so that standard output holds only results."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TypeVar
 
@@ -26,6 +26,6 @@ def progress_bar() -> Progress:
     return Progress(*columns, console=console, transient=True, disable=not console.is_terminal, redirect_stdout=False)
 
 
-def tracked(items: Sequence[T], description: str) -> Iterator[T]:
+def tracked(items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
     with progress_bar() as progress:
-        yield from progress.track(items, description=description)
+        yield from progress.track(items, total, description=description)

@@ -1,79 +1,40 @@
-"""Pushing and predicting a file or a folder."""
+"""Pushing and predicting what a path names, with progress and notes on the terminal."""
 
 import time
 from collections.abc import Iterable, Iterator
-from pathlib import Path
+from itertools import islice
 from typing import Any
 
-from liveforest.errors import InvalidInput, NotFound, Unavailable
-from liveforest.images import SUFFIXES
-from liveforest.limits import MAX_BATCH
+from liveforest.errors import NotFound, Unavailable
+from liveforest.limits import MAX_BATCH, MAX_EXPLAINED
 
-from .cells import read_features, read_labels, row_ids
-from .client import Client, Reply
+from .client import Client
 from .encoding import BATCH_IMAGES
-from .folders import find_images, find_labelled, read_image, read_samples
-from .tables import Table, read_table
+from .exchange import Reply
+from .sources import Sample, Source, opened
 from .terminal import progress_bar, report_skipped, say, tracked
 
 STALL_S = 60
 
 
-def _holds_images(path: Path) -> bool:
-    if not path.exists():
-        raise InvalidInput(f"there is no file or folder {path}.")
-    return path.is_dir() or path.suffix.lower() in SUFFIXES
-
-
-def _as_the_model_takes(rows: list[dict[str, Any]], status: Reply) -> list[Any]:
-    positional = status.get("n_features") and not status["features"]
-    return [list(row.values()) for row in rows] if positional else rows
-
-
-def _point_out_lookalikes(labels: Iterable[str]) -> None:
+def _point_out_lookalikes(labels: Iterable[Any]) -> None:
     first: dict[str, str] = {}
-    for label in sorted(set(labels)):
+    for label in sorted(set(map(str, labels))):
         if len(label) > 1 and (other := first.setdefault(label.casefold().rstrip("."), label)) != label:
             say(f"Note: {other!r} and {label!r} are two classes. If that is a slip, correct it and push again.")
 
 
-def _column(table: Table, name: str, flag: str) -> int:
-    if (column := table.find(name)) is None:
-        shown = ", ".join(table.names if len(table.names) <= 12 else [*table.names[:6], "...", *table.names[-5:]])
-        raise InvalidInput(f"{table.path} has no column {name!r}. Give {flag} one of: {shown}")
-    return column
+def push_source(client: Client, model: str, source: Source, metadata: dict[str, str], pinned: bool) -> int:
+    def status() -> Reply:
+        try:
+            return client.status(model)
+        except NotFound:
+            return {}
 
-
-def _table_samples(table: Table, label: str, group: str | None, status: Reply) -> list[dict[str, Any]]:
-    column, group_column = _column(table, label, "--label"), None if group is None else _column(table, group, "--group")
-    if column == group_column:
-        raise InvalidInput("--group names the label column, which would hold out whole classes. Give another column.")
-    rows = read_features(table, {column, group_column}, status.get("features") or ())
-    labels = read_labels(table, column)
-    _point_out_lookalikes(labels)
-    parts = zip(row_ids(table, rows), _as_the_model_takes(rows, status), labels, strict=True)
-    samples = [{"id": id, "features": features, "label": label} for id, features, label in parts]
-    if group_column is None:
-        return samples
-    return [sample | {"group": row[group_column] or None} for sample, row in zip(samples, table.rows, strict=True)]
-
-
-def push_path(client: Client, model: str, path: Path, label: str, group: str | None) -> int:
-    if _holds_images(path):
-        if not path.is_dir():
-            raise InvalidInput(f"{path} is one image, without a label. Give a folder of class folders.")
-        if group and group.lower() != "folder":
-            raise InvalidInput(f"--group is {group!r}, but images have no columns. Give --group folder.")
-        files = find_labelled(path, report_skipped, grouped=bool(group))
-        if not (n_pushed := client.push(model, read_samples(tracked(files, "Pushing"), report_skipped))):
-            raise InvalidInput(f"none of the images in {path} could be read.")
-        return n_pushed
-    table = read_table(path)
-    try:
-        status = client.status(model)
-    except NotFound:
-        status = {}
-    return client.push(model, tracked(_table_samples(table, label, group, status), "Pushing"))
+    with opened(source, status, True, report_skipped) as found:
+        _point_out_lookalikes(found.labels)
+        samples = (sample for _, sample in tracked(found.samples, "Pushing", len(found.labels)))
+        return client.push(model, samples, metadata=metadata, pinned=pinned)
 
 
 def wait_until_learnt(client: Client, model: str) -> Reply:
@@ -97,29 +58,25 @@ def wait_until_learnt(client: Client, model: str) -> Reply:
     return status
 
 
-def predict_path(client: Client, model: str, path: Path, label: str) -> Iterator[Reply]:
-    if _holds_images(path):
-        yield from _predict_images(client, model, path)
-        return
-    table, status = read_table(path), client.status(model)
-    known = status["features"] or ()
-    rows = read_features(table, {table.find(label)}, known)
-    if absent := [name for name in known if name not in rows[0]]:
-        say(f"{path} lacks {len(absent)} of the model's features, such as {absent[0]!r}. They count as missing.")
-    samples = [{"features": features} for features in _as_the_model_takes(rows, status)]
-    for start in tracked(range(0, len(samples), MAX_BATCH), "Predicting"):
-        for row, prediction in enumerate(client.predict_many(model, samples[start : start + MAX_BATCH]), start + 1):
-            yield {"row": row, **prediction}
+def predict_source(
+    client: Client, model: str, source: Source, labelled: bool = False, keep: bool = False, **options: Any
+) -> Iterator[tuple[Sample, Reply]]:
+    """Each sample, and its prediction with its "row" or "path"."""
+    status = client.status(model)
+    size = MAX_EXPLAINED if options.get("reasons") else MAX_BATCH if status["input"] == "features" else BATCH_IMAGES
+    with opened(source, lambda: status, labelled, report_skipped) as found:
+        rest, first = tracked(found.samples, "Predicting", len(found.labels)), True
+        while batch := list(islice(rest, size)):
+            if first and isinstance(row := batch[0][1].get("features"), dict):
+                _point_out_absent(source, [name for name in status["features"] or () if name not in row])
+            samples, first = [sample for _, sample in batch], False
+            asked = samples if keep or source.columns.id else [sample | {"id": None} for sample in samples]
+            for (where, sample), prediction in zip(
+                batch, client.predict_many(model, asked, keep=keep, **options), strict=True
+            ):
+                yield sample, where | prediction
 
 
-def _predict_images(client: Client, model: str, path: Path) -> Iterator[Reply]:
-    files, n_read = find_images(path, report_skipped), 0
-    for start in tracked(range(0, len(files), BATCH_IMAGES), "Predicting"):
-        images = {
-            file: data for file in files[start : start + BATCH_IMAGES] if (data := read_image(file, report_skipped))
-        }
-        predictions = client.predict_many(model, [{"image": data} for data in images.values()])
-        yield from ({"path": str(file), **prediction} for file, prediction in zip(images, predictions, strict=True))
-        n_read += len(images)
-    if not n_read:
-        raise InvalidInput(f"no image in {path} could be read.")
+def _point_out_absent(source: Source, names: list[str]) -> None:
+    if names:
+        say(f"{source.path} lacks {len(names)} of the model's features, such as {names[0]!r}. They count as missing.")

@@ -1,4 +1,4 @@
-"""The commands for tuning, approving and rolling back."""
+"""The commands for tuning, approving, rolling back and rebuilding."""
 
 import json
 from collections.abc import Callable
@@ -6,7 +6,8 @@ from typing import Annotated
 
 import typer
 
-from .client import Client, Reply
+from .client import Client
+from .exchange import Reply
 from .parameters import Model, Url
 from .terminal import console
 
@@ -61,6 +62,12 @@ def rollback(
 ) -> None:
     """Go back to an earlier generation's backbone, keeping today's samples."""
     _swap(url, "Rolling back", lambda client: client.rollback(model, generation))
+
+
+@commands.command()
+def rebuild(model: Model, url: Url = None) -> None:
+    """Grow the forest again on the remembered samples, so that no split owes anything to a deleted one."""
+    _swap(url, "Rebuilding", lambda client: client.rebuild(model))
 
 
 @commands.command()

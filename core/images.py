@@ -34,6 +34,9 @@ _decoding = threading.Semaphore(min(4, os.cpu_count() or 1))  # One image may ta
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # Our own limit is lower.
 
 
+Crop = tuple[float, float, float, float]  # left, top, right and bottom, as shares of the width and the height
+
+
 def check_image(data: bytes) -> None:
     decode_image(data, least_side=1)
 
@@ -56,6 +59,16 @@ def decode_image(data: bytes, least_side: int = 1024) -> Image.Image:
         raise InvalidInput(f"image is damaged ({error}). Send the whole file.") from None
 
 
+def decode_cropped(data: bytes, crop: Crop | None) -> Image.Image:
+    if crop is None:
+        return decode_image(data)
+    left, top, right, bottom = crop
+    image = decode_image(data, int(1024 / max(1e-3, min(right - left, bottom - top))))
+    width, height = image.size
+    x, y = min(round(left * width), width - 1), min(round(top * height), height - 1)
+    return image.crop((x, y, max(x + 1, round(right * width)), max(y + 1, round(bottom * height))))
+
+
 def _as_shown(image: Image.Image) -> Image.Image:
     if image.mode.startswith("I") or image.mode == "F":  # Pillow would clip these at 255.
         levels = np.nan_to_num(np.asarray(image, np.float32)) * (255 if image.mode == "F" else 255 / 65535)
@@ -65,12 +78,16 @@ def _as_shown(image: Image.Image) -> Image.Image:
     return image.convert("RGB")
 
 
-def shrink(data: bytes, image: Image.Image) -> bytes:
+def shrink(data: bytes, image: Image.Image, cropped: bool = False) -> bytes:
     """The file to keep for tuning, given the one that came and its decoded image."""
-    if len(data) <= KEPT_BYTES:
+    if len(data) <= KEPT_BYTES and not cropped:
         return data
     scale = min(1, KEPT_SIDE / min(image.size), 4 * KEPT_SIDE / max(image.size))
     size = (max(1, round(image.width * scale)), max(1, round(image.height * scale)))
+    return encode_image(image.resize(size, Image.Resampling.BICUBIC), "JPEG", quality=90)
+
+
+def encode_image(image: Image.Image, format: str, **options: int) -> bytes:
     file = io.BytesIO()
-    image.resize(size, Image.Resampling.BICUBIC).save(file, "JPEG", quality=90)
+    image.save(file, format, **options)
     return file.getvalue()

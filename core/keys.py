@@ -3,7 +3,6 @@
 import hashlib
 import hmac
 import json
-import os
 from enum import StrEnum
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -12,6 +11,7 @@ from typing import Self
 from pydantic import Field
 
 from .errors import DamagedFile, InvalidInput
+from .files import replacing
 from .packing import check_version
 from .samples import parse_json
 from .validation import Options
@@ -22,6 +22,7 @@ VERSION = 1
 class Scope(StrEnum):
     predict = "predict"
     push = "push"
+    review = "review"
     admin = "admin"
 
 
@@ -62,10 +63,9 @@ class Keys(Options):
 
     def write(self, path: Path) -> None:
         """In one step, so that a running service never reads half of it."""
-        partial = path.with_name(f"{path.name}.{os.getpid()}.partial")
         try:
-            partial.write_text(json.dumps({"version": VERSION, **self.model_dump()}, indent=2) + "\n")
-            partial.replace(path)
+            with replacing(path) as file:
+                file.write(json.dumps({"version": VERSION, **self.model_dump()}, indent=2).encode() + b"\n")
         except OSError as error:
             raise InvalidInput(f"cannot write the keys to {path}: {error.strerror}.") from None
 

@@ -13,3 +13,6 @@ MAX_JSON_CONTAINERS = 500_000  # counted as opening brackets
 MAX_BODIES_BYTES = 8 * MAX_BODY_BYTES  # of all requests that a process has in hand
 ORIGINALS_FACTOR = 4  # A model's originals may take this many times its `memory_mb` in the store.
 ACCURACY_WINDOW = 1000  # the samples that a model's accuracy covers
+MAX_METADATA_BYTES = 2048  # of one sample's, as JSON
+MAX_EXPLAINED = 32  # samples in a request that asks for reasons
+MAX_SUSPECTS = 10_000  # in one reply

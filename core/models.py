@@ -1,17 +1,30 @@
 """What a model is: its settings, and the columns and classes that it has been sent."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, field_validator
 
 from .errors import InvalidInput
 from .forest_options import ForestOptions
-from .limits import MAX_CLASSES, MAX_FEATURES
+from .images import Crop
+from .limits import MAX_CLASSES, MAX_FEATURES, MAX_TEXT_LENGTH
 from .samples import Input, Sample
 from .tuning import TuningOptions
 from .validation import Options
+
+Probability = Annotated[float, Field(ge=0, le=1)]
+
+
+class Abstain(Options):
+    below: Probability = 0
+    """The least probability at which a prediction gives a label."""
+    classes: dict[Annotated[str, Field(max_length=MAX_TEXT_LENGTH)], Probability] = Field({}, max_length=MAX_CLASSES)
+    """Classes that have their own."""
+
+    def threshold(self, label: str) -> float:
+        return self.classes.get(label, self.below)
 
 
 class ModelSpec(Options):
@@ -30,6 +43,20 @@ class ModelSpec(Options):
     """A timm or Hugging Face vision model that the server allows."""
     forest: ForestOptions = ForestOptions()
     tuning: TuningOptions = TuningOptions()
+    crop: Crop | None = None
+    """The part of each image to use: left, top, right and bottom, as shares of its width and height."""
+    abstain: Abstain | None = None
+
+    @field_validator("crop")
+    @classmethod
+    def _check_crop(cls, crop: Crop | None) -> Crop | None:
+        if crop and not (0 <= crop[0] < crop[2] <= 1 and 0 <= crop[1] < crop[3] <= 1):
+            raise ValueError("give left, top, right and bottom as shares from 0 to 1, such as [0.25, 0, 0.75, 1]")
+        return crop
+
+    def as_document(self) -> dict[str, Any]:
+        """In full, so that a later release's defaults cannot change the model. Earlier ones know no crop or abstain."""
+        return self.model_dump(mode="json", exclude={name for name in ("crop", "abstain") if not getattr(self, name)})
 
     def check_kind(self, name: str, given: Input) -> None:
         if self.input not in (None, given.kind):
@@ -37,15 +64,29 @@ class ModelSpec(Options):
 
 
 class Schema:
-    """The columns and classes that a model has been sent. It is never changed, only replaced by a larger one."""
+    """The columns and classes that a model has been sent. It is never changed, only replaced.
 
-    def __init__(self, columns: Sequence[str] = (), named: bool = False, labels: Sequence[str] = ()) -> None:
+    `columns` are in the order of the forest's rows, in which names that come together are sorted, so that their order
+    cannot change the model. `listed` is the order in which they came, which a list of values follows.
+    """
+
+    def __init__(
+        self, columns: Sequence[str] = (), named: bool = False, labels: Sequence[str] = (), listed: Sequence[str] = ()
+    ) -> None:
         self.columns = {name: i for i, name in enumerate(columns)}
+        self.listed = list(listed or columns)
+        self._reordered = self.listed != list(columns)
         self.named = named
         self.labels = dict.fromkeys(labels)
 
     def as_document(self) -> dict[str, Any]:
-        return {"columns": list(self.columns), "named": self.named, "labels": list(self.labels)}
+        document = {"columns": list(self.columns), "named": self.named, "labels": list(self.labels)}
+        return document | ({"listed": self.listed} if self._reordered else {})
+
+    def with_labels(self, labels: Sequence[str]) -> Self:
+        if len(set(labels)) > MAX_CLASSES:
+            raise InvalidInput(f"label would give the model more than {MAX_CLASSES} classes. Use a known label.")
+        return type(self)(list(self.columns), self.named, labels, self.listed)
 
     def covers(self, sample: Sample) -> bool:
         if sample.label not in self.labels:
@@ -59,28 +100,24 @@ class Schema:
     def including(self, sample: Sample) -> Self:
         self.check_shape(sample)
         names = sample.names or map(str, range(0 if self.columns or sample.values is None else len(sample.values)))
-        grown = type(self)(
-            list(dict.fromkeys([*self.columns, *names])),
-            self.named or sample.names is not None,
-            [*self.labels, sample.label],
-        )
+        new = [name for name in names if name not in self.columns]
+        columns = [*self.columns, *sorted(new, key=lambda name: (len(name), name))]
+        grown = type(self)(columns, self.named or sample.names is not None, (), self.listed + new)
         if len(grown.columns) > MAX_FEATURES:
             raise InvalidInput(f"features would give the model more than {MAX_FEATURES} columns. Send fewer names.")
-        if len(grown.labels) > MAX_CLASSES:
-            raise InvalidInput(f"label would give the model more than {MAX_CLASSES} classes. Use a known label.")
-        return grown
+        return grown.with_labels([*self.labels, sample.label])
 
     def rows(self, inputs: Sequence[Input]) -> np.ndarray:
         """The inputs' values in the columns' order. Unknown names are left out, and absent ones are missing."""
         lists = [given.values for given in inputs if given.names is None and given.values is not None]
-        if len(lists) == len(inputs) and all(len(values) == len(self.columns) for values in lists):
+        if len(lists) == len(inputs) and not self._reordered and all(len(each) == len(self.columns) for each in lists):
             return np.array(lists)
         x = np.full((len(inputs), len(self.columns) + 1), np.nan)  # The extra column takes unknown names.
         for row, given in zip(x, inputs, strict=True):
             if given.names is not None:
                 row[[self.columns.get(name, -1) for name in given.names]] = given.values
             elif given.values is not None:
-                row[: len(given.values)] = given.values
+                row[[self.columns[name] for name in self.listed[: len(given.values)]]] = given.values
         return x[:, :-1].copy()
 
     def check_for_prediction(self, given: Input) -> None:

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from array import array
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
@@ -14,6 +14,7 @@ import pydantic_core
 
 from .errors import InvalidInput, TooLarge
 from .limits import MAX_FEATURES, MAX_JSON_CONTAINERS, MAX_JSON_VALUES, MAX_TEXT_LENGTH
+from .metadata import parse_metadata
 from .values import MAX_NUMBER, MAX_WEIGHT, encode_value
 
 A = TypeVar("A")
@@ -54,6 +55,9 @@ class Sample(Input):
     id: str | None = None
     weight: float = 1.0
     group: str | None = None
+    metadata: str | None = None  # as `parse_metadata` gives it
+    pinned: bool = False
+    served: str | None = None  # of a late label: the label that was predicted, or "" for none. Its image is cropped.
 
 
 def each_in_turn(samples: Sequence[A], work: Callable[[A], B]) -> Iterator[B]:
@@ -128,13 +132,23 @@ def parse_features(given: Any) -> Input:
     return Input(values=np.array([encode_value(*pair) for pair in enumerate(given)]))
 
 
-def make_sample(content: Input, label: Any, id: Any = None, weight: Any = None, group: Any = None) -> Sample:
+def parse_flag(field: str, given: Any) -> bool:
+    if (text := str(given).lower()) not in ("true", "false", "1", "0", "none"):
+        raise InvalidInput(f"{field} is {str(given)[:40]!r}. Send true or false.")
+    return text in ("true", "1")
+
+
+def make_sample(content: Input, fields: Mapping[str, Any], served: str | None = None) -> Sample:
+    id, weight, group, pinned = fields.get("id"), fields.get("weight"), fields.get("group"), fields.get("pinned")
     return Sample(
         image=content.image,
         values=content.values,
         names=content.names,
-        label=parse_text("label", label),
+        label=parse_text("label", fields.get("label")),
         id=None if id is None else parse_text("id", id),
         weight=1.0 if weight is None else parse_weight(weight),
         group=None if group is None else parse_text("group", group),
+        metadata=parse_metadata(fields.get("metadata")),
+        pinned=pinned is not None and parse_flag("pinned", pinned),
+        served=served,
     )

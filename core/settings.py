@@ -32,6 +32,8 @@ class Settings(BaseSettings):
     max_memory_mb: float = Field(4096, ge=256)
     max_queue_mb: float = Field(512, gt=0)
     max_dead_mb: float = Field(64, gt=0)
+    max_waiting_mb: float = Field(128, ge=0)
+    waiting_life_s: float = Field(86_400, gt=0, le=1e9)
     max_import_mb: float = Field(8192, gt=0)
     checkpoint_interval_s: float = Field(30, gt=0)
     health_port: int | None = Field(None, ge=1, le=65535)

@@ -2,6 +2,7 @@
 
 import functools
 import os
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 
 import numpy as np
@@ -9,17 +10,18 @@ import numpy as np
 from liveforest.forest_options import ForestOptions
 
 from .discarding import discard_at_random, shrink_trees
-from .forgetting import forget_slot, renumber
-from .layout import N_VOICES, Scratch, new_scratch, resized
+from .forgetting import forget_slot, map_tallies, renumber, sweep_leaves
+from .layout import N_VOICES, NONE, Scratch, new_scratch, resized
 from .learning import learn_slots
 from .memory import Memory, row_width
 from .planting import make_rules, plant
 from .routing import find_leaves
-from .voting import BLENDS, WEIGHT, Record, predict_rows, score_votes
+from .voting import BLENDS, RUN_CLASS, RUN_LENGTH, SEEN, WEIGHT, Record, predict_rows, score_votes
 
 MAX_BATCH = 4096
 MAX_VOTES = 2**16  # rows times classes in a batch
 MIN_THREADED_BATCH = 8
+UNRANKED = np.zeros((0, 0), np.float32)
 
 
 @functools.cache
@@ -82,8 +84,15 @@ class Engine:
             self._set_room(max_room)
             shrink_trees(self.trees, self.memory.samples, rules, self._scratch()[0])
 
-    def learn(self, x: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """Learn rows in order. Returns the class predicted for each just before, or NONE for no answer."""
+    def learn(
+        self, x: np.ndarray, labels: np.ndarray, weights: np.ndarray, quiet: bool = False, top: np.ndarray = UNRANKED
+    ) -> np.ndarray:
+        """Learn rows in order. Returns the class predicted for each just before, or NONE for no answer.
+
+        `quiet` rows were picked for being hard, so they are no sign of drift. `top` is float32 zeros with a row
+        for each, and gets that prediction's largest probabilities.
+        """
+        self.rules["quiet"] = quiet
         predicted = np.empty(len(x), np.int32)
         batch = 1 if self.options.discard_rate else max(1, min(MAX_BATCH, MAX_VOTES // max(1, self.n_classes)))
         done = 0
@@ -91,7 +100,7 @@ class Engine:
             if self.memory.size == self.capacity:
                 self.evict(self.capacity)
             rows = slice(done, min(len(x), done + batch, done + self.capacity - self.memory.size))
-            self._learn_batch(x[rows], labels[rows], weights[rows], predicted[rows])
+            self._learn_batch(x[rows], labels[rows], weights[rows], quiet, predicted[rows], top[rows])
             done = rows.stop
         return predicted
 
@@ -101,6 +110,32 @@ class Engine:
         if slot is not None:
             forget_slot(self.trees, self.memory.samples, self.rules, self._scratch()[0], slot)
             self.memory.samples.x[slot] = np.nan
+
+    def forget_many(self, numbers: Sequence[int]) -> None:
+        samples, size = self.memory.samples, self.memory.size
+        slots = np.flatnonzero(np.isin(samples.number[:size], numbers))
+        samples.label[slots], samples.x[slots] = NONE, np.nan
+        sweep_leaves(self.trees, samples, self.rules, self._scratch()[0])
+
+    def drop_class(self, gone: int, heir: int = NONE) -> None:
+        """Give a class's samples and weight to another. With no heir, its samples must have been forgotten.
+
+        The classes after it move down by one.
+        """
+        loss, classes, latest, run = self.record
+        new_class = np.arange(self.n_classes, dtype=np.int32) - (np.arange(self.n_classes, dtype=np.int32) > gone)
+        new_class[gone] = NONE if heir == NONE else new_class[heir]
+        if heir != NONE:
+            classes[:WEIGHT, heir] += classes[:WEIGHT, gone]
+            latest[heir] = max(latest[heir], latest[gone])
+            if self.options.class_weight == "balanced":
+                classes[WEIGHT, heir] = 1 / max(classes[SEEN, heir], 1e-30)
+        map_tallies(self.trees, new_class)
+        labels, slots = self.memory.samples.label, self.memory.slots()
+        labels[slots] = new_class[labels[slots]]
+        run[RUN_CLASS] = run[RUN_LENGTH] = 0
+        self.record = Record(loss, np.ascontiguousarray(np.delete(classes, gone, 1)), np.delete(latest, gone), run)
+        self._scratches = []
 
     def evict(self, n_samples: int) -> None:
         """Keep seven eighths of so many samples. Slots then stay in order, at a cost that is constant per sample."""
@@ -125,7 +160,15 @@ class Engine:
         find_leaves(self.trees.state, self.trees.splits, x, np.empty((2, n_trees), np.int32), out)
         return out
 
-    def _learn_batch(self, x: np.ndarray, labels: np.ndarray, weights: np.ndarray, predicted: np.ndarray) -> None:
+    def _learn_batch(
+        self,
+        x: np.ndarray,
+        labels: np.ndarray,
+        weights: np.ndarray,
+        quiet: bool,
+        predicted: np.ndarray,
+        top: np.ndarray,
+    ) -> None:
         memory, start = self.memory, self.memory.size
         n_slots, width = memory.samples.x.shape
         if start + len(x) > n_slots:
@@ -145,7 +188,7 @@ class Engine:
         each = np.empty((len(self.record.loss) + 1, self.n_classes))
         balanced = self.options.class_weight == "balanced"
         total = votes[0] if n_jobs == 1 else votes.sum(axis=0)
-        score_votes(self.record, total, samples.label, samples.weight, start, balanced, each, predicted)
+        score_votes(self.record, total, samples.label, samples.weight, start, balanced, quiet, each, predicted, top)
         if rate := self.options.discard_rate:
             discard_at_random(self.trees, samples, self.rules, self._scratch()[0], memory.n_seen - 1, 1 / rate)
 

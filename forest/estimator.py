@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from liveforest.errors import DamagedFile, InvalidInput
+from liveforest.files import replacing
 from liveforest.forest_options import ForestOptions
 from liveforest.packing import pack, unpack
 
@@ -92,12 +93,8 @@ class Estimator:
             "labels": _to_json(tuple(forest.labels)),
             "columns": _to_json(tuple(self._columns)) if self._forest else None,
         }
-        partial = Path(f"{os.fspath(path)}.partial")
-        with partial.open("wb") as file:
+        with replacing(Path(path)) as file:
             file.write(pack(FILE_KIND, FILE_VERSION, meta, to_arrays(forest.engine)))
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:

@@ -1,12 +1,21 @@
-"""Taking samples out of the trees."""
+"""Taking samples and classes out of the trees."""
+
+from typing import Any
 
 import numpy as np
 
 from .growth import take_members
-from .jit import kernel
-from .layout import NONE, UNFINISHED, Samples, Scratch, Trees
-from .leaves import fill
+from .jit import kernel, step
+from .layout import NONE, UNFINISHED, Samples, Scratch, Tree, Trees
+from .leaves import add_weight, fill
 from .routing import descend, tree_at
+
+
+@step
+def _count_again(tree: Tree, leaf: Any, samples: Samples, rules: Any, scratch: Scratch) -> None:
+    unfinished = leaf.retry_at == UNFINISHED
+    fill(tree, leaf, samples, scratch, 0, take_members(tree, leaf, samples, rules, scratch, 0))
+    leaf.retry_at = UNFINISHED if unfinished else 0
 
 
 @kernel
@@ -20,9 +29,40 @@ def forget_slot(trees: Trees, samples: Samples, rules: np.ndarray, scratch: Scra
         while member > slot:
             member = tree.older[member]
         if member == slot:
-            unfinished = leaf.retry_at == UNFINISHED
-            fill(tree, leaf, samples, scratch, 0, take_members(tree, leaf, samples, rules[0], scratch, 0))
-            leaf.retry_at = UNFINISHED if unfinished else 0
+            _count_again(tree, leaf, samples, rules[0], scratch)
+
+
+@kernel
+def sweep_leaves(trees: Trees, samples: Samples, rules: np.ndarray, scratch: Scratch) -> None:
+    """`forget_slot` for all slots whose label has been set to NONE, in one pass."""
+    for t in range(len(trees.state)):
+        tree = tree_at(trees, t)
+        for index in range(tree.state.splits_end + 1):
+            member = tree.leaves[index].newest
+            while member != NONE and samples.label[member] != NONE:
+                member = tree.older[member]
+            if member != NONE:
+                _count_again(tree, tree.leaves[index], samples, rules[0], scratch)
+
+
+@kernel
+def map_tallies(trees: Trees, new_class: np.ndarray) -> None:
+    """Move each class's weight in the leaves to `new_class`, or drop it (NONE)."""
+    for t in range(len(trees.state)):
+        tree = tree_at(trees, t)
+        for index in range(tree.state.splits_end + 1):
+            leaf = tree.leaves[index]
+            label, weight, rest = leaf.label, leaf.weight, leaf.next
+            leaf.label, leaf.weight, leaf.next = NONE, 0, NONE
+            while label != NONE:
+                if new_class[label] != NONE:
+                    add_weight(tree, leaf, new_class[label], weight)
+                if rest == NONE:
+                    break
+                tally, freed = tree.tallies[rest], rest
+                label, weight, rest = tally.label, tally.weight, tally.next
+                tally.next, tree.state.free_tally = tree.state.free_tally, freed
+                tree.state.n_tallies -= 1
 
 
 @kernel

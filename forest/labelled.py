@@ -9,7 +9,7 @@ from liveforest.errors import DamagedFile
 from liveforest.forest_options import ForestOptions
 from liveforest.packing import Arrays
 
-from .engine import Engine
+from .engine import UNRANKED, Engine
 from .layout import NONE
 from .snapshot import restore
 
@@ -29,21 +29,43 @@ class LabelledForest:
             self.engine.add_classes([given.get(label, 1) if isinstance(given, dict) else 1 for label in new])
             self._name(new)
 
-    def learn(self, x: np.ndarray, labels: Sequence[Hashable], weights: np.ndarray) -> list[Any]:
-        """Learn rows with positive weights. Returns the label predicted for each just before, or None."""
+    def rename(self, label: Hashable, new: Hashable) -> None:
+        """If there is a class of the new name, the two become one."""
+        if new in self._class_of:
+            self._drop(label, self._class_of[new])
+        else:
+            self.labels[self._class_of[label]] = new
+            self._name([])
+
+    def remove(self, label: Hashable) -> None:
+        """Its samples must have been forgotten."""
+        self._drop(label, NONE)
+
+    def learn(
+        self,
+        x: np.ndarray,
+        labels: Sequence[Hashable],
+        weights: np.ndarray,
+        quiet: bool = False,
+        top: np.ndarray = UNRANKED,
+    ) -> list[Any]:
+        """As `Engine.learn`, for positive weights. Returns the label predicted for each just before, or None."""
         if x.shape[1] > self.engine.n_features:
             self.engine.widen(x.shape[1])
         self.declare(labels)
         classes = np.array([self._class_of[label] for label in labels], np.int32)
-        return [None if c == NONE else self.labels[c] for c in self.engine.learn(x, classes, weights).tolist()]
+        predicted = self.engine.learn(x, classes, weights, quiet, top)
+        return [None if c == NONE else self.labels[c] for c in predicted.tolist()]
 
-    def learn_widening(self, x: np.ndarray, labels: Sequence[Hashable], weights: np.ndarray) -> list[Any]:
+    def learn_widening(
+        self, x: np.ndarray, labels: Sequence[Hashable], weights: np.ndarray, quiet: bool, top: np.ndarray
+    ) -> list[Any]:
         """Like `learn`, but take on a column at its first value, so that how rows were batched cannot matter."""
         widths = np.max(~np.isnan(x) * np.arange(1, x.shape[1] + 1), axis=1, initial=self.engine.n_features)
         widths, starts = np.unique(np.maximum.accumulate(widths), return_index=True)
         predicted = []
         for width, start, end in zip(widths, starts, [*starts[1:], len(x)], strict=True):
-            predicted += self.learn(x[start:end, :width], labels[start:end], weights[start:end])
+            predicted += self.learn(x[start:end, :width], labels[start:end], weights[start:end], quiet, top[start:end])
         return predicted
 
     def restore(self, labels: list[Any], arrays: Arrays) -> None:
@@ -51,6 +73,11 @@ class LabelledForest:
         self._name(labels)
         if len(self._class_of) != self.engine.n_classes:
             raise DamagedFile("the saved forest is inconsistent: its labels do not match its classes.")
+
+    def _drop(self, label: Hashable, heir: int) -> None:
+        self.engine.drop_class(self._class_of[label], heir)
+        del self.labels[self._class_of[label]]
+        self._name([])
 
     def _name(self, labels: list[Any]) -> None:
         self.labels += labels

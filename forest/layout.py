@@ -94,6 +94,7 @@ RULES = np.dtype(
         ("entropy", "<i8"),
         ("adaptive", "<i8"),  # 0 for the published algorithm: no regrowing, no blending, every test drawn
         ("watch", "<i8"),  # discard a tree whose error has risen
+        ("quiet", "<i8"),  # The samples at hand were picked for being hard, so mistakes on them are no evidence.
         ("max_room", "<i8"),
         ("capacity", "<i8"),
     ]

@@ -27,7 +27,7 @@ def _learn_sample(tree: Tree, leaf: Any, samples: Samples, rules: Any, scratch: 
     state.oob_wrong += (draws == 0) & wrong
     if draws:
         add_member(tree, leaf, samples, slot, draws)
-    watched = rules.watch and leaf.retry_at != UNFINISHED
+    watched = rules.watch and not rules.quiet and leaf.retry_at != UNFINISHED
     if watched and not (wrong and ends_run(samples.label, slot)) and error_has_risen(state, wrong, number):
         discard(state, state.alarm_since)
 

@@ -26,6 +26,7 @@ class Memory:
         )
         self.size = 0
         self.n_seen = 0
+        self.pinned: set[int] = set()  # sample numbers; whoever sets them saves them
 
     def __getstate__(self) -> dict[str, object]:
         """A copy leaves the spare slots behind."""
@@ -58,7 +59,7 @@ class Memory:
     def evict(self, n_kept: int) -> np.ndarray:
         """Drop the oldest samples beyond `n_kept`, and return each old slot's new one, or NONE.
 
-        A quarter of what is kept is shared equally among the classes, for their newest samples.
+        Pinned samples stay. A quarter of what is kept is shared equally among the classes, for their newest.
         """
         slots = self.slots()[::-1]
         labels = self.samples.label[slots]
@@ -66,7 +67,8 @@ class Memory:
         rank = np.empty(len(slots), np.int64)
         rank[by_class] = np.arange(len(slots)) - np.searchsorted(labels[by_class], labels[by_class])
         reserve = max(1, n_kept // 4 // max(1, len(np.unique(labels))))
-        kept = np.sort(slots[np.argsort(rank >= reserve, kind="stable")[:n_kept]])
+        pinned = np.isin(self.samples.number[slots], list(self.pinned))
+        kept = np.sort(slots[np.argsort(np.where(pinned, -1, rank >= reserve), kind="stable")[:n_kept]])
 
         new_slot = np.full(self.size, NONE, np.int32)
         new_slot[kept] = np.arange(len(kept))

@@ -11,7 +11,7 @@ from .layout import Trees
 from .memory import row_width
 from .planting import make_rules
 
-ALGORITHM = 3  # Raise this whenever the same samples would give another forest.
+ALGORITHM = 4  # Raise this whenever the same samples would give another forest.
 
 
 def _used(engine: Engine) -> dict[str, np.ndarray]:

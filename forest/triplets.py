@@ -69,7 +69,7 @@ def find_neighbourhoods(engine: Engine, x: np.ndarray, min_size: int) -> Neighbo
 
 
 @kernel
-def _count_mates(leaves: Neighbourhoods, labels: np.ndarray, counts: np.ndarray, mates: np.ndarray) -> None:
+def count_mates(leaves: Neighbourhoods, labels: np.ndarray, counts: np.ndarray, mates: np.ndarray) -> None:
     """mates[t, a]: the samples with a's label in a's leaf, a included. Neighbours in order share a count."""
     for t in range(len(mates)):
         order, low, high = leaves.order[t], np.int64(0), np.int64(0)
@@ -130,7 +130,7 @@ class TripletSampler:
         labels = labels.astype(np.int64)
         leaves = Neighbourhoods.uniform(len(labels)) if negatives == "uniform" else leaves
         sizes, mates = np.bincount(labels), np.empty(leaves.order.shape, np.int32)
-        _count_mates(leaves, labels, np.zeros_like(sizes), mates)
+        count_mates(leaves, labels, np.zeros_like(sizes), mates)
         strengthened = negatives != "generalized"
         n_negatives = (leaves.high - leaves.low).astype(np.int32) - (mates if strengthened else 1)
         self._tables = (

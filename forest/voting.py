@@ -171,6 +171,42 @@ def _sharp_brier(p: np.ndarray, label: int) -> float:
     return fourths / squares**2 - 2 * p[label] ** 2 / squares if squares else 0.0
 
 
+@inline
+def _rank(p: np.ndarray, top: np.ndarray) -> None:
+    """Insert the values of p into `top`, which holds the largest in falling order."""
+    for value in p:
+        at = len(top)
+        while at and value > top[at - 1]:
+            at -= 1
+            if at + 1 < len(top):
+                top[at + 1] = top[at]
+        if at < len(top):
+            top[at] = value
+
+
+@step
+def _take_note(record: Record, each: np.ndarray, label: int, weight: float, slot: int) -> None:
+    """Score the blends, and follow which classes come."""
+    loss, classes, _, run = record
+    # About 1 for a sample of the usual weight.
+    stake = CLASS_SPAN * weight / (_sum(classes[CAME]) + weight) * -math.expm1(-(slot + 1) / CLASS_SPAN)
+    for b in range(len(loss)):
+        loss[b] += stake * _sharp_brier(each[b], label) - loss[b] / BLEND_SPAN
+    if classes[SEEN, label] == 0 and slot >= CLASS_SPAN:
+        run[RUN_FLAGS] |= IN_TURN
+    elif run[RUN_FLAGS] & IN_TURN and _has_stopped(classes, label, _sum(classes[CAME]), _sum(classes[SEEN])):
+        run[RUN_FLAGS] &= ~IN_TURN
+    for c in range(classes.shape[1]):
+        classes[CAME, c] *= 1 - 1 / CLASS_SPAN
+        classes[VOTED, c] += weight * each[0, c] - classes[VOTED, c] / CLASS_SPAN
+    if label != run[RUN_CLASS] or run[RUN_LENGTH] == 0:
+        is_sorted = classes[SEEN, label] == 0 or run[RUN_LENGTH] >= LONG_RUN
+        run[RUN_FLAGS] = run[RUN_FLAGS] & IN_TURN | (SORTED if is_sorted else 0)
+        run[RUN_CLASS], run[RUN_LENGTH] = label, 0
+    run[RUN_LENGTH] += 1
+    classes[CAME, label] += weight
+
+
 @kernel
 def score_votes(
     record: Record,
@@ -179,10 +215,15 @@ def score_votes(
     weights: np.ndarray,
     start: int,
     balanced: bool,
+    quiet: bool,
     each: np.ndarray,
     predicted: np.ndarray,
+    top: np.ndarray,
 ) -> None:
-    """Turn the votes on slots from `start` into predicted classes, and update the record after each."""
+    """Turn the votes on slots from `start` into predicted classes, and update the record after each.
+
+    `top` is zeros with a row for each sample's largest probabilities, or with no rows.
+    """
     loss, classes, _, run = record
     out = each[len(loss)]
     for i in range(len(votes)):
@@ -192,23 +233,10 @@ def score_votes(
         for c in range(len(out)):
             if out[c] > most:
                 predicted[i], most = c, out[c]
-        # About 1 for a sample of the usual weight.
-        stake = CLASS_SPAN * weight / (_sum(classes[CAME]) + weight) * -math.expm1(-(start + i + 1) / CLASS_SPAN)
-        for b in range(len(loss)):
-            loss[b] += stake * _sharp_brier(each[b], label) - loss[b] / BLEND_SPAN
-        if classes[SEEN, label] == 0 and start + i >= CLASS_SPAN:
-            run[RUN_FLAGS] |= IN_TURN
-        elif run[RUN_FLAGS] & IN_TURN and _has_stopped(classes, label, _sum(classes[CAME]), _sum(classes[SEEN])):
-            run[RUN_FLAGS] &= ~IN_TURN
-        for c in range(len(out)):
-            classes[CAME, c] *= 1 - 1 / CLASS_SPAN
-            classes[VOTED, c] += weight * each[0, c] - classes[VOTED, c] / CLASS_SPAN
-        if label != run[RUN_CLASS] or run[RUN_LENGTH] == 0:
-            is_sorted = classes[SEEN, label] == 0 or run[RUN_LENGTH] >= LONG_RUN
-            run[RUN_FLAGS] = run[RUN_FLAGS] & IN_TURN | (SORTED if is_sorted else 0)
-            run[RUN_CLASS], run[RUN_LENGTH] = label, 0
-        run[RUN_LENGTH] += 1
-        classes[CAME, label] += weight
+        if len(top):
+            _rank(out, top[i])
+        if not quiet:
+            _take_note(record, each, label, weight, start + i)
         classes[SEEN, label] += weight
         if balanced:
             classes[WEIGHT, label] = 1 / classes[SEEN, label]

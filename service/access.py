@@ -14,13 +14,25 @@ log = logging.getLogger(__name__)
 PREFIX = "/v1/models"
 MAIN_KEY = "LIVEFOREST_API_KEY"
 ANYONE = Key(sha256=hash_of(b""), scopes=(Scope.admin,))
-# By method and by the path's part after the model's name. Whatever is not here needs "admin".
+# By method and by the path's part after the model's name, up to any id. Whatever is not here needs "admin".
 SCOPES: dict[tuple[str, str], Scope | None] = {
     ("GET", ""): None,
     ("GET", "rounds"): None,
     ("GET", "generations"): None,
+    ("GET", "quality"): None,
+    ("GET", "ready"): None,
     ("POST", "predict"): Scope.predict,
+    ("POST", "infer"): Scope.predict,
+    ("POST", "read-table"): Scope.push,
     ("POST", "samples"): Scope.push,
+    ("POST", "labels"): Scope.push,
+    ("GET", "samples"): Scope.review,
+    ("GET", "samples/"): Scope.review,
+    ("PATCH", "samples/"): Scope.review,
+    ("GET", "images/"): Scope.review,
+    ("GET", "review"): Scope.review,
+    ("DELETE", "review/"): Scope.review,
+    ("GET", "suspects"): Scope.review,
 }
 MAX_BUCKETS = 10_000
 
@@ -32,10 +44,10 @@ class Target(NamedTuple):
 
 
 def target_of(method: str, path: str) -> Target:
-    if not path.startswith(f"{PREFIX}/"):
+    if not path.startswith((f"{PREFIX}/", "/v2/models/")):
         return Target(None, path, None if method == "GET" else Scope.admin)
     model, _, action = path[len(PREFIX) + 1 :].partition("/")
-    return Target(model or None, action, SCOPES.get((method, action), Scope.admin))
+    return Target(model or None, action, SCOPES.get((method, action[: action.find("/") + 1 or None]), Scope.admin))
 
 
 class TooOften(Busy):
@@ -68,7 +80,9 @@ class Access:
     def permit(self, caller: str, key: Key, target: Target) -> None:
         if not key.may(target.scope):
             raise Forbidden(f"key {caller!r} lacks the scope {target.scope}. Use a key that has it.")
-        if key.models is not None and not (key.covers(target.model) if target.model else target.action == PREFIX):
+        if key.models is not None and not (
+            key.covers(target.model) if target.model else target.action in (PREFIX, "/v2")
+        ):
             raise Forbidden(f"key {caller!r} is only for the models {', '.join(key.models)}. Use another key.")
         if rate := key.rate_limit or self._rate:
             self._spend(caller, rate)

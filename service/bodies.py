@@ -1,6 +1,5 @@
 """Reading request bodies, as JSON or as a multipart form, into samples."""
 
-import binascii
 from typing import Any
 
 from fastapi import Request
@@ -8,12 +7,9 @@ from starlette.datastructures import UploadFile
 
 from liveforest.errors import InvalidInput, TooLarge
 from liveforest.limits import MAX_BATCH, MAX_BODY_BYTES
-from liveforest.samples import Input, Sample, each_sample, make_sample, parse_features, parse_json, parse_text
-from liveforest.stream.entries import write_entry
-from liveforest.stream.store import Fields
+from liveforest.samples import parse_json, parse_text
 
 Item = dict[str, Any]
-FIELDS = ("features", "image", "label", "id", "weight", "group")
 
 
 async def read_object(request: Request) -> Item:
@@ -47,13 +43,13 @@ async def read_items(request: Request) -> tuple[list[Any], bool]:
 
 
 async def _read_form(request: Request) -> list[Item]:
-    """Repeated fields go together in order, and one label, weight or group serves all the images."""
+    """Repeated fields go together in order, and one of anything but an id serves all the images."""
     columns: dict[str, list[Any]] = {}
-    async with request.form(max_files=MAX_BATCH, max_fields=4 * MAX_BATCH, max_part_size=MAX_BODY_BYTES) as form:
+    async with request.form(max_files=MAX_BATCH, max_fields=6 * MAX_BATCH, max_part_size=MAX_BODY_BYTES) as form:
         for field, value in form.multi_items():
             given = await value.read() if isinstance(value, UploadFile) else value
-            if field == "features":
-                given = parse_json("features", given if isinstance(given, bytes) else given.encode())
+            if field in ("features", "metadata"):
+                given = parse_json(field, given if isinstance(given, bytes) else given.encode())
             columns.setdefault(field, []).append(given)
     n = max(1, len(columns.get("image") or columns.get("features") or ()))
     if n > MAX_BATCH:
@@ -66,40 +62,16 @@ async def _read_form(request: Request) -> list[Item]:
     return [{field: values[i] for field, values in columns.items()} for i in range(n)]
 
 
-def _image_bytes(given: Any) -> bytes:
-    if isinstance(given, bytes):
-        return given
-    if isinstance(given, str):
-        text = given.partition(";base64,")[2] if given.startswith("data:") else given
-        try:
-            return binascii.a2b_base64("".join(text.split()), strict_mode=True)
-        except ValueError:
-            pass
-    raise InvalidInput("image is not base64. Send the file's bytes in base64, or upload it: curl -F image=@cat.jpg")
-
-
-def _content(item: Any) -> Input:
-    if not isinstance(item, dict):
-        raise InvalidInput('a sample is not an object. Send {"features": [...]} or {"image": "..."}.')
-    if unknown := item.keys() - FIELDS:
-        raise InvalidInput(f"unknown field {min(unknown)[:80]!r}. Use: {', '.join(FIELDS)}.")
-    features, image = item.get("features"), item.get("image")
-    if (features is None) == (image is None):
-        raise InvalidInput("a sample needs either features or image. Send exactly one of them.")
-    return parse_features(features) if image is None else Input(image=_image_bytes(image))
-
-
-def parse_samples(items: list[Any]) -> tuple[list[Sample], list[Fields]]:
-    """The samples, and their stream entries."""
-
-    def parse(item: Any) -> Sample:
-        return make_sample(_content(item), item.get("label"), item.get("id"), item.get("weight"), item.get("group"))
-
-    samples = each_sample(items, parse)
-    return samples, [write_entry(sample, item.get("features")) for sample, item in zip(samples, items, strict=True)]
-
-
-def parse_inputs(items: list[Any]) -> tuple[list[Input], list[str | None]]:
-    """What to predict, and the ids to repeat in the reply. A label, weight or group is ignored."""
-    inputs = each_sample(items, _content)
-    return inputs, each_sample(items, lambda item: None if item.get("id") is None else parse_text("id", item["id"]))
+async def read_labels(request: Request) -> dict[str, str]:
+    """By id. Of two for one id, the later counts."""
+    body = await read_object(request)
+    items = body["labels"] if body.keys() == {"labels"} else [body]
+    if not isinstance(items, list) or not all(
+        isinstance(item, dict) and item.keys() <= {"id", "label"} for item in items
+    ):
+        raise InvalidInput(
+            'send {"id": ..., "label": ...}, or a list of those as {"labels": [...]}, and no other field.'
+        )
+    if not 0 < len(items) <= MAX_BATCH:
+        raise (TooLarge if items else InvalidInput)(f"labels has {len(items)} items. Send from 1 to {MAX_BATCH}.")
+    return {parse_text("id", item.get("id")): parse_text("label", item.get("label")) for item in items}

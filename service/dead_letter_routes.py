@@ -16,7 +16,7 @@ from liveforest.validation import Options
 from liveforest.workers.answers import Reply
 from liveforest.workers.catalog import Card, Catalog
 
-from . import openapi
+from . import openapi, openapi_bodies
 from .access import PREFIX
 from .bodies import read_object
 from .operations import Operations
@@ -68,7 +68,7 @@ def _pages(card: Card, ids: list[str] | None) -> Iterator[list[Entry]]:
 
 def dead_letter_routes(catalog: Catalog, operations: Operations) -> APIRouter:
     router = APIRouter(prefix=f"{PREFIX}/{{name}}/dead-letters", tags=["dead letters"])
-    a_selection = openapi.options_body(Selection, {})
+    a_selection = openapi_bodies.options_body(Selection, {})
 
     def settle(name: str, ids: list[str] | None, again: bool) -> int:
         card = catalog.look(name)

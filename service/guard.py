@@ -23,17 +23,18 @@ from liveforest.logs import about
 from .access import ANYONE, Access, Target, target_of
 
 log = logging.getLogger(__name__)
-OPEN_PATHS = {"/healthz", "/readyz", "/docs", "/openapi.json"}
+OPEN_PATHS = {"/healthz", "/readyz", "/docs", "/openapi.json", "/v2/health/live", "/v2/health/ready", "/"}
+OPEN_FOLDER = "/static/"  # the dashboard's files, which hold no data
 SMALL_BODY_BYTES = 2**16  # These are taken however many large ones are in hand.
 Replies = Counter[tuple[str, int]]  # by the scope that the request needed, and the status
 
 
-def error_reply(error: LiveForestError) -> JSONResponse:
+def error_reply(error: LiveForestError, path: str) -> JSONResponse:
     status = next((STATUSES[kind] for kind in type(error).__mro__ if kind in STATUSES), 500)
     headers = {"Retry-After": str(getattr(error, "retry_after_s", 1))} if isinstance(error, Unavailable) else {}
     if isinstance(error, Unauthorized) and not isinstance(error, Forbidden):
         headers["WWW-Authenticate"] = "Bearer"
-    return JSONResponse({"detail": str(error)}, status, headers)
+    return JSONResponse({"error" if path.startswith("/v2") else "detail": str(error)}, status, headers)
 
 
 class Guard:
@@ -69,13 +70,13 @@ class Guard:
             await send(message)
 
         try:
-            if scope["path"] not in OPEN_PATHS:
+            if scope["path"] not in OPEN_PATHS and not scope["path"].startswith(OPEN_FOLDER):
                 caller, scope["key"] = self._identify(scope, headers)
                 self._access.permit(caller, scope["key"], target)
             self._check_size(int(headers.get(b"content-length", 0)), to_disk)
             await self._app(scope, counting, noting)
         except LiveForestError as error:
-            await error_reply(error)(scope, receive, noting)
+            await error_reply(error, scope["path"])(scope, receive, noting)
         finally:
             self._held_bytes -= 0 if to_disk else n_bytes
             self._note(scope["method"], target, caller, status)

@@ -4,7 +4,7 @@ import asyncio
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Annotated, BinaryIO
 
@@ -15,12 +15,12 @@ from fastapi.responses import StreamingResponse
 
 from liveforest.errors import Busy, Conflict, DamagedFile, InvalidInput, Unavailable
 from liveforest.workers.bundle import install
-from liveforest.workers.catalog import new_epoch
+from liveforest.workers.catalog import Taken, new_epoch
 from liveforest.workers.embedding import check_trunk
 from liveforest.workers.exports.file import ExportFile, as_damage, write_export
 from liveforest.workers.runtime import Runtime
 
-from . import openapi
+from . import openapi, openapi_bodies
 from .access import PREFIX
 from .operations import Operations
 from .replies import Name, reply, wait_for
@@ -62,7 +62,7 @@ def _import(runtime: Runtime, name: str, path: Path) -> None:
         if runtime.store.is_nearly_full(name, path.stat().st_size + model.nbytes):
             raise Unavailable("the store has no room for this model. Make room, and import it again.")
         if not install(runtime.store, name, file.bundle, new_epoch(), revive=True):
-            raise Conflict(f"there is already a model {name!r}. Delete it first, or use another name.")
+            raise Taken(name)
 
 
 def lifecycle_routes(runtime: Runtime, operations: Operations) -> APIRouter:
@@ -71,16 +71,8 @@ def lifecycle_routes(runtime: Runtime, operations: Operations) -> APIRouter:
 
     async def take_effect(name: str) -> None:
         """Wait until this process no longer answers from the model as it was."""
-
-        def switched() -> bool:
-            tail, replica = runtime.store.tail(name), runtime.follower.replicas.get(name)
-            return replica.epoch == tail.epoch if replica else tail.number == 0
-
-        await wait_for(operations, name, switched, time.monotonic() + SWITCH_PATIENCE_S)
-
-    def check_turn() -> None:
-        if turn.locked():
-            raise Busy("another export or import is in progress. Try again.")
+        deadline = time.monotonic() + SWITCH_PATIENCE_S
+        await wait_for(operations, name, lambda: operations.has_followed(name, runtime.store.tail(name)), deadline)
 
     @router.delete("/{name}")
     async def delete_model(name: Name) -> Response:
@@ -117,7 +109,8 @@ def lifecycle_routes(runtime: Runtime, operations: Operations) -> APIRouter:
         replica = operations.replica_of(await run_in_threadpool(catalog.look, name))
         if replica is None or not replica.model.forest.labels:
             raise Conflict(f"model {name!r} has learnt nothing yet, so there is nothing to export.")
-        check_turn()
+        if turn.locked():
+            raise Busy("another export or import is in progress. Try again.")
         async with turn:
             with _scratch_file() as path:
                 await run_in_threadpool(write_export, replica, path, runtime.settings.device)
@@ -125,12 +118,11 @@ def lifecycle_routes(runtime: Runtime, operations: Operations) -> APIRouter:
         headers = {"Content-Length": str(size), "Content-Disposition": f'attachment; filename="{name}.liveforest"'}
         return StreamingResponse(_chunks(file), headers=headers, media_type="application/zip")
 
-    @router.post("/{name}/import", response_model=openapi.Status, openapi_extra=openapi.FILE_BODY)
+    @router.post("/{name}/import", response_model=openapi.Status, openapi_extra=openapi_bodies.FILE_BODY)
     async def import_model(name: Name, request: Request) -> Response:
         """Make a model of an exported file, which is the whole body. The name must be free."""
         await run_in_threadpool(catalog.check_vacant, name)
-        with ExitStack() as stack:
-            path = stack.enter_context(_scratch_file())
+        with _scratch_file() as path:
             with path.open("wb") as file:
                 async for chunk in request.stream():
                     await run_in_threadpool(file.write, chunk)

@@ -1,10 +1,9 @@
-"""The bodies and replies as the OpenAPI document shows them. The checks themselves are in bodies.py."""
+"""The replies as the OpenAPI document shows them."""
 
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from liveforest.limits import MAX_BATCH, MAX_FEATURES, MAX_TEXT_LENGTH
 from liveforest.models import ModelSpec
 
 
@@ -17,11 +16,81 @@ class Accepted(BaseModel):
     learned: bool = Field(description="Whether this process's predictions already reflect the samples.")
 
 
+class Deleted(BaseModel):
+    deleted: int = Field(description="Of the remembered samples. Queued ones that match go too.")
+    learned: bool
+    rebuilding: bool = Field(description="Trees had been discarded over these samples, and are being grown again.")
+
+
+class Sample(BaseModel):
+    id: str = Field(description='"@" and its position, for one that was pushed without.')
+    label: str
+    metadata: dict[str, Any]
+    weight: float
+    group: str | None
+    pinned: bool
+    learned_at: int | None = Field(description="In seconds since 1970.")
+
+
+class Samples(BaseModel):
+    samples: list[Sample]
+    total: int = Field(description="That match.")
+    next: int | None = Field(description="The `start` of the next page, if there is one.")
+
+
+class Suspect(Sample):
+    support: float = Field(description="The share of its leaf-mates that have its label.")
+    suggested: str
+    suggested_support: float
+
+
+class Suspects(BaseModel):
+    suspects: list[Suspect]
+
+
+class Similar(Sample):
+    shared_leaves: float = Field(description="The share of the trees.")
+
+
+class Reasons(BaseModel):
+    samples: list[Similar]
+    features: dict[str, float] | None = Field(None, description="What each adds to the likeliest class's probability.")
+    baseline: float | None = Field(None, description="That probability less the contributions.")
+
+
+class Unlabelled(BaseModel):
+    id: str
+    label: str | None = Field(description="The likeliest now.")
+    probabilities: dict[str, float]
+    served: str | None = Field(description="The label that the prediction gave.")
+    predicted_at: float
+    metadata: dict[str, Any]
+    features: Any = None
+
+
+class Review(BaseModel):
+    predictions: list[Unlabelled]
+    waiting: int
+
+
+class Quality(BaseModel):
+    samples: int
+    accuracy: float | None
+    classes: dict[str, dict[Literal["precision", "recall", "support", "remembered"], float | None]]
+    confusion: dict[str, dict[str, int]] = Field(description="By label, then by prediction.")
+    history: list[dict[Literal["sample", "accuracy"], float]] = Field(description="Each over 100 samples.")
+    drifts: list[dict[Literal["sample", "at", "accuracy_before", "accuracy_after"], float | None]]
+
+
 class Prediction(BaseModel):
-    label: str | None = Field(description="Null before the model has learnt anything.", examples=["setosa"])
+    label: str | None = Field(description="Null if the model abstains, or has learnt nothing.", examples=["setosa"])
     probabilities: dict[str, float] = Field(examples=[{"setosa": 0.97, "virginica": 0.03}])
     generation: int
-    id: str | None = Field(None, description="Only if the request had one.")
+    id: str | None = Field(None, description="Only if the request had one, or `keep` gave it one.")
+    abstained: bool | None = Field(None, description="Only if the model has thresholds.")
+    novelty: float | None = None
+    reasons: Reasons | None = None
+    kept: Literal[False] | None = Field(None, description="Only if the store could not take it to wait for a label.")
 
 
 class Predictions(BaseModel):
@@ -52,14 +121,14 @@ class Outcome(Figures):
 
 
 class Round(Outcome):
-    action: Literal["tune", "rollback", "approve", "reject"]
+    action: Literal["tune", "rollback", "approve", "reject", "rebuild"]
     automatic: bool
     regrowths: list[Regrowth]
     finished_at: float = Field(description="In seconds since 1970.")
 
 
 class RunningRound(BaseModel):
-    action: Literal["tune", "rollback", "approve"]
+    action: Literal["tune", "rollback", "approve", "rebuild"]
     started_at: float
     regrowths: list[Regrowth]
 
@@ -95,8 +164,9 @@ class Status(ModelSpec):
     n_features: int | None
     generation: int
     lag: int = Field(description="Samples that are stored but not yet learnt by this process.")
-    accuracy: float | None = Field(description="On the last 1,000 samples, each predicted before it was learnt.")
+    accuracy: float | None = Field(description="On the last 1,000 samples, as served or as predicted before learning.")
     discards: int
+    waiting: int = Field(description="Predictions that wait for a label.")
     dead_letters: int
     last_dead_letter: str | None = Field(description="Why it was refused.")
     last_tuning: Outcome | None
@@ -120,62 +190,3 @@ class DeadLetter(BaseModel):
 class DeadLetters(BaseModel):
     dead_letters: list[DeadLetter]
     next: str | None = Field(description="The `start` of the next page, if there is one.")
-
-
-FILE_BODY = {"requestBody": {"content": {"application/zip": {"schema": {"type": "string", "format": "binary"}}}}}
-_TEXT = {"type": ["string", "number"], "maxLength": MAX_TEXT_LENGTH}
-_FEATURES = {
-    "oneOf": [
-        {"type": "array", "items": {"type": ["number", "null"]}, "minItems": 1, "maxItems": MAX_FEATURES},
-        {"type": "object", "additionalProperties": {"type": ["number", "string", "boolean", "null"]}},
-    ]
-}
-_IRIS = [5.1, 3.5, 1.4, 0.2]
-
-
-def _samples_body(fields: dict[str, Any], required: list[str], examples: dict[str, Any]) -> dict[str, Any]:
-    image = {"type": "string", "contentEncoding": "base64", "description": "Give this or features."}
-    one = {
-        "type": "object",
-        "properties": {"features": _FEATURES, "image": image, **fields},
-        "required": required,
-    }
-    batch = {"type": "array", "items": one, "minItems": 1, "maxItems": MAX_BATCH}
-    many = {"type": "object", "properties": {"samples": batch}, "required": ["samples"]}
-    upload = {"image": {"type": "string", "format": "binary"}} | {field: {"type": "string"} for field in fields}
-    content = {
-        "application/json": {
-            "schema": {"anyOf": [many, one]},
-            "examples": {name: {"value": value} for name, value in examples.items()},
-        },
-        "multipart/form-data": {"schema": {"type": "object", "properties": upload, "required": ["image", *required]}},
-    }
-    return {"requestBody": {"required": True, "content": content}}
-
-
-PUSH_BODY = _samples_body(
-    {"label": _TEXT, "id": _TEXT, "weight": {"type": "number", "default": 1}, "group": _TEXT},
-    ["label"],
-    {
-        "lists": {
-            "samples": [
-                {"id": "a1", "features": _IRIS, "label": "setosa"},
-                {"features": [6.3, 3.3, 6.0, 2.5], "label": "virginica"},
-            ]
-        },
-        "named values": {"samples": [{"features": {"grams": 150, "skin": "rough", "cm": None}, "label": "orange"}]},
-    },
-)
-PREDICT_BODY = _samples_body(
-    {"id": _TEXT}, [], {"one": {"features": _IRIS}, "several": {"samples": [{"id": "a2", "features": _IRIS}]}}
-)
-
-
-def options_body(options: type[BaseModel], example: dict[str, Any]) -> dict[str, Any]:
-    # Status embeds the schemas of nested options, which puts them among the document's components.
-    schema = options.model_json_schema(ref_template="#/components/schemas/{model}")
-    schema.pop("$defs", None)
-    return {"requestBody": {"content": {"application/json": {"schema": schema, "example": example}}}}
-
-
-SPEC_BODY = options_body(ModelSpec, ModelSpec.model_json_schema()["examples"][0])

@@ -1,29 +1,33 @@
-"""Pushing, predicting and reporting, free of HTTP. Every method but `predict_at_once` may block."""
+"""Pushing and reporting, free of HTTP. Every method may block."""
 
+import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
-from liveforest.errors import Busy, DamagedFile, InvalidInput, NotFound, Unavailable
+from liveforest.errors import Busy, Conflict, DamagedFile, InvalidInput, NotFound, Unavailable
 from liveforest.images import check_image
 from liveforest.models import ModelSpec
-from liveforest.names import check_name
-from liveforest.samples import Input, Sample, each_sample
+from liveforest.samples import Sample, each_sample
 from liveforest.stream.documents import parse_document
 from liveforest.stream.entries import REASON
 from liveforest.stream.store import Fields, Tail, generation_number, order_of
-from liveforest.workers.answers import Reply, answers, embeddings_of, no_answers, rows_of
+from liveforest.workers.answers import Reply
 from liveforest.workers.catalog import SCHEMA, Card, Lost
 from liveforest.workers.checkpoints import MANIFEST
-from liveforest.workers.embedding import trunk_of
 from liveforest.workers.extractor import ERROR
 from liveforest.workers.replica import Replica
 from liveforest.workers.runtime import Runtime
 from liveforest.workers.tuning.jobs import STATE, blank_outcome, parse_state
 
-START_PATIENCE_S = 60  # that a prediction waits for the models to load
+FOLLOW_PATIENCE_S = 2
 STATUS_KEYS = (SCHEMA, STATE, ERROR, MANIFEST)
-AT_ONCE_INPUTS, AT_ONCE_WAIT_S = 16, 0.005
+
+
+def _await(holds: Callable[[], bool]) -> None:
+    deadline = time.monotonic() + FOLLOW_PATIENCE_S
+    while not holds() and time.monotonic() < deadline:
+        time.sleep(0.005)
 
 
 class Operations:
@@ -36,7 +40,8 @@ class Operations:
         self._last_reasons: dict[str, tuple[tuple[str, int], str | None]] = {}
 
     def put(self, name: str, spec: ModelSpec) -> Reply:
-        self._catalog.put(name, spec)
+        card = self._catalog.put(name, spec)
+        _await(lambda: (self.replica_of(card) or card).spec == card.spec)  # so that new thresholds count at once
         return self.status(name)
 
     def cards(self, wanted: Callable[[str], bool] = lambda name: True) -> list[Card]:
@@ -57,12 +62,13 @@ class Operations:
             "samples_learned": 0,
             "samples_remembered": 0,
             "classes": [],
-            "features": list(schema.columns) if schema.named else None,
+            "features": schema.listed if schema.named else None,
             "n_features": len(schema.columns) or None,
             "generation": 0,
             "lag": tail.n_queued + tail.n_embedded,
             "accuracy": None,
             "discards": 0,
+            "waiting": self._store.count_waiting(card.name),
             "dead_letters": tail.n_dead,
             "last_dead_letter": self._last_reason(card),
             "last_tuning": tuning.outcome and blank_outcome() | tuning.outcome,
@@ -94,6 +100,8 @@ class Operations:
         with suppress(NotFound):
             card = self._catalog.look(name, SCHEMA)
         self.check_room(name, card)
+        if card and (n_pinned := sum(sample.pinned for sample in samples)):
+            self.check_pins(card, n_pinned)
         each_sample(samples, lambda sample: None if sample.image is None else check_image(sample.image))
         card = self._catalog.admit(card or self._catalog.create_for(name, samples), samples)
         return card.store.add_samples(name, entries)[-1]
@@ -112,9 +120,24 @@ class Operations:
             fix = "raise Redis's maxmemory" if self._settings.redis else "free some disk space"
             raise Busy(f"the store is nearly full. Wait for the lag to fall, or {fix}.")
 
+    def check_pins(self, card: Card, count: int) -> None:
+        if (replica := self.replica_of(card)) and not replica.model.can_pin(count):
+            raise Conflict(f"pinned samples may take half the memory of model {card.name!r}. Unpin some first.")
+
+    def caught_up(self, name: str) -> Replica:
+        """With all that any process has been told was done, unless this one is far behind."""
+        card = self._catalog.look(name)
+        _await(lambda: self.has_followed(name, card.tail))
+        if not (replica := self.replica_of(card)) and card.tail.number:
+            raise Unavailable(f"model {name!r} is still being loaded. Try again.")
+        return replica or Replica(card, None)
+
     def error(self, name: str) -> str | None:
         """Why the model is not learning, if it is not."""
         return self._error(self._catalog.look(name, ERROR))
+
+    def newest_position(self, name: str) -> str:
+        return self._catalog.look(name).store.new_position(name)
 
     def tail_once_embedded(self, name: str, position: str) -> Tail | None:
         """The stream's tail if nothing up to the position is still queued."""
@@ -128,45 +151,6 @@ class Operations:
         if replica is None:
             return tail.number == 0
         return replica.epoch == tail.epoch and replica.model.cursor.number >= tail.number
-
-    def predict_at_once(self, name: str, inputs: Sequence[Input]) -> list[Reply] | None:
-        """For a few vectors, which take less time than handing them to a thread. None if it would take longer."""
-        replica = self._follower.replicas.get(name)
-        if (
-            replica is None
-            or replica.spec.backbone
-            or len(inputs) > AT_ONCE_INPUTS
-            or not self._follower.ready.is_set()
-        ):
-            return None
-        if not replica.lock.acquire(timeout=0 if replica.backlog else AT_ONCE_WAIT_S):
-            return None
-        try:
-            if not replica.model.forest.labels or any(given.image is not None for given in inputs):
-                return None
-            replica.n_predictions += len(inputs)
-            return answers(replica.model, rows_of(replica.schema, inputs))
-        finally:
-            replica.lock.release()
-
-    def predict(self, name: str, inputs: Sequence[Input]) -> list[Reply]:
-        if not self._follower.ready.wait(START_PATIENCE_S):
-            raise Unavailable("the service is still loading its models. Try again when /readyz answers 200.")
-        replica = self._follower.replicas.get(check_name(name))
-        spec = replica.spec if replica else self._catalog.look(name).spec
-        each_sample(inputs, lambda given: spec.check_kind(name, given))
-        if replica is None or not replica.model.forest.labels:
-            if replica and replica.error:
-                raise Unavailable(f"model {name!r} cannot be loaded: {replica.error}")
-            return no_answers(inputs)
-        model = replica.model  # Taken once, so that its trunk, head and forest go together through a swap.
-        if spec.backbone:
-            vectors = embeddings_of(trunk_of(spec, model.trunk, self._settings.device), inputs)
-        else:
-            vectors = rows_of(replica.schema, inputs)
-        with replica.lock:
-            replica.n_predictions += len(inputs)
-            return answers(model, vectors)
 
     def _error(self, card: Card) -> str | None:
         replica = self.replica_of(card)

@@ -16,6 +16,7 @@ from .operations import Operations
 
 T = TypeVar("T")
 MAX_PAUSE_S = 0.1
+LEARNING_PATIENCE_S = 600
 Name = Annotated[str, Path(description="Up to 64 letters, digits, dots, dashes and underscores.", examples=["iris"])]
 Wait = Annotated[bool, Query(description="Answer 200 once it is done, and not 202 once it is stored.")]
 
@@ -35,3 +36,11 @@ async def wait_for(operations: Operations, name: str, find: Callable[[], T | Non
                 break
         await asyncio.sleep(pause_s := min(MAX_PAUSE_S, pause_s * 1.3))
     return None
+
+
+async def wait_until_learnt(operations: Operations, name: str, position: str | None) -> bool:
+    """Until this process has followed the samples up to a position, or else all that are queued now."""
+    deadline = time.monotonic() + LEARNING_PATIENCE_S
+    last = position or await run_in_threadpool(operations.newest_position, name)
+    tail = await wait_for(operations, name, lambda: operations.tail_once_embedded(name, last), deadline)
+    return bool(tail and await wait_for(operations, name, lambda: operations.has_followed(name, tail), deadline))

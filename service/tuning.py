@@ -10,7 +10,7 @@ from liveforest.workers.tuning.jobs import Job, Jobs, blank_outcome
 
 
 class Tuning:
-    """`tune`, `roll_back` and `approve` leave a job for a tuner, and return its ticket."""
+    """`tune`, `roll_back`, `rebuild` and `approve` leave a job for a tuner, and return its ticket."""
 
     def __init__(self, runtime: Runtime) -> None:
         self._store = runtime.store
@@ -38,6 +38,11 @@ class Tuning:
         if number not in kept:
             raise NotFound(f"model {name!r} cannot go back to generation {number}. Use one of {sorted(kept)}.")
         return self._jobs(name).request(Job(action="rollback", target=kept[number]))
+
+    def rebuild(self, name: str) -> int:
+        if not self._catalog.look(name).tail.number:
+            raise Conflict(f"model {name!r} has learnt nothing yet, so there is nothing to rebuild.")
+        return self._jobs(name).request(Job(action="rebuild"))
 
     def approve(self, name: str) -> int:
         return self._jobs(name).approve()

@@ -1,4 +1,4 @@
-"""The routes for tuning, approving and rolling back."""
+"""The routes for tuning, approving, rolling back and rebuilding."""
 
 import time
 from collections.abc import Callable
@@ -9,7 +9,7 @@ from fastapi.concurrency import run_in_threadpool
 
 from liveforest.tuning import RollbackRequest, TuneRequest
 
-from . import openapi
+from . import openapi, openapi_bodies
 from .access import PREFIX
 from .bodies import read_object
 from .operations import Operations
@@ -29,17 +29,22 @@ def tuning_routes(operations: Operations, tuning: Tuning) -> APIRouter:
             return reply(outcome)
         return reply({"requested": True}, 202)
 
-    @router.post("/{name}/tune", openapi_extra=openapi.options_body(TuneRequest, {}), **a_job)
+    @router.post("/{name}/tune", openapi_extra=openapi_bodies.options_body(TuneRequest, {}), **a_job)
     async def tune(name: Name, request: Request, wait: Wait = False) -> Response:
         """Run a tuning round on all that has been pushed, even with `auto` off."""
         options = TuneRequest.parse(await read_object(request))
         return await run(name, lambda: tuning.tune(name, options), wait)
 
-    @router.post("/{name}/rollback", openapi_extra=openapi.options_body(RollbackRequest, {}), **a_job)
+    @router.post("/{name}/rollback", openapi_extra=openapi_bodies.options_body(RollbackRequest, {}), **a_job)
     async def rollback(name: Name, request: Request, wait: Wait = False) -> Response:
         """Make a new generation from an earlier one's backbone and today's samples."""
         options = RollbackRequest.parse(await read_object(request))
         return await run(name, lambda: tuning.roll_back(name, options.generation), wait)
+
+    @router.post("/{name}/rebuild", **a_job)
+    async def rebuild(name: Name, wait: Wait = False) -> Response:
+        """Grow the forest again on the remembered samples, so that no split owes anything to a deleted one."""
+        return await run(name, lambda: tuning.rebuild(name), wait)
 
     @router.post("/{name}/approve", **a_job)
     async def approve(name: Name, wait: Wait = False) -> Response:

@@ -8,18 +8,19 @@ import pydantic_core
 
 from liveforest.errors import InvalidInput, TooLarge
 from liveforest.limits import MAX_BODY_BYTES
-from liveforest.samples import Input, Sample, make_sample, parse_features, parse_json
+from liveforest.samples import Input, Sample, make_sample, parse_features, parse_json, parse_text
 
 from .store import Entry, Fields
 
-VERSION = b"1"  # An entry without a `version` field has version 1.
+VERSION = b"1"  # An entry is written as version 1 unless it has a field that came with version 2.
+ADDED = (b"metadata", b"pinned", b"served")
 CONTENT = (b"features", b"features_f32", b"image")
-KNOWN = (*CONTENT, b"label", b"id", b"weight", b"group", b"version")
+KNOWN = (*CONTENT, b"label", b"id", b"weight", b"group", *ADDED, b"version")
 REASON, POSITION, CUT = b"reason", b"position", b"cut"  # what a dead letter adds
 KEPT_FIELDS, CUT_BYTES = 16, 2**20
 
 
-def write_entry(sample: Sample, features: Any) -> Fields:
+def write_entry(sample: Sample, features: Any = None) -> Fields:
     """`features` is the JSON value that the sample was made from, since its text cannot be decoded."""
     fields = {b"version": VERSION, b"label": sample.label.encode()}
     if sample.image is None:
@@ -32,24 +33,29 @@ def write_entry(sample: Sample, features: Any) -> Fields:
         fields[b"weight"] = repr(sample.weight).encode()
     if sample.group is not None:
         fields[b"group"] = sample.group.encode()
-    return fields
+    added = (sample.metadata, "1" if sample.pinned else None, sample.served)
+    more = {name: text.encode() for name, text in zip(ADDED, added, strict=True) if text is not None}
+    return fields | more | {b"version": b"2"} if more else fields
 
 
 def read_entry(fields: Fields) -> Sample:
     if not fields:
         raise InvalidInput("the entry was trimmed before it was read. Do not pass MAXLEN to XADD.")
-    if fields.get(b"version", VERSION) != VERSION:
-        raise InvalidInput(f"version is {fields[b'version'][:20]!r}. This release reads version 1.")
+    if fields.get(b"version", VERSION) not in (VERSION, b"2"):
+        raise InvalidInput(f"version is {fields[b'version'][:20]!r}. This release reads versions 1 and 2.")
     if unknown := fields.keys() - KNOWN:
         raise InvalidInput(f"unknown field {min(unknown)[:80]!r}. Use: {b', '.join(KNOWN).decode()}.")
     if sum(map(len, fields.values())) > MAX_BODY_BYTES:
         raise TooLarge(f"the entry is larger than {MAX_BODY_BYTES} bytes. Send a smaller image.")
-    return make_sample(_content(fields), *(_text(fields, name) for name in (b"label", b"id", b"weight", b"group")))
+    given: dict[str, Any] = {name.decode(): _text(fields, name) for name in fields if name not in CONTENT}
+    if b"metadata" in fields:
+        given["metadata"] = parse_json("metadata", fields[b"metadata"])
+    return make_sample(_content(fields), given, given.get("served") and parse_text("served", given["served"]))
 
 
-def _text(fields: Fields, name: bytes) -> str | None:
+def _text(fields: Fields, name: bytes) -> str:
     try:
-        return fields[name].decode() if name in fields else None
+        return fields[name].decode()
     except UnicodeDecodeError:
         raise InvalidInput(f"{name.decode()} is not UTF-8. Send it as UTF-8 text.") from None
 

@@ -10,12 +10,12 @@ A model's scripts all take the keys of PARTS. Their arguments are read in turn, 
 from .store import FIRST_GENERATION, PAUSE
 
 GROUP = "extractors"
-PARTS = ("tail", "samples", "features", "originals", "blobs", "dead", f"lease:{PAUSE}")
+PARTS = ("tail", "samples", "features", "originals", "blobs", "dead", f"lease:{PAUSE}", "waiting", "waiting:order")
 OUTDATED = "OUTDATED"
 CONSUMER_LIFE_MS = 3_600_000
 
 _MODEL = f"""
-local tail, samples, features, originals, blobs, dead, pause = unpack(KEYS)
+local tail, samples, features, originals, blobs, dead, pause, waiting, waiting_order = unpack(KEYS)
 local group, at = '{GROUP}', 0
 local function take()
     at = at + 1
@@ -127,7 +127,7 @@ redis.call('HSET', tail, 'deleted', 1)
 RESET = _script(
     _FENCE,
     """
-redis.call('UNLINK', samples, features, originals, blobs, pause)
+redis.call('UNLINK', samples, features, originals, blobs, pause, waiting, waiting_order)
 redis.call('HDEL', tail, 'generation', 'number', 'chain', 'embedded')
 redis.call('HSET', tail, 'epoch', take())
 call_with_all(take_list(), 'HSET', blobs)
@@ -174,6 +174,15 @@ while at < #ARGV do positions[#positions + 1] = redis.call('XADD', samples, '*',
 return positions
 """,
     flags="",
+)
+
+NEW_POSITION = _script(
+    _FENCE,
+    """
+local position = redis.call('XADD', samples, '*', 'position', 1)
+redis.call('XDEL', samples, position)
+return position
+""",
 )
 
 QUEUE_BYTES = _script(
@@ -287,6 +296,48 @@ while at < #ARGV do
 end
 note_dead_bytes(total)
 return n_settled
+""",
+)
+
+# For each id, the hash has a summary ("s"), an image ("i"), and how many bytes had ever been added with it ("b").
+_WAITING = """
+local function drop(id)
+    redis.call('HDEL', waiting, 's' .. id, 'i' .. id, 'b' .. id)
+    return redis.call('ZREM', waiting_order, id)
+end
+"""
+
+KEEP_WAITING = _script(
+    _FENCE,
+    _WAITING,
+    """
+local time, life_us, max_bytes = redis.call('TIME'), take() * 1e6, tonumber(take())
+local now = time[1] * 1e6 + time[2]
+local added_at = math.max(now, redis.call('ZRANGE', waiting_order, -1, -1, 'WITHSCORES')[2] or 0)
+while at < #ARGV do
+    local id, summary, image = take(), take(), take()
+    local total = redis.call('HINCRBY', waiting, 'bytes', #id + #summary + #image)
+    added_at = added_at + 1
+    redis.call('HSET', waiting, 's' .. id, summary, 'i' .. id, image, 'b' .. id, text(total))
+    redis.call('ZADD', waiting_order, text(added_at), id)
+end
+local total = redis.call('HGET', waiting, 'bytes')
+while true do
+    local id, since = unpack(redis.call('ZRANGE', waiting_order, 0, 0, 'WITHSCORES'))
+    if not id then return redis.call('UNLINK', waiting) end
+    if now - since < life_us and total - redis.call('HGET', waiting, 'b' .. id) < max_bytes then return end
+    drop(id)
+end
+""",
+)
+
+DROP_WAITING = _script(
+    _FENCE,
+    _WAITING,
+    """
+local n_dropped = 0
+while at < #ARGV do n_dropped = n_dropped + drop(take()) end
+return n_dropped
 """,
 )
 

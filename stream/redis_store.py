@@ -18,7 +18,7 @@ from . import redis_scripts as scripts
 from .redis_client import open_client, parse_address
 from .redis_scripts import GROUP, PARTS
 from .standing_reads import STANDING_MS, StandingReads
-from .store import STAGING_LIFE_S, Batch, Blobs, Block, Entry, Fields, Outdated, Shelf, Store, Tail, block_hash
+from .store import STAGING_LIFE_S, Batch, Blobs, Block, Entry, Fields, Outdated, Shelf, Store, Tail, Waiting, block_hash
 
 FULL_SHARE = 0.75  # of maxmemory; the rest is for blocks and checkpoints
 WORKERS = "liveforest:workers"
@@ -161,6 +161,9 @@ class RedisStore(Store):
     def add_samples(self, name: str, entries: Sequence[Fields]) -> list[str]:
         return [position.decode() for position in self._write(scripts.ADD, name, *flatten(*map(_pairs, entries)))]
 
+    def new_position(self, name: str) -> str:
+        return str(self._write(scripts.NEW_POSITION, name).decode())
+
     def queue_bytes(self, name: str) -> int:
         return int(self._run(scripts.QUEUE_BYTES, name))
 
@@ -234,6 +237,28 @@ class RedisStore(Store):
     def settle_letters(self, name: str, letters: Mapping[str, Fields | None]) -> int:
         args = ([position, *_pairs(entry or {})] for position, entry in letters.items())
         return int(self._write(scripts.SETTLE, name, *flatten(*args)))
+
+    def keep_waiting(self, name: str, items: Mapping[str, Waiting], life_s: float, max_bytes: int) -> None:
+        self._write(scripts.KEEP_WAITING, name, life_s, max_bytes, *flatten(*((id, *w) for id, w in items.items())))
+
+    def list_waiting(self, name: str, count: int) -> dict[str, int]:
+        with self.connected() as server:
+            newest = server.zrange(redis_key(name, "waiting:order"), 0, count - 1, desc=True, withscores=True)
+        return {id.decode(): int(added_at) for id, added_at in newest}
+
+    def count_waiting(self, name: str) -> int:
+        with self.connected() as server:
+            return int(server.zcard(redis_key(name, "waiting:order")))
+
+    def read_waiting(self, name: str, ids: Sequence[str], images: bool) -> dict[str, Waiting]:
+        parts = "si" if images else "s"
+        with self.connected() as server:
+            values = server.hmget(redis_key(name, "waiting"), [p + id for id in ids for p in parts]) if ids else []
+        found = (Waiting(*values[at : at + len(parts)]) for at in range(0, len(values), len(parts)))
+        return {id: each for id, each in zip(ids, found, strict=True) if each.summary}
+
+    def drop_waiting(self, name: str, ids: Sequence[str]) -> int:
+        return int(self._write(scripts.DROP_WAITING, name, *ids))
 
     def get_many(self, name: str, shelf: Shelf, keys: Sequence[str]) -> list[bytes | None]:
         with self.connected() as server:

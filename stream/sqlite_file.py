@@ -38,6 +38,13 @@ MIGRATIONS = (
     CREATE TABLE stagings (token TEXT PRIMARY KEY, expires REAL);
     CREATE TABLE workers (name TEXT PRIMARY KEY, expires REAL)
     """,
+    # `total` is how many bytes had been added with a row, since the table was last empty of its model.
+    """
+    CREATE TABLE waiting (
+        model TEXT, id TEXT, added_at INT, total INT, summary BLOB, image BLOB, PRIMARY KEY (model, id));
+    CREATE INDEX waiting_in_order ON waiting (model, total, added_at, id);
+    CREATE INDEX waiting_by_age ON waiting (model, added_at)
+    """,
 )
 
 

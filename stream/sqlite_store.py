@@ -23,6 +23,7 @@ from .store import (
     Shelf,
     Store,
     Tail,
+    Waiting,
     block_hash,
     order_of,
 )
@@ -156,12 +157,12 @@ class SQLiteStore(Store):
 
     def erase(self, name: str) -> None:
         with self._transaction(write=True) as db:
-            _clear(db, name, "samples", "blocks", "shelves", "leases", "dead")
+            _clear(db, name, "samples", "blocks", "shelves", "leases", "dead", "waiting")
             db.execute("REPLACE INTO models (name, deleted) VALUES (?, 1)", (name,))
 
     def reset(self, name: str, epoch: str, blobs: Blobs) -> None:
         with self._writing(name) as db:
-            _clear(db, name, "samples", "blocks", "shelves", "leases")
+            _clear(db, name, "samples", "blocks", "shelves", "leases", "waiting")
             n_dead = _tail(db, name).n_dead
             db.execute("REPLACE INTO models (name, epoch, n_dead) VALUES (?, ?, ?)", (name, epoch, n_dead))
             _shelve(db, name, "blobs", blobs)
@@ -194,6 +195,12 @@ class SQLiteStore(Store):
         with self._writing(name, wake=True) as db:
             db.execute("INSERT OR IGNORE INTO models (name) VALUES (?)", (name,))
             return [_enqueue(db, name, fields) for fields in entries]
+
+    def new_position(self, name: str) -> str:
+        with self._writing(name) as db:
+            position = _enqueue(db, name, {})
+            db.execute(f"DELETE FROM samples WHERE position {IN_LIST}", (_rows([position]),))
+            return position
 
     def queue_bytes(self, name: str) -> int:
         with self._transaction() as db:
@@ -294,6 +301,35 @@ class SQLiteStore(Store):
                     if entry:
                         _enqueue(db, name, entry)
             return n_settled
+
+    def keep_waiting(self, name: str, items: Mapping[str, Waiting], life_s: float, max_bytes: int) -> None:
+        now, newest = int(time.time() * 1e6), "SELECT total, added_at FROM waiting WHERE model = ? ORDER BY total DESC"
+        with self._writing(name) as db:
+            total, added_at = db.execute(f"{newest} LIMIT 1", (name,)).fetchone() or (0, 0)
+            for id, item in items.items():
+                total, added_at = total + len(id) + sum(map(len, item)), max(now, added_at + 1)
+                db.execute("REPLACE INTO waiting VALUES (?, ?, ?, ?, ?, ?)", (name, id, added_at, total, *item))
+            db.execute("DELETE FROM waiting WHERE model = ? AND total <= ?", (name, total - max_bytes))
+            db.execute("DELETE FROM waiting WHERE model = ? AND added_at <= ?", (name, now - life_s * 1e6))
+
+    def list_waiting(self, name: str, count: int) -> dict[str, int]:
+        with self._transaction() as db:
+            query = "SELECT id, added_at FROM waiting WHERE model = ? ORDER BY total DESC LIMIT ?"
+            return dict(db.execute(query, (name, count)))
+
+    def count_waiting(self, name: str) -> int:
+        with self._transaction() as db:
+            return int(db.execute("SELECT count(*) FROM waiting WHERE model = ?", (name,)).fetchone()[0])
+
+    def read_waiting(self, name: str, ids: Sequence[str], images: bool) -> dict[str, Waiting]:
+        query = f"SELECT summary{', image' * images} FROM waiting WHERE model = ? AND id = ?"
+        with self._transaction() as db:  # one by one, since SQLite's JSON may cut an id short at a NUL
+            return {id: Waiting(*row) for id in ids for row in db.execute(query, (name, id))}
+
+    def drop_waiting(self, name: str, ids: Sequence[str]) -> int:
+        with self._writing(name) as db:
+            remove = "DELETE FROM waiting WHERE model = ? AND id = ?"
+            return sum(db.execute(remove, (name, id)).rowcount for id in ids)
 
     def get_many(self, name: str, shelf: Shelf, keys: Sequence[str]) -> list[bytes | None]:
         with self._transaction() as db:

@@ -58,6 +58,13 @@ class Batch(NamedTuple):
         return len(self.positions) - len(self.dead_letters)
 
 
+class Waiting(NamedTuple):
+    """A prediction that waits for its label. The image is apart, since the review queue reads all the rest."""
+
+    summary: bytes
+    image: bytes = b""
+
+
 class Fence(NamedTuple):
     """What a writer has seen and relies on. It may have been asleep through a reset or a failover since."""
 
@@ -146,6 +153,10 @@ class Store(ABC):
         """Append all of the entries or none, and return their positions."""
 
     @abstractmethod
+    def new_position(self, name: str) -> str:
+        """One that no entry has: after all that are there, and before all that will come."""
+
+    @abstractmethod
     def queue_bytes(self, name: str) -> int:
         """About how much the uncommitted entries take."""
 
@@ -199,6 +210,27 @@ class Store(ABC):
     @abstractmethod
     def settle_letters(self, name: str, letters: Mapping[str, Fields | None]) -> int:
         """Remove each that is still there, and queue the entry given for it, if any. Returns how many were there."""
+
+    # Predictions that wait for a label, by id
+
+    @abstractmethod
+    def keep_waiting(self, name: str, items: Mapping[str, Waiting], life_s: float, max_bytes: int) -> None:
+        """Add or replace these. Then drop any that is older than its life, or not in the last so many bytes added."""
+
+    @abstractmethod
+    def list_waiting(self, name: str, count: int) -> dict[str, int]:
+        """The newest ones, newest first, each with when it was added, in microseconds since 1970."""
+
+    @abstractmethod
+    def count_waiting(self, name: str) -> int: ...
+
+    @abstractmethod
+    def read_waiting(self, name: str, ids: Sequence[str], images: bool) -> dict[str, Waiting]:
+        """Those that are there."""
+
+    @abstractmethod
+    def drop_waiting(self, name: str, ids: Sequence[str]) -> int:
+        """Returns how many were there."""
 
     # Shelves
 

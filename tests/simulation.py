@@ -6,6 +6,7 @@ import multiprocessing
 import sys
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from functools import cache, partial
 from unittest.mock import patch
 
@@ -18,10 +19,12 @@ from liveforest.backbone.recipe import Backbone
 from liveforest.errors import InvalidInput
 from liveforest.models import ModelSpec
 from liveforest.settings import Settings
+from liveforest.stream.blocks import Edit
 from liveforest.stream.entries import entry_in, read_entry
 from liveforest.workers import embedding, strikes
 from liveforest.workers.catalog import SCHEMA, Catalog
 from liveforest.workers.checkpoints import Checkpoints
+from liveforest.workers.edits import try_edits
 from liveforest.workers.generations import Generations
 from liveforest.workers.tuning import attempt
 from liveforest.workers.tuning.apart import Candidate
@@ -40,8 +43,9 @@ class Simulation:
         self.scheduler = Scheduler(seed, _store_class(without))
         self.rng, self.store = self.scheduler.rng, self.scheduler.store
         self.catalog = Catalog(self.store, SETTINGS)
-        self.accepted, self.n_bad, self.n_made = [], 0, 0
+        self.accepted, self.edits, self.n_bad, self.n_made = [], [], 0, 0
         self.replica = None  # the store as a lagging replica has it, with what was accepted until then
+        self.unsure = set()
         self.events = Counter()
 
     def run(self):
@@ -70,7 +74,7 @@ class Simulation:
         # A damaged checkpoint and a failover together may lose a model, since each falls back on what the other took.
         upset = rng.choice([None, self._fail_over, self._fail_over, self._damage, self._reset, self._poison])
         for _ in range(N_TURNS * 4):
-            for chance, action in ((0.35, self._push), (0.06, self._ask_tuner), (0.06, upset)):
+            for chance, action in ((0.35, self._push), (0.1, self._edit), (0.06, self._ask_tuner), (0.06, upset)):
                 if action and rng.random() < chance:
                     action()
             self._pass(0.25)
@@ -82,7 +86,7 @@ class Simulation:
             self.n_made += 1
             features = {"a": rng.random(), "b": self.n_made} | ({f"c{self.n_made}": 1} if rng.random() < 0.2 else {})
             entry = {b"features": json.dumps(features).encode(), b"label": rng.choice([b"x", b"y", b"z"])}
-            with_ids = [each for each in self.accepted if b"id" in each]
+            with_ids = [each for each in self.accepted if b"id" in each and each[b"id"] not in dict(self.edits)]
             kind = rng.choice(["plain", "plain", "new id", *(["retry", "correction"] if with_ids else []), "bad"])
             if kind == "bad":
                 self.store.add_samples("m", [{b"label": b"x", b"features": b"["}])
@@ -95,10 +99,24 @@ class Simulation:
             self.store.add_samples("m", [entry])
             self.accepted.append(entry)
 
+    def _edit(self):
+        """The id then gets no more pushes, so its edits come after all of its entries."""
+        if not (with_ids := [each for each in self.accepted if b"id" in each]):
+            return
+        id, label = self.rng.choice(with_ids)[b"id"], self.rng.choice([None, "x", "y", "z"])
+        self.catalog.admit_labels(self.catalog.look("m"), [label or "x"])
+        if try_edits(self.store, "m", [Edit("relabel" if label else "delete", id=id.decode(), to=label)]):
+            self.edits = [*self.edits, (id, label)]
+            self.events["edits"] += 1
+
     def _ask_tuner(self):
         earlier = Generations(self.store, "m").lineage(self.store.tail("m").generation)[1:]
         back = earlier and self.rng.random() < 0.4
-        Jobs(self.store, "m").request(Job(action="rollback", target=self.rng.choice(earlier).id) if back else Job())
+        Jobs(self.store, "m").request(
+            Job(action="rollback", target=self.rng.choice(earlier).id)
+            if back
+            else Job(action=self.rng.choice(["tune", "tune", "rebuild"]))
+        )
 
     def _round(self, task, report, interruption):
         """In place of training, a head that turns the first two columns by some angle."""
@@ -109,9 +127,9 @@ class Simulation:
 
     def _fail_over(self):
         if self.replica is None:
-            self.replica = self.scheduler.database.image(), list(self.accepted), self.n_bad
+            self.replica = self.scheduler.database.image(), list(self.accepted), self.edits, self.n_bad
             return
-        (image, self.accepted, self.n_bad), self.replica = self.replica, None
+        (image, self.accepted, self.edits, self.n_bad), self.replica = self.replica, None
         self.scheduler.database.go_back_to(image)
         self.events["failovers"] += 1
 
@@ -122,7 +140,7 @@ class Simulation:
 
     def _reset(self):
         self.catalog.reset("m")
-        self.accepted, self.n_bad = [], self.store.tail("m").n_dead
+        self.accepted, self.edits, self.n_bad = [], [], self.store.tail("m").n_dead
         self.events["resets"] += 1
 
     def _poison(self):
@@ -163,6 +181,8 @@ class Simulation:
                 self.accepted.remove(entry)
                 self.n_bad += 1
             self.accepted.append(entry)
+            if entry.get(b"id") in dict(self.edits):  # As a new entry it comes after them, unless it is a repeat.
+                self.unsure.add(entry[b"id"].decode())
         return self.store.settle_letters("m", letters)
 
     def _check(self):
@@ -178,11 +198,16 @@ class Simulation:
         replica = newcomer.runtime.follower.replicas["m"]
         assert replica.error is None, replica.error
         assert len({each.model.to_bytes() for each in self._replicas()}) == 1, "followers hold different forests"
-        self._check_samples(replica.model)
+        if not self.unsure:
+            self._check_samples(replica.model)
         self.events["generations"] += int(replica.model.generation.partition("-")[0])
 
     def _check_samples(self, model):
-        expected = list({entry.get(b"id", i): read_entry(entry) for i, entry in enumerate(self.accepted)}.values())
+        by_id = {entry.get(b"id", i): read_entry(entry) for i, entry in enumerate(self.accepted)}
+        for id, label in self.edits:
+            if (sample := by_id.pop(id, None)) and label:
+                by_id[id] = replace(sample, label=label)
+        expected = list(by_id.values())
         records, x = model.memory()
         learnt = Counter((record.digest, record.label) for record in records)
         assert learnt == Counter((each.digest(), each.label) for each in expected), "not each sample was learnt once"

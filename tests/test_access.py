@@ -17,6 +17,9 @@ from liveforest.service.server import serving
 from liveforest.settings import Settings
 
 GOOD = {"features": [1.0, 2.0], "label": "a"}
+NEEDS = {"post /predict": "predict", "post /infer": "predict", "post /samples": "push", "post /labels": "push"}
+NEEDS |= dict.fromkeys(["get /samples", "get /samples/{id}", "patch /samples/{id}", "get /images/{id}"], "review")
+NEEDS |= dict.fromkeys(["get /review", "delete /review/{id}", "get /suspects"], "review")
 
 
 @pytest.fixture
@@ -40,22 +43,26 @@ def call(url, key, method, path, body=GOOD):
 def test_every_route_needs_its_scope_and_its_model(tmp_path, keys, caplog):
     caplog.set_level(logging.DEBUG, "liveforest")
     secrets = {
-        scope: keys("add", scope, "--scope", scope, "--model", "line-*") for scope in ("predict", "push", "admin")
+        scope: keys("add", scope, "--scope", scope, "--model", "line-*")
+        for scope in ("predict", "push", "review", "admin")
     }
     secrets["reader"] = keys("add", "reader")
     with serving_with_keys(tmp_path, api_key="main") as url:
         Client(url, api_key="main").push("other", GOOD)
         for path, methods in httpx.get(f"{url}/openapi.json").json()["paths"].items():
             for method in methods if "{name}" in path else ():
-                action, mine = path.partition("{name}")[2], path.format(name="line-1", id="1-0")
+                action, mine = path.partition("{name}")[2], path.format(name="line-1", id="1-0", label="a")
                 allowed = {who for who, key in secrets.items() if call(url, key, method, mine).status_code != 403}
-                if method == "get" and action in ("", "/rounds", "/generations"):
+                if method == "get" and action in ("", "/rounds", "/generations", "/quality", "/ready"):
                     assert allowed == set(secrets)
                 else:
-                    needs = {("post", "/predict"): "predict", ("post", "/samples"): "push"}
-                    assert allowed == {"admin", needs.get((method, action), "admin")}, path
-                assert call(url, secrets["admin"], method, path.format(name="other", id="1-0")).status_code == 403
+                    assert allowed == {"admin", NEEDS.get(f"{method} {action}", "admin")}, path
+                assert (
+                    call(url, secrets["admin"], method, path.format(name="other", id="1-0", label="a")).status_code
+                    == 403
+                )
                 assert call(url, "wrong", method, mine).status_code == 401
+        assert call(url, secrets["predict"], "POST", "/v1/models/line-1/predict?reasons=1").status_code == 403
         assert "other" not in call(url, secrets["push"], "GET", "/v1/models").text
         assert [call(url, secrets[who], "GET", "/metrics").status_code for who in ("admin", "reader")] == [403, 200]
         assert (

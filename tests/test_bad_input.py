@@ -38,6 +38,8 @@ JSON = st.recursive(
     max_leaves=6,
 )
 FIELDS = [*GOOD, "id", "weight", "group", "image", "samples", "forest", "tuning", "backbone", "ids", "generation"]
+FIELDS += ["metadata", "pinned", "labels", "crop", "abstain", "merge", "inputs"]
+QUERY = ["limit", "start", "wait", "label", "metadata.a", "reasons", "novelty", "keep", "top_k", "waiting"]
 
 
 @pytest.fixture(scope="module")
@@ -51,8 +53,10 @@ def routes(url):
 def test_no_request_causes_a_server_error(http, url, routes, data):
     method, path = data.draw(st.sampled_from(routes))
     odd = st.text(min_size=1, max_size=4).map(lambda text: quote(text, safe=""))
-    path = path.format(name=data.draw(st.just("fuzz") | odd), id=data.draw(st.just("1-0") | odd))
-    query = data.draw(st.dictionaries(st.sampled_from(["limit", "start", "wait"]), st.text(max_size=3), max_size=1))
+    path = path.format(
+        name=data.draw(st.just("fuzz") | odd), id=data.draw(st.just("1-0") | odd), label=data.draw(st.just("a") | odd)
+    )
+    query = data.draw(st.dictionaries(st.sampled_from(QUERY), st.just("1") | st.text(max_size=3), max_size=2))
     fields = data.draw(st.dictionaries(st.sampled_from(FIELDS), JSON, max_size=2))
     body = data.draw(st.sampled_from([json.dumps(fields), json.dumps(GOOD | fields)]) | st.binary(max_size=9))
     kind = data.draw(st.sampled_from(["application/json", "multipart/form-data", "multipart/form-data; boundary=a"]))
@@ -66,7 +70,9 @@ def test_no_request_causes_a_server_error(http, url, routes, data):
 
 NUMBERS = st.lists(st.floats() | st.none() | st.integers(), min_size=1, max_size=3)
 VALUES = st.binary(max_size=12) | (JSON | NUMBERS).map(lambda value: json.dumps(value).encode())
-NAMES = st.sampled_from([b"features", b"features_f32", b"label", b"id", b"weight", b"group", b"image", b"reason", b""])
+NAMES = st.sampled_from(
+    [b"features", b"features_f32", b"label", b"id", b"weight", b"group", b"image", b"reason", b""]
+) | st.sampled_from([b"metadata", b"pinned", b"served"])
 
 
 @with_fixtures

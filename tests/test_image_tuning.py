@@ -10,7 +10,7 @@ from processes import wait_until
 
 from liveforest.clients import Client
 from liveforest.errors import InvalidInput
-from liveforest.service import operations
+from liveforest.service import answering
 from liveforest.service.server import serving
 from liveforest.settings import DEFAULT_BACKBONE, FAST_BACKBONE, Settings
 from liveforest.workers.tuning import attempt, round
@@ -88,7 +88,7 @@ def test_tuning_moving_and_rolling_back_drop_nothing_and_survive_a_restart(setti
 def test_a_swap_in_the_middle_of_a_prediction_mixes_nothing(settings, monkeypatch):
     with serving(settings) as url, Client(url) as client:
         teach(client)
-        image, embed = drawing("circle", 5000), operations.embeddings_of
+        image, embed = drawing("circle", 5000), answering.embeddings_of
         before = client.predict("m", image=image)
 
         def embed_then_swap(*arguments):
@@ -97,7 +97,7 @@ def test_a_swap_in_the_middle_of_a_prediction_mixes_nothing(settings, monkeypatc
             return vectors
 
         with monkeypatch.context() as patch:
-            patch.setattr(operations, "embeddings_of", embed_then_swap)
+            patch.setattr(answering, "embeddings_of", embed_then_swap)
             assert client.predict("m", image=image) == before
         assert client.predict("m", image=image)["generation"] == 1
 

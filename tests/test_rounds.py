@@ -39,7 +39,8 @@ def test_categories_and_missing_values_go_around_the_head(process):
     ]
     process.learn([{"features": row, "label": label} for row, label in zip(rows, y, strict=True)])
     assert process.tune()["promoted"]
-    assert process.model.head.columns.tolist() == list(range(24))
+    columns = list(process.follower.replicas["m"].schema.columns)
+    assert [columns[i] for i in process.model.head.columns] == [f"x{j}" for j in range(24)]
     assert process.learn([{"features": {"x0": 1, "new": 2}, "label": 0}]).samples_learned == 901
 
 

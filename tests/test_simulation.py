@@ -10,7 +10,15 @@ def test_each_sample_is_learnt_once_and_all_followers_agree():
     results = [try_schedule(seed) for seed in (*range(60), *RARE)]
     assert [failure for _, failure in results if failure] == []
     happened = {event for events, _ in results for event, count in events.items() if count}
-    assert happened == {"crashes", "failovers", "damaged checkpoints", "resets", "poison entries", "generations"}
+    assert happened == {
+        "crashes",
+        "failovers",
+        "damaged checkpoints",
+        "resets",
+        "poison entries",
+        "generations",
+        "edits",
+    }
 
 
 def test_a_seed_replays_the_same_calls():

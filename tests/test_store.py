@@ -14,7 +14,7 @@ from liveforest.stream import documents
 from liveforest.stream.connect import connect
 from liveforest.stream.redis_store import RedisStore
 from liveforest.stream.sqlite_file import Database
-from liveforest.stream.store import PAUSE, Batch, Fence, Outdated, Tail, order_of
+from liveforest.stream.store import PAUSE, Batch, Fence, Outdated, Tail, Waiting, order_of
 
 
 @pytest.fixture(scope="module", params=["sqlite", *TOPOLOGIES])
@@ -315,3 +315,27 @@ def test_a_newer_database_is_refused(tmp_path):
     sqlite3.connect(tmp_path / "liveforest.db").execute("PRAGMA user_version = 99").connection.close()
     with pytest.raises(DamagedFile, match="version 99"):
         Database(tmp_path)
+
+
+def test_a_new_position_lies_between_the_entries_and_is_none_of_them(store):
+    positions = [*queue(store, 1), store.new_position("m"), *queue(store, 1)]
+    assert positions == sorted(set(positions), key=order_of)
+    assert store.tail("m").n_queued == 2
+    assert store.commit("m", "0", Batch([], b"edits", {}, []))
+    assert (store.tail("m").number, store.tail("m").n_embedded, len(take(store))) == (1, 0, 2)
+
+
+def test_predictions_wait_until_they_are_dropped_crowded_out_or_old(store):
+    store.create("m", "epoch")
+    items = {id: Waiting(b"s" * 49, b"i" * 50) for id in "abc\0"}
+    store.keep_waiting("m", items, 60, 300)
+    assert (list(store.list_waiting("m", 9)), store.count_waiting("m")) == (["\0", "c", "b"], 3)
+    assert store.read_waiting("m", ["a", "b"], images=True) == {"b": items["b"]}
+    assert store.read_waiting("m", ["\0"], images=False) == {"\0": Waiting(b"s" * 49)}
+    assert store.drop_waiting("m", ["a", "b"]) == 1
+    time.sleep(0.01)
+    store.keep_waiting("m", {}, 0.001, 300)
+    assert store.count_waiting("m") == 0
+    store.keep_waiting("m", items, 60, 300)
+    store.reset("m", "another", {})
+    assert store.read_waiting("m", list(items), images=True) == {}

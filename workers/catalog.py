@@ -34,13 +34,17 @@ class Deleted(NotFound):
         )
 
 
+class Taken(Conflict):
+    def __init__(self, name: str) -> None:
+        super().__init__(f"there is already a model {name!r}. Delete it first, or use another name.")
+
+
 def new_epoch() -> str:
     return secrets.token_hex(8)
 
 
 def spec_document(spec: ModelSpec) -> bytes:
-    # Written out in full, so that a later release's defaults cannot change this model.
-    return dump_document({"created_at": time.time(), "spec": spec.model_dump()})
+    return dump_document({"created_at": time.time(), "spec": spec.as_document()})
 
 
 @lru_cache(1024)
@@ -70,7 +74,7 @@ class Card(NamedTuple):
 
 
 class Catalog:
-    """Once a model's `input` is known, all of its spec but `tuning` is fixed."""
+    """Once a model's `input` is known, all of its spec but `tuning` and `abstain` is fixed."""
 
     def __init__(self, store: Store, settings: Settings) -> None:
         self.known: dict[str, bool] = {}  # the models that this process has seen, and whether they had an input
@@ -108,11 +112,11 @@ class Catalog:
         raise NotFound(f"there is no model {name!r}. Push a sample to create it.")
 
     def put(self, name: str, given: ModelSpec, revive: bool = True) -> Card:
-        """Create the model, or change its tuning. What `given` leaves out stays as it is."""
-        wanted = given.model_dump(exclude_unset=True, exclude_none=True)
-        if given.backbone:
+        """Create the model, or change its tuning or thresholds. What `given` leaves out stays as it is."""
+        wanted = given.model_dump(mode="json", exclude_unset=True, exclude_none=True)
+        if for_images := "backbone" if given.backbone else "crop" if given.crop else None:
             if given.input == "features":
-                raise InvalidInput('backbone is for images, but input is "features". Leave one of them out.')
+                raise InvalidInput(f'{for_images} is for images, but input is "features". Leave one of them out.')
             wanted["input"] = "image"
         self.check_allowed(given)
         try:
@@ -167,6 +171,14 @@ class Catalog:
         )
         return card._replace(blobs=card.blobs | {SCHEMA: dump_document(document)})
 
+    def admit_labels(self, card: Card, labels: Sequence[str]) -> None:
+        """For corrections, which bring no sample."""
+
+        def add(old: Document) -> Document:
+            return Schema(**old).with_labels([*old.get("labels", ()), *labels]).as_document()
+
+        update_document(card.store, card.name, SCHEMA, add)
+
     def check_allowed(self, spec: ModelSpec) -> None:
         if spec.backbone:
             self.check_backbone(spec.backbone)
@@ -185,7 +197,7 @@ class Catalog:
 
     def check_vacant(self, name: str) -> None:
         if self._store.tail(check_name(name)).epoch:
-            raise Conflict(f"there is already a model {name!r}. Delete it first, or use another name.")
+            raise Taken(name)
         self._check_room()
 
     def check_count(self, n_models: int) -> None:
@@ -205,24 +217,26 @@ class Catalog:
     def _merged(self, name: str, old: Document, wanted: dict[str, Any]) -> Document:
         stored = old.get("spec", {})
         if stored.get("input"):
-            stored = ModelSpec.parse(stored).model_dump()  # with the options that have been added since
+            stored = ModelSpec.parse(stored).as_document()  # with the options that have been added since
         spec = stored | wanted | {part: stored.get(part, {}) | wanted.get(part, {}) for part in ("forest", "tuning")}
         if stored.get("input"):
             _check_only_tuning_changes(name, stored, spec)
         elif spec.get("input"):
             if spec["input"] == "image":
                 spec.setdefault("backbone", self._settings.backbone)
-            spec = ModelSpec.parse(spec).model_dump()  # in full, as in `spec_document`
+            spec = ModelSpec.parse(spec).as_document()
         make_rules(ModelSpec.parse(spec).forest, MAX_FEATURES if spec.get("input") == "image" else 1)  # Does it fit?
         return {"created_at": old.get("created_at", time.time()), "spec": spec}
 
 
 def _check_only_tuning_changes(name: str, stored: dict[str, Any], spec: dict[str, Any]) -> None:
-    was, now = ({"input": s["input"], "backbone": s["backbone"], **s["forest"]} for s in (stored, spec))
+    was, now = (
+        {"input": s["input"], "backbone": s["backbone"], "crop": s.get("crop"), **s["forest"]} for s in (stored, spec)
+    )
     if changed := next((field for field in now if now[field] != was.get(field)), None):
         move = f"Move it with `liveforest tune {name} --backbone NAME`, or use" if changed == "backbone" else "Use"
         raise Conflict(
-            f"model {name!r} was created with {changed} {was.get(changed)!r}, and only tuning can change. "
+            f"model {name!r} was created with {changed} {was.get(changed)!r}, and only tuning and abstain can change. "
             f"{move} another model name."
         )
 

@@ -1,5 +1,6 @@
 """From queued entries to the vectors that a head takes, with a dead letter for each bad entry."""
 
+import time
 from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -9,7 +10,7 @@ from PIL import Image
 
 from liveforest.backbone.recipe import Recipe, key_of
 from liveforest.errors import InvalidInput
-from liveforest.images import decode_image, shrink
+from liveforest.images import decode_cropped, shrink
 from liveforest.models import ModelSpec
 from liveforest.samples import Sample
 from liveforest.stream.blocks import LEARN, Record, write_originals
@@ -50,6 +51,12 @@ def _shape(sample: Sample) -> tuple[str, int | None]:
     return sample.kind, len(sample.values) if sample.values is not None and sample.names is None else None
 
 
+def _record(position: str, sample: Sample, original_bytes: int) -> Record:
+    size, details = original_bytes + len(sample.metadata or ""), (sample.metadata, sample.pinned, sample.served)
+    pushed = (sample.id, sample.label, sample.weight, sample.digest(), sample.group)
+    return Record(LEARN, position, *pushed, size, int(time.time()), *details)
+
+
 def embed_entries(
     catalog: Catalog, card: Card, entries: Sequence[Entry], trunk: Recipe | None, device: str
 ) -> Embedded:
@@ -68,8 +75,9 @@ def embed_entries(
     files: dict[str, bytes] = {}
     first = card
     for position, sample in in_turn:
+        crop = card.spec.crop if sample.served is None else None
         try:
-            image = None if sample.image is None else decode_image(sample.image)
+            image = None if sample.image is None else decode_cropped(sample.image, crop)
             card = catalog.admit(card, [sample])
         except InvalidInput as error:
             reasons[position] = str(error)
@@ -77,7 +85,7 @@ def embed_entries(
             continue
         if image and sample.image:
             prepared[position] = trunk_of(card.spec, trunk, device).prepare(image)
-            files[position] = shrink(sample.image, image)
+            files[position] = shrink(sample.image, image, cropped=crop is not None)
 
     if card is not first and not all(map(card.schema.covers, samples.values())):
         raise Outdated(card.name)  # A failover has taken back a column that was admitted a moment ago.
@@ -90,7 +98,5 @@ def embed_entries(
         vectors = card.schema.rows(list(samples.values()))
     written = write_originals(vectors, [files.get(position, b"") for position in samples], key_of(trunk))
     originals = dict(zip(samples, written, strict=True))
-    records = [
-        Record(LEARN, at, s.id, s.label, s.weight, s.digest(), s.group, len(originals[at])) for at, s in samples.items()
-    ]
+    records = [_record(position, sample, len(originals[position])) for position, sample in samples.items()]
     return Embedded(records, vectors, originals, letters, None if prepared else card.blobs[SCHEMA])

@@ -12,13 +12,14 @@ from liveforest.stream.store import Outdated, Store
 from .checkpoints import MANIFEST, N_KEPT, TRIM, Checkpoint, Checkpoints, parse_manifest
 from .directory import Directory
 from .follower import Follower
-from .pacing import holding, worker_name
+from .pacing import Every, holding, worker_name
 from .replica import Replica
 
 log = logging.getLogger(__name__)
 LEARNER = "learner"  # the role, and its lease
 MAX_UNSAVED_BYTES = 128 * 2**20  # of blocks; beyond it a checkpoint does not wait for its time
 LONGEST_REST_S = 240  # or one save that was held up would put off the next for hours
+EXPIRY_S = 60  # between looks for predictions that have waited too long
 SAVING_SHARE = 0.05  # of the time, at most, so large models are saved more rarely
 
 
@@ -32,6 +33,8 @@ class Learner:
         self._due: dict[str, float] = {}
         self._n_steps = 0
         self._crowded: set[str] = set()
+        self._waiting_limits = settings.waiting_life_s, int(settings.max_waiting_mb * 1e6)
+        self._expiring = Every(EXPIRY_S)
 
     def step(self, finishing: bool = False) -> None:
         cards, replicas = self._directory.cards, self._follower.replicas
@@ -46,6 +49,10 @@ class Learner:
                 with holding(self._store, name, LEARNER, self._name) as held, suppress(Outdated):
                     if held and self._is_due(replica, Checkpoints(self._store, name).kept(), finishing):
                         self._save(replica)
+        for name in mine if self._expiring.due() else ():
+            if self._store.count_waiting(name):
+                with suppress(Outdated):
+                    replicas[name].store.keep_waiting(name, {}, *self._waiting_limits)
 
     def _is_due(self, replica: Replica, kept: Sequence[Checkpoint], finishing: bool) -> bool:
         model, saved = replica.model, [checkpoint for checkpoint in kept if checkpoint.key not in replica.damaged]
@@ -53,7 +60,9 @@ class Learner:
             return False
         if replica.name in self._crowded:  # Even with nothing new, since that lets the rest of the stream go.
             return len(saved) < N_KEPT or saved[0].number < model.cursor.number
-        if saved and model.cursor.number == saved[-1].number and len(saved) == len(kept):
+        # A deleted sample lingers in the older checkpoint and the stream after it, or else in the whole stream.
+        lingers = (saved[0].number if len(saved) == N_KEPT else 0) <= model.erased_after
+        if saved and model.cursor.number == saved[-1].number and len(saved) == len(kept) and not lingers:
             self._due.pop(replica.name, None)
             return False
         due = self._due.setdefault(replica.name, time.monotonic() + self._interval_s)

@@ -57,7 +57,7 @@ class Replica:
 
     def schema_of(self, snapshot: LiveModel) -> Schema:
         """With its classes, which `schema` is not kept up with."""
-        return Schema(list(self.schema.columns), self.schema.named, snapshot.forest.labels)
+        return self.schema.with_labels(snapshot.forest.labels)
 
     def reload(self) -> None:
         """Start again from the newest checkpoint that opens, or else from the stream's beginning."""
@@ -83,20 +83,20 @@ class Replica:
             self.backlog.append((block, read_block(block.data)))
 
     def take_turn(self) -> None:
-        """Learn the first blocks of the backlog."""
+        """Learn the first blocks of the backlog. One with edits is a turn of its own."""
         block, features = self.backlog[0]
         if block.previous != self.model.cursor.chain:
             return self.reload()
         if (model := self._model_for(features.generation)) is None:
             return
-        if (layout := (features.generation, features.x.shape[1])) != self._layout:
+        if (layout := (features.generation, features.x.shape[1])) != self._layout and features.records:
             self.schema, self._layout = parse_schema(self.store.get(self.name, SCHEMA)), layout
         turn, n_records = [self.backlog.popleft()], len(features.records)
-        while self.backlog and model is self.model:
+        while self.backlog and model is self.model and not turn[0][1].edits:
             block, features = self.backlog[0]
             n_records += len(features.records)
             alike = (features.generation, features.x.shape[1]) == layout and block.previous == turn[-1][0].chain
-            if not alike or n_records > TURN_RECORDS:
+            if not alike or features.edits or n_records > TURN_RECORDS:
                 break
             turn.append(self.backlog.popleft())
         self._apply(model, turn)
@@ -126,13 +126,19 @@ class Replica:
         # A generation's first block repeats entries that the one before has counted.
         n_embedded = old.cursor.n_embedded + (0 if switching else len(records))
         with self.lock:
-            released = model.apply(records, x)
+            released = model.apply(records, x, turn[0][1].edits)
             model.cursor = Cursor(last.number, last.chain, n_embedded)
             if switching:
                 released += old.positions() - model.positions()
             self.model = model
             self.released += [(last.number, position) for position in released]
             self.unsaved_bytes += sum(len(block.data) for block, _ in turn)
+
+    def erase_released(self, since: int) -> None:
+        """Delete the originals that blocks after this one have freed, ahead of the learner."""
+        with self.lock:
+            cursor, positions = self.model.cursor, [position for number, position in self.released if number > since]
+        self.store.relying_on({}, (cursor.number, cursor.chain)).delete(self.name, "originals", positions)
 
     def check(self, card: Card) -> None:
         """Reload if the stream has left this model behind or gone another way, or if its learner learns otherwise."""

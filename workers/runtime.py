@@ -12,9 +12,11 @@ from typing import Self
 import numpy as np
 
 from liveforest.errors import Unavailable
+from liveforest.forest.mates import shared_leaves
 from liveforest.forest_options import ForestOptions
 from liveforest.logs import about
 from liveforest.settings import Settings
+from liveforest.stream.blocks import LEARN, Edit, Record
 from liveforest.stream.connect import connect
 
 from .catalog import Catalog
@@ -26,7 +28,6 @@ from .learner import LEARNER, Learner
 from .live_model import LiveModel
 from .pacing import HEARTBEAT_S
 from .tuning.attempt import Context
-from .tuning.mining import grow
 from .tuning.tuner import TUNER, Tuner
 
 # torch hides this while it is imported, but numba compiling on another thread can undo that.
@@ -44,11 +45,14 @@ GRACE_S = 8  # for the threads to finish. Work that is cut off is redone by the 
 def compile_kernels() -> None:
     """Compile the kernels, or load them from disk, before a request has to wait for that."""
     log.info("Loading the kernels. The first start compiles them, which takes about half a minute.")
-    engine = grow(ForestOptions(n_trees=1), np.eye(2), np.arange(2), np.ones(2), 2)
-    engine.predict_proba(np.eye(2))
-    engine.forget(0)
-    engine.evict(1)
-    LiveModel.from_bytes(LiveModel(engine.options).to_bytes())
+    model, x = LiveModel(ForestOptions(n_trees=1)), np.eye(4)
+    records = [Record(LEARN, f"0-{i}", str(i), str(i), 1.0, "0") for i in range(len(x))]
+    model.apply(records, x, [(4, Edit("delete", "1-0", "0"))])
+    model.predict(x)
+    shared_leaves(model.forest.engine, x[0])
+    model.forest.engine.forget_many([1])
+    model.forest.engine.evict(1)
+    LiveModel.from_bytes(model.to_bytes())
     gc.freeze()  # or each full collection would stall predictions to walk the libraries' objects
 
 

@@ -8,17 +8,22 @@ from pydantic import TypeAdapter
 from liveforest.backbone.head import Head
 from liveforest.backbone.recipe import Backbone
 from liveforest.limits import MAX_CLASSES, MAX_FEATURES
+from liveforest.metadata import as_object, parse_metadata
 from liveforest.stream.blocks import LEARN, Record, read_original
 from liveforest.stream.store import FIRST_GENERATION, Blobs, generation_number
 from liveforest.values import MAX_WEIGHT
 
 from ..bundle import Bundle
+from ..calibration import Calibration
 from ..generations import Generation
-from ..live_model import LiveModel, Pushed
+from ..ledger import Pushed
+from ..live_model import LiveModel
+from ..quality import Drift, Outcome
 
 _GENERATION = re.compile(r"0|[1-9][0-9]{0,8}(-[0-9a-f]{1,32})?")
 _POSITION, _DIGEST = re.compile(r"0-[0-9]{1,18}"), re.compile(r"[0-9a-f]{16}")
 _AS_GENERATION, _AS_RECORD, _AS_PUSHED = TypeAdapter(Generation), TypeAdapter(Record), TypeAdapter(Pushed)
+_AS_OUTCOMES, _AS_DRIFTS = TypeAdapter(list[Outcome]), TypeAdapter(list[Drift])
 MAX_SCALE = 768
 
 
@@ -34,6 +39,7 @@ def check_bundle(bundle: Bundle, probe: np.ndarray | None) -> None:
     _require(model.forest.engine.options == spec.forest, "forest options")
     _require(len(schema.columns) <= MAX_FEATURES and len(schema.labels) <= MAX_CLASSES, "columns and classes")
     _require(all(type(name) is str for name in names) and type(schema.named) is bool, "columns and classes")
+    _require(sorted(schema.listed) == sorted(schema.columns), "columns")
     ids = [*(generation.id for generation, _ in generations), FIRST_GENERATION]
     _require(model.generation == ids[0], "generations")
     for (generation, backbone), previous in zip(generations, ids[1:], strict=True):
@@ -42,6 +48,7 @@ def check_bundle(bundle: Bundle, probe: np.ndarray | None) -> None:
     _check_head(model.head)
     _require(not len(model.head.columns) or model.head.columns[-1] < width, "heads")
     _check_records(model)
+    _check_scores(model)
     _require(set(model.forest.labels) <= schema.labels.keys(), "classes")
     if model.forest.labels:
         _try_out(model.copy(), np.zeros((1, width)))
@@ -79,9 +86,21 @@ def _check_records(model: LiveModel) -> None:
         _AS_RECORD.validate_python(record, strict=True)
         _require(_POSITION.fullmatch(record.position) and _DIGEST.fullmatch(record.digest), "positions and digests")
         _require(record.op == LEARN and 0 < record.weight <= MAX_WEIGHT and 0 <= record.size < 2**32, "records")
+        _require(parse_metadata(as_object(record.metadata)) == record.metadata, "metadata")
+    _require(not model.standing.all() and model.erased_after == -1, "edits")
     for id, pushed in model.ledger.items():
         _AS_PUSHED.validate_python(pushed, strict=True)
         _require(type(id) is str and _POSITION.fullmatch(pushed.position), "ids")
+
+
+def _check_scores(model: LiveModel) -> None:
+    quality, calibration, blank = model.quality, model.calibration, Calibration().losses
+    _AS_OUTCOMES.validate_python(list(quality.outcomes), strict=True)
+    _AS_DRIFTS.validate_python(list(quality.drifts), strict=True)
+    _require(
+        all(type(count) is int and 0 <= count < 2**53 for count in (quality.n_scored, calibration.count)), "counts"
+    )
+    _require((calibration.losses.shape, calibration.losses.dtype) == (blank.shape, blank.dtype), "calibration losses")
 
 
 def _try_out(model: LiveModel, vectors: np.ndarray) -> None:

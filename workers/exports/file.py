@@ -46,7 +46,7 @@ def write_export(replica: Replica, path: Path, device: str) -> None:
     index = {
         "kind": KIND,
         "version": VERSION,
-        "spec": spec.model_dump(),
+        "spec": spec.as_document(),
         "schema": schema.as_document(),
         "generations": [generation.id for generation in lineage],
         "probe": None if probe is None else probe[0].tolist(),

@@ -1,4 +1,4 @@
-"""One job from start to outcome: a round, an approval or a rollback."""
+"""One job from start to outcome: a round, an approval, a rollback or a rebuild."""
 
 import logging
 import threading
@@ -8,7 +8,7 @@ from typing import NamedTuple
 from liveforest.backbone.recipe import Backbone, key_of
 from liveforest.logs import about
 from liveforest.settings import Settings
-from liveforest.stream.store import generation_number
+from liveforest.stream.store import FIRST_GENERATION, generation_number
 from liveforest.tuning import CannotTune, RoundOptions, TuneRequest
 
 from ..catalog import Catalog
@@ -22,6 +22,7 @@ from .vectors import Vectors
 
 log = logging.getLogger(__name__)
 AUTOMATIC_SHARE = 0.5
+REBUILD_PATIENCE_S = 60
 
 
 class Context(NamedTuple):
@@ -39,8 +40,9 @@ class Attempt:
 
     def run(self) -> None:
         self._jobs.update(lambda state: setattr(state, "running", self._running))
+        actions = {"tune": self._tune, "approve": self._approve, "rollback": self._roll_back, "rebuild": self._rebuild}
         try:
-            reason = {"tune": self._tune, "approve": self._approve, "rollback": self._roll_back}[self._job.action]()
+            reason = actions[self._job.action]()
         except Exception as error:
             reason = explain(error)
             if self._context.stopping.is_set():  # The job stays waiting, for the next tuner.
@@ -70,7 +72,7 @@ class Attempt:
             state.n_embedded, state.n_jobs = running.n_embedded, state.n_jobs + 1
             if outcome["promoted"] or outcome["pending"]:
                 state.pending = pending
-            if not outcome["pending"]:
+            if not outcome["pending"] and job.action != "rebuild":
                 state.rejections = 0 if outcome["promoted"] and job.action != "rollback" else state.rejections + 1
 
         asked = {"action": job.action, "automatic": job.ticket is None, "ticket": job.ticket}
@@ -135,6 +137,19 @@ class Attempt:
         number = generation_number(target.id)
         self._swap(target._replace(id=self._running.candidate, previous=serving, restores=number), target.id, False)
         return f"rolled back to the backbone of generation {number}, with {len(self._replica.model.remembered)} samples"
+
+    def _rebuild(self) -> str:
+        last = self._store.tail(self._name).number
+        for _ in range(REBUILD_PATIENCE_S * 20):  # or it would grow on what has just been deleted
+            if self._replica.model.cursor.number >= last:
+                break
+            time.sleep(0.05)
+        serving = self._generations.describe(self._replica.model.generation)
+        restores = 0 if serving.id == FIRST_GENERATION else serving.restores
+        self._swap(
+            serving._replace(id=self._running.candidate, previous=serving.id, restores=restores), serving.id, False
+        )
+        return f"rebuilt the forest from {len(self._replica.model.remembered)} samples"
 
     def _swap(self, generation: Generation, source: str, compare: bool) -> None:
         backbone = self._generations.backbone(source)

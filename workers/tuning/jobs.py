@@ -20,7 +20,7 @@ Outcome = dict[str, Any]
 
 
 class Job(BaseModel):
-    action: Literal["tune", "rollback", "approve"] = "tune"
+    action: Literal["tune", "rollback", "approve", "rebuild"] = "tune"
     options: dict[str, Any] = {}  # of one round
     target: str | None = None  # the generation to roll back to, or to approve
     ticket: int | None = None  # None for an automatic round
@@ -95,7 +95,7 @@ class Jobs:
         after_entries = 0 if job.is_swap else tail.n_embedded + tail.n_dead + tail.n_queued
 
         def twin_in(state: State) -> Job | None:
-            begun = state.running.job.ticket if state.running and not job.is_swap else None
+            begun = state.running.job.ticket if state.running and job.action in ("tune", "rebuild") else None
             same = (job.action, job.options, job.target)
             return next(
                 (j for j in state.waiting if (j.action, j.options, j.target) == same and j.ticket != begun), None

@@ -8,7 +8,7 @@ import numpy as np
 
 from liveforest.backbone.head import widened
 from liveforest.backbone.recipe import Backbone
-from liveforest.stream.blocks import COUNT, Features, read_block, write_block
+from liveforest.stream.blocks import COUNT, Features, Record, read_block, write_block
 from liveforest.stream.store import PAUSE, Store
 from liveforest.tuning import CannotTune
 
@@ -64,7 +64,7 @@ class Promotion:
         for _ in range(MAX_CATCH_UPS):
             started, before = time.monotonic(), candidate.cursor.number
             features, candidate.cursor = self._missed(candidate, old, CATCH_UP_BLOCKS)
-            candidate.apply(features.records, features.x)
+            candidate.apply(features.records, features.x, features.edits)
             took_s = time.monotonic() - started
             if candidate.cursor.number - before < CATCH_UP_BLOCKS and not SHORT_PAUSE_S < took_s < last_s:
                 return
@@ -72,11 +72,12 @@ class Promotion:
 
     def _missed(self, candidate: LiveModel, old: str, count: int) -> tuple[Features, Cursor]:
         """The blocks after the candidate's cursor, embedded again as one, and the cursor after them."""
-        records, cursor = [], candidate.cursor
+        records, edits, cursor = list[Record](), [], candidate.cursor
         for block in self._store.read_blocks({self._name: cursor.number}, count, 0).get(self._name, ()):
             features = read_block(block.data)
             if block.previous != cursor.chain or features.generation != old:
                 raise CannotTune("the stream changed under the candidate")
+            edits += [(len(records) + before, edit) for before, edit in features.edits]
             records += features.records
             cursor = Cursor(block.number, block.chain, cursor.n_embedded + len(features.records))
         vectors, there = self._vectors.of(records)
@@ -85,7 +86,7 @@ class Promotion:
         x[there] = rows
         # An original that is gone was a repeat, or is already replaced or evicted. It must still be counted.
         records = [record if found else record._replace(op=COUNT) for record, found in zip(records, there, strict=True)]
-        return Features(candidate.generation, records, x), cursor
+        return Features(candidate.generation, records, x, edits), cursor
 
 
 def _compare_on_recent_samples(live: LiveModel, candidate: LiveModel) -> None:

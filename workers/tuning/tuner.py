@@ -81,5 +81,5 @@ class Tuner:
         idle_s = time.time() - (state.finished_at or card.created_at)
         if state.pending or not options.auto or not n_new or idle_s < options.interval_s:
             return None
-        due = round_is_due(options, idle_s, state.rejections, n_new, len(model.remembered), list(model.hits))
+        due = round_is_due(options, idle_s, state.rejections, n_new, len(model.remembered), model.hits)
         return Job() if due else None

@@ -1,16 +1,14 @@
 """Finding the header and the rows in a delimited text file, as spreadsheets and people save them."""
 
 import csv
-import gzip
 import io
 import re
 import unicodedata
-import zlib
 from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
-from liveforest.errors import InvalidInput
+from .errors import InvalidInput
 
 DELIMITERS = ",;\t|"
 PROBED_LINES = 200
@@ -31,14 +29,11 @@ class Table(NamedTuple):
         return folded.index(name.casefold()) if name.casefold() in folded else None
 
 
-def _read_text(path: Path) -> str:
+def as_text(path: Path, data: bytes) -> str:
     try:
-        data = path.read_bytes()
-        text = (gzip.decompress(data) if path.suffix.lower() == ".gz" else data).decode("utf-8-sig")
+        text = data.decode("utf-8-sig")
     except UnicodeDecodeError:
         raise InvalidInput(f"{path} is not UTF-8 text. Save the table as CSV UTF-8.") from None
-    except (OSError, EOFError, zlib.error) as error:
-        raise InvalidInput(f"cannot read {path}: {getattr(error, 'strerror', None) or error}.") from None
     return unicodedata.normalize("NFC", text)  # Systems differ in how they store accents.
 
 
@@ -71,8 +66,8 @@ def _is_number(cell: str) -> bool:
     return bool(re.fullmatch(r"[-+]?\d*[.,]\d+([eE][-+]?\d+)?|-\d+", cell))
 
 
-def read_table(path: Path) -> Table:
-    text = _read_text(path)
+def parse_table(path: Path, data: bytes) -> Table:
+    text = as_text(path, data)
     # Decimal commas can be as regular as the delimiter, but the header has none, so they fit one row fewer.
     delimiter = max(DELIMITERS, key=lambda each: _usual_width(_split(path, text, each, PROBED_LINES)))
     rows = _split(path, text, delimiter)

@@ -6,12 +6,12 @@ import os
 import re
 import unicodedata
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
-from liveforest.errors import InvalidInput
-from liveforest.values import MAX_NUMBER
-
+from .errors import InvalidInput
 from .tables import Table
+from .values import MAX_NUMBER
 
 MISSING = {"", "?", "-", "na", "n/a", "nan", "null", "#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?"}
 WORDS = {"true": 1.0, "false": 0.0}
@@ -104,10 +104,10 @@ def read_labels(table: Table, column: int) -> list[str]:
     return labels
 
 
-def row_ids(table: Table, features: list[dict[str, Any]]) -> list[str]:
+def row_ids(path: Path, features: Sequence[Any]) -> list[str]:
     """Each is a hash of the file's name and the features of all rows up to it. So pushing a table again, even
     with new rows at its end, doubles nothing and corrects edited labels, and tables never replace each other."""
-    running, ids = hashlib.blake2b(os.fsencode(table.path.name), digest_size=12), []
+    running, ids = hashlib.blake2b(os.fsencode(path.name), digest_size=12), []
     for row in features:
         running.update(json.dumps(row, sort_keys=True).encode())
         ids.append(running.hexdigest())

@@ -1,0 +1,307 @@
+"""What a client can ask of the service. Each call is written once, for `Client` and `AsyncClient`."""
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, BinaryIO
+from urllib.parse import quote
+
+from liveforest.errors import LiveForestError, Unavailable
+from liveforest.files import replacing
+from liveforest.limits import MAX_BATCH, MAX_EXPLAINED
+from liveforest.metadata import as_text
+from liveforest.names import check_name
+from liveforest.samples import parse_text
+
+from .encoding import as_samples, bodies, completed, encode_sample, file_errors, plain, with_ids
+from .exchange import Reply, Request, Steps, call, exchange
+
+Metadata = Mapping[str, Any] | None
+
+
+def _json(body: Mapping[str, Any]) -> bytes:
+    return json.dumps(body, default=plain).encode()
+
+
+def _text(value: Any) -> str:
+    return as_text(json.loads(json.dumps(value, default=plain)))
+
+
+def _under(folder: str, name: Any) -> str:
+    """Dots are escaped too, or ".." would lead to the model itself."""
+    text = parse_text("the id or label", _text(name))
+    return f"/{folder}/{quote(text, safe='').replace('.', '%2E')}"
+
+
+def _filter(label: Any, metadata: Metadata) -> dict[str, Any]:
+    wanted = {f"metadata.{key}": _text(value) for key, value in (metadata or {}).items()}
+    return {"label": None if label is None else _text(label), **wanted}
+
+
+class Calls:
+    _is_async = False
+    _url: str
+    _retries: int
+
+    # Learning and predicting
+
+    @call
+    def create(self, model: str, **settings: Any) -> Steps[Reply]:
+        """Create a model with `input`, `backbone`, `crop` and `forest` settings, or set its `tuning` and `abstain`."""
+        return self._ask("PUT", model, content=_json(settings))
+
+    @call
+    def push(
+        self,
+        model: str,
+        samples: Any,
+        labels: Any = None,
+        *,
+        metadata: Metadata = None,
+        pinned: bool = False,
+        wait: bool = False,
+    ) -> Steps[int]:
+        """Send samples in batches, slowing down while the queue is full, and return how many.
+
+        `labels` is one for each sample, or the name of a table's label column. `metadata` and `pinned` go to all.
+        With `wait`, return only once they are learnt. If one is refused, the batches before its own have
+        been stored: give samples ids, and the whole push can safely be repeated.
+        """
+        n_stored = 0
+        for body, last in bodies(with_ids(completed(as_samples(samples, labels, labelled=True), metadata, pinned))):
+            try:
+                reply = yield from self._ask("POST", model, "/samples", body, repeatable=True, wait=wait and last)
+            except LiveForestError as error:
+                if n_stored:
+                    raise type(error)(f"after {n_stored} samples were stored: {error}") from None
+                raise
+            n_stored += reply["accepted"]
+            if wait and last and not reply["learned"]:
+                raise Unavailable(f"all {n_stored} samples are stored, but not yet learnt. See the model's status.")
+        return n_stored
+
+    @call
+    def predict(
+        self,
+        model: str,
+        features: Any = None,
+        *,
+        image: Any = None,
+        id: str | None = None,
+        metadata: Metadata = None,
+        top_k: int | None = None,
+        reasons: bool | None = None,
+        novelty: bool | None = None,
+        keep: bool | None = None,
+    ) -> Steps[Reply]:
+        """The `label`, `probabilities` and `generation` for one sample. With an `id`, it waits for a label."""
+        (sample,) = completed([{"features": features, "image": image, "id": id}], metadata)
+        options = {"top_k": top_k, "reasons": reasons, "novelty": novelty, "keep": keep}
+        return self._ask("POST", model, "/predict", encode_sample(sample), True, **options)
+
+    @call
+    def predict_many(
+        self,
+        model: str,
+        samples: Any,
+        *,
+        metadata: Metadata = None,
+        top_k: int | None = None,
+        reasons: bool | None = None,
+        novelty: bool | None = None,
+        keep: bool | None = None,
+    ) -> Steps[list[Reply]]:
+        """A prediction for each sample. Their labels, if they have any, are ignored."""
+        predictions, options = [], {"top_k": top_k, "reasons": reasons, "novelty": novelty, "keep": keep}
+        for body, _ in bodies(completed(as_samples(samples), metadata), MAX_EXPLAINED if reasons else MAX_BATCH):
+            predictions += (yield from self._ask("POST", model, "/predict", body, True, **options))["predictions"]
+        return predictions
+
+    @call
+    def status(self, model: str | None = None) -> Steps[Reply]:
+        """A model's status, or `{"models": [...]}` with that of each."""
+        return self._ask("GET", model)
+
+    # Labels, samples and classes
+
+    @call
+    def label(self, model: str, id: Any, label: Any, *, wait: bool = True) -> Steps[Reply]:
+        """Label an earlier prediction, or correct a sample. With `wait`, return once it is learnt."""
+        return self._ask("POST", model, "/labels", _json({"id": id, "label": label}), True, wait=wait)
+
+    @call
+    def label_many(self, model: str, labels: Mapping[Any, Any], *, wait: bool = True) -> Steps[int]:
+        """As `label`, for each id and its label. Returns how many."""
+        items = [{"id": id, "label": label} for id, label in labels.items()]
+        for start in range(0, len(items), MAX_BATCH):
+            body, last = _json({"labels": items[start : start + MAX_BATCH]}), start + MAX_BATCH >= len(items)
+            yield from self._ask("POST", model, "/labels", body, True, wait=wait and last)
+        return len(items)
+
+    @call
+    def samples(
+        self, model: str, *, label: Any = None, metadata: Metadata = None, pinned: bool | None = None, limit: int = 100
+    ) -> Steps[list[Reply]]:
+        """The newest remembered samples that match."""
+        return self._pages(model, "/samples", "samples", limit, pinned=pinned, **_filter(label, metadata))
+
+    @call
+    def sample(self, model: str, id: Any) -> Steps[Reply]:
+        """One remembered sample, with its features."""
+        return self._ask("GET", model, _under("samples", id))
+
+    @call
+    def pin(self, model: str, id: Any, pinned: bool = True) -> Steps[Reply]:
+        """Keep a sample from ever being evicted, or stop that."""
+        return self._ask("PATCH", model, _under("samples", id), _json({"pinned": pinned}), True)
+
+    @call
+    def delete_sample(self, model: str, id: Any) -> Steps[Reply]:
+        """Take a sample out of the leaves, and erase its original."""
+        return self._ask("DELETE", model, _under("samples", id))
+
+    @call
+    def delete_samples(
+        self, model: str, *, label: Any = None, metadata: Metadata = None, wait: bool = True
+    ) -> Steps[Reply]:
+        """Undo a batch: delete all that match. With `wait`, wait for the rebuild too, if it needs one."""
+        return self._ask("DELETE", model, "/samples", wait=wait, **_filter(label, metadata))
+
+    @call
+    def rename_class(self, model: str, label: Any, new: Any, *, merge: bool = False) -> Steps[Reply]:
+        """With `merge`, the new name may be another class's, and the two become one."""
+        return self._ask("PATCH", model, _under("classes", label), _json({"label": new, "merge": merge}))
+
+    @call
+    def remove_class(self, model: str, label: Any, *, wait: bool = True) -> Steps[Reply]:
+        """Remove a class, and delete its samples."""
+        return self._ask("DELETE", model, _under("classes", label), wait=wait)
+
+    # Review
+
+    @call
+    def review(self, model: str, *, limit: int = 20) -> Steps[list[Reply]]:
+        """The waiting predictions most worth labelling, best first."""
+        return list((yield from self._ask("GET", model, "/review", limit=limit))["predictions"])
+
+    @call
+    def dismiss(self, model: str, id: Any) -> Steps[Reply]:
+        """Drop a waiting prediction without labelling it."""
+        return self._ask("DELETE", model, _under("review", id))
+
+    @call
+    def suspects(self, model: str, *, limit: int = 20) -> Steps[list[Reply]]:
+        """The remembered samples whose labels look wrong, worst first."""
+        return list((yield from self._ask("GET", model, "/suspects", limit=limit))["suspects"])
+
+    @call
+    def quality(self, model: str) -> Steps[Reply]:
+        """Rolling accuracy, each class's precision and recall, the confusion matrix, and drifts."""
+        return self._ask("GET", model, "/quality")
+
+    # Generations
+
+    @call
+    def tune(self, model: str, *, wait: bool = True, **options: Any) -> Steps[Reply]:
+        """Run a tuning round, with options for this one only. With `wait`, the reply is its outcome."""
+        return self._ask("POST", model, "/tune", _json(options), wait=wait)
+
+    @call
+    def rounds(self, model: str) -> Steps[Reply]:
+        """The `running` round, and the last `rounds` with their figures, newest first."""
+        return self._ask("GET", model, "/rounds")
+
+    @call
+    def generations(self, model: str) -> Steps[Reply]:
+        """`{"generations": [...]}`, newest first."""
+        return self._ask("GET", model, "/generations")
+
+    @call
+    def rollback(self, model: str, generation: int | None = None, *, wait: bool = True) -> Steps[Reply]:
+        """Go back to an earlier generation's backbone, keeping today's samples."""
+        return self._ask("POST", model, "/rollback", _json({"generation": generation}), wait=wait)
+
+    @call
+    def rebuild(self, model: str, *, wait: bool = True) -> Steps[Reply]:
+        """Grow the forest again on the remembered samples, so that no split owes anything to a deleted one."""
+        return self._ask("POST", model, "/rebuild", wait=wait)
+
+    @call
+    def approve(self, model: str, *, wait: bool = True) -> Steps[Reply]:
+        """Promote the candidate that waits for approval."""
+        return self._ask("POST", model, "/approve", wait=wait)
+
+    @call
+    def reject(self, model: str) -> Steps[Reply]:
+        """Drop the candidate that waits for approval."""
+        return self._ask("POST", model, "/reject")
+
+    # Whole models
+
+    @call
+    def reset(self, model: str) -> Steps[Reply]:
+        """Make a model forget all that it has learnt. Its settings and dead letters stay."""
+        return self._ask("POST", model, "/reset")
+
+    @call
+    def delete(self, model: str) -> Steps[None]:
+        """Remove a model. The name stays deleted until `create` or `import_model`."""
+        yield from self._ask("DELETE", model)
+
+    @call
+    def export_model(self, model: str, path: str | os.PathLike[str], *, wait: bool = True) -> Steps[None]:
+        """Write a model to one file, with `wait` once it has learnt all that was pushed."""
+        with file_errors(path), replacing(Path(path)) as file:
+            request = Request("GET", f"/v1/models/{check_name(model)}/export", {"wait": wait}, sink=file)
+            yield from exchange(self._url, request, False, self._retries)
+
+    @call
+    def import_model(self, model: str, path: str | os.PathLike[str]) -> Steps[Reply]:
+        """Make a model of an exported file, under a name that is free. Returns its status."""
+        with file_errors(path), Path(path).open("rb") as file:
+            return (yield from self._ask("POST", model, "/import", file))
+
+    # Dead letters
+
+    @call
+    def dead_letters(self, model: str, *, limit: int = 100) -> Steps[list[Reply]]:
+        """The newest stream entries that were refused, each with its `id` and `reason`."""
+        return self._pages(model, "/dead-letters", "dead_letters", limit)
+
+    @call
+    def dead_letter(self, model: str, id: str) -> Steps[Reply]:
+        """One in full: its text in `fields`, and anything else in `base64`."""
+        return self._ask("GET", model, _under("dead-letters", id))
+
+    @call
+    def replay_dead_letters(self, model: str, ids: Sequence[str] | None = None) -> Steps[int]:
+        """Queue these again, or all, and return how many."""
+        return int((yield from self._ask("POST", model, "/dead-letters/replay", _json({"ids": ids})))["replayed"])
+
+    @call
+    def discard_dead_letters(self, model: str, ids: Sequence[str] | None = None) -> Steps[int]:
+        """Remove these for good, or all, and return how many."""
+        return int((yield from self._ask("POST", model, "/dead-letters/discard", _json({"ids": ids})))["discarded"])
+
+    def _ask(
+        self,
+        method: str,
+        model: str | None,
+        action: str = "",
+        content: bytes | BinaryIO | None = None,
+        repeatable: bool = False,
+        **query: Any,
+    ) -> Steps[Reply]:
+        path = "/v1/models" if model is None else f"/v1/models/{check_name(model)}{action}"
+        request = Request(method, path, {name: value for name, value in query.items() if value is not None}, content)
+        return exchange(self._url, request, repeatable or method in ("GET", "PUT"), self._retries)
+
+    def _pages(self, model: str, action: str, field: str, limit: int, **query: Any) -> Steps[list[Reply]]:
+        found: list[Reply] = []
+        page: Reply = {"next": None}
+        while len(found) < limit and (page["next"] is not None or field not in page):
+            size = min(MAX_BATCH, limit - len(found))
+            page = yield from self._ask("GET", model, action, limit=size, start=page["next"], **query)
+            found += page[field]
+        return found

@@ -1,0 +1,41 @@
+"""Results on standard output, as JSON lines or as CSV that is safe to open in a spreadsheet."""
+
+import csv
+import json
+import re
+import sys
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+_FORMULA = re.compile(r"(?![-+]?\d+(\.\d+)?\Z)'*(\s*[-=+@\uff1d\uff0b\uff0d\uff20]|[\t\r\n])")
+
+
+def safe_cell(value: Any) -> Any:
+    """An apostrophe in front keeps text from being taken for a formula."""
+    text = json.dumps(value, ensure_ascii=False) if isinstance(value, dict | list) else value
+    return f"'{text}" if isinstance(text, str) and _FORMULA.match(text) else text
+
+
+def as_typed(cell: str) -> str:
+    """The reverse of `safe_cell`."""
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+
+
+def _flat(row: Mapping[str, Any]) -> dict[str, Any]:
+    """Probabilities get a column for the first, since rows differ in their classes."""
+    flat = dict(row)
+    if "probabilities" in flat:
+        flat["probability"] = next(iter(flat["probabilities"].values()), None)
+    return flat
+
+
+def print_rows(rows: Iterable[Mapping[str, Any]], as_csv: bool) -> None:
+    writer = None
+    for row in rows:
+        if not as_csv:
+            print(json.dumps(row))
+            continue
+        if writer is None:
+            writer = csv.DictWriter(sys.stdout, list(_flat(row)), extrasaction="ignore", quoting=csv.QUOTE_NONNUMERIC)
+            writer.writeheader()
+        writer.writerow({name: safe_cell(value) for name, value in _flat(row).items()})

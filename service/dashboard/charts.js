@@ -1,0 +1,49 @@
+import { clip, count, h, percent } from "./dom.js";
+
+/** `series` is [{points: [[x, y]], colour}], and `marks` are x values. */
+export function lineChart(series, { low = 0, high = 1, format = (y) => `${Math.round(100 * y)}%`, ends = null, marks = [], height = 170 } = {}) {
+  const [width, left, bottom] = [560, 40, height - 22];
+  const xs = series.flatMap(({ points }) => points.map(([x]) => x));
+  const [first, last] = [Math.min(...xs), Math.max(...xs)];
+  const across = (x) => left + ((width - left - 6) * (x - first)) / (last - first || 1);
+  const up = (y) => bottom - ((bottom - 8) * (Math.min(high, Math.max(low, y)) - low)) / (high - low);
+  const grid = [low, (low + high) / 2, high].map((y) => [
+    h("line", { x1: left, x2: width, y1: up(y), y2: up(y) }),
+    h("text", { x: left - 6, y: up(y) + 4, "text-anchor": "end" }, format(y)),
+  ]);
+  const lines = series.filter(({ points }) => points.length).map(({ points, colour = "green" }) => {
+    const path = points.map(([x, y]) => `${across(x)},${up(y)}`).join(" "), paint = `var(--${colour})`, [x, y] = points.at(-1);
+    return [
+      series.length === 1 && h("polygon", { points: `${left},${bottom} ${path} ${across(x)},${bottom}`, style: { fill: paint, opacity: 0.08 } }),
+      h("polyline", { points: path, style: { stroke: paint } }),
+      h("circle", { cx: across(x), cy: up(y), r: 3, style: { fill: paint } }),
+    ];
+  });
+  const [from, to] = ends ?? [count(first), count(last)];
+  return h("svg.chart", { viewBox: `0 0 ${width} ${height}`, role: "img" }, grid, lines,
+    marks.filter((x) => x >= first).map((x) => h("line.mark", { x1: across(x), x2: across(x), y1: 8, y2: bottom })),
+    h("text", { x: left, y: height - 4 }, from), h("text", { x: width, y: height - 4, "text-anchor": "end" }, to));
+}
+
+/** `rows` is [[name, value]]. Negative values are red. */
+export function bars(rows, format = percent, full = 1) {
+  return h("div.bars", rows.map(([name, value]) => [
+    clip(name),
+    h("span.track", h(value < 0 ? "i.against" : "i", { style: { width: `${(100 * Math.abs(value)) / full}%` } })),
+    h("span", format(value)),
+  ]));
+}
+
+export function confusionMatrix(confusion, labels) {
+  const rows = new Map(Object.entries(confusion).map(([label, row]) => [label, new Map(Object.entries(row))]));
+  const line = (label) => {
+    const row = rows.get(label) ?? new Map(), total = [...row.values()].reduce((a, b) => a + b, 0);
+    return labels.map((predicted) => {
+      const n = row.get(predicted), tint = `var(--${label === predicted ? "green" : "red"}) ${12 + (48 * n) / total}%`;
+      const style = { background: `color-mix(in srgb, ${tint}, var(--card))` };
+      return n ? h("td", { style, title: `${n} of ${label} predicted as ${predicted}` }, n) : h("td");
+    });
+  };
+  const head = h("thead", h("tr", h("th"), labels.map((label) => h("th", clip(label)))));
+  return h("div.scroll", h("table.matrix", head, h("tbody", labels.map((label) => h("tr", h("th", clip(label)), line(label))))));
+}

@@ -1,0 +1,121 @@
+"""How a model's predictions have fared against the labels that came for them."""
+
+from collections import Counter, deque
+from collections.abc import Collection
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from liveforest.limits import ACCURACY_WINDOW
+
+N_DRIFTS_KEPT = 50
+ROLLING, N_POINTS = 100, 100  # the samples in each point of the history, and the most points
+
+
+class Outcome(NamedTuple):
+    hit: bool
+    label: str | None = None  # None in a checkpoint from before version 4
+    predicted: str | None = None
+    digest: str = ""
+
+
+class Drift(NamedTuple):
+    sample: int  # how many had been scored
+    at: int | None
+    accuracy_before: float
+    accuracy_after: float
+
+
+class Quality:
+    def __init__(self) -> None:
+        self.outcomes = deque[Outcome](maxlen=ACCURACY_WINDOW)
+        self.drifts = deque[Drift](maxlen=N_DRIFTS_KEPT)
+        self.n_scored = 0
+        self._watched: list[int] = []  # All that the detector has seen, since its own state cannot be saved.
+        self._detector: Any = None
+
+    def score(self, outcome: Outcome, at: int | None, watch: bool) -> None:
+        self.outcomes.append(outcome)
+        self.n_scored += 1
+        if watch:
+            self._watch(int(outcome.hit), at)
+
+    def amend(self, digest: str, label: str) -> None:
+        for i in [i for i, outcome in enumerate(self.outcomes) if outcome.digest == digest]:
+            self.outcomes[i] = self.outcomes[i]._replace(hit=label == self.outcomes[i].predicted, label=label)
+
+    def withdraw(self, digests: Collection[str]) -> None:
+        self.outcomes = deque((each for each in self.outcomes if each.digest not in digests), ACCURACY_WINDOW)
+
+    def rename(self, old: str, new: str) -> None:
+        for i, (_, label, predicted, digest) in enumerate(list(self.outcomes)):
+            if old in (label, predicted):
+                label, predicted = (new if each == old else each for each in (label, predicted))
+                self.outcomes[i] = Outcome(label == predicted, label, predicted, digest)
+
+    def report(self) -> dict[str, Any]:
+        from river.metrics import ConfusionMatrix, Precision, Recall
+
+        pairs = Counter((each.label, each.predicted) for each in self.outcomes if each.label and each.predicted)
+        matrix = ConfusionMatrix()
+        for (label, predicted), count in pairs.items():
+            matrix.update(label, predicted, count)
+        classes = {
+            label: {
+                "precision": Precision(matrix, label).get() if matrix.sum_col[label] else None,
+                "recall": Recall(matrix, label).get() if matrix.sum_row[label] else None,
+                "support": int(matrix.sum_row[label]),
+            }
+            for label in sorted({label for pair in pairs for label in pair})
+        }
+        confusion: dict[str, dict[str, int]] = {}
+        for (label, predicted), count in sorted(pairs.items()):
+            confusion.setdefault(label, {})[predicted] = count
+        hits = np.array([outcome.hit for outcome in self.outcomes])
+        ends = range(len(hits), min(ROLLING, len(hits)) // 5, -max(1, len(hits) // N_POINTS))[::-1]
+        history = [
+            {"sample": self.n_scored - len(hits) + end, "accuracy": hits[max(0, end - ROLLING) : end].mean().item()}
+            for end in ends
+        ]
+        return {
+            "samples": len(hits),
+            "accuracy": hits.mean().item() if len(hits) else None,
+            "classes": classes,
+            "confusion": confusion,
+            "history": history,
+            "drifts": [drift._asdict() for drift in reversed(self.drifts)],
+        }
+
+    def _watch(self, hit: int, at: int | None) -> None:
+        if self._detector is None:
+            from river.drift import ADWIN  # Importing river takes a second.
+
+            self._detector = ADWIN()
+            for earlier in self._watched:
+                self._detector.update(earlier)
+        self._watched.append(hit)
+        self._detector.update(hit)
+        if self._detector.drift_detected:
+            n = min(int(self._detector.width), len(self._watched) - 1)
+            before, after = (float(np.mean(part)) for part in (self._watched[:-n], self._watched[-n:]))
+            if after < before:  # A rise is only the model learning.
+                self.drifts.append(Drift(self.n_scored, at, before, after))
+            self._watched, self._detector = [] if after < before else self._watched[-n:], None
+        elif len(self._watched) >= 4 * ACCURACY_WINDOW:
+            self._watched, self._detector = self._watched[-ACCURACY_WINDOW:], None
+
+    def as_document(self) -> dict[str, Any]:
+        rows = {"outcomes": list(self.outcomes), "drifts": list(self.drifts), "watched": list(self._watched)}
+        return rows | {"n_scored": self.n_scored}
+
+    @classmethod
+    def from_document(cls, document: dict[str, Any]) -> Self:
+        quality = cls()
+        quality.outcomes.extend(Outcome(*row) for row in document["outcomes"])
+        quality.drifts.extend(Drift(*row) for row in document.get("drifts", ()))
+        quality.n_scored = document.get("n_scored", len(quality.outcomes))
+        quality._watched = [int(bool(hit)) for hit in document.get("watched", ())]
+        return quality
+
+    def copy(self) -> Self:
+        return self.from_document(self.as_document())
