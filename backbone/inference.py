@@ -9,7 +9,8 @@ from collections.abc import Callable
 import numpy as np
 import torch
 
-from .device import mixed_precision
+from liveforest.devices import mixed_precision
+
 from .embedder import Embedder
 
 log = logging.getLogger(__name__)

@@ -12,7 +12,8 @@ import numpy as np
 import torch
 from PIL import Image
 
-from .device import pick_device
+from liveforest.devices import pick_device
+
 from .embedder import Embedder
 from .inference import fastest
 from .networks import Network, load_network

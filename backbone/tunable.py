@@ -9,10 +9,10 @@ from PIL import Image
 from torch import Tensor
 from torchvision import transforms
 
+from liveforest.devices import mixed_precision, pick_device
 from liveforest.images import decode_image
 from liveforest.tuning import CannotTune
 
-from .device import mixed_precision, pick_device
 from .embedder import Embedder
 from .inference import fastest, with_torch
 from .networks import load_network

@@ -78,10 +78,10 @@ class Engine:
             return
         if self.memory.size > self.capacity:
             self.evict(self.capacity)
-        self._reshape(min(len(self.memory.samples.x), self.capacity), width)
+        self.reshape(min(len(self.memory.samples.x), self.capacity), width)
         max_room = int(rules["max_room"][0])
         if self.trees.leaves.shape[1] > max_room:  # Wider rows leave less of the limit for trees.
-            self._set_room(max_room)
+            self.set_room(max_room)
             shrink_trees(self.trees, self.memory.samples, rules, self._scratch()[0])
 
     def learn(
@@ -174,7 +174,7 @@ class Engine:
         if start + len(x) > n_slots:
             # Moving many rows would hold up learning, and spare slots take no memory until they are used.
             factor = 2 if start + len(x) < 2048 else 32
-            self._reshape(min(self.capacity, max(64, factor * (start + len(x)))), width)
+            self.reshape(min(self.capacity, max(64, factor * (start + len(x)))), width)
         memory.append(x, labels, weights)
         samples = memory.samples
 
@@ -195,7 +195,7 @@ class Engine:
     def _teach_trees(self, start: int, votes: np.ndarray) -> None:
         while not self._run_trees(start, votes):
             needed = int(self.trees.state["room"].max())
-            self._set_room(min(int(self.rules["max_room"][0]), needed * 11 // 8))
+            self.set_room(min(int(self.rules["max_room"][0]), needed * 11 // 8))
 
     def _run_trees(self, start: int, votes: np.ndarray) -> bool:
         n_trees, n_jobs, scratches = self.options.n_trees, len(votes), self._scratch()
@@ -226,7 +226,7 @@ class Engine:
             self._scratches = [new_scratch(*shape) for _ in range(self.n_jobs)]
         return self._scratches
 
-    def _reshape(self, n_slots: int, width: int) -> None:
+    def reshape(self, n_slots: int, width: int) -> None:
         n_trees = self.options.n_trees
         self.memory.reshape(n_slots, width)
         self.trees = self.trees._replace(
@@ -235,7 +235,7 @@ class Engine:
         )
         self._scratches = []
 
-    def _set_room(self, room: int) -> None:
+    def set_room(self, room: int) -> None:
         # One at a time, so that only one is ever held twice; leaves last, since kernels go by their length.
         for name in ("splits", "tallies", "leaves"):
             array = resized(getattr(self.trees, name), (self.options.n_trees, room))

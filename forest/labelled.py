@@ -74,6 +74,11 @@ class LabelledForest:
         if len(self._class_of) != self.engine.n_classes:
             raise DamagedFile("the saved forest is inconsistent: its labels do not match its classes.")
 
+    def adopt(self, labels: list[Any], engine: Engine) -> None:
+        """In place of its own, which has learnt nothing."""
+        engine.n_jobs, self.engine, self.labels = self.engine.n_jobs, engine, []
+        self._name(labels)
+
     def _drop(self, label: Hashable, heir: int) -> None:
         self.engine.drop_class(self._class_of[label], heir)
         del self.labels[self._class_of[label]]

@@ -17,6 +17,18 @@ def row_width(n_features: int) -> int:
     return width
 
 
+def survivors(labels: np.ndarray, numbers: np.ndarray, pinned: set[int], n_kept: int) -> np.ndarray:
+    """The slots to keep: the pinned, and the newest. A quarter goes equally to the classes, for their newest."""
+    slots = np.flatnonzero(labels != NONE)[::-1]
+    labels = labels[slots]
+    by_class = np.argsort(labels, kind="stable")
+    rank = np.empty(len(slots), np.int64)
+    rank[by_class] = np.arange(len(slots)) - np.searchsorted(labels[by_class], labels[by_class])
+    reserve = max(1, n_kept // 4 // max(1, len(np.unique(labels))))
+    priority = np.where(np.isin(numbers[slots], list(pinned)), -1, rank >= reserve)
+    return np.sort(slots[np.argsort(priority, kind="stable")[:n_kept]])
+
+
 class Memory:
     """Samples in order of arrival. The first `size` slots are in use."""
 
@@ -57,19 +69,8 @@ class Memory:
         return slot if found else None
 
     def evict(self, n_kept: int) -> np.ndarray:
-        """Drop the oldest samples beyond `n_kept`, and return each old slot's new one, or NONE.
-
-        Pinned samples stay. A quarter of what is kept is shared equally among the classes, for their newest.
-        """
-        slots = self.slots()[::-1]
-        labels = self.samples.label[slots]
-        by_class = np.argsort(labels, kind="stable")
-        rank = np.empty(len(slots), np.int64)
-        rank[by_class] = np.arange(len(slots)) - np.searchsorted(labels[by_class], labels[by_class])
-        reserve = max(1, n_kept // 4 // max(1, len(np.unique(labels))))
-        pinned = np.isin(self.samples.number[slots], list(self.pinned))
-        kept = np.sort(slots[np.argsort(np.where(pinned, -1, rank >= reserve), kind="stable")[:n_kept]])
-
+        """Keep the `survivors`, and return each old slot's new one, or NONE."""
+        kept = survivors(self.samples.label[: self.size], self.samples.number, self.pinned, n_kept)
         new_slot = np.full(self.size, NONE, np.int32)
         new_slot[kept] = np.arange(len(kept))
         move_rows(self.samples.x, kept)

@@ -122,6 +122,26 @@ def _taught_in_turn(classes: np.ndarray, run: np.ndarray) -> bool:
     return False
 
 
+@inline
+def _trust(loss: np.ndarray, run: np.ndarray, b: int) -> float:
+    # Data sorted by class rewards any blend that favours the last class, but says nothing of what comes next.
+    # Nor should many more examples of one class make it crowd out the rest.
+    if run[RUN_LENGTH] >= LONG_RUN and b > 0 and (run[RUN_FLAGS] & SORTED or BLENDS[b, CORRECTION] > 1):
+        return 0.0
+    least = loss[0]
+    for other in range(len(loss)):
+        least = min(least, loss[other])
+    return math.exp(max(-500.0, least - loss[b]) - HEAD_START * (b > 0))
+
+
+@kernel
+def stance(loss: np.ndarray, classes: np.ndarray, run: np.ndarray, trust: np.ndarray) -> bool:
+    """Write how much each blend counts now, and return whether they correct for how often classes come."""
+    for b in range(len(loss)):
+        trust[b] = _trust(loss, run, b)
+    return not _taught_in_turn(classes, run)
+
+
 @step
 def _blend(
     loss: np.ndarray,
@@ -133,12 +153,6 @@ def _blend(
 ) -> None:
     """Write each blend's probabilities to each[blend], and the forest's answer to `out`."""
     prior = _sum(classes[CAME]) * CLASS_PRIOR / CLASS_SPAN + 1e-30
-    least = loss[0]
-    for b in range(len(loss)):
-        least = min(least, loss[b])
-    # Data sorted by class rewards any blend that favours the last class, but says nothing of what comes next.
-    # Nor should many more examples of one class make it crowd out the rest.
-    long_run = run[RUN_LENGTH] >= LONG_RUN
     correct = not _taught_in_turn(classes, run)
     out[:] = 0
     for b in range(len(loss)):
@@ -151,9 +165,7 @@ def _blend(
                 share *= (classes[CAME, c] + prior) / (classes[VOTED, c] + prior)
             p[c] = share
         _normalise(p, classes[SEEN] if b == 0 else each[0])
-        if long_run and b > 0 and (run[RUN_FLAGS] & SORTED or BLENDS[b, CORRECTION] > 1):
-            continue
-        trust = math.exp(max(-500.0, least - loss[b]) - HEAD_START * (b > 0))
+        trust = _trust(loss, run, b)
         for c in range(len(out)):
             out[c] += trust * p[c] * classes[WEIGHT, c]
     for c in range(len(out)):

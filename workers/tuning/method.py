@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from torch.nn.functional import normalize
 
-from liveforest.backbone.device import pick_device
 from liveforest.backbone.discriminant import start_head
 from liveforest.backbone.head import Head
 from liveforest.backbone.training import Trainer
 from liveforest.backbone.tunable import Tunable
+from liveforest.devices import pick_device
 from liveforest.tuning import CannotTune, RoundOptions
 
 from .budget import Budget

@@ -1,0 +1,1 @@
+"""The forest on torch tensors, for a GPU. All trees advance one level at a time, in operations on whole tensors."""

@@ -1,0 +1,158 @@
+"""The engine's twin on a torch device, and the way from each to the other."""
+
+import copy
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from liveforest.errors import InvalidInput
+from liveforest.forest_options import ForestOptions
+from liveforest.values import TEXT_FLOOR
+
+from ..engine import Engine
+from ..grafting import Grown, graft
+from ..layout import Samples
+from ..memory import survivors
+from ..voting import SEEN, WEIGHT
+from .growing import Growth
+from .splits import Splits
+from .votes import Leaves, blend
+
+PAIRS_AT_ONCE = {"cuda": 2**25, "cpu": 2**19}  # of a row and a tree, or a row and a class
+N_FOR_SPREAD = 2048
+
+
+def can_grow(options: ForestOptions) -> bool:
+    return options.tests != "svm" and not options.balanced_splits
+
+
+def _signed(number: int) -> int:
+    return number - 2**64 * (number >= 2**63)
+
+
+def _bag(engine: Engine, numbers: Tensor) -> Tensor:
+    """The Poisson draws of `draws.poisson`, as uint8[tree, sample]. int64 wraps as its uint64 does."""
+    keys, cdf = engine.trees.state["key"].astype(np.int64), engine.rules["bag_cdf"][0].copy()
+    z = torch.from_numpy(keys).to(numbers.device)[:, None] + (numbers + 1) * _signed(0x9E3779B97F4A7C15)
+
+    def shifted(bits: int) -> Tensor:
+        return z >> bits & 2 ** (64 - bits) - 1
+
+    z = (z ^ shifted(30)) * _signed(0xBF58476D1CE4E5B9)
+    z = (z ^ shifted(27)) * _signed(0x94D049BB133111EB)
+    z = z ^ shifted(31)
+    return torch.searchsorted(torch.from_numpy(cdf).to(z.device), shifted(11).double() * 2.0**-53, right=True).byte()
+
+
+class TensorEngine:
+    """Made from an engine, which it leaves as it is. Rows are float32 or float64 on its device.
+
+    It learns a batch as a whole, and does not watch for drift: it forgets only by evicting its oldest samples.
+    """
+
+    def __init__(self, engine: Engine, device: torch.device | str) -> None:
+        self.device, self.options, self.n_features = torch.device(device), engine.options, engine.n_features
+        self._origin: Engine | None = copy.deepcopy(engine)  # until it learns
+        self._shell = self._blank()  # which holds the rules and the trees' settings
+        self.record, (x, labels, weights, numbers), size = (
+            copy.deepcopy(engine.record),
+            engine.memory.samples,
+            engine.memory.size,
+        )
+        self._n_seen, self.pinned = engine.memory.n_seen, set(engine.memory.pinned)
+        self._x, self._weights = self._put(x[:size, : self.n_features]), self._put(weights[:size].astype(float))
+        self._labels, self._numbers = self._put(labels[:size].astype(np.int64)), self._put(numbers[:size])
+        self._voices = self._put(engine.trees.state["voice"])
+        room = int(engine.trees.state["splits_end"].max()) + 1
+        self.splits, self._leaves = (
+            Splits.of(engine.trees, room, self.device),
+            Leaves.of(engine.trees, room, self.device),
+        )
+        self.rng = torch.Generator(self.device).manual_seed(engine.options.seed)
+        self._growth: Growth | None = None
+        self._n_grown_on = 0
+
+    def add_classes(self, weights: list[float]) -> None:
+        self._shell.record = self.record
+        self._shell.add_classes(weights)
+        self.record = self._shell.record
+
+    def apply(self, x: Tensor) -> Tensor:
+        """Each row's leaf in each tree."""
+        return torch.cat([self.splits.leaves(some).T for some in self._in_turn(x)])
+
+    def predict_proba(self, x: Tensor) -> Tensor:
+        shift = torch.arange(self.options.n_trees, device=self.device)[:, None] * self.splits.room
+        memory = self._voices, self._labels, self._put(self.record.latest).long()
+        votes = (self._leaves.votes(self.splits.leaves(some) + shift, *memory) for some in self._in_turn(x))
+        return torch.cat([blend(each, self.record) for each in votes])
+
+    def learn(self, x: Tensor, labels: Tensor, weights: Tensor) -> None:
+        """Leaves split as samples come. All trees are regrown when their samples have doubled, or some are evicted."""
+        if not can_grow(self.options):
+            raise InvalidInput('tests="svm" and balanced_splits are grown on the CPU only. Leave them out.')
+        numbers = torch.arange(self._n_seen, self._n_seen + len(x), device=self.device)
+        self._x = torch.cat([self._x, x]) if len(self._x) else x.clone()
+        self._labels, self._weights = torch.cat([self._labels, labels]), torch.cat([self._weights, weights.double()])
+        self._numbers, self._n_seen = torch.cat([self._numbers, numbers]), self._n_seen + len(x)
+        evicting = len(self._x) > self._shell.capacity
+        if self._growth is None or evicting or len(self._x) >= 2 * self._n_grown_on:
+            self._keep(self._shell.capacity * 7 // 8 if evicting else len(self._x))
+            self._growth, self._n_grown_on, self._origin = Growth(self._shell, self.device), len(self._x), None
+        draws, n_classes = _bag(self._shell, self._numbers), len(self.record.latest)
+        self._growth.take(self._x, self._labels, draws, self._spread(), self.rng)
+        self.splits = self._growth.splits
+        self._leaves = Leaves.counted(
+            self._growth.leaf, draws, self._labels, self._weights, self.splits.room, n_classes
+        )
+        self._take_note(labels, weights)
+
+    def to_engine(self) -> Engine:
+        if self._growth is None:
+            assert self._origin
+            return copy.deepcopy(self._origin)
+        engine, (root, child, tests) = self._blank(), self.splits
+        engine.record, engine.memory.pinned = copy.deepcopy(self.record), set(self.pinned)
+        splits = np.zeros(child.shape[:2], engine.trees.splits.dtype)
+        for name, part in {"child": child, **tests._asdict()}.items():
+            splits[name] = part.cpu().numpy()
+        samples = Samples(*(each.cpu().numpy() for each in (self._x, self._labels, self._weights, self._numbers)))
+        n_splits, spread = self._growth.n_splits.cpu().numpy(), self._spread().cpu().numpy()
+        graft(
+            engine, Grown(root.cpu().numpy(), n_splits, splits, spread, self._growth.leaf.int().cpu().numpy()), samples
+        )
+        return engine
+
+    def _blank(self) -> Engine:
+        engine = Engine(self.options)
+        engine.widen(self.n_features)
+        return engine
+
+    def _put(self, array: np.ndarray) -> Tensor:
+        return torch.from_numpy(array.copy()).to(self.device)
+
+    def _in_turn(self, x: Tensor) -> tuple[Tensor, ...]:
+        return x.split(max(1, PAIRS_AT_ONCE[self.device.type] // max(self.options.n_trees, len(self.record.latest))))
+
+    def _keep(self, n_kept: int) -> None:
+        """Evict as `Memory` does. That needs only the labels, so the rows stay on the device."""
+        labels, numbers = self._labels.cpu().numpy(), self._numbers.cpu().numpy()
+        kept = self._put(survivors(labels, numbers, self.pinned, n_kept))
+        if len(kept) < len(labels):
+            self._x, self._labels, self._weights, self._numbers = (
+                each[kept] for each in (self._x, self._labels, self._weights, self._numbers)
+            )
+
+    def _spread(self) -> Tensor:
+        some = self._x[:: len(self._x) // N_FOR_SPREAD + 1].double()
+        some = some.masked_fill(some >= TEXT_FLOOR, torch.nan)
+        return ((some - some.nanmean(dim=0)) ** 2).nanmean(dim=0).nan_to_num()
+
+    def _take_note(self, labels: Tensor, weights: Tensor) -> None:
+        classes, latest = self.record.classes, self.record.latest
+        classes[SEEN] += torch.bincount(labels, weights.double(), len(latest)).cpu().numpy()
+        if self.options.class_weight == "balanced":
+            classes[WEIGHT] = 1 / np.where(classes[SEEN] > 0, classes[SEEN], 1)
+        slots = torch.arange(len(self._labels), device=self.device)
+        latest[:] = slots.new_zeros(len(latest)).scatter_reduce_(0, self._labels, slots, "amax").cpu().numpy()

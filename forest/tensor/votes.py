@@ -1,0 +1,98 @@
+"""The leaves' class weights, and the probabilities that `voting` would make of them."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..layout import FRESH, LATEST, N_VOICES, NONE, STEADY, VOTE, Trees
+from ..voting import BLENDS, CAME, CLASS_PRIOR, CLASS_SPAN, CORRECTION, FRESH_SPAN, SEEN, VOTED, WEIGHT, Record, stance
+from .splits import spread_out
+
+
+class Leaves(NamedTuple):
+    """Leaf l of tree t is number t * room + l. Its tallies lie together, in the order of the leaves."""
+
+    count: Tensor  # type: ignore[assignment]  # float64[leaves]
+    newest: Tensor  # int64[leaves]
+    n_tallies: Tensor  # int64[leaves]
+    label: Tensor  # int64[tallies]
+    weight: Tensor  # float64[tallies]
+
+    @classmethod
+    def of(cls, trees: Trees, room: int, device: torch.device) -> Self:
+        leaves, tallies = trees.leaves[:, :room].ravel(), trees.tallies
+        owner = np.flatnonzero(
+            (leaves["label"] != NONE) & (np.arange(room) <= trees.state["splits_end"][:, None]).ravel()
+        )
+        entries, parts = leaves[owner], []
+        while len(owner) or not parts:
+            parts.append((owner, entries["label"], entries["weight"]))
+            more = entries["next"] != NONE
+            owner, entries = owner[more], tallies[owner[more] // room, entries["next"][more]]
+        owner, label, weight = map(np.concatenate, zip(*parts, strict=True))
+        order = owner.argsort(kind="stable")
+        arrays = (
+            leaves["count"].astype(float),
+            leaves["newest"].astype(np.int64),
+            np.bincount(owner, minlength=len(leaves)),
+        )
+        arrays += (label[order].astype(np.int64), weight[order].astype(float))  # type: ignore[assignment]
+        return cls(*(torch.from_numpy(array).to(device) for array in arrays))
+
+    @classmethod
+    def counted(cls, leaf: Tensor, draws: Tensor, labels: Tensor, weights: Tensor, room: int, n_classes: int) -> Self:
+        """From the leaf and the Poisson draw of each [tree, slot]."""
+        trees, slots = draws.nonzero(as_tuple=True)
+        owner, mass, n = trees * room + leaf[trees, slots], draws[trees, slots].double(), len(leaf) * room
+        keys, tally = torch.unique(owner * n_classes + labels[slots], return_inverse=True)
+        return cls(
+            mass.new_zeros(n).index_add_(0, owner, mass),
+            slots.new_full((n,), NONE).scatter_reduce_(0, owner, slots, "amax"),
+            torch.bincount(keys // n_classes, minlength=n),
+            keys % n_classes,
+            mass.new_zeros(len(keys)).index_add_(0, tally, mass * weights[slots]),
+        )
+
+    def votes(self, reached: Tensor, voices: Tensor, labels: Tensor, latest: Tensor) -> Tensor:
+        """float64[rows, classes, N_VOICES] for each [tree, row]'s leaf. `labels` and `latest` are the memory's."""
+        (n_trees, n_rows), n_classes = reached.shape, len(latest)
+        leaf = reached.flatten()
+        row, voice = torch.arange(n_rows, device=leaf.device).repeat(n_trees), voices.repeat_interleave(n_rows)
+        visit, rank = spread_out(self.n_tallies[leaf])
+        tally = (self.n_tallies.cumsum(0) - self.n_tallies)[leaf[visit]] + rank
+        share = self.weight[tally] * (VOTE / self.count[leaf[visit]])
+        votes = share.new_zeros(n_rows * n_classes * N_VOICES)
+
+        def cast(rows: Tensor, classes: Tensor, voice: Tensor | int, amounts: Tensor) -> None:
+            votes.index_add_(0, (rows * n_classes + classes) * N_VOICES + voice, amounts.floor())
+
+        cast(row[visit], self.label[tally], voice[visit], share)
+        steady = ((voice == STEADY) & (self.newest[leaf] != NONE)).nonzero()[:, 0]
+        total, newest = share.new_zeros(len(leaf)).index_add_(0, visit, share)[steady], self.newest[leaf[steady]]
+        label, age = labels[newest], len(labels) - newest
+        cast(row[steady], label, FRESH, total * FRESH_SPAN / (FRESH_SPAN + latest[label] - newest))
+        cast(row[steady], label, LATEST, total * (age <= 8) / age**2)
+        return votes.view(n_rows, n_classes, N_VOICES)
+
+
+def _normalised(p: Tensor, fallback: Tensor) -> Tensor:
+    p = torch.where(p.sum(dim=1, keepdim=True) == 0, fallback, p)
+    return p / p.sum(dim=1, keepdim=True).clamp(min=1e-300)
+
+
+def blend(votes: Tensor, record: Record) -> Tensor:
+    trust, n_classes = np.empty(len(record.loss)), votes.shape[1]
+    correct = stance(record.loss, record.classes, record.run, trust)
+    classes, blends = (
+        torch.tensor(array, dtype=votes.dtype, device=votes.device) for array in (record.classes, BLENDS)
+    )
+    prior = classes[CAME].sum() * CLASS_PRIOR / CLASS_SPAN + 1e-30
+    correction = ((classes[CAME] + prior) / (classes[VOTED] + prior)) ** int(correct)
+    plain = _normalised(votes @ blends[0, :CORRECTION], classes[SEEN])
+    total = plain * trust[0]
+    for mix, weight in zip(blends[1:], trust[1:].tolist(), strict=False):
+        total += weight * _normalised(votes @ mix[:CORRECTION] * correction ** mix[CORRECTION], plain)
+    ties = 1 - torch.arange(n_classes, dtype=votes.dtype, device=votes.device) * 2.0**-48
+    return _normalised(total * classes[WEIGHT] * ties, plain)

@@ -1,0 +1,25 @@
+"""From the arrays that callers have to tensors."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from liveforest.errors import InvalidInput
+
+
+def as_tensor(image: Any, device: torch.device) -> Tensor:
+    """uint8[3, height, width], from a grey or colour array or tensor. A fourth channel is left out."""
+    pixels = image if isinstance(image, Tensor) else np.asarray(image)
+    shape = tuple(pixels.shape)
+    if not (
+        str(pixels.dtype).endswith("uint8")
+        and len(shape) >= 2
+        and shape[2:] in ((), (1,), (3,), (4,))
+        and min(shape[:2]) > 1
+    ):
+        given = "None" if image is None else f"{pixels.dtype} of shape {shape}"
+        raise InvalidInput(f"the image is {given}. Give uint8 as [height, width] or [height, width, 3].")
+    tensor = pixels if isinstance(pixels, Tensor) else torch.from_numpy(np.require(pixels, requirements="CW"))
+    return torch.atleast_3d(tensor.to(device))[..., :3].permute(2, 0, 1).expand(3, -1, -1)

@@ -1,0 +1,166 @@
+"""Tracking by detection: find the box that the forest takes for the object, then learn it and its surroundings."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from liveforest.devices import pick_device
+from liveforest.errors import InvalidInput
+from liveforest.forest_options import ForestOptions
+
+from .classifier import ObjectClassifier
+from .haar import N_FEATURES, SIDE, Haar, Place
+from .pictures import as_tensor
+
+Box = tuple[int, int, int, int]
+FORESTS: dict[str, dict[str, Any]] = {
+    "default": {"n_trees": 50, "memory_mb": 12},
+    "saffari": {"n_trees": 100, "memory_mb": 12, "preset": "saffari", "discard_rate": 1 / 2000},
+}
+LEAST_SIDE = 4  # in pixels
+# In cells:
+SEARCH, NEAR_MISS, FAR_MISS, TILE = 20, 0.22 * SIDE, 48, 60
+SCALES, WRONG_SCALES = 1.05 ** np.arange(-2, 3), (0.75, 1.33)
+SCALE_PACE = 0.6
+N_NEGATIVES, N_FIRST_LESSONS = 20, 12
+SHARPNESS = 8
+# Confidences:
+LOST, SURE, FOUND = 0.3, 0.45, 0.55
+
+
+class Tracker:
+    """Follows one object through frames. docs/vision.md describes it.
+
+    A frame is a uint8 array or tensor, grey or in colour, and a box is (x, y, width, height) in pixels.
+
+    >>> frame = np.zeros((90, 120), np.uint8)
+    >>> frame[30:54, 40:64] = np.random.default_rng(0).integers(255, size=(6, 6)).repeat(4, 0).repeat(4, 1)
+    >>> tracker = Tracker()
+    >>> tracker.init(frame, (40, 30, 24, 24))
+    >>> tracker.update(np.roll(frame, 6, axis=1))
+    (True, (46, 30, 24, 24))
+    """
+
+    def __init__(self, preset: str = "default", *, seed: int = 0, device: str = "cpu") -> None:
+        if preset not in FORESTS:
+            raise InvalidInput(f"preset is {preset!r}. Give {' or '.join(FORESTS)}.")
+        self.confidence = 0.0
+        self._options, self._published = ForestOptions.parse(FORESTS[preset] | {"seed": seed}), preset == "saffari"
+        self._device = pick_device(device)
+        self._shape: tuple[int, ...] | None = None
+
+    def init(self, frame: Any, box: Sequence[float]) -> None:
+        """Start afresh on the object in this box."""
+        pixels = as_tensor(frame, self._device)
+        x, y, width, height = _checked(box, pixels.shape[2], pixels.shape[1])
+        self._shape, self._size, self._place = (
+            tuple(pixels.shape[1:]),
+            (width, height),
+            Place(x + width / 2, y + height / 2),
+        )
+        self._rng = np.random.default_rng(self._options.seed)
+        self._haar = Haar(width, height, not self._published, self._rng, self._device)
+        self._forest = ObjectClassifier(self._options, N_FEATURES, self._device)
+        self._n_lost, self.confidence = 0, 1.0
+        for _ in range(N_FIRST_LESSONS):
+            self._learn(pixels, first=True)
+
+    def update(self, frame: Any) -> tuple[bool, Box]:
+        """Whether the object was found, and its box. While it is lost, that is the last known one."""
+        if self._shape is None:
+            raise InvalidInput("the tracker has no object yet. Call init first.")
+        pixels = as_tensor(frame, self._device)
+        if tuple(pixels.shape[1:]) != self._shape:
+            raise InvalidInput(
+                f"the frame is {pixels.shape[2]} by {pixels.shape[1]}, but the first was {self._shape[1]} by {self._shape[0]}."
+            )
+        place, self.confidence = self._refine(pixels, self._search(pixels, self._place, SEARCH, 2))
+        found = self.confidence >= (SURE if self._n_lost else LOST)
+        if not found:
+            elsewhere, confidence = self._refine(pixels, self._search(pixels, self._next_tile(), TILE, 4))
+            if found := confidence >= FOUND:
+                place, self.confidence = elsewhere, confidence
+        self._n_lost = 0 if found else self._n_lost + 1
+        if found:
+            self._place = place
+            if self.confidence >= SURE:  # or it would learn whatever is passing in front
+                self._learn(pixels)
+        width, height = (side * self._place.scale for side in self._size)
+        return found, (round(self._place.x - width / 2), round(self._place.y - height / 2), round(width), round(height))
+
+    def _grid(self, radius: int, stride: int) -> Tensor:
+        steps = torch.arange(-radius, radius + 1, stride, device=self._device)
+        return torch.cartesian_prod(steps, steps)
+
+    def _score(self, frame: Tensor, places: Sequence[Place], offsets: Tensor) -> Tensor:
+        return self._forest.probability(self._haar.features(frame, places, offsets).flatten(0, 1)).view(len(places), -1)
+
+    def _search(self, frame: Tensor, around: Place, radius: int, stride: int) -> Place:
+        offsets = self._grid(radius, stride)
+        nearness = 1 - 0.15 * (offsets**2).sum(dim=1) / radius**2  # Of two that look alike, it is the nearer.
+        return self._haar.moved(
+            around, offsets[(self._score(frame, [around], offsets)[0] * nearness).argmax()].tolist()
+        )
+
+    def _refine(self, frame: Tensor, around: Place) -> tuple[Place, float]:
+        """The mean of the best boxes nearby, since the forest is equally sure of several."""
+        factors, offsets = np.ones(1) if self._published else SCALES, self._grid(3, 1)
+        scores = self._score(frame, [around._replace(scale=around.scale * factor) for factor in factors], offsets)
+        weights = (scores / scores.max().clamp(min=1e-9)) ** SHARPNESS + 1e-12
+        weights /= weights.sum()
+        x, y, scale = self._haar.moved(around, (weights.sum(dim=0) @ offsets.float()).tolist())
+        scale *= math.exp(SCALE_PACE * np.log(factors) @ weights.sum(dim=1).cpu().numpy())
+        height, width = frame.shape[1:]
+        least, most = LEAST_SIDE / min(self._size), max(1, width / self._size[0], height / self._size[1])
+        return Place(min(max(x, 0), width), min(max(y, 0), height), min(max(scale, least), most)), float(scores.max())
+
+    def _next_tile(self) -> Place:
+        """One part of the frame in each frame, so that looking everywhere does not slow it. The nearest come first."""
+        assert self._shape
+        reach, (x, y, scale) = self._haar.moved(Place(0, 0, self._place.scale), (TILE, TILE)), self._place
+        across, down = (
+            np.arange(at - math.ceil(at / (2 * half) - 0.5) * 2 * half, side + half, 2 * half)
+            for at, half, side in ((x, reach.x, self._shape[1]), (y, reach.y, self._shape[0]))
+        )
+        tiles = sorted((Place(a, b, scale) for a in across for b in down), key=lambda tile: math.dist(tile[:2], (x, y)))
+        return tiles[self._n_lost % len(tiles)]
+
+    def _learn(self, frame: Tensor, first: bool = False) -> None:
+        """The first frame's samples are pinned, since they alone are known to be right."""
+        rng, place = self._rng, self._place
+        angles, distances = (
+            rng.uniform(0, 2 * math.pi, N_NEGATIVES),
+            NEAR_MISS * (FAR_MISS / NEAR_MISS) ** rng.random(N_NEGATIVES) ** 1.5,
+        )
+        misses = (
+            np.stack([np.cos(angles), np.sin(angles)], axis=1) * distances[:, None] * np.sqrt(self._haar.cells / SIDE)
+        )
+        hits = np.vstack([[0, 0], rng.integers(-1, 2, (5, 2))])
+        offsets = torch.tensor(np.vstack([hits, misses.round()]).astype(int), device=self._device)
+        rows = self._haar.features(frame, [place], offsets)[0]
+        if not self._published:
+            wrong = [place._replace(scale=place.scale * factor) for factor in WRONG_SCALES]
+            rows = torch.cat([rows, self._haar.features(frame, wrong, offsets[:2]).flatten(0, 1)])
+        order = torch.tensor(rng.permutation(len(rows)), device=self._device)
+        self._forest.learn(rows[order], order < len(hits), pinned=first)
+
+
+def _checked(box: Sequence[float], width: int, height: int) -> tuple[float, float, float, float]:
+    try:
+        x, y, w, h = map(float, box)
+    except (TypeError, ValueError):
+        raise InvalidInput(f"the box is {box!r}. Give four numbers: x, y, width and height in pixels.") from None
+    shown = ",".join(f"{value:g}" for value in (x, y, w, h))
+    if not (w >= LEAST_SIDE and h >= LEAST_SIDE):
+        raise InvalidInput(
+            f"the box {shown} is too small. Give x,y,width,height with sides of {LEAST_SIDE} pixels or more."
+        )
+    if not (x >= 0 and y >= 0 and x + w <= width and y + h <= height):
+        raise InvalidInput(
+            f"the box {shown} reaches outside the frame, which is {width} by {height}. Give x,y,width,height within it."
+        )
+    return x, y, w, h
