@@ -12,8 +12,8 @@ test: .venv/installed-test .tools/installed
 # With each direct dependency at its lower bound, in an environment of its own.
 test-lowest: .venv/installed-release .tools/installed
 	$(BIN)/uv venv --clear --python $(BIN)/python build/lowest
-	$(BIN)/uv pip install --python build/lowest --resolution lowest-direct -e .
-	$(BIN)/uv pip install --python build/lowest greenlet hypothesis pytest pytest-xdist
+	$(BIN)/uv pip install --python build/lowest --resolution lowest-direct -e ".[vision]"
+	$(BIN)/uv pip install --python build/lowest greenlet hypothesis playwright pytest pytest-xdist "tritonclient[http]"
 	OMP_NUM_THREADS=1 build/lowest/bin/pytest -n 3 --dist loadfile
 
 simulate: .venv/installed-test
@@ -29,13 +29,15 @@ lint: .venv/installed-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	rm -rf build/mypy && mkdir -p build/mypy/liveforest
-	cd build/mypy/liveforest && ln -s $(addprefix ../../../,$(wildcard core/*.py) backbone clients forest service stream workers) .
+	cd build/mypy/liveforest && ln -s $(addprefix ../../../,$(wildcard core/*.py) backbone clients forest service stream vision workers) .
 	MYPYPATH=build/mypy $(BIN)/mypy -p liveforest
 
 benchmarks: .venv/installed-benchmarks .tools/installed
 	$(BIN)/python -m benchmarks.forest --data "$(DATA)"
 	$(BIN)/python -m benchmarks.service --data "$(DATA)"
 	$(BIN)/python -m benchmarks.tuning --data "$(DATA)"
+	$(BIN)/python -m benchmarks.trust --data "$(DATA)"
+	$(BIN)/python -m benchmarks.vision --data "$(DATA)"
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -108,7 +108,7 @@ SEGMENTERS = {
 
 
 def stroke_by_stroke(image: np.ndarray, strokes: np.ndarray) -> tuple[np.ndarray, list[float]]:
-    """The last mask, and the seconds for each update. A stroke is a connected mark; the first update has one of each kind."""
+    """The last mask, and each update's seconds. A stroke is a connected mark; the first update has one of each kind."""
     objects, backgrounds = (
         [kind * (parts == i + 1) for i in range(n)]
         for kind in STROKE_COLOURS

@@ -27,6 +27,7 @@ from .parameters import Data, Redis, Url, load_settings
 from .review_commands import commands as review_commands
 from .terminal import say
 from .tuning_commands import commands as tuning_commands
+from .vision_commands import commands as vision_commands
 
 log = logging.getLogger(__name__)
 app = typer.Typer(
@@ -137,6 +138,7 @@ app.add_typer(data_commands)
 app.add_typer(review_commands)
 app.add_typer(tuning_commands)
 app.add_typer(operator_commands)
+app.add_typer(vision_commands)
 app.add_typer(key_commands, name="keys")
 
 

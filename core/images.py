@@ -4,6 +4,7 @@ import io
 import os
 import threading
 import warnings
+from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageOps
@@ -41,8 +42,8 @@ def check_image(data: bytes) -> None:
     decode_image(data, least_side=1)
 
 
-def decode_image(data: bytes, least_side: int = 1024) -> Image.Image:
-    """An upright RGB image. A JPEG may come scaled down, which is faster."""
+def decode_image(data: bytes, least_side: int = 1024, alpha: bool = False) -> Image.Image:
+    """An upright image in RGB, or RGBA if it has `alpha`. A JPEG may come scaled down, which is faster."""
     try:
         image = Image.open(io.BytesIO(data), formats=FORMATS)
         if image.width * image.height > MAX_PIXELS:
@@ -50,13 +51,23 @@ def decode_image(data: bytes, least_side: int = 1024) -> Image.Image:
         image.draft(None, (least_side, least_side))
         with _decoding:
             ImageOps.exif_transpose(image, in_place=True)
-            return _as_shown(image)
+            return image.convert("RGBA") if alpha and image.has_transparency_data else _as_shown(image)
     except Image.DecompressionBombError:
         raise TooLarge(f"image has more than {MAX_PIXELS:,} pixels. Scale it down.") from None
     except Image.UnidentifiedImageError:
         raise InvalidInput(f"image is not a file that can be read. Send {', '.join(FORMATS)}.") from None
     except Exception as error:  # Pillow's decoders raise nearly anything on a damaged file.
         raise InvalidInput(f"image is damaged ({error}). Send the whole file.") from None
+
+
+def read_picture(path: Path, alpha: bool = False) -> Image.Image:
+    """At its full size."""
+    try:
+        return decode_image(path.read_bytes(), MAX_PIXELS, alpha)
+    except OSError as error:
+        raise InvalidInput(f"cannot read {path}: {error.strerror}.") from None
+    except InvalidInput as error:
+        raise type(error)(f"{path}: {error}") from None
 
 
 def decode_cropped(data: bytes, crop: Crop | None) -> Image.Image:

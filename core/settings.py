@@ -28,6 +28,7 @@ class Settings(BaseSettings):
     backbone: str = DEFAULT_BACKBONE
     allowed_backbones: Annotated[list[str], NoDecode] = [DEFAULT_BACKBONE, FAST_BACKBONE, "resnet50.a1_in1k"]
     device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
+    forest_device: str = Field("cpu", pattern=r"^(cpu|cuda(:\d+)?)$")
     max_models: int = Field(256, ge=1)
     max_memory_mb: float = Field(4096, ge=256)
     max_queue_mb: float = Field(512, gt=0)

@@ -4,12 +4,19 @@ from typing import NamedTuple
 
 import numpy as np
 
+from liveforest.forest_options import ForestOptions
+
 from .draws import poisson
 from .engine import Engine
 from .jit import kernel
 from .layout import SPARE, Samples, Trees, resized
 from .leaves import add_member, clear
 from .routing import tree_at
+
+
+def can_grow_at_once(options: ForestOptions) -> bool:
+    """Whether the torch forest can draw these tests."""
+    return options.tests != "svm" and not options.balanced_splits
 
 
 class Grown(NamedTuple):

@@ -20,10 +20,10 @@ class LabelledForest:
     def __init__(self, options: ForestOptions, n_jobs: int = 1) -> None:
         self.engine = Engine(options, n_jobs)
         self.labels: list[Any] = []
-        self._class_of: dict[Hashable, int] = {}
+        self.class_of: dict[Hashable, int] = {}
 
     def declare(self, labels: Iterable[Hashable]) -> None:
-        new = [label for label in dict.fromkeys(labels) if label not in self._class_of]
+        new = [label for label in dict.fromkeys(labels) if label not in self.class_of]
         if new:
             given = self.engine.options.class_weight
             self.engine.add_classes([given.get(label, 1) if isinstance(given, dict) else 1 for label in new])
@@ -31,10 +31,10 @@ class LabelledForest:
 
     def rename(self, label: Hashable, new: Hashable) -> None:
         """If there is a class of the new name, the two become one."""
-        if new in self._class_of:
-            self._drop(label, self._class_of[new])
+        if new in self.class_of:
+            self._drop(label, self.class_of[new])
         else:
-            self.labels[self._class_of[label]] = new
+            self.labels[self.class_of[label]] = new
             self._name([])
 
     def remove(self, label: Hashable) -> None:
@@ -53,7 +53,7 @@ class LabelledForest:
         if x.shape[1] > self.engine.n_features:
             self.engine.widen(x.shape[1])
         self.declare(labels)
-        classes = np.array([self._class_of[label] for label in labels], np.int32)
+        classes = np.array([self.class_of[label] for label in labels], np.int32)
         predicted = self.engine.learn(x, classes, weights, quiet, top)
         return [None if c == NONE else self.labels[c] for c in predicted.tolist()]
 
@@ -71,7 +71,7 @@ class LabelledForest:
     def restore(self, labels: list[Any], arrays: Arrays) -> None:
         restore(self.engine, arrays)
         self._name(labels)
-        if len(self._class_of) != self.engine.n_classes:
+        if len(self.class_of) != self.engine.n_classes:
             raise DamagedFile("the saved forest is inconsistent: its labels do not match its classes.")
 
     def adopt(self, labels: list[Any], engine: Engine) -> None:
@@ -80,10 +80,10 @@ class LabelledForest:
         self._name(labels)
 
     def _drop(self, label: Hashable, heir: int) -> None:
-        self.engine.drop_class(self._class_of[label], heir)
-        del self.labels[self._class_of[label]]
+        self.engine.drop_class(self.class_of[label], heir)
+        del self.labels[self.class_of[label]]
         self._name([])
 
     def _name(self, labels: list[Any]) -> None:
         self.labels += labels
-        self._class_of = {label: c for c, label in enumerate(self.labels)}
+        self.class_of = {label: c for c, label in enumerate(self.labels)}

@@ -11,7 +11,7 @@ from liveforest.settings import Settings
 from liveforest.workers.pacing import Every
 
 log = logging.getLogger(__name__)
-PREFIX = "/v1/models"
+PREFIX, SEGMENT = "/v1/models", "/segment"
 MAIN_KEY = "LIVEFOREST_API_KEY"
 ANYONE = Key(sha256=hash_of(b""), scopes=(Scope.admin,))
 # By method and by the path's part after the model's name, up to any id. Whatever is not here needs "admin".
@@ -45,7 +45,7 @@ class Target(NamedTuple):
 
 def target_of(method: str, path: str) -> Target:
     if not path.startswith((f"{PREFIX}/", "/v2/models/")):
-        return Target(None, path, None if method == "GET" else Scope.admin)
+        return Target(None, path, None if method == "GET" else Scope.predict if path == SEGMENT else Scope.admin)
     model, _, action = path[len(PREFIX) + 1 :].partition("/")
     return Target(model or None, action, SCOPES.get((method, action[: action.find("/") + 1 or None]), Scope.admin))
 
@@ -81,7 +81,7 @@ class Access:
         if not key.may(target.scope):
             raise Forbidden(f"key {caller!r} lacks the scope {target.scope}. Use a key that has it.")
         if key.models is not None and not (
-            key.covers(target.model) if target.model else target.action in (PREFIX, "/v2")
+            key.covers(target.model) if target.model else target.action in (PREFIX, SEGMENT, "/v2")
         ):
             raise Forbidden(f"key {caller!r} is only for the models {', '.join(key.models)}. Use another key.")
         if rate := key.rate_limit or self._rate:

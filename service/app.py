@@ -21,6 +21,7 @@ from .access import PREFIX, Access
 from .bodies import read_items, read_object
 from .dashboard_routes import dashboard_routes
 from .dead_letter_routes import dead_letter_routes
+from .drawings import Drawings
 from .editing import Editor
 from .guard import Guard, error_reply
 from .inference_routes import inference_routes
@@ -101,7 +102,7 @@ def create_app(runtime: Runtime) -> ASGIApp:
         review_routes(operations, room),
         tuning_routes(operations, tuning),
         inference_routes(runtime, operations, predictor),
-        dashboard_routes(operations),
+        dashboard_routes(operations, Drawings(runtime.settings.forest_device)),
         dead_letter_routes(runtime.catalog, operations),
     ):
         app.include_router(router, dependencies=security, responses=problems)

@@ -2,16 +2,19 @@
 
 from contextlib import suppress
 from pathlib import Path, PurePath
+from typing import Annotated
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Form, Request, Response, UploadFile
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import FileResponse
 
 from liveforest.errors import NotFound, TooLarge
+from liveforest.samples import parse_json
 from liveforest.table_samples import Columns, table_samples
 from liveforest.tables import DELIMITERS, parse_table
 
-from .access import PREFIX
+from .access import PREFIX, SEGMENT
+from .drawings import Drawing, Drawings
 from .operations import Operations
 from .replies import Name, reply
 
@@ -25,7 +28,7 @@ HEADERS = {
 MAX_CELLS = 2_000_000
 
 
-def dashboard_routes(operations: Operations) -> APIRouter:
+def dashboard_routes(operations: Operations, drawings: Drawings) -> APIRouter:
     router = APIRouter(include_in_schema=False)
 
     @router.get("/")
@@ -52,5 +55,10 @@ def dashboard_routes(operations: Operations) -> APIRouter:
     async def read_table(name: Name, request: Request, file: str = "table.csv", label: str = "label") -> Response:
         """A table's samples as the command would read them, or its columns if none is the label."""
         return await run_in_threadpool(read, name, await request.body(), file, label)
+
+    @router.post(SEGMENT)
+    async def segment(image: UploadFile, drawing: Annotated[str, Form()]) -> Response:
+        parsed = Drawing.parse(parse_json("drawing", drawing.encode()))
+        return Response(await run_in_threadpool(drawings.mask, await image.read(), parsed), media_type="image/png")
 
     return router

@@ -4,9 +4,11 @@ import os
 import re
 import shutil
 
+import numpy as np
 import pandas as pd
 import pytest
 from parts import as_samples, blobs, drawing, hidden_direction, write_drawings
+from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 from processes import wait_until
 
@@ -150,3 +152,35 @@ def test_a_candidate_is_approved_and_rolled_back(page, client):
     press(page, "Roll back")
     press(page.locator("dialog"), "Roll back")
     expect(page.get_by_text("backbone of 0")).to_be_visible()
+
+
+def test_strokes_change_the_mask(page, tmp_path):
+    image = Image.new("RGB", (120, 80), "navy")
+    for left in (10, 70):
+        image.paste("orange", (left, 20, left + 40, 60))
+    image.save(tmp_path / "two.png")
+    page.get_by_role("link", name="Segment an image").click()
+    page.get_by_label("Image", exact=True).set_input_files(tmp_path / "two.png")
+    expect(page.get_by_text("Draw on the object")).to_be_visible()
+    box = page.locator("canvas").bounding_box()
+
+    def draw(key, y, start, end):
+        page.keyboard.press(key)
+        for x, action in ((start, page.mouse.down), (end, page.mouse.up)):
+            page.mouse.move(box["x"] + x / 120 * box["width"], box["y"] + y / 80 * box["height"], steps=4)
+            action()
+
+    def area(n_strokes):
+        expect(page.locator("#segmented")).to_contain_text(f"{n_strokes} strokes")
+        with page.expect_download() as download:
+            press(page, "Save mask")
+        return np.array(Image.open(download.value.path())).sum()
+
+    draw("o", 40, 20, 40)
+    draw("b", 8, 10, 110)
+    draw("o", 40, 80, 100)
+    assert area(3) == pytest.approx(3200, rel=0.03)
+    page.keyboard.press("z")
+    draw("b", 30, 75, 105)
+    draw("b", 50, 75, 105)
+    assert area(4) == pytest.approx(1600, rel=0.03)

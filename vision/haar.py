@@ -47,30 +47,49 @@ class Haar:
         dx, dy = self._cell_size * place.scale * offset
         return Place(place.x + float(dx), place.y + float(dy), place.scale)
 
-    def features(self, frame: Tensor, places: Sequence[Place], offsets: Tensor) -> Tensor:
+    def at(self, frame: Tensor, places: Sequence[Place], offsets: Tensor) -> Tensor:
         """[place, offset, feature] for the boxes that lie whole numbers of cells from each place."""
-        half = self._half + int(offsets.abs().max()) + 2
-        channels = self._channels(torch.cat([self._patch(frame, place, half) for place in places]))
-        integral = functional.pad(channels.cumsum(2).cumsum(3), (1, 0, 1, 0))
-        height, width = integral.shape[2:]
-        corners = (self._channel[:, None] * height + self._corners[..., 1]) * width + self._corners[..., 0]
-        centres = (offsets[:, 1] + int(half[1])) * width + offsets[:, 0] + int(half[0])
-        sums = integral.flatten(1).index_select(1, (centres[:, None, None] + corners).flatten())
-        return (sums.view(len(places), len(offsets), *corners.shape) * self._signs).sum(dim=3)
+        integral, corners, width = self._integrals(frame, places, int(offsets.abs().max()))
+        sums = integral[:, (offsets[:, 1] * width + offsets[:, 0])[:, None, None] + corners]
+        return (sums * self._signs).sum(dim=3)
 
-    def _patch(self, frame: Tensor, place: Place, half: np.ndarray) -> Tensor:
-        """The cells around a place. Beyond the frame, its edge goes on."""
-        centre, cell, limit = np.array(place[:2]), self._cell_size * place.scale, np.array(frame.shape[:0:-1])
-        low = np.clip(centre - (half + 2) * cell, 0, limit - 1).astype(int)
-        high = np.clip(centre + (half + 2) * cell + 2, low + 1, limit).astype(int)
+    def around(self, frame: Tensor, places: Sequence[Place], radius: int, stride: int) -> Tensor:
+        """`at` the offsets of `grid`, where each corner's values are one block."""
+        integral, corners, width = self._integrals(frame, places, radius)
+        n, span = 2 * radius // stride + 1, radius * (width + 1)
+        shape, steps = (integral.shape[1] - 2 * span, len(places), n, n), (1, integral.shape[1], stride * width, stride)
+        sums = integral.as_strided(shape, steps)[corners - span].flatten(2)
+        return (self._signs[:, None] @ sums).view(N_FEATURES, len(places), -1).permute(1, 2, 0)
+
+    def grid(self, radius: int, stride: int) -> Tensor:
+        steps = torch.arange(-radius, radius + 1, stride, device=self._device)
+        return torch.cartesian_prod(steps, steps).flip(1)
+
+    def _integrals(self, frame: Tensor, places: Sequence[Place], radius: int) -> tuple[Tensor, Tensor, int]:
+        """Each place's integral images in one row, where the centre box's corners are in it, and the images' width."""
+        half = self._half + radius + 2
+        integral = functional.pad(self._channels(self._patches(frame, places, half)).cumsum(3).cumsum(2), (1, 0, 1, 0))
+        (height, width), (x, y) = integral.shape[2:], self._corners.unbind(2)
+        corners = (self._channel[:, None] * height + y + int(half[1])) * width + x + int(half[0])
+        return integral.contiguous().flatten(1), corners, width
+
+    def _patches(self, frame: Tensor, places: Sequence[Place], half: np.ndarray) -> Tensor:
+        """The cells around places that have one centre. Beyond the frame, its edge goes on."""
+        centre, limit = np.array(places[0][:2]), np.array(frame.shape[:0:-1])
+        cells = np.array([place.scale for place in places])[:, None] * self._cell_size
+        reach, cell = (half + 2) * cells.max(axis=0), np.median(cells, axis=0)
+        low = np.clip(centre - reach, 0, limit - 1).astype(int)
+        high = np.clip(centre + reach + 2, low + 1, limit).astype(int)
         skip = np.maximum(1, cell // 3).astype(int)  # Three pixels across a cell are enough for its mean.
         crop = frame[None, :, low[1] : high[1] : skip[1], low[0] : high[0] : skip[0]].float() / 255
         pool = np.clip(np.round(cell / skip), 1, crop.shape[:1:-1]).astype(int)
-        crop = functional.avg_pool2d(crop, (int(pool[1]), int(pool[0])))
+        crop = functional.avg_pool2d(crop, (int(pool[1]), int(pool[0]))) if pool.max() > 1 else crop
         extent, origin = np.array(crop.shape[:1:-1]) * pool * skip, low + 0.5 - skip / 2
-        steps = [(centre[i] + (np.arange(-half[i], half[i]) + 0.5) * cell[i] - origin[i]) / extent[i] for i in (0, 1)]
-        grid = torch.tensor(np.stack(np.meshgrid(*steps), axis=2) * 2 - 1, dtype=torch.float32, device=self._device)
-        return functional.grid_sample(crop, grid[None], padding_mode="border", align_corners=False)
+        maps = np.zeros((len(places), 2, 3), np.float32)
+        maps[:, [0, 1], [0, 1]], maps[:, :, 2] = 2 * half * cells / extent, 2 * (centre - origin) / extent - 1
+        size = [len(places), 3, 2 * int(half[1]), 2 * int(half[0])]
+        grid = functional.affine_grid(torch.from_numpy(maps).to(self._device), size, align_corners=False)
+        return functional.grid_sample(crop.expand(len(places), -1, -1, -1), grid, "bilinear", "border", False)
 
     def _channels(self, patches: Tensor) -> Tensor:
         grey = patches.mean(dim=1, keepdim=True)

@@ -1,5 +1,6 @@
 """From the arrays that callers have to tensors."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -23,3 +24,7 @@ def as_tensor(image: Any, device: torch.device) -> Tensor:
         raise InvalidInput(f"the image is {given}. Give uint8 as [height, width] or [height, width, 3].")
     tensor = pixels if isinstance(pixels, Tensor) else torch.from_numpy(np.require(pixels, requirements="CW"))
     return torch.atleast_3d(tensor.to(device))[..., :3].permute(2, 0, 1).expand(3, -1, -1)
+
+
+def size_of(shape: Sequence[int]) -> str:
+    return " by ".join(map(str, reversed(shape)))

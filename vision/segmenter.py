@@ -14,7 +14,7 @@ from liveforest.forest_options import ForestOptions
 
 from .classifier import ObjectClassifier
 from .geodesics import differences, geodesic_distances
-from .pictures import as_tensor
+from .pictures import as_tensor, size_of
 from .variation import Solution, solve
 
 OBJECT, BACKGROUND = 1, 2  # in strokes, where 0 is no stroke
@@ -25,6 +25,7 @@ NEARNESS, SMOOTHNESS, FLAT = 6.0, 12.0, 0.02
 COLOUR_PATH, STEP = 1.0, 0.02
 N_COARSE_STEPS, N_FINE_STEPS = 250, 30
 CERTAIN = 1e3
+EXTRA = dict(min_samples=10)
 
 
 class Segmenter:
@@ -45,7 +46,7 @@ class Segmenter:
         fine = _lab(_shrunk(pixels, FINE_PIXELS).float() / 255)
         self._colours = coarse = _shrunk(fine, COARSE_PIXELS)
         self._rows, self._coarse_edges, self._fine_edges = _features(coarse), _edges(coarse), _edges(fine)
-        options = ForestOptions(n_trees=N_TREES, seed=seed, memory_mb=64, discard_rate=0, min_samples=10)
+        options = ForestOptions(n_trees=N_TREES, seed=seed, memory_mb=64, discard_rate=0, **EXTRA)
         self._options, self._rng = options, torch.Generator(self._device).manual_seed(seed)
         self._strokes = torch.zeros(self._shape, dtype=torch.uint8, device=self._device)
         self._solution: Solution | None = None
@@ -75,10 +76,7 @@ class Segmenter:
             self._device
         )
         if tuple(new.shape) != self._shape:
-            sizes = (" by ".join(map(str, reversed(shape))) for shape in (new.shape, self._shape))
-            raise InvalidInput(
-                "the scribbles are {}, but the image is {}. Draw them at the image's size.".format(*sizes)
-            )
+            raise InvalidInput(f"the strokes are {size_of(new.shape)}, but the image is {size_of(self._shape)}.")
         if ((new != 0) & (new != OBJECT) & (new != BACKGROUND)).any():
             raise InvalidInput(
                 f"the strokes hold other values than 0, {OBJECT} for object and {BACKGROUND} for background."
@@ -108,7 +106,7 @@ class Segmenter:
         return torch.randperm(n, generator=self._rng, device=self._device)
 
     def _cost(self, seeds: Tensor) -> Tensor:
-        """Of calling each pixel object: the forest's log odds against that, and how much nearer the background's strokes are."""
+        """Of calling each pixel object: the forest's log odds, and which strokes are nearer."""
         probability = self._forest.probability(self._rows).view(seeds.shape[1:])
         changes = differences(probability[None]).sqrt() + COLOUR_PATH * differences(self._colours / 20).sqrt()
         to_object, to_background = geodesic_distances(seeds, changes + STEP)

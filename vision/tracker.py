@@ -14,7 +14,7 @@ from liveforest.forest_options import ForestOptions
 
 from .classifier import ObjectClassifier
 from .haar import N_FEATURES, SIDE, Haar, Place
-from .pictures import as_tensor
+from .pictures import as_tensor, size_of
 
 Box = tuple[int, int, int, int]
 FORESTS: dict[str, dict[str, Any]] = {
@@ -26,10 +26,12 @@ LEAST_SIDE = 4  # in pixels
 SEARCH, NEAR_MISS, FAR_MISS, TILE = 20, 0.22 * SIDE, 48, 60
 SCALES, WRONG_SCALES = 1.05 ** np.arange(-2, 3), (0.75, 1.33)
 SCALE_PACE = 0.6
-N_NEGATIVES, N_FIRST_LESSONS = 20, 12
+LOST_SCALES = (1, 1.25, 1, 0.8, 1.5)  # for one search of the frame after another
+N_NEGATIVES, N_FIRST_LESSONS = 10, 12
 SHARPNESS = 8
 # Confidences:
 LOST, SURE, FOUND = 0.3, 0.45, 0.55
+AS_USUAL, USUAL_SPAN = 0.8, 10  # the share of its recent mean, over so many frames, that learning needs
 
 
 class Tracker:
@@ -65,7 +67,7 @@ class Tracker:
         self._rng = np.random.default_rng(self._options.seed)
         self._haar = Haar(width, height, not self._published, self._rng, self._device)
         self._forest = ObjectClassifier(self._options, N_FEATURES, self._device)
-        self._n_lost, self.confidence = 0, 1.0
+        self._n_lost, self.confidence, self._usual = 0, 1.0, FOUND
         for _ in range(N_FIRST_LESSONS):
             self._learn(pixels, first=True)
 
@@ -75,9 +77,7 @@ class Tracker:
             raise InvalidInput("the tracker has no object yet. Call init first.")
         pixels = as_tensor(frame, self._device)
         if tuple(pixels.shape[1:]) != self._shape:
-            raise InvalidInput(
-                f"the frame is {pixels.shape[2]} by {pixels.shape[1]}, but the first was {self._shape[1]} by {self._shape[0]}."
-            )
+            raise InvalidInput(f"the frame is {size_of(pixels.shape[1:])}, but the first was {size_of(self._shape)}.")
         place, self.confidence = self._refine(pixels, self._search(pixels, self._place, SEARCH, 2))
         found = self.confidence >= (SURE if self._n_lost else LOST)
         if not found:
@@ -87,33 +87,31 @@ class Tracker:
         self._n_lost = 0 if found else self._n_lost + 1
         if found:
             self._place = place
-            if self.confidence >= SURE:  # or it would learn whatever is passing in front
+            if self.confidence >= max(SURE, AS_USUAL * self._usual):  # or it would learn what is passing in front
                 self._learn(pixels)
+            self._usual += (self.confidence - self._usual) / USUAL_SPAN
         width, height = (side * self._place.scale for side in self._size)
         return found, (round(self._place.x - width / 2), round(self._place.y - height / 2), round(width), round(height))
 
-    def _grid(self, radius: int, stride: int) -> Tensor:
-        steps = torch.arange(-radius, radius + 1, stride, device=self._device)
-        return torch.cartesian_prod(steps, steps)
-
-    def _score(self, frame: Tensor, places: Sequence[Place], offsets: Tensor) -> Tensor:
-        return self._forest.probability(self._haar.features(frame, places, offsets).flatten(0, 1)).view(len(places), -1)
+    def _score(self, frame: Tensor, places: Sequence[Place], radius: int, stride: int) -> tuple[Tensor, Tensor]:
+        """[place, offset], and the offsets."""
+        scores = self._forest.probability(self._haar.around(frame, places, radius, stride).flatten(0, 1))
+        return scores.view(len(places), -1), self._haar.grid(radius, stride)
 
     def _search(self, frame: Tensor, around: Place, radius: int, stride: int) -> Place:
-        offsets = self._grid(radius, stride)
+        scores, offsets = self._score(frame, [around], radius, stride)
         nearness = 1 - 0.15 * (offsets**2).sum(dim=1) / radius**2  # Of two that look alike, it is the nearer.
-        return self._haar.moved(
-            around, offsets[(self._score(frame, [around], offsets)[0] * nearness).argmax()].tolist()
-        )
+        return self._haar.moved(around, offsets[(scores[0] * nearness).argmax()].tolist())
 
     def _refine(self, frame: Tensor, around: Place) -> tuple[Place, float]:
         """The mean of the best boxes nearby, since the forest is equally sure of several."""
-        factors, offsets = np.ones(1) if self._published else SCALES, self._grid(3, 1)
-        scores = self._score(frame, [around._replace(scale=around.scale * factor) for factor in factors], offsets)
+        factors = np.ones(1) if self._published else SCALES
+        scores, offsets = self._score(frame, [around._replace(scale=around.scale * each) for each in factors], 3, 1)
         weights = (scores / scores.max().clamp(min=1e-9)) ** SHARPNESS + 1e-12
         weights /= weights.sum()
         x, y, scale = self._haar.moved(around, (weights.sum(dim=0) @ offsets.float()).tolist())
-        scale *= math.exp(SCALE_PACE * np.log(factors) @ weights.sum(dim=1).cpu().numpy())
+        by_scale = weights.amax(dim=1).cpu().numpy()  # A sum would favour small boxes, whose steps are shorter.
+        scale *= math.exp(SCALE_PACE * np.log(factors) @ by_scale / by_scale.sum())
         height, width = frame.shape[1:]
         least, most = LEAST_SIDE / min(self._size), max(1, width / self._size[0], height / self._size[1])
         return Place(min(max(x, 0), width), min(max(y, 0), height), min(max(scale, least), most)), float(scores.max())
@@ -127,7 +125,8 @@ class Tracker:
             for at, half, side in ((x, reach.x, self._shape[1]), (y, reach.y, self._shape[0]))
         )
         tiles = sorted((Place(a, b, scale) for a in across for b in down), key=lambda tile: math.dist(tile[:2], (x, y)))
-        return tiles[self._n_lost % len(tiles)]
+        sweep, turn = divmod(self._n_lost, len(tiles))
+        return tiles[turn]._replace(scale=scale * LOST_SCALES[sweep % len(LOST_SCALES)] ** (not self._published))
 
     def _learn(self, frame: Tensor, first: bool = False) -> None:
         """The first frame's samples are pinned, since they alone are known to be right."""
@@ -141,10 +140,10 @@ class Tracker:
         )
         hits = np.vstack([[0, 0], rng.integers(-1, 2, (5, 2))])
         offsets = torch.tensor(np.vstack([hits, misses.round()]).astype(int), device=self._device)
-        rows = self._haar.features(frame, [place], offsets)[0]
+        rows = self._haar.at(frame, [place], offsets)[0]
         if not self._published:
             wrong = [place._replace(scale=place.scale * factor) for factor in WRONG_SCALES]
-            rows = torch.cat([rows, self._haar.features(frame, wrong, offsets[:2]).flatten(0, 1)])
+            rows = torch.cat([rows, self._haar.at(frame, wrong, offsets[:2]).flatten(0, 1)])
         order = torch.tensor(rng.permutation(len(rows)), device=self._device)
         self._forest.learn(rows[order], order < len(hits), pinned=first)
 

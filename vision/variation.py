@@ -19,7 +19,7 @@ class Solution(NamedTuple):
 
 
 def solve(cost: Tensor, edges: Tensor, start: Solution, n_steps: int) -> Solution:
-    """Minimise the sum of cost * u + edges * |gradient of u|. `edges` is like the flow, and 0 in its last row or column."""
+    """Minimise the sum of cost * u + edges * |gradient of u|. `edges` is like the flow, and 0 at its far side."""
     u, flow = start.u.clone(), start.flow.clone()
     (down, across), ahead, change, least = flow, u.clone(), torch.empty_like(u), -edges
     for _ in range(n_steps):

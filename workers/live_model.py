@@ -8,6 +8,8 @@ import numpy as np
 
 from liveforest.backbone.head import Head, widened
 from liveforest.backbone.recipe import Backbone
+from liveforest.forest.grafting import can_grow_at_once
+from liveforest.forest.layout import STEADY
 from liveforest.forest.snapshot import ALGORITHM, to_arrays
 from liveforest.forest.voting import WEIGHT
 from liveforest.forest_options import ForestOptions
@@ -26,6 +28,7 @@ from .tuning.gate import is_held_out
 VERSION = 4
 ROW_BYTES = 100
 LEDGER_FACTOR = 4  # The ledger knows this many ids for each sample that the memory can hold.
+N_IN_ORDER = 2000  # The newest samples of a rebuild are always learnt one by one, which scores and calibrates it.
 DOUBTFUL = 0.5  # the second probability as a share of the first
 
 
@@ -266,13 +269,33 @@ class LiveModel(Remembering):
         self._index()
         return moved
 
-    def successor(self, generation: str, backbone: Backbone, records: Sequence[Record], vectors: np.ndarray) -> Self:
-        """The same model under another backbone, with a forest grown on these remembered samples."""
+    def successor(
+        self,
+        generation: str,
+        backbone: Backbone,
+        records: Sequence[Record],
+        vectors: np.ndarray,
+        device: str | None = None,
+    ) -> Self:
+        """The same model under another backbone, with a forest grown on these remembered samples.
+
+        A torch `device` grows it on the older ones, unless there was a drift among them, which only their order shows.
+        """
         model = type(self)(self.forest.engine.options, generation, backbone)
         features, engine = backbone.head.apply(vectors), model.forest.engine
         model.forest.declare(self.forest.labels)
         engine.record.classes[WEIGHT] = self.forest.engine.record.classes[WEIGHT]  # which a renamed class has kept
         engine.widen(features.shape[1])
+        n_older = min(len(records) - max(N_IN_ORDER, len(records) // 3 * self.overflowed), engine.capacity)
+        state = self.forest.engine.trees.state
+        if (
+            device
+            and n_older > 0
+            and can_grow_at_once(engine.options)
+            and not state["horizon"][state["voice"] == STEADY].any()
+        ):
+            model._grow_on(device, records[:n_older], features[:n_older])
+            records, features = records[n_older:], features[n_older:]
         predicted, top = model._learn(records, features)
         # A tuned backbone was trained on all but the held-out samples, so the others would flatter it.
         fair = np.array([not len(backbone.head.columns) or is_held_out(record) for record in records], bool)

@@ -112,6 +112,20 @@ class Remembering:
             start = rows.stop
         return learnt
 
+    def _grow_on(self, device: str, records: Sequence[Record], x: np.ndarray) -> None:
+        """Learn the first samples as one batch, with torch. None of them is scored."""
+        import torch
+
+        from liveforest.devices import pick_device
+        from liveforest.forest.tensor.engine import TensorEngine
+
+        twin, class_of = TensorEngine(self.forest.engine, pick_device(device)), self.forest.class_of
+        arrays = x, np.array([class_of[record.label] for record in records]), np.array([r.weight for r in records])
+        twin.learn(*(torch.tensor(array, device=twin.device) for array in arrays))
+        self.forest.adopt(list(self.forest.labels), twin.to_engine())
+        self.remembered = {number: Remembered(record, False) for number, record in enumerate(records)}
+        self._index()
+
     def _learn_rows(self, records: Sequence[Record], x: np.ndarray, quiet: bool, top: np.ndarray) -> list[str | None]:
         memory = self.forest.engine.memory
         first, size = memory.n_seen, memory.size

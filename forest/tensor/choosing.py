@@ -35,7 +35,7 @@ class Chooser(NamedTuple):
     rng: torch.Generator
 
     def choose(self, members: Members) -> tuple[Tests, Tensor]:
-        """A test for each leaf, and whether it gains enough. A thorough search follows a quick one that found little."""
+        """A test for each leaf, and whether it gains enough. A thorough search follows one that found little."""
         leaves, n_tests = torch.arange(len(members.leaf_size), device=self.x.device), int(self.rules["n_tests"])
         tests, gain, weak = self._search(members, leaves, n_tests, thorough=False)
         again = ((gain == -torch.inf) | (weak & bool(self.rules["adaptive"]))).nonzero()[:, 0]
@@ -95,7 +95,7 @@ class Chooser(NamedTuple):
         return tests._replace(threshold=torch.where(numbers[..., 0], between, otherwise))
 
     def _score(self, members: Members, start: Tensor, size: Tensor, tests: Tests) -> tuple[Tensor, Tensor, Tensor]:
-        """Each test's gain; each leaf's members outside its largest class; and about what setting one class apart gains."""
+        """Each test's gain; each leaf's strays from its largest class; and about what parting one class would gain."""
         n_scored = size.clamp(max=N_SCORED)
         leaf, rank = spread_out(n_scored)
         picked = start[leaf] + rank * size[leaf] // n_scored[leaf]

@@ -7,11 +7,10 @@ import torch
 from torch import Tensor
 
 from liveforest.errors import InvalidInput
-from liveforest.forest_options import ForestOptions
 from liveforest.values import TEXT_FLOOR
 
 from ..engine import Engine
-from ..grafting import Grown, graft
+from ..grafting import Grown, can_grow_at_once, graft
 from ..layout import Samples
 from ..memory import survivors
 from ..voting import SEEN, WEIGHT
@@ -21,10 +20,6 @@ from .votes import Leaves, blend
 
 PAIRS_AT_ONCE = {"cuda": 2**25, "cpu": 2**19}  # of a row and a tree, or a row and a class
 N_FOR_SPREAD = 2048
-
-
-def can_grow(options: ForestOptions) -> bool:
-    return options.tests != "svm" and not options.balanced_splits
 
 
 def _signed(number: int) -> int:
@@ -90,7 +85,7 @@ class TensorEngine:
 
     def learn(self, x: Tensor, labels: Tensor, weights: Tensor) -> None:
         """Leaves split as samples come. All trees are regrown when their samples have doubled, or some are evicted."""
-        if not can_grow(self.options):
+        if not can_grow_at_once(self.options):
             raise InvalidInput('tests="svm" and balanced_splits are grown on the CPU only. Leave them out.')
         numbers = torch.arange(self._n_seen, self._n_seen + len(x), device=self.device)
         self._x = torch.cat([self._x, x]) if len(self._x) else x.clone()

@@ -161,7 +161,10 @@ class Attempt:
         return Vectors(self._store, self._name, self._replica.spec, backbone.trunk, self._context.settings.device)
 
     def _promotion(self, backbone: Backbone, vectors: Vectors) -> Promotion:
-        return Promotion(self._store, self._replica, self._running.owner, backbone, vectors)
+        device = self._context.settings.forest_device
+        return Promotion(
+            self._store, self._replica, self._running.owner, backbone, vectors, None if device == "cpu" else device
+        )
 
     def _report(self, regrowth: Regrowth) -> None:
         self._running.regrowths.append(regrowth._asdict())

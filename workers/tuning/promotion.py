@@ -27,9 +27,17 @@ LEAST_KEPT = 0.75  # An eviction takes an eighth of the originals. A store that 
 
 
 class Promotion:
-    def __init__(self, store: Store, replica: Replica, owner: str, backbone: Backbone, vectors: Vectors) -> None:
+    def __init__(
+        self,
+        store: Store,
+        replica: Replica,
+        owner: str,
+        backbone: Backbone,
+        vectors: Vectors,
+        device: str | None = None,
+    ) -> None:
         self._store, self._replica, self._name, self._owner = store, replica, replica.name, owner
-        self._backbone, self._vectors = backbone, vectors
+        self._backbone, self._vectors, self._device = backbone, vectors, device
 
     def run(self, generation: Generation, compare: bool) -> None:
         if self._store.is_nearly_full(self._name, self._replica.model.nbytes):
@@ -45,7 +53,9 @@ class Promotion:
                     f"only {there.sum()} of the {len(records)} remembered samples still have their originals, "
                     "and a new generation would know only those"
                 )
-            candidate = live.successor(generation.id, self._backbone, list(compress(records, there)), vectors)
+            candidate = live.successor(
+                generation.id, self._backbone, list(compress(records, there)), vectors, self._device
+            )
             if compare and live.overflowed:
                 _compare_on_recent_samples(live, candidate)
             generation = generation._replace(created_at=time.time())
