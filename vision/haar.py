@@ -53,13 +53,12 @@ class Haar:
         sums = integral[:, (offsets[:, 1] * width + offsets[:, 0])[:, None, None] + corners]
         return (sums * self._signs).sum(dim=3)
 
-    def around(self, frame: Tensor, places: Sequence[Place], radius: int, stride: int) -> Tensor:
-        """`at` the offsets of `grid`, where each corner's values are one block."""
-        integral, corners, width = self._integrals(frame, places, radius)
+    def around(self, frame: Tensor, place: Place, radius: int, stride: int) -> Tensor:
+        """[offset, feature] for the offsets of `grid`, where each corner's values are one block."""
+        integral, corners, width = self._integrals(frame, [place], radius)
         n, span = 2 * radius // stride + 1, radius * (width + 1)
-        shape, steps = (integral.shape[1] - 2 * span, len(places), n, n), (1, integral.shape[1], stride * width, stride)
-        sums = integral.as_strided(shape, steps)[corners - span].flatten(2)
-        return (self._signs[:, None] @ sums).view(N_FEATURES, len(places), -1).permute(1, 2, 0)
+        blocks = integral.as_strided((integral.shape[1] - 2 * span, n, n), (1, stride * width, stride))
+        return (self._signs[:, None] @ blocks[corners - span].flatten(2))[:, 0].T
 
     def grid(self, radius: int, stride: int) -> Tensor:
         steps = torch.arange(-radius, radius + 1, stride, device=self._device)

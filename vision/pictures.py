@@ -22,7 +22,7 @@ def as_tensor(image: Any, device: torch.device) -> Tensor:
     ):
         given = "None" if image is None else f"{pixels.dtype} of shape {shape}"
         raise InvalidInput(f"the image is {given}. Give uint8 as [height, width] or [height, width, 3].")
-    tensor = pixels if isinstance(pixels, Tensor) else torch.from_numpy(np.require(pixels, requirements="CW"))
+    tensor = pixels if isinstance(pixels, Tensor) else torch.from_numpy(np.require(pixels, requirements=["C", "W"]))
     return torch.atleast_3d(tensor.to(device))[..., :3].permute(2, 0, 1).expand(3, -1, -1)
 
 

@@ -20,12 +20,11 @@ from .variation import Solution, solve
 OBJECT, BACKGROUND = 1, 2  # in strokes, where 0 is no stroke
 COARSE_PIXELS, FINE_PIXELS = 40_000, 320_000  # at most, for the forest and for the outline
 N_TREES, N_LEARNT = 20, 600  # trees; pixels of one class that are learnt at a time
-DOUBT = 0.05  # that is left in the forest's surest answers
-NEARNESS, SMOOTHNESS, FLAT = 6.0, 12.0, 0.02
-COLOUR_PATH, STEP = 1.0, 0.02
+DOUBT = 0.02  # that is left in the forest's surest answers
+NEARNESS, SMOOTHNESS, FLAT = 6.0, 18.0, 0.02
+COLOUR_PATH, STEP = 2.0, 0.02
 N_COARSE_STEPS, N_FINE_STEPS = 250, 30
 CERTAIN = 1e3
-EXTRA = dict(min_samples=10)
 
 
 class Segmenter:
@@ -46,7 +45,9 @@ class Segmenter:
         fine = _lab(_shrunk(pixels, FINE_PIXELS).float() / 255)
         self._colours = coarse = _shrunk(fine, COARSE_PIXELS)
         self._rows, self._coarse_edges, self._fine_edges = _features(coarse), _edges(coarse), _edges(fine)
-        options = ForestOptions(n_trees=N_TREES, seed=seed, memory_mb=64, discard_rate=0, **EXTRA)
+        options = ForestOptions(
+            n_trees=N_TREES, seed=seed, memory_mb=64, discard_rate=0, min_samples=10, class_weight="balanced"
+        )
         self._options, self._rng = options, torch.Generator(self._device).manual_seed(seed)
         self._strokes = torch.zeros(self._shape, dtype=torch.uint8, device=self._device)
         self._solution: Solution | None = None

@@ -22,15 +22,14 @@ FORESTS: dict[str, dict[str, Any]] = {
     "saffari": {"n_trees": 100, "memory_mb": 12, "preset": "saffari", "discard_rate": 1 / 2000},
 }
 LEAST_SIDE = 4  # in pixels
-# In cells:
-SEARCH, NEAR_MISS, FAR_MISS, TILE = 20, 0.22 * SIDE, 48, 60
-SCALES, WRONG_SCALES = 1.05 ** np.arange(-2, 3), (0.75, 1.33)
-SCALE_PACE = 0.6
+SEARCH, TILE, TILE_STRIDE = 20, 60, 4  # in cells: how far it looks around the last box, and around a part of the frame
+NEAR_MISS, FAR_MISS = 0.22 * SIDE, 48  # in cells: how far from the object its negatives lie
+SCALE_STEP, SCALE_PACE = 1.04, 0.7  # between the sizes that are tried, and the share of the change that is taken
+WRONG_SIZE = (0.1, 0.4)  # the logarithms of the factors by which a box is too large or too small
 LOST_SCALES = (1, 1.25, 1, 0.8, 1.5)  # for one search of the frame after another
 N_NEGATIVES, N_FIRST_LESSONS = 10, 12
 SHARPNESS = 8
-# Confidences:
-LOST, SURE, FOUND = 0.3, 0.45, 0.55
+LOST, SURE, FOUND = 0.3, 0.45, 0.55  # the confidence to stay found, to be found nearby, and to be found elsewhere
 AS_USUAL, USUAL_SPAN = 0.8, 10  # the share of its recent mean, over so many frames, that learning needs
 
 
@@ -67,6 +66,8 @@ class Tracker:
         self._rng = np.random.default_rng(self._options.seed)
         self._haar = Haar(width, height, not self._published, self._rng, self._device)
         self._forest = ObjectClassifier(self._options, N_FEATURES, self._device)
+        self._sizer = None if self._published else ObjectClassifier(self._options, N_FEATURES, self._device)
+        self._lead = self._place  # where to look first; it follows the best guess even while that is too weak
         self._n_lost, self.confidence, self._usual = 0, 1.0, FOUND
         for _ in range(N_FIRST_LESSONS):
             self._learn(pixels, first=True)
@@ -78,43 +79,46 @@ class Tracker:
         pixels = as_tensor(frame, self._device)
         if tuple(pixels.shape[1:]) != self._shape:
             raise InvalidInput(f"the frame is {size_of(pixels.shape[1:])}, but the first was {size_of(self._shape)}.")
-        place, self.confidence = self._refine(pixels, self._search(pixels, self._place, SEARCH, 2))
-        found = self.confidence >= (SURE if self._n_lost else LOST)
+        place, self.confidence = self._find(pixels, self._lead, SEARCH, 2)
+        self._lead, found = place, self.confidence >= (SURE if self._n_lost else LOST)
         if not found:
-            elsewhere, confidence = self._refine(pixels, self._search(pixels, self._next_tile(), TILE, 4))
+            elsewhere, confidence = self._find(pixels, self._next_tile(), TILE, TILE_STRIDE)
             if found := confidence >= FOUND:
                 place, self.confidence = elsewhere, confidence
         self._n_lost = 0 if found else self._n_lost + 1
         if found:
-            self._place = place
-            if self.confidence >= max(SURE, AS_USUAL * self._usual):  # or it would learn what is passing in front
+            # Less sure than usual, it may be partly hidden, and would learn what is passing in front.
+            clear = self.confidence >= max(SURE, AS_USUAL * self._usual)
+            self._lead = self._place = self._resized(pixels, place) if clear and self._sizer else place
+            if clear:
                 self._learn(pixels)
             self._usual += (self.confidence - self._usual) / USUAL_SPAN
         width, height = (side * self._place.scale for side in self._size)
         return found, (round(self._place.x - width / 2), round(self._place.y - height / 2), round(width), round(height))
 
-    def _score(self, frame: Tensor, places: Sequence[Place], radius: int, stride: int) -> tuple[Tensor, Tensor]:
-        """[place, offset], and the offsets."""
-        scores = self._forest.probability(self._haar.around(frame, places, radius, stride).flatten(0, 1))
-        return scores.view(len(places), -1), self._haar.grid(radius, stride)
+    def _score(self, frame: Tensor, around: Place, radius: int, stride: int) -> tuple[Tensor, Tensor]:
+        """Each offset's score, and the offsets."""
+        rows = self._haar.around(frame, around, radius, stride)
+        return self._forest.probability(rows), self._haar.grid(radius, stride)
 
-    def _search(self, frame: Tensor, around: Place, radius: int, stride: int) -> Place:
-        scores, offsets = self._score(frame, [around], radius, stride)
+    def _find(self, frame: Tensor, around: Place, radius: int, stride: int) -> tuple[Place, float]:
+        """The mean of the boxes near the best one, since the forest is about equally sure of several."""
+        scores, offsets = self._score(frame, around, radius, stride)
         nearness = 1 - 0.15 * (offsets**2).sum(dim=1) / radius**2  # Of two that look alike, it is the nearer.
-        return self._haar.moved(around, offsets[(scores[0] * nearness).argmax()].tolist())
-
-    def _refine(self, frame: Tensor, around: Place) -> tuple[Place, float]:
-        """The mean of the best boxes nearby, since the forest is equally sure of several."""
-        factors = np.ones(1) if self._published else SCALES
-        scores, offsets = self._score(frame, [around._replace(scale=around.scale * each) for each in factors], 3, 1)
+        best = self._haar.moved(around, offsets[(scores * nearness).argmax()].tolist())
+        scores, offsets = self._score(frame, best, 3, 1)
         weights = (scores / scores.max().clamp(min=1e-9)) ** SHARPNESS + 1e-12
-        weights /= weights.sum()
-        x, y, scale = self._haar.moved(around, (weights.sum(dim=0) @ offsets.float()).tolist())
-        by_scale = weights.amax(dim=1).cpu().numpy()  # A sum would favour small boxes, whose steps are shorter.
-        scale *= math.exp(SCALE_PACE * np.log(factors) @ by_scale / by_scale.sum())
-        height, width = frame.shape[1:]
-        least, most = LEAST_SIDE / min(self._size), max(1, width / self._size[0], height / self._size[1])
-        return Place(min(max(x, 0), width), min(max(y, 0), height), min(max(scale, least), most)), float(scores.max())
+        x, y, scale = self._haar.moved(best, (weights @ offsets.float() / weights.sum()).tolist())
+        return Place(min(max(x, 0), frame.shape[2]), min(max(y, 0), frame.shape[1]), scale), float(scores.max())
+
+    def _resized(self, frame: Tensor, place: Place) -> Place:
+        """Towards the size at which the second forest turns from "too small" to "too large"."""
+        assert self._sizer
+        places = [place._replace(scale=place.scale * SCALE_STEP**steps) for steps in range(-3, 4)]
+        too_large = self._sizer.probability(self._haar.at(frame, places, self._haar.grid(0, 1))[:, 0])
+        scale = place.scale * SCALE_STEP ** (SCALE_PACE * float((0.5 - too_large).sum()))
+        least, most = LEAST_SIDE / min(self._size), max(frame.shape[2] / self._size[0], frame.shape[1] / self._size[1])
+        return place._replace(scale=min(max(scale, least), most))
 
     def _next_tile(self) -> Place:
         """One part of the frame in each frame, so that looking everywhere does not slow it. The nearest come first."""
@@ -141,11 +145,17 @@ class Tracker:
         hits = np.vstack([[0, 0], rng.integers(-1, 2, (5, 2))])
         offsets = torch.tensor(np.vstack([hits, misses.round()]).astype(int), device=self._device)
         rows = self._haar.at(frame, [place], offsets)[0]
-        if not self._published:
-            wrong = [place._replace(scale=place.scale * factor) for factor in WRONG_SCALES]
-            rows = torch.cat([rows, self._haar.at(frame, wrong, offsets[:2]).flatten(0, 1)])
-        order = torch.tensor(rng.permutation(len(rows)), device=self._device)
-        self._forest.learn(rows[order], order < len(hits), pinned=first)
+        is_object = torch.arange(len(rows), device=self._device) < len(hits)
+        if self._sizer:
+            factors = np.exp(rng.uniform(*WRONG_SIZE, 3))
+            wrong = [place._replace(scale=place.scale * factor) for factor in (*factors, *1 / factors)]
+            sized = self._haar.at(frame, wrong, offsets[:2]).flatten(0, 1)
+            self._teach(self._sizer, sized, torch.arange(len(sized), device=self._device) < len(sized) // 2, first)
+        self._teach(self._forest, rows, is_object, first)
+
+    def _teach(self, forest: ObjectClassifier, rows: Tensor, labels: Tensor, pinned: bool) -> None:
+        order = torch.tensor(self._rng.permutation(len(rows)), device=self._device)
+        forest.learn(rows[order], labels[order], pinned=pinned)
 
 
 def _checked(box: Sequence[float], width: int, height: int) -> tuple[float, float, float, float]:

@@ -26,7 +26,7 @@ class Leaves(NamedTuple):
         owner = np.flatnonzero(
             (leaves["label"] != NONE) & (np.arange(room) <= trees.state["splits_end"][:, None]).ravel()
         )
-        entries, parts = leaves[owner], []
+        entries, parts = leaves[owner], list[tuple[np.ndarray, ...]]()
         while len(owner) or not parts:
             parts.append((owner, entries["label"], entries["weight"]))
             more = entries["next"] != NONE
