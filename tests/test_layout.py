@@ -1,6 +1,7 @@
-"""Which folder may import which, as docs/architecture.md has it."""
+"""The repository's shape: which folder may import which, what is installed, and where the docs lead."""
 
 import ast
+import re
 import tomllib
 from pathlib import Path
 
@@ -61,3 +62,12 @@ def test_every_package_is_installed_and_goes_into_the_image():
     found = [path.parent.relative_to(ROOT) for folder in MAY_IMPORT for path in (ROOT / folder).rglob("__init__.py")]
     assert sorted(listed) == sorted(".".join(["liveforest", *path.parts]).removesuffix(".core") for path in found)
     assert {f"!{folder}" for folder in MAY_IMPORT} <= set((ROOT / ".dockerignore").read_text().split())
+
+
+def test_links_in_the_docs_lead_somewhere():
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / file if file else page
+            assert target.exists(), (page, file)
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text()) if anchor else [""]
+            assert anchor in [re.sub(r"[^\w-]", "", each.lower().replace(" ", "-")) for each in headings], (page, anchor)
