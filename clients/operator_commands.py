@@ -1,7 +1,6 @@
 """The commands that look after models and the store."""
 
 import json
-from collections import Counter
 from pathlib import Path
 from typing import Annotated
 
@@ -139,7 +138,7 @@ def doctor(redis: Redis = None, data: Data = None) -> None:
         raise InvalidInput(f"there is no store in {settings.data}. Give --redis URL or --data DIR.")
     store = connect(settings)
     findings = list(diagnose(store))
-    running = Counter(member.partition(":")[0] for member in store.attend())
+    running = store.count_roles()
     roles = {role: running[role] for role in ("api", "extractor", "learner", "tuner")}
     counts = ", ".join(f"{count} {role}" for role, count in roles.items())
     findings.append(Finding("ok" if all(roles.values()) else "note", f"Running: {counts}."))

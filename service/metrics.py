@@ -1,6 +1,5 @@
 """Prometheus metrics."""
 
-from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -59,7 +58,7 @@ class Metrics(Collector):
         yield requests
         try:
             models = [self._figures(card) for card in self._operations.cards()]
-            roles = Counter(member.partition(":")[0] for member in self._store.attend())
+            roles = self._store.count_roles()
         except Unavailable:
             yield GaugeMetricFamily("liveforest_store_up", "Whether the store answers.", value=0)
             return

@@ -3,6 +3,7 @@
 import copy
 import hashlib
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple, Self
 
@@ -265,6 +266,10 @@ class Store(ABC):
 
     @abstractmethod
     def close(self) -> None: ...
+
+    def count_roles(self) -> Counter[str]:
+        """How many of the listed workers have each role."""
+        return Counter(member.partition(":")[0] for member in self.attend())
 
     def tail(self, name: str) -> Tail:
         return self.survey([name], [])[name][0]

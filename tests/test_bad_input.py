@@ -4,6 +4,7 @@ import base64
 import io
 import json
 import resource
+import socket
 import struct
 import sys
 import zipfile
@@ -18,7 +19,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from parts import as_samples, blobs, hidden_direction
-from processes import served
+from processes import served, wait_until
 from stepping import Process
 
 from liveforest.clients import Client, ExportedModel
@@ -26,6 +27,7 @@ from liveforest.errors import DamagedFile
 from liveforest.forest import OnlineForestClassifier
 from liveforest.limits import MAX_BODY_BYTES
 from liveforest.packing import pack, pack_rows, unpack, unpack_rows
+from liveforest.service import guard
 from liveforest.settings import Settings
 from liveforest.stream.connect import connect
 from liveforest.workers.live_model import VERSION, LiveModel
@@ -230,3 +232,18 @@ def test_input_past_each_limit_is_refused_under_a_cap_on_memory(tmp_path, export
             assert (response.status_code, words in response.text) == (status, True), response.text
         assert client.predict("whole", [1, 2])["label"] == "a"
         assert [model["name"] for model in client.status()["models"]] == ["whole"]
+
+
+def test_large_bodies_wait_their_turn_while_small_ones_pass(http, monkeypatch):
+    monkeypatch.setattr(guard, "MAX_BODIES_BYTES", 300_000)
+
+    def status(n_bytes):
+        return http.post("/turns/samples", content=json.dumps(GOOD).ljust(n_bytes)).status_code
+
+    with socket.create_connection((http.base_url.host, http.base_url.port)) as slow:
+        slow.sendall(
+            b"POST /v1/models/turns/samples HTTP/1.1\r\nHost: a\r\nContent-Length: 999999\r\n\r\n" + b" " * 250_000
+        )
+        wait_until(lambda: status(100_000) == 429)
+        assert status(1000) == 202
+    wait_until(lambda: status(100_000) == 202)

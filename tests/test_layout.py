@@ -70,4 +70,7 @@ def test_links_in_the_docs_lead_somewhere():
             target = page.parent / file if file else page
             assert target.exists(), (page, file)
             headings = re.findall(r"(?m)^#+ (.*)", target.read_text()) if anchor else [""]
-            assert anchor in [re.sub(r"[^\w-]", "", each.lower().replace(" ", "-")) for each in headings], (page, anchor)
+            assert anchor in [re.sub(r"[^\w-]", "", each.lower().replace(" ", "-")) for each in headings], (
+                page,
+                anchor,
+            )

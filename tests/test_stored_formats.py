@@ -7,6 +7,10 @@ Version 2 was made from `hidden_direction(200)` in groups of two: tuned, rolled 
 Under the name "parts" it holds a tiny trunk, vector cache and original.
 
 Version 3 of the stores is like version 1, with a deleted model "gone". The exported model is theirs after 350 samples.
+
+Version 4 was made from 80 of `blobs(100)`: ten pinned, thirty of batch "bad" and forty of batch 7. Before the
+export and the checkpoint, s40 was corrected, s41 deleted and class 2 renamed. After them the bad batch was undone,
+s42 pinned, the last row predicted, and one more sample queued.
 """
 
 import gzip
@@ -14,7 +18,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from parts import as_samples, hidden_direction
+from parts import as_samples, blobs, hidden_direction
 from processes import RedisServer, wait_until
 
 from liveforest.clients import Client, ExportedModel
@@ -76,6 +80,35 @@ def test_a_redis_opens_whole(tmp_path, version):
     unzipped(f"redis-{version}.rdb", tmp_path / "dump.rdb")
     with RedisServer(tmp_path) as server:
         check_store(Settings(redis=server.url, port=0), tmp_path, version)
+
+
+def check_edited(client, n_samples, pinned):
+    wait_until(lambda: client.status("m")["lag"] == 0)
+    assert client.status("m")["samples_learned"] == n_samples
+    assert {each["id"] for each in client.samples("m", pinned=True)} == {*(f"s{i}" for i in range(10)), *pinned}
+    assert len(client.samples("m", metadata={"batch": 7})) == 39
+    assert {each["label"] for each in client.samples("m")} == {"0", "1", "two", "odd"}
+    assert client.create("m")["abstain"] == {"below": 0.1, "classes": {"1": 0.2}}
+    client.push("m", as_samples(*blobs(100), prefix="s")[40], metadata={"batch": 7}, wait=True)
+    assert client.sample("m", "s40")["label"] == "odd"
+
+
+@pytest.mark.parametrize("kind", ["sqlite", "redis"])
+def test_a_version_4_store_keeps_its_edits_and_what_waits(tmp_path, kind):
+    unzipped("sqlite-4.db", tmp_path / "liveforest.db")
+    unzipped("redis-4.rdb", tmp_path / "dump.rdb")
+    with RedisServer(tmp_path) as server:
+        settings = Settings(redis=server.url if kind == "redis" else None, data=tmp_path, port=0, waiting_life_s=1e9)
+        with serving(settings) as url, Client(url) as client:
+            check_edited(client, 50, ["s42", "queued"])
+            client.label("m", "waits", "1")
+            assert client.sample("m", "waits")["metadata"] == {"camera": "left"}
+
+
+def test_a_version_4_export_keeps_its_edits(tmp_path):
+    with serving(Settings(data=tmp_path, port=0)) as url, Client(url) as client:
+        client.import_model("m", unzipped("export-4.liveforest", tmp_path / "file"))
+        check_edited(client, 79, [])
 
 
 def test_a_version_2_database_opens_whole(tmp_path):

@@ -16,7 +16,9 @@ def steps():
 
 def outline(text):
     """Without what another CPU may round otherwise: fractions, and which images the review queue picks."""
-    return re.sub(r'"\d-\d+\.png","\d"$', "PICKED", re.sub(r" *\d+\.\d+(e-\d+)?", " N", text.strip()), flags=re.MULTILINE)
+    return re.sub(
+        r'"\d-\d+\.png","\d"$', "PICKED", re.sub(r" *\d+\.\d+(e-\d+)?", " N", text.strip()), flags=re.MULTILINE
+    )
 
 
 def test_the_day_goes_as_the_tutorial_says(url, tmp_path):
