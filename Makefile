@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN = .venv/bin
+PARALLEL = -n 3 --dist loadfile --no-loadscope-reorder
 
 .PHONY: demo test test-lowest simulate lint lock benchmarks
 
@@ -7,14 +8,14 @@ demo: .venv/installed
 	$(BIN)/liveforest demo $(if $(FOLDER),"$(FOLDER)")
 
 test: .venv/installed-test .tools/installed
-	OMP_NUM_THREADS=1 $(BIN)/pytest -n 3 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest $(PARALLEL)
 
 # With each direct dependency at its lower bound, in an environment of its own.
 test-lowest: .venv/installed-release .tools/installed
 	$(BIN)/uv venv --clear --python $(BIN)/python build/lowest
 	$(BIN)/uv pip install --python build/lowest --resolution lowest-direct -e ".[vision]"
 	$(BIN)/uv pip install --python build/lowest greenlet hypothesis playwright pytest pytest-xdist "tritonclient[http]"
-	OMP_NUM_THREADS=1 build/lowest/bin/pytest -n 3 --dist loadfile
+	OMP_NUM_THREADS=1 build/lowest/bin/pytest $(PARALLEL)
 
 simulate: .venv/installed-test
 	$(BIN)/python tests/simulation.py --schedules 10000
@@ -47,7 +48,7 @@ $(BIN)/python:
 	touch $@
 
 .venv/installed-%: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install -e ".[$*]"
+	$(BIN)/pip install --no-compile -e ".[$*]"
 	touch $@ .venv/installed
 
 .tools/installed: tests/install_programs.py | .venv/installed-test

@@ -1,4 +1,5 @@
 import os
+from unittest.mock import patch
 
 # Before numba is imported: kernels do not check their indices unless asked. Subprocesses inherit it.
 os.environ.setdefault("NUMBA_BOUNDSCHECK", "1")
@@ -9,17 +10,30 @@ import httpx  # noqa: E402
 import hypothesis  # noqa: E402
 import pytest  # noqa: E402
 import redis  # noqa: E402
-from processes import RedisServer, wait_until  # noqa: E402
+from processes import RedisServer, wait_until, web  # noqa: E402
 from stepping import Process  # noqa: E402
 
 from liveforest.service.server import serving  # noqa: E402
 from liveforest.settings import FAST_BACKBONE, Settings  # noqa: E402
 from liveforest.stream.connect import connect  # noqa: E402
 from liveforest.workers import pacing  # noqa: E402
+from liveforest.workers.runtime import compile_kernels  # noqa: E402
 from liveforest.workers.tuning import attempt  # noqa: E402
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 hypothesis.settings.load_profile("seeded")
+LONGEST = "faults", "deployment", "simulation", "command", "image_tuning", "lifecycle", "bad_input", "dashboard"
+
+
+def pytest_sessionstart(session):
+    """Once, before the workers start. Each would otherwise compile them, while its first service waits."""
+    if not hasattr(session.config, "workerinput"):
+        compile_kernels()
+
+
+def pytest_collection_modifyitems(items):
+    """The longest files start first, so that none is left to run alone at the end."""
+    items.sort(key=lambda item: item.path.stem.removeprefix("test_") not in LONGEST)
 
 
 @pytest.fixture(scope="session")
@@ -52,7 +66,7 @@ def store(settings):
 def url(tmp_path_factory):
     """A whole service on the embedded store, shared by a file's tests."""
     with serving(Settings(data=tmp_path_factory.mktemp("data"), port=0, backbone=FAST_BACKBONE)) as url:
-        wait_until(lambda: httpx.get(f"{url}/readyz").is_success)
+        wait_until(lambda: web.get(f"{url}/readyz").is_success)
         yield url
 
 
@@ -62,13 +76,23 @@ def http(url):
         yield client
 
 
+@pytest.fixture(scope="session", autouse=True)
+def rounds_in_this_process():
+    """Here a test can patch them, and torch is imported once. test_rounds and test_deployment run them apart."""
+
+    def run_here(task, report, interruption):
+        from liveforest.workers.tuning.round import run_round
+
+        return run_round(task, report)
+
+    with patch.object(attempt, "run_apart", run_here):
+        yield
+
+
 @pytest.fixture
 def by_hand(monkeypatch):
-    """No timer waits, and rounds run in the test's own process, where it can patch them."""
-    from liveforest.workers.tuning.round import run_round
-
+    """No timer waits."""
     monkeypatch.setattr(pacing.Every, "due", lambda self: True)
-    monkeypatch.setattr(attempt, "run_apart", lambda task, report, interruption: run_round(task, report))
 
 
 @pytest.fixture

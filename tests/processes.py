@@ -21,6 +21,7 @@ from liveforest.settings import FAST_BACKBONE
 ROOT = Path(__file__).parent.parent
 TOOLS = ROOT / ".tools/bin", ROOT / ".tools/valkey/bin"
 COMMAND = str(Path(sys.executable).with_name("liveforest"))
+web = httpx.Client(limits=httpx.Limits(max_keepalive_connections=0))  # Each new client would read all certificates.
 
 
 def program(name):
@@ -126,7 +127,7 @@ class Deployment:
 
     def wait_until_ready(self):
         for name in self.processes:
-            wait_until(lambda port=self.ports[name]: httpx.get(f"http://127.0.0.1:{port}/readyz").is_success)
+            wait_until(lambda port=self.ports[name]: web.get(f"http://127.0.0.1:{port}/readyz").is_success)
 
     def kill(self, name):
         self.processes[name].kill()
@@ -154,7 +155,7 @@ def served(*arguments, launcher=(COMMAND,), stderr=None, **settings):
     command = [*launcher, "serve", "--port", port := free_port(), *arguments]
     with subprocess.Popen(list(map(str, command)), env=environment, stderr=stderr) as process:
         try:
-            wait_until(lambda: httpx.get(f"http://127.0.0.1:{port}/readyz").is_success)
+            wait_until(lambda: web.get(f"http://127.0.0.1:{port}/readyz").is_success)
             yield process, f"http://127.0.0.1:{port}"
         finally:
             process.kill()

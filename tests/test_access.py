@@ -4,9 +4,8 @@ import logging
 import subprocess
 from types import SimpleNamespace
 
-import httpx
 import pytest
-from processes import COMMAND, wait_until
+from processes import COMMAND, wait_until, web
 from typer.testing import CliRunner
 
 from liveforest.clients import Client
@@ -37,7 +36,7 @@ def serving_with_keys(tmp_path, **settings):
 
 
 def call(url, key, method, path, body=GOOD):
-    return httpx.request(method, url + path, json=body, headers={"Authorization": f"Bearer {key}"}, timeout=60)
+    return web.request(method, url + path, json=body, headers={"Authorization": f"Bearer {key}"}, timeout=60)
 
 
 def test_every_route_needs_its_scope_and_its_model(tmp_path, keys, caplog):
@@ -49,7 +48,7 @@ def test_every_route_needs_its_scope_and_its_model(tmp_path, keys, caplog):
     secrets["reader"] = keys("add", "reader")
     with serving_with_keys(tmp_path, api_key="main") as url:
         Client(url, api_key="main").push("other", GOOD)
-        for path, methods in httpx.get(f"{url}/openapi.json").json()["paths"].items():
+        for path, methods in web.get(f"{url}/openapi.json").json()["paths"].items():
             for method in methods if "{name}" in path else ():
                 action, mine = path.partition("{name}")[2], path.format(name="line-1", id="1-0", label="a")
                 allowed = {who for who, key in secrets.items() if call(url, key, method, mine).status_code != 403}
@@ -91,7 +90,7 @@ def test_a_key_is_rotated_while_the_service_runs_and_a_broken_file_changes_nothi
         assert works(new)
         (tmp_path / "keys.json").unlink()
         wait_until(lambda: not works(new), 10)
-        assert httpx.get(f"{url}/v1/models").status_code == 401
+        assert web.get(f"{url}/v1/models").status_code == 401
 
 
 def test_a_keys_file_without_keys_does_not_open_a_public_port(tmp_path):
@@ -112,6 +111,6 @@ def test_each_key_has_a_rate_limit_of_its_own(tmp_path, keys, monkeypatch):
 
         assert (statuses(usual, 4), statuses(slow, 2)) == ([200, 200, 200, 429], [200, 429])
         assert call(url, slow, "GET", "/v1/models").headers["Retry-After"] == "10"
-        assert httpx.get(f"{url}/healthz").is_success
+        assert web.get(f"{url}/healthz").is_success
         clock.monotonic = lambda: 0.7
         assert (statuses(usual, 3), statuses(slow, 1)) == ([200, 200, 429], [429])

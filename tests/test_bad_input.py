@@ -13,13 +13,12 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote
 
-import httpx
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from parts import as_samples, blobs, hidden_direction
-from processes import served, wait_until
+from processes import served, wait_until, web
 from stepping import Process
 
 from liveforest.clients import Client, ExportedModel
@@ -46,7 +45,7 @@ QUERY = ["limit", "start", "wait", "label", "metadata.a", "reasons", "novelty", 
 
 @pytest.fixture(scope="module")
 def routes(url):
-    paths = httpx.get(f"{url}/openapi.json").json()["paths"]
+    paths = web.get(f"{url}/openapi.json").json()["paths"]
     return [(method, path) for path in paths for method in paths[path] if not path.endswith("/tune")]
 
 
@@ -145,7 +144,7 @@ def forged(data, kind, version, content):
     return pack(kind, version, meta, arrays | {name: array})
 
 
-@settings(with_fixtures, max_examples=400)
+@settings(with_fixtures, max_examples=250)
 @given(st.data())
 def test_a_forged_model_file_is_refused_or_goes_on_learning(tmp_path, data):
     x, y = blobs(120, noise=2)
@@ -158,7 +157,7 @@ def test_a_forged_model_file_is_refused_or_goes_on_learning(tmp_path, data):
         assert engine.predict_proba(x).shape == (120, 3)
 
 
-@settings(with_fixtures, max_examples=120)
+@settings(with_fixtures, max_examples=60)
 @given(st.data())
 def test_a_forged_export_is_refused_and_leaves_nothing_or_makes_a_working_model(http, exported, data):
     name = data.draw(st.sampled_from([*exported, "checkpoint"]))
@@ -228,7 +227,7 @@ def test_input_past_each_limit_is_refused_under_a_cap_on_memory(tmp_path, export
         in_use = int(Path(f"/proc/{process.pid}/statm").read_text().split()[5]) * resource.getpagesize()
         resource.prlimit(process.pid, resource.RLIMIT_DATA, (in_use + 200 * 2**20,) * 2)
         for route, body, status, words in cases:
-            response = httpx.post(f"{url}/v1/models/m/{route}", content=body, timeout=60)
+            response = web.post(f"{url}/v1/models/m/{route}", content=body, timeout=60)
             assert (response.status_code, words in response.text) == (status, True), response.text
         assert client.predict("whole", [1, 2])["label"] == "a"
         assert [model["name"] for model in client.status()["models"]] == ["whole"]

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 import tritonclient.http as triton
 from parts import blobs, drawing, write_drawings
-from processes import wait_until
+from processes import wait_until, web
 from tritonclient.utils import InferenceServerException
 
 from liveforest.clients import AsyncClient, Client, RedisProducer, exchange
@@ -111,5 +111,5 @@ def test_tritons_client_infers_images(url, tmp_path):
 )
 def test_a_tensor_that_lies_is_refused(url, change, status):
     tensor = {"name": "features", "datatype": "FP32", "shape": [1, 4], "data": [1, 2, 3, 4]} | change
-    reply = httpx.post(f"{url}/v2/models/vectors/infer", json={"inputs": [tensor]})
+    reply = web.post(f"{url}/v2/models/vectors/infer", json={"inputs": [tensor]})
     assert (reply.status_code, list(reply.json())) == (status, ["error"])

@@ -13,6 +13,7 @@ from liveforest.clients import Client, ExportedModel
 from liveforest.errors import Conflict, InvalidInput, NotFound
 from liveforest.service.server import serving
 from liveforest.settings import Settings
+from liveforest.workers.insight.novelty import Yardstick
 
 X, Y = blobs(300)
 FAR = [30.0, -30.0, 30.0, 30.0]
@@ -200,3 +201,10 @@ def test_a_crop_applies_to_learning_predicting_and_late_labels(url, http):
             client.create("cropped", crop=[0, 0, 1, 1])
         with pytest.raises(InvalidInput, match="shares"):
             client.create("pixels", crop=[0, 0, 640, 480])
+
+
+def test_ordinary_samples_are_not_novel_where_features_outnumber_samples():
+    x, y = blobs(460, n_features=500)
+    yardstick = Yardstick(x[:60], y[:60])
+    scores = np.concatenate([yardstick.score(x[60:][y[60:] == c], x[:60][y[:60] == c]) for c in range(3)])
+    assert 0.8 < (scores < 0.5).mean() < 1

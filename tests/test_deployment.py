@@ -9,11 +9,10 @@ import sys
 import time
 import tomllib
 
-import httpx
 import pytest
 from packaging.requirements import Requirement
 from parts import as_entry, as_samples, blobs, drawing, hidden_direction
-from processes import KEY, ROLES, ROOT, compose_services, deployed, free_port, program, wait_until
+from processes import KEY, ROLES, ROOT, compose_services, deployed, free_port, program, wait_until, web
 
 from liveforest.clients import Client
 from liveforest.errors import Unauthorized
@@ -122,4 +121,4 @@ def test_the_proxy_spreads_requests_and_passes_over_an_api_that_is_gone(tmp_path
             finally:
                 proxy.terminate()
         for url in (first, second):
-            assert 'liveforest_requests_total{scope="predict",status="200"}' in httpx.get(f"{url}/metrics").text
+            assert 'liveforest_requests_total{scope="predict",status="200"}' in web.get(f"{url}/metrics").text

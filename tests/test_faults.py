@@ -6,10 +6,9 @@ import subprocess
 import sys
 import time
 
-import httpx
 import pytest
 from parts import as_entry, as_samples, blobs
-from processes import KEY, ROLES, RedisServer, deployed, served, wait_until
+from processes import KEY, ROLES, RedisServer, deployed, served, wait_until, web
 from topologies import sentinel
 
 from liveforest.clients import Client
@@ -56,7 +55,7 @@ def agree_on(n, *clients):
 
 def is_refused_for_now(url, key=None):
     headers = {"Authorization": f"Bearer {key}"} if key else {}
-    response = httpx.post(f"{url}/v1/models/m/samples", json=TEST[0], headers=headers, timeout=60)
+    response = web.post(f"{url}/v1/models/m/samples", json=TEST[0], headers=headers, timeout=60)
     return (response.status_code, response.headers.get("Retry-After")) == (503, "1")
 
 
@@ -108,8 +107,8 @@ def test_redis_restarts_with_its_data_and_then_without(tmp_path):
             server.stop()
             assert is_refused_for_now(url, KEY)
             assert clients[0].predict_many("m", TEST) == expected
-            assert httpx.get(f"{url}/readyz").is_success
-            wait_until(lambda: httpx.get(f"http://127.0.0.1:{deployment.ports['learner']}").status_code == 503, 30)
+            assert web.get(f"{url}/readyz").is_success
+            wait_until(lambda: web.get(f"http://127.0.0.1:{deployment.ports['learner']}").status_code == 503, 30)
             for file in () if keeps_its_data else list(server.folder.glob("appendonlydir/*")):
                 file.unlink()
             server.start()
@@ -154,7 +153,7 @@ def test_a_redis_at_maxmemory_saves_trims_and_takes_pushes_again(tmp_path):
         server.client.config_set("maxmemory", server.client.info()["used_memory"] + 9_000_000)
         batch = as_samples(*blobs(100, 200))
         while n < 12_000:  # 19 MB of features, and no checkpoint is due
-            response = httpx.post(f"{url}/v1/models/m/samples?wait=true", json={"samples": batch}, timeout=60)
+            response = web.post(f"{url}/v1/models/m/samples?wait=true", json={"samples": batch}, timeout=60)
             assert response.status_code in (200, 429)
             n, n_refused = n + 100 * response.is_success, n_refused + response.is_error
             assert n_refused < 1000

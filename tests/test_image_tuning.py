@@ -13,7 +13,7 @@ from liveforest.errors import InvalidInput
 from liveforest.service import answering
 from liveforest.service.server import serving
 from liveforest.settings import DEFAULT_BACKBONE, FAST_BACKBONE, Settings
-from liveforest.workers.tuning import attempt, round
+from liveforest.workers.tuning import round
 
 SHAPES = ("circle", "stripes")
 QUICK = {"scales": [70], "force": True}
@@ -48,8 +48,7 @@ def kept_busy(client):
 
 
 @pytest.fixture
-def settings(tmp_path, monkeypatch):
-    monkeypatch.setattr(attempt, "run_apart", lambda task, report, interruption: round.run_round(task, report))
+def settings(tmp_path):
     return Settings(data=tmp_path, port=0, backbone=FAST_BACKBONE, checkpoint_interval_s=1)
 
 

@@ -5,9 +5,8 @@ import logging
 import re
 import subprocess
 
-import httpx
 from parts import as_samples, blobs
-from processes import ROOT, free_port, program, wait_until
+from processes import ROOT, free_port, program, wait_until, web
 
 from liveforest.clients import Client
 from liveforest.logs import JSONFormatter, TextFormatter, about
@@ -24,7 +23,7 @@ def test_prometheus_scrapes_the_service_and_the_example_rules_fire(tmp_path):
     with serving(settings) as url, Runtime(settings, ["extractor"]), Client(url) as client:
         client.push("m", as_samples(*blobs(20)), wait=True)
         client.predict_many("m", as_samples(*blobs(3)))
-        text = httpx.get(f"{url}/metrics").text
+        text = web.get(f"{url}/metrics").text
         assert 'liveforest_predictions_total{model="m"} 3.0' in text
         assert set(re.findall(r"liveforest_\w+", RULES.read_text())) <= set(re.findall(r"(?m)^\w+", text))
 
@@ -38,7 +37,7 @@ def test_prometheus_scrapes_the_service_and_the_example_rules_fire(tmp_path):
         with subprocess.Popen(command, cwd=tmp_path) as prometheus:
 
             def alerts():
-                response = httpx.get(f"http://127.0.0.1:{port}/api/v1/alerts")
+                response = web.get(f"http://127.0.0.1:{port}/api/v1/alerts")
                 labels = [each["labels"] for each in response.json()["data"]["alerts"]] if response.is_success else []
                 return {(each["alertname"], each.get("role") or each.get("model")) for each in labels}
 
@@ -48,7 +47,7 @@ def test_prometheus_scrapes_the_service_and_the_example_rules_fire(tmp_path):
                 assert ("LiveforestDeadLetters", "m") not in alerts()
                 connect(settings).add_samples("m", [{b"label": b"no features"}])
                 wait_until(lambda: ("LiveforestDeadLetters", "m") in alerts(), 60)
-                groups = httpx.get(f"http://127.0.0.1:{port}/api/v1/rules").json()["data"]["groups"]
+                groups = web.get(f"http://127.0.0.1:{port}/api/v1/rules").json()["data"]["groups"]
                 assert {rule["health"] for rule in groups[0]["rules"]} == {"ok"}
             finally:
                 prometheus.kill()

@@ -6,12 +6,11 @@ import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-import httpx
 import pandas as pd
 import pytest
 import redis
 from parts import as_samples, blobs, drawing, hidden_direction
-from processes import RedisServer, wait_until
+from processes import RedisServer, wait_until, web
 
 from liveforest.clients import Client
 from liveforest.errors import InvalidInput, Unauthorized, Unavailable
@@ -230,7 +229,7 @@ def test_tuning_swaps_generations_while_pushes_and_predictions_go_on(url):
 
 
 def test_the_openapi_examples_work_and_the_replies_are_as_documented(url, http):
-    document = httpx.get(f"{url}/openapi.json").json()
+    document = web.get(f"{url}/openapi.json").json()
     paths, schemas = document["paths"], document["components"]["schemas"]
     assert set(re.findall(r'"#/components/schemas/(\w+)"', json.dumps(document))) <= schemas.keys()
     for route in ("samples", "predict"):
@@ -241,7 +240,7 @@ def test_the_openapi_examples_work_and_the_replies_are_as_documented(url, http):
             name = f"example{i if route == 'samples' else 0}"
             assert http.post(f"/{name}/{route}?wait=true", json=example["value"]).status_code == 200
     assert http.get("/example0").json().keys() == schemas["Status"]["properties"].keys()
-    assert 'liveforest_samples_learned_total{model="example0"} 2.0' in httpx.get(f"{url}/metrics").text
+    assert 'liveforest_samples_learned_total{model="example0"} 2.0' in web.get(f"{url}/metrics").text
 
 
 def test_another_sites_page_cannot_post_to_a_keyless_service(http, url):
@@ -256,7 +255,7 @@ def test_beyond_loopback_a_key_is_needed(tmp_path):
 
 def test_a_key_guards_all_but_the_health_routes(tmp_path):
     with serving(Settings(data=tmp_path, port=0, api_key="sesame")) as url:
-        assert [httpx.get(url + path).status_code for path in ("/healthz", "/metrics")] == [200, 401]
+        assert [web.get(url + path).status_code for path in ("/healthz", "/metrics")] == [200, 401]
         for key in (None, "sesam", "sésame"):
             with pytest.raises(Unauthorized):
                 Client(url, api_key=key).status()
@@ -266,7 +265,7 @@ def test_a_key_guards_all_but_the_health_routes(tmp_path):
 def test_a_full_queue_and_too_many_models_are_refused(tmp_path):
     with serving(Settings(data=tmp_path, port=0, workers=False, max_queue_mb=0.001, max_models=1)) as url:
         first, second, third = (
-            httpx.post(f"{url}/v1/models/{name}/samples", json={"samples": [GOOD] * 50}) for name in "aab"
+            web.post(f"{url}/v1/models/{name}/samples", json={"samples": [GOOD] * 50}) for name in "aab"
         )
         assert (first.status_code, second.status_code, second.headers["Retry-After"]) == (202, 429, "1")
         assert "LIVEFOREST_MAX_MODELS" in third.json()["detail"]
@@ -288,6 +287,6 @@ def test_a_full_redis_refuses_pushes_and_still_works_off_its_queue(tmp_path):
             while producer.xadd("liveforest:{m}:samples", {"label": "a", "features": "[1]" + " " * 5000}):
                 n += 1
         with serving(Settings(redis=server.url, port=0, workers=False)) as url:
-            assert httpx.post(f"{url}/v1/models/other/samples", json=GOOD).status_code == 429
+            assert web.post(f"{url}/v1/models/other/samples", json=GOOD).status_code == 429
         with serving(Settings(redis=server.url, port=0)) as url:
             wait_until(lambda: Client(url).status("m")["samples_learned"] == n, 60)

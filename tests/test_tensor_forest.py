@@ -20,6 +20,8 @@ from liveforest.values import text_code
 from liveforest.workers.live_model import LiveModel
 
 DIGITS, DIGIT = load_digits(return_X_y=True)
+# With tests as wide as the default's, since each width compiles the kernels again.
+SVM, PUBLISHED = {"tests": "svm", "svm_features": 2}, {"preset": "saffari", "tests": "mixed"}
 
 
 @pytest.fixture(params=["cpu", *(["cuda"] if torch.cuda.is_available() else [])])
@@ -39,9 +41,7 @@ def assert_alike(twin, forest, x):
     assert np.allclose(twin.predict_proba(torch.tensor(x)).cpu(), forest.predict_proba(x), rtol=0, atol=1e-7)
 
 
-@pytest.mark.parametrize(
-    "options", [{}, {"tests": "svm"}, {"preset": "saffari"}, {"memory_mb": 1, "class_weight": {1: 3}}], ids=str
-)
+@pytest.mark.parametrize("options", [{}, SVM, PUBLISHED, {"memory_mb": 1, "class_weight": {1: 3}}], ids=str)
 def test_a_forest_has_the_same_leaves_and_probabilities_on_the_device(device, options):
     x, y = blobs(4000, n_features=9, n_classes=5, noise=2)
     x[::7, 2], y[3000:] = np.nan, (y[3000:] + 1) % 5  # Drift makes the other voices count.
@@ -51,9 +51,7 @@ def test_a_forest_has_the_same_leaves_and_probabilities_on_the_device(device, op
     assert_alike(twin, twin.to_classifier(), x[:50])
 
 
-@pytest.mark.parametrize(
-    ("n_batches", "options"), [(1, {}), (12, {}), (1, {"preset": "saffari", "min_samples": 5})], ids=str
-)
+@pytest.mark.parametrize(("n_batches", "options"), [(1, {}), (12, {}), (1, PUBLISHED | {"min_samples": 5})], ids=str)
 def test_it_learns_as_well_as_the_compiled_forest(device, n_batches, options):
     expected = OnlineForestClassifier(30, **options).fit(DIGITS[::2], DIGIT[::2]).score(DIGITS[1::2], DIGIT[1::2])
     forest = grown(device, DIGITS[::2], DIGIT[::2], n_batches, **options).to_classifier()
@@ -124,7 +122,7 @@ def test_bad_input_is_named(device):
         with pytest.raises(InvalidInput, match=words):
             forest.partial_fit(x, y)
     with pytest.raises(InvalidInput, match="CPU only"):
-        grown(device, *blobs(30), tests="svm")
+        grown(device, *blobs(30), **SVM)
 
 
 def test_the_docstring_runs():

@@ -5,7 +5,11 @@ import re
 import subprocess
 from pathlib import Path
 
+import pytest
 from processes import COMMAND, ROOT
+
+from liveforest.service.server import serving
+from liveforest.settings import Settings
 
 
 def steps():
@@ -19,6 +23,12 @@ def outline(text):
     return re.sub(
         r'"\d-\d+\.png","\d"$', "PICKED", re.sub(r" *\d+\.\d+(e-\d+)?", " N", text.strip()), flags=re.MULTILINE
     )
+
+
+@pytest.fixture
+def url(tmp_path_factory):
+    with serving(Settings(data=tmp_path_factory.mktemp("data"), port=0)) as url:
+        yield url
 
 
 def test_the_day_goes_as_the_tutorial_says(url, tmp_path):
