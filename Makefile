@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN = .venv/bin
+# Libraries are installed without bytecode, which is quicker. Their first import must then be free to write it.
+unexport PYTHONDONTWRITEBYTECODE
 PARALLEL = -n 3 --dist loadfile --no-loadscope-reorder
 
 .PHONY: demo test test-lowest simulate lint lock benchmarks

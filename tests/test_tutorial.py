@@ -19,10 +19,9 @@ def steps():
 
 
 def outline(text):
-    """Without what another CPU may round otherwise: fractions, and which images the review queue picks."""
-    return re.sub(
-        r'"\d-\d+\.png","\d"$', "PICKED", re.sub(r" *\d+\.\d+(e-\d+)?", " N", text.strip()), flags=re.MULTILINE
-    )
+    """Without what differs between runs: fractions, which images the queue picks, and a guess that is withheld."""
+    rounded = re.sub(r" *\d+\.\d+(e-\d+)?", " N", text.strip())
+    return re.sub(r'(?m)"\d-\d+\.png","\d"$|null, "probabilities": {"\d"', "VARIES", rounded)
 
 
 @pytest.fixture

@@ -18,7 +18,8 @@ from .pictures import as_tensor, size_of
 from .variation import Solution, solve
 
 OBJECT, BACKGROUND = 1, 2  # in strokes, where 0 is no stroke
-COARSE_PIXELS, FINE_PIXELS = 40_000, 320_000  # at most, for the forest and for the outline
+# At most, for the forest and for the outline. From 32,768 torch would wake its threads for each tiny step.
+COARSE_PIXELS, FINE_PIXELS = 32_000, 320_000
 N_TREES, N_LEARNT = 20, 600  # trees; pixels of one class that are learnt at a time
 DOUBT = 0.02  # that is left in the forest's surest answers
 NEARNESS, SMOOTHNESS, FLAT = 6.0, 18.0, 0.02

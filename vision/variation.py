@@ -20,15 +20,19 @@ class Solution(NamedTuple):
 
 def solve(cost: Tensor, edges: Tensor, start: Solution, n_steps: int) -> Solution:
     """Minimise the sum of cost * u + edges * |gradient of u|. `edges` is like the flow, and 0 at its far side."""
-    u, flow = start.u.clone(), start.flow.clone()
-    (down, across), ahead, change, least = flow, u.clone(), torch.empty_like(u), -edges
+    # Flat, and with every buffer and view made once. A row's end has no flow, so none runs into the next row.
+    u, flow, pull, width = start.u.flatten().clone(), start.flow.flatten(1).clone(), cost.flatten(), cost.shape[1]
+    ahead, new = u.clone(), torch.empty_like(u)
+    directions = [
+        (along[:-step], -most[:-step], most[:-step], ahead[:-step], ahead[step:], new[:-step], new[step:])
+        for along, most, step in zip(flow, edges.flatten(1), (width, 1), strict=True)
+    ]
     for _ in range(n_steps):
-        down[:-1].add_(ahead[1:] - ahead[:-1], alpha=SIGMA)
-        across[:, :-1].add_(ahead[:, 1:] - ahead[:, :-1], alpha=SIGMA)
-        flow.clamp_(least, edges)
-        torch.add(down, across, out=change).sub_(cost)
-        change[1:] -= down[:-1]
-        change[:, 1:] -= across[:, :-1]
-        new = torch.add(u, change, alpha=TAU).clamp_(0, 1)
-        ahead, u = torch.lerp(u, new, 2.0), new
-    return Solution(u, flow)
+        torch.sub(u, pull, alpha=TAU, out=new)
+        for along, least, most, here, there, new_here, new_there in directions:
+            along.add_(there, alpha=SIGMA).sub_(here, alpha=SIGMA).clamp_(least, most)
+            new_here.add_(along, alpha=TAU)
+            new_there.sub_(along, alpha=TAU)
+        torch.lerp(u, new.clamp_(0, 1), 2.0, out=ahead)
+        u.copy_(new)
+    return Solution(u.view_as(cost), flow.view_as(edges))

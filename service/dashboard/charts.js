@@ -45,5 +45,5 @@ export function confusionMatrix(confusion, labels) {
     });
   };
   const head = h("thead", h("tr", h("th"), labels.map((label) => h("th", clip(label)))));
-  return h("div.scroll", h("table.matrix", head, h("tbody", labels.map((label) => h("tr", h("th", clip(label)), line(label))))));
+  return h("div.scroll", h(labels.length > 8 ? "table.matrix" : "table.matrix.few", head, h("tbody", labels.map((label) => h("tr", h("th", clip(label)), line(label))))));
 }

@@ -53,7 +53,7 @@ export function ask(question, action, input = null) {
 
 export const percent = (share) => (share == null ? "–" : `${(100 * share).toFixed(1)}%`);
 export const count = (n) => n.toLocaleString("en-US");
-export const when = (seconds) => (seconds ? new Date(seconds * 1000).toLocaleString([], { dateStyle: "short", timeStyle: "short" }) : "–");
+export const when = (seconds) => (seconds ? new Date(seconds * 1000).toLocaleString([], { month: "short", day: "numeric", hour: "numeric", minute: "2-digit" }) : "–");
 export const ranked = (probabilities) => Object.entries(probabilities).sort((a, b) => b[1] - a[1]);
 export const clip = (text) => h("span.clip", { title: text }, text);
 export const field = (name, input) => h("label", h("span.clip", name), input);

@@ -8,8 +8,9 @@ from liveforest.forest.mates import shared_leaves
 from liveforest.stream.blocks import Record
 
 from ..live_model import LiveModel
+from .space import Space, distances
 
-N_SIMILAR = 5
+N_SIMILAR, N_COMPARED = 5, 500
 N_ROWS, ROWS_AT_ONCE = 4096, 256  # that are predicted for one sample's contributions
 LEAST_WALKS, MOST_WALKS = 4, 128
 
@@ -17,7 +18,10 @@ LEAST_WALKS, MOST_WALKS = 4, 128
 def similar_samples(model: LiveModel, features: np.ndarray) -> list[tuple[Record, float]]:
     """Those that share most leaves with the row, each with its share of the trees."""
     shares, numbers = shared_leaves(model.forest.engine, features), model.forest.engine.memory.samples.number
-    slots = [slot for slot in np.argsort(-shares, kind="stable")[:N_SIMILAR] if shares[slot]]
+    slots = np.argsort(-shares, kind="stable")[: min(N_COMPARED, np.count_nonzero(shares))]
+    if len(slots):  # A large pure leaf makes many equal, and then the nearest go first.
+        space = Space(rows := model.rows(slots))
+        slots = slots[np.lexsort([distances(space(features[None]), space(rows))[0], -shares[slots]])[:N_SIMILAR]]
     return [(model.remembered[int(numbers[slot])].record, float(shares[slot])) for slot in slots]
 
 

@@ -1,5 +1,6 @@
 """The remembered samples whose labels look wrong."""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -9,6 +10,8 @@ from liveforest.forest.mates import Mates
 from liveforest.stream.blocks import Record
 
 from ..live_model import LiveModel
+
+SMALL_CLASS = 30  # samples. A smaller class cannot fill a branch, so its support is held to a lower standard.
 
 
 class Suspect(NamedTuple):
@@ -24,7 +27,9 @@ def suspects(model: LiveModel) -> Iterator[Suspect]:
     if len(labels) < 2 or not records:
         return
     mates = Mates(model.forest.engine)
-    for row in np.argsort(mates.support, kind="stable").tolist():
+    sizes = Counter(record.label for record in records)
+    n_others = np.clip([sizes[record.label] - 1 for record in records], 1, SMALL_CLASS)
+    for row in np.argsort(mates.support / n_others, kind="stable").tolist():
         if not records[row].pinned:
             shares = mates.shares(row)
             shares[labels.index(records[row].label)] = -1
