@@ -41,9 +41,8 @@ def forest(device: torch.device, n_rows: int, n_features: int) -> bool:
     x = (0.35 * rng.normal(size=(N_CLASSES, n_features))[y] + rng.normal(size=(len(y), n_features))).astype(np.float32)
     (x, x_test), (y, y_test) = np.split(x, [n_rows]), np.split(y, [n_rows])
     rows, labels = torch.tensor(x, device=device), torch.tensor(y, device=device)
-    TensorForest(OnlineForestClassifier(2).fit(x[:99], y[:99]), device).partial_fit(
-        rows[:99], labels[:99]
-    ).predict_proba(rows[:99])
+    (first := OnlineForestClassifier(2).fit(x[:99], y[:99])).predict_proba(x[:99])  # Both sides start warm.
+    TensorForest(first, device).partial_fit(rows[:99], labels[:99]).predict_proba(rows[:99])
 
     compiled, grow_s = timed(device, lambda: OnlineForestClassifier(**settings).fit(x, y))
     expected, predict_s = timed(device, lambda: compiled.predict_proba(x))

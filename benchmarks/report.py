@@ -1,9 +1,10 @@
-"""What the benchmarks are given, and how they print and draw."""
+"""What the benchmarks are given, and how they time, print and draw."""
 
 import argparse
-from collections.abc import Collection, Iterable, Mapping, Sequence
+import time
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 
 class Run(NamedTuple):
@@ -23,6 +24,12 @@ def parse_arguments(parser: argparse.ArgumentParser, parts: Collection[str], fol
     if unknown := set(given.parts) - set(parts):
         parser.error(f"there is no part {min(unknown)}. Use: {', '.join(parts)}")
     return given
+
+
+def seconds_of(work: Callable[..., object], *arguments: Any, **named: Any) -> float:
+    started = time.perf_counter()
+    work(*arguments, **named)
+    return time.perf_counter() - started
 
 
 def print_table(title: str, columns: Iterable[str], rows: Mapping[str, Iterable[str]]) -> None:

@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import product, takewhile
 from pathlib import Path
@@ -25,7 +25,7 @@ from tests.processes import KEY, ROLES, RedisServer, deployed, free_port, served
 from . import data
 from .images import image_set
 from .load import Figures, entries_of, hammer, jittered, producing, send
-from .report import print_table
+from .report import print_table, seconds_of
 
 RATE = 1000
 N_REPEATS = 3
@@ -148,7 +148,7 @@ def _ingest_rate(server: RedisServer, client: Client, entries: list[dict[str, An
 
 def _bare_rate(rows: data.Rows) -> float:
     OnlineForestClassifier().partial_fit(*rows.take(slice(100)))
-    return len(rows.y) / _seconds(OnlineForestClassifier().partial_fit, *rows)
+    return len(rows.y) / seconds_of(OnlineForestClassifier().partial_fit, *rows)
 
 
 def ingest(folder: Path) -> None:
@@ -172,12 +172,6 @@ def ingest(folder: Path) -> None:
     print_table("Samples a second", ["bare forest", "one process", "with features_f32", "four processes"], table)
 
 
-def _seconds(work: Callable[..., object], *arguments: Any, **named: Any) -> float:
-    started = time.perf_counter()
-    work(*arguments, **named)
-    return time.perf_counter() - started
-
-
 def images(folder: Path) -> None:
     from liveforest.backbone.recipe import Recipe
     from liveforest.backbone.trunk import Trunk
@@ -195,7 +189,10 @@ def images(folder: Path) -> None:
 
             runs = []
             for _ in range(N_REPEATS):
-                bare, pushes = n / _seconds(trunk.embed, prepared), n / _seconds(client.push, "m", samples, wait=True)
+                bare, pushes = (
+                    n / seconds_of(trunk.embed, prepared),
+                    n / seconds_of(client.push, "m", samples, wait=True),
+                )
                 runs.append((bare, pushes, hammer(f"{url}/v1/models/m/predict", bodies, 16, 10).per_second))
                 client.predict("m", image=files[0])  # It waits behind those that wrk left unanswered.
         bare, *rates = map(median, zip(*runs, strict=True))

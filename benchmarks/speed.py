@@ -1,7 +1,7 @@
 """Speed and memory. Run nothing else on the machine meanwhile."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,16 +11,10 @@ from liveforest.forest import OnlineForest, OnlineForestClassifier
 
 from . import data
 from .learners import ARF, LEARNERS, pickled_mb
-from .report import Run, print_table
+from .report import Run, print_table, seconds_of
 
 N_ROUNDS = 5
 N_PREDICTIONS = 2000
-
-
-def _seconds(work: Callable[..., Any], *arguments: Any) -> float:
-    started = time.perf_counter()
-    work(*arguments)
-    return time.perf_counter() - started
 
 
 def _learn_each(model: Any, samples: Sequence[tuple[dict[int, float], Any]]) -> None:
@@ -35,10 +29,10 @@ def _learning(train: data.Rows) -> dict[str, str]:
     for part in np.array_split(np.arange(len(samples)), N_ROUNDS):
         single, double = OnlineForestClassifier(), OnlineForestClassifier(n_jobs=2)
         seconds += [
-            _seconds(_learn_each, arf, samples[part[0] : part[-1] + 1]),
-            _seconds(_learn_each, one_by_one, samples[part[0] : part[-1] + 1]),
-            _seconds(single.partial_fit, *train) / N_ROUNDS,
-            _seconds(double.partial_fit, *train) / N_ROUNDS,
+            seconds_of(_learn_each, arf, samples[part[0] : part[-1] + 1]),
+            seconds_of(_learn_each, one_by_one, samples[part[0] : part[-1] + 1]),
+            seconds_of(single.partial_fit, *train) / N_ROUNDS,
+            seconds_of(double.partial_fit, *train) / N_ROUNDS,
         ]
     arf_rate, one_rate, rate, double_rate = len(samples) / seconds
     identical = np.array_equal(single.predict_proba(train.x), double.predict_proba(train.x))
@@ -66,8 +60,8 @@ def _predicting(train: data.Rows, test: data.Rows) -> dict[str, str]:
     feeds = [{"X": row} for row in rows.astype(np.float32)]
     ours, theirs = [], []
     for _ in range(N_ROUNDS):
-        ours += [_seconds(forest.predict_proba, row) for row in rows]
-        theirs += [_seconds(session.run, None, feed) for feed in feeds]
+        ours += [seconds_of(forest.predict_proba, row) for row in rows]
+        theirs += [seconds_of(session.run, None, feed) for feed in feeds]
     return {
         "one `predict_proba`, median µs": f"{np.median(ours) * 1e6:.1f}",
         "onnxruntime, median µs": f"{np.median(theirs) * 1e6:.1f}",
@@ -104,7 +98,7 @@ def rising_feature(run: Run) -> None:
     """200,000 rows of a timestamp, with a label that alternates every 50 rows."""
     forest, rows = OnlineForestClassifier(memory_mb=32), {"µs per sample": [], "greatest depth": []}
     for part in np.split(np.arange(200_000), 5):
-        seconds = _seconds(forest.partial_fit, 1.7e9 + part[:, None], part // 50 % 2)
+        seconds = seconds_of(forest.partial_fit, 1.7e9 + part[:, None], part // 50 % 2)
         rows["µs per sample"].append(f"{seconds / len(part) * 1e6:.0f}")
         rows["greatest depth"].append(str(forest.diagnostics().depth.max()))
     print_table("Rows of a timestamp", (f"to {n},000" for n in range(40, 201, 40)), rows)

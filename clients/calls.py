@@ -3,18 +3,19 @@
 import json
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 from urllib.parse import quote
 
-from liveforest.errors import LiveForestError, Unavailable
-from liveforest.files import replacing
+from liveforest.errors import LiveForestError, NotFound, Unavailable
+from liveforest.files import file_errors, replacing
 from liveforest.limits import MAX_BATCH, MAX_EXPLAINED
 from liveforest.metadata import as_text
 from liveforest.names import check_name
 from liveforest.samples import parse_text
 
-from .encoding import as_samples, bodies, completed, encode_sample, file_errors, plain, with_ids
+from .encoding import as_samples, bodies, completed, encode_sample, plain, with_ids
 from .exchange import Reply, Request, Steps, call, exchange
 
 Metadata = Mapping[str, Any] | None
@@ -68,8 +69,8 @@ class Calls:
         With `wait`, return only once they are learnt. If one is refused, the batches before its own have
         been stored: give samples ids, and the whole push can safely be repeated.
         """
-        n_stored = 0
-        for body, last in bodies(with_ids(completed(as_samples(samples, labels, labelled=True), metadata, pinned))):
+        n_stored, given = 0, as_samples(samples, labels, True, (yield from self._status_for(model, samples)))
+        for body, last in bodies(with_ids(completed(given, metadata, pinned))):
             try:
                 reply = yield from self._ask("POST", model, "/samples", body, repeatable=True, wait=wait and last)
             except LiveForestError as error:
@@ -114,7 +115,8 @@ class Calls:
     ) -> Steps[list[Reply]]:
         """A prediction for each sample. Their labels, if they have any, are ignored."""
         predictions, options = [], {"top_k": top_k, "reasons": reasons, "novelty": novelty, "keep": keep}
-        for body, _ in bodies(completed(as_samples(samples), metadata), MAX_EXPLAINED if reasons else MAX_BATCH):
+        given = as_samples(samples, status=(yield from self._status_for(model, samples)))
+        for body, _ in bodies(completed(given, metadata), MAX_EXPLAINED if reasons else MAX_BATCH):
             predictions += (yield from self._ask("POST", model, "/predict", body, True, **options))["predictions"]
         return predictions
 
@@ -296,6 +298,13 @@ class Calls:
         path = "/v1/models" if model is None else f"/v1/models/{check_name(model)}{action}"
         request = Request(method, path, {name: value for name, value in query.items() if value is not None}, content)
         return exchange(self._url, request, repeatable or method in ("GET", "PUT"), self._retries)
+
+    def _status_for(self, model: str, samples: Any) -> Steps[Reply]:
+        """A file's columns are matched to the model's."""
+        if isinstance(samples, str | os.PathLike):
+            with suppress(NotFound):
+                return (yield from self._ask("GET", model))
+        return {}
 
     def _pages(self, model: str, action: str, field: str, limit: int, **query: Any) -> Steps[list[Reply]]:
         found: list[Reply] = []

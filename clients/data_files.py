@@ -15,10 +15,11 @@ import numpy as np
 
 from liveforest.cells import row_ids
 from liveforest.errors import InvalidInput, TooLarge
+from liveforest.files import file_errors
 from liveforest.table_samples import Columns, table_samples
 from liveforest.tables import Table, as_text, parse_table
 
-from .encoding import file_errors, plain
+from .encoding import plain
 
 MAX_UNZIPPED_BYTES = 2**30
 Samples = list[dict[str, Any]]
@@ -87,13 +88,9 @@ def _read_lines(path: Path) -> Records:
 
 
 def _cell(value: Any) -> str:
-    return (
-        ""
-        if value is None or value != value
-        else value.isoformat()
-        if isinstance(value, datetime.date)
-        else str(value).strip()
-    )
+    if value is None or value != value:
+        return ""
+    return value.isoformat() if isinstance(value, datetime.date) else str(value).strip()
 
 
 def _flattened(name: str, value: Any) -> dict[str, Any]:
@@ -130,7 +127,9 @@ def _whole_samples(path: Path, records: Records, columns: Columns, labelled: boo
 
 
 def _image_key(image: Any) -> str:
-    return hashlib.blake2b(image).hexdigest() if isinstance(image, bytes) else getattr(image, "name", "")
+    """Of its content, since two folders' lists may well name the same files."""
+    data = read_bytes(image) if isinstance(image, Path) else image
+    return hashlib.blake2b(data).hexdigest() if isinstance(data, bytes) else ""
 
 
 def _load_array(path: Path) -> np.ndarray:

@@ -7,7 +7,6 @@ import logging
 import os
 import secrets
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -23,14 +22,6 @@ from liveforest.values import encode_value
 log = logging.getLogger(__name__)
 BATCH_BYTES = 4 * 2**20
 BATCH_IMAGES = 32
-
-
-@contextmanager
-def file_errors(path: str | os.PathLike[str]) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise InvalidInput(f"cannot use {os.fspath(path)}: {error.strerror}.") from None
 
 
 def plain(value: Any) -> Any:
@@ -63,11 +54,15 @@ def _file_of(image: Any) -> Any:
     return image
 
 
-def as_samples(given: Any, labels: Any = None, labelled: bool = False) -> Iterator[Mapping[str, Any]]:
+def as_samples(
+    given: Any, labels: Any = None, labelled: bool = False, status: Mapping[str, Any] | None = None
+) -> Iterator[Mapping[str, Any]]:
     """See `Client` for what may be given. `labels` is one for each sample, or the name of a table's column."""
     if isinstance(given, str | os.PathLike):
-        yield from _in_path(Path(given), labels, labelled)
-        return
+        if labels is None or isinstance(labels, str):
+            yield from _in_path(Path(given), labels, labelled, status or {})
+            return
+        given = list(_in_path(Path(given), None, False, status or {}))
     if hasattr(given, "columns") and hasattr(given, "to_dict"):
         column = labels if isinstance(labels, str) else "label"
         if labels is None or isinstance(labels, str):
@@ -84,13 +79,15 @@ def as_samples(given: Any, labels: Any = None, labelled: bool = False) -> Iterat
     yield from samples if labels is None else ({**s, "label": y} for s, y in zip(samples, labels, strict=True))
 
 
-def _in_path(path: Path, column: str | None, labelled: bool) -> Iterator[Mapping[str, Any]]:
+def _in_path(path: Path, column: str | None, labelled: bool, status: Mapping[str, Any]) -> Iterator[Mapping[str, Any]]:
     from liveforest.table_samples import Columns
 
     from .sources import Source, opened
 
     source = Source(path, Columns(column or "label"))
-    with opened(source, dict, labelled, lambda file, why: log.warning("Skipped %s: %s", file, why)) as found:
+    with opened(
+        source, lambda: dict(status), labelled, lambda file, why: log.warning("Skipped %s: %s", file, why)
+    ) as found:
         yield from (sample if labelled else sample | {"id": None} for _, sample in found.samples)
 
 

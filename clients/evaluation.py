@@ -10,11 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from liveforest.errors import InvalidInput
-from liveforest.files import replacing
+from liveforest.files import file_errors, replacing
 from liveforest.logs import printable
 from liveforest.samples import parse_text
 
-from .encoding import file_errors
 from .exchange import Reply
 from .output import safe_cell
 from .sources import Sample

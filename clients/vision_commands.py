@@ -13,10 +13,9 @@ import typer
 from PIL import Image
 
 from liveforest.errors import InvalidInput
-from liveforest.files import replacing
+from liveforest.files import file_errors, replacing
 from liveforest.images import read_picture
 
-from .encoding import file_errors
 from .output import print_rows
 from .parameters import Csv
 from .terminal import say, tracked
@@ -85,7 +84,7 @@ def segment(
     if output.suffix.lower() != ".png":
         raise InvalidInput(f"the mask is a PNG, but would be named {output}. End its name in .png.")
     photo = read_picture(image)
-    strokes = read_strokes(read_picture(scribbles, alpha=True), photo, object)
+    strokes = read_strokes(read_picture(scribbles), photo, object)
     mask = Segmenter(photo, device=device).update(strokes)
     with file_errors(output), replacing(output) as file:
         Image.fromarray(mask * np.uint8(255)).save(file, "PNG")

@@ -1,10 +1,20 @@
-"""Writing a file so that nobody ever reads half of it."""
+"""Using files: errors that name them, and writing one so that nobody ever reads half of it."""
 
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
+
+from .errors import InvalidInput
+
+
+@contextmanager
+def file_errors(path: str | os.PathLike[str]) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InvalidInput(f"cannot use {os.fspath(path)}: {error.strerror}.") from None
 
 
 @contextmanager

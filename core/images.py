@@ -10,6 +10,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from .errors import InvalidInput, TooLarge
+from .files import file_errors
 from .limits import MAX_PIXELS
 
 # Pillow reads more, but some of those run other programs.
@@ -42,8 +43,8 @@ def check_image(data: bytes) -> None:
     decode_image(data, least_side=1)
 
 
-def decode_image(data: bytes, least_side: int = 1024, alpha: bool = False) -> Image.Image:
-    """An upright image in RGB, or RGBA if it has `alpha`. A JPEG may come scaled down, which is faster."""
+def decode_image(data: bytes, least_side: int = 1024, as_is: bool = False) -> Image.Image:
+    """An upright image, in RGB unless `as_is`. A JPEG may come scaled down, which is faster."""
     try:
         image = Image.open(io.BytesIO(data), formats=FORMATS)
         if image.width * image.height > MAX_PIXELS:
@@ -51,7 +52,7 @@ def decode_image(data: bytes, least_side: int = 1024, alpha: bool = False) -> Im
         image.draft(None, (least_side, least_side))
         with _decoding:
             ImageOps.exif_transpose(image, in_place=True)
-            return image.convert("RGBA") if alpha and image.has_transparency_data else _as_shown(image)
+            return image if as_is else as_shown(image)
     except Image.DecompressionBombError:
         raise TooLarge(f"image has more than {MAX_PIXELS:,} pixels. Scale it down.") from None
     except Image.UnidentifiedImageError:
@@ -60,12 +61,12 @@ def decode_image(data: bytes, least_side: int = 1024, alpha: bool = False) -> Im
         raise InvalidInput(f"image is damaged ({error}). Send the whole file.") from None
 
 
-def read_picture(path: Path, alpha: bool = False) -> Image.Image:
-    """At its full size."""
+def read_picture(path: Path) -> Image.Image:
+    """At its full size, and in its own mode."""
+    with file_errors(path):
+        data = path.read_bytes()
     try:
-        return decode_image(path.read_bytes(), MAX_PIXELS, alpha)
-    except OSError as error:
-        raise InvalidInput(f"cannot read {path}: {error.strerror}.") from None
+        return decode_image(data, MAX_PIXELS, as_is=True)
     except InvalidInput as error:
         raise type(error)(f"{path}: {error}") from None
 
@@ -80,8 +81,13 @@ def decode_cropped(data: bytes, crop: Crop | None) -> Image.Image:
     return image.crop((x, y, max(x + 1, round(right * width)), max(y + 1, round(bottom * height))))
 
 
-def _as_shown(image: Image.Image) -> Image.Image:
-    if image.mode.startswith("I") or image.mode == "F":  # Pillow would clip these at 255.
+def is_deep(image: Image.Image) -> bool:
+    """Whether it has more than 8 bits."""
+    return image.mode.startswith("I") or image.mode == "F"
+
+
+def as_shown(image: Image.Image) -> Image.Image:
+    if is_deep(image):  # Pillow would clip these at 255.
         levels = np.nan_to_num(np.asarray(image, np.float32)) * (255 if image.mode == "F" else 255 / 65535)
         image = Image.fromarray(levels.round().clip(0, 255).astype(np.uint8))
     if image.has_transparency_data:

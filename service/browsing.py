@@ -53,7 +53,8 @@ def find_sample(replica: Replica, id: str) -> Record:
 
 def unknown_sample(replica: Replica, id: str) -> NotFound:
     if replica.model.knows(id):
-        return NotFound(f"model {replica.name!r} has learnt {id[:80]!r}, but no longer remembers it. Push it again.")
+        fix = "Push it again, pinned or with its right label."
+        return NotFound(f"model {replica.name!r} has learnt {id[:80]!r}, but no longer remembers it. {fix}")
     return NotFound(f"model {replica.name!r} has no sample {id[:80]!r}. List its samples to see their ids.")
 
 

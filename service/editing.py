@@ -8,6 +8,7 @@ from typing import NamedTuple
 from liveforest.errors import Busy, Conflict, InvalidInput, NotFound, Unavailable
 from liveforest.models import ModelSpec
 from liveforest.stream.blocks import Edit
+from liveforest.stream.predictions import read_served
 from liveforest.workers.edits import try_edits
 from liveforest.workers.replica import Replica
 from liveforest.workers.runtime import Runtime
@@ -15,7 +16,7 @@ from liveforest.workers.tuning.jobs import Job, Jobs
 
 from .browsing import Filter, selected, unknown_sample
 from .operations import Operations
-from .waiting import WaitingRoom, labelled
+from .waiting import WaitingRoom, is_remembered, labelled
 
 QUEUE_PATIENCE_S = 2  # for a sample that may still be queued
 PAUSE_PATIENCE_S = 30
@@ -26,6 +27,7 @@ class Done(NamedTuple):
     followed: bool  # whether this process's predictions already show it
     position: str | None = None  # of the last sample that was queued
     rebuild: int | None = None  # the ticket of one that was asked for
+    absent: Sequence[str] = ()  # ids that are not learnt, but may be queued
 
 
 class Editor:
@@ -35,38 +37,47 @@ class Editor:
     def label(self, name: str, labels: dict[str, str]) -> Done:
         """A waiting prediction becomes a sample, and a sample is corrected. If an id is neither, nothing changes."""
         replica = self._operations.caught_up(name)
-        waiting = self._room.read(replica, list(labels), images=True)
+        found = self._room.read(replica, list(labels), images=True)
+        waiting = {id: each for id, each in found.items() if not is_remembered(replica, id, read_served(each.summary))}
         corrections = [Edit("relabel", id=id, to=label) for id, label in labels.items() if id not in waiting]
         try:
-            replica, present = self._await(name, corrections)
+            replica, absent = self._await(name, corrections)
         except NotFound as error:
             raise NotFound(f"{error} If it was a prediction, it has expired or was not kept.") from None
         position = None
         if waiting:
             samples, entries = zip(*(labelled(id, each, labels[id]) for id, each in waiting.items()), strict=True)
             position = self._operations.push(name, samples, entries)
-            replica.store.drop_waiting(name, list(waiting))  # only now, so that a crash loses no label
-        return Done(len(labels), self._make(replica, corrections) and present and not waiting, position)
+        followed = self._make(replica, corrections) and not absent and not waiting
+        self._room.drop(replica, list(found))  # only now, so that a crash loses no label
+        return Done(len(labels), followed, position, absent=absent)
+
+    def check_arrived(self, name: str, ids: Sequence[str]) -> None:
+        """For the samples that were hoped to be in the queue, once it has been learnt."""
+        replica = self._operations.caught_up(name)
+        with replica.lock:
+            if lost := [id for id in ids if replica.model.find(id) is None]:
+                raise NotFound(f"{unknown_sample(replica, lost[0])} Labels not learnt: {len(lost)}. Any others were.")
 
     def change(self, name: str, id: str, label: str | None, pinned: bool | None) -> Done:
         edits = [] if label is None else [Edit("relabel", id=id, to=label)]
         edits += [] if pinned is None else [Edit("pin" if pinned else "unpin", id=id)]
         if not edits:
             raise InvalidInput("nothing to change. Send label, pinned, or both.")
-        replica, present = self._await(name, edits)
+        replica, absent = self._await(name, edits)
         if pinned:
-            self._operations.check_pins(self._catalog.look(name), 1)
-        return Done(1, self._make(replica, edits) and present)
+            self._operations.check_pins(self._catalog.look(name), [id])
+        return Done(1, self._make(replica, edits) and not absent)
 
     def delete(self, name: str, id: str) -> Done:
         edits, dropped = [Edit("delete", id=id)], self._catalog.look(name).store.drop_waiting(name, [id])
         try:
-            replica, present = self._await(name, edits)
+            replica, absent = self._await(name, edits)
         except NotFound:
             if dropped:
                 return Done(1, True)
             raise
-        return Done(1, self._make(replica, edits) and present)
+        return Done(1, self._make(replica, edits) and not absent)
 
     def delete_all(self, name: str, wanted: Filter) -> Done:
         """If trees were discarded since the first of them, it asks for a rebuild, which alone brings those back."""
@@ -79,6 +90,8 @@ class Editor:
             state = engine.trees.state[engine.trees.state["discards"] > 0]
             last_discard = (engine.memory.n_seen - state["age"]).max(initial=-1)
         followed = self._make(replica, [Edit("delete_all", label=wanted.label, metadata=wanted.metadata)])
+        if self._store.count_waiting(name):
+            self._room.drop(replica, [record.id for _, record in found if record.id])
         harmed = found and n_left and last_discard >= found[-1][0]
         ticket = Jobs(replica.store, name).request(Job(action="rebuild")) if harmed else None
         return Done(len(found), followed and not queued, rebuild=ticket)
@@ -105,8 +118,8 @@ class Editor:
             raise NotFound(f"model {name!r} has no class {label[:80]!r}. Its status lists them.")
         return replica
 
-    def _await(self, name: str, edits: Sequence[Edit]) -> tuple[Replica, bool]:
-        """Whether all their samples are learnt. While there is a lag, one that is not may still come."""
+    def _await(self, name: str, edits: Sequence[Edit]) -> tuple[Replica, list[str]]:
+        """With the ids whose samples are not learnt. While there is a lag, those may still come."""
         deadline = time.monotonic() + QUEUE_PATIENCE_S
         while True:
             tail, replica = self._store.tail(name), self._operations.caught_up(name)
@@ -117,7 +130,7 @@ class Editor:
             if absent and drained:
                 raise unknown_sample(replica, absent[0])
             if not absent or time.monotonic() > deadline:
-                return replica, not absent
+                return replica, absent
             time.sleep(0.02)
 
     def _make(self, replica: Replica, edits: Sequence[Edit]) -> bool:

@@ -4,31 +4,28 @@ import asyncio
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Annotated, BinaryIO
 
-import numpy as np
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 
 from liveforest.errors import Busy, Conflict, DamagedFile, InvalidInput, Unavailable
-from liveforest.workers.bundle import install
-from liveforest.workers.catalog import Taken, new_epoch
-from liveforest.workers.embedding import check_trunk
-from liveforest.workers.exports.file import ExportFile, as_damage, write_export
+from liveforest.workers.exports.file import write_export
 from liveforest.workers.runtime import Runtime
 
 from . import openapi, openapi_bodies
 from .access import PREFIX
+from .lifecycle import has_learnt_all_at, import_file
 from .operations import Operations
 from .replies import Name, reply, wait_for
 
 PATIENCE_S = 600
 SWITCH_PATIENCE_S = 60
 CHUNK_BYTES = 2**20
-SAME_BACKBONE = 0.1  # the most that two embeddings of one picture may differ, as a share of their length
 
 
 @contextmanager
@@ -43,26 +40,6 @@ def _scratch_file() -> Iterator[Path]:
 def _chunks(file: BinaryIO) -> Iterator[bytes]:
     with file:
         yield from iter(lambda: file.read(CHUNK_BYTES), b"")
-
-
-def _import(runtime: Runtime, name: str, path: Path) -> None:
-    """The server loads the backbone by its name, as it would for any model, and never from the file."""
-    with closing(ExportFile(path)) as file:
-        spec, _, model, generations, _ = file.bundle
-        runtime.catalog.check_allowed(spec)
-        for _, (trunk, _) in generations:
-            if trunk:
-                runtime.catalog.check_backbone(trunk.name)
-        with as_damage():
-            probe = check_trunk(spec, model.trunk, runtime.settings.device)
-        if probe is not None and file.probe is not None:
-            gap = np.linalg.norm(probe[0] - file.probe) if probe[0].shape == file.probe.shape else np.inf
-            if not gap <= SAME_BACKBONE * np.linalg.norm(file.probe):
-                raise Conflict("this server's backbone of that name has other weights than the model was made with.")
-        if runtime.store.is_nearly_full(name, path.stat().st_size + model.nbytes):
-            raise Unavailable("the store has no room for this model. Make room, and import it again.")
-        if not install(runtime.store, name, file.bundle, new_epoch(), revive=True):
-            raise Taken(name)
 
 
 def lifecycle_routes(runtime: Runtime, operations: Operations) -> APIRouter:
@@ -93,17 +70,7 @@ def lifecycle_routes(runtime: Runtime, operations: Operations) -> APIRouter:
         name: Name, wait: Annotated[bool, Query(description="First learn all that has been pushed.")] = True
     ) -> Response:
         """The model as one file: forest, remembered samples, generations and backbone."""
-        start = (await run_in_threadpool(catalog.look, name)).tail
-
-        def caught_up() -> bool:
-            tail = runtime.store.tail(name)
-            embedded = (
-                not tail.n_queued or tail.n_embedded + tail.n_dead >= start.n_embedded + start.n_dead + start.n_queued
-            )
-            replica = runtime.follower.replicas.get(name)
-            goal = min(tail.n_embedded, start.n_embedded + start.n_queued)
-            return embedded and (replica.model.cursor.n_embedded if replica else 0) >= goal
-
+        caught_up = partial(has_learnt_all_at, runtime, name, (await run_in_threadpool(catalog.look, name)).tail)
         if wait and not await wait_for(operations, name, caught_up, time.monotonic() + PATIENCE_S):
             raise Unavailable(f"model {name!r} has samples that are not being learnt. See its status, or do not wait.")
         replica = operations.replica_of(await run_in_threadpool(catalog.look, name))
@@ -128,7 +95,7 @@ def lifecycle_routes(runtime: Runtime, operations: Operations) -> APIRouter:
                     await run_in_threadpool(file.write, chunk)
             try:
                 async with turn:
-                    await run_in_threadpool(_import, runtime, name, path)
+                    await run_in_threadpool(import_file, runtime, name, path)
             except DamagedFile as error:
                 raise InvalidInput(str(error)) from None
         await run_in_threadpool(catalog.look, name)

@@ -100,8 +100,8 @@ class Operations:
         with suppress(NotFound):
             card = self._catalog.look(name, SCHEMA)
         self.check_room(name, card)
-        if card and (n_pinned := sum(sample.pinned for sample in samples)):
-            self.check_pins(card, n_pinned)
+        if card and (pinned := [sample.id for sample in samples if sample.pinned]):
+            self.check_pins(card, pinned)
         each_sample(samples, lambda sample: None if sample.image is None else check_image(sample.image))
         card = self._catalog.admit(card or self._catalog.create_for(name, samples), samples)
         return card.store.add_samples(name, entries)[-1]
@@ -120,9 +120,17 @@ class Operations:
             fix = "raise Redis's maxmemory" if self._settings.redis else "free some disk space"
             raise Busy(f"the store is nearly full. Wait for the lag to fall, or {fix}.")
 
-    def check_pins(self, card: Card, count: int) -> None:
-        if (replica := self.replica_of(card)) and not replica.model.can_pin(count):
-            raise Conflict(f"pinned samples may take half the memory of model {card.name!r}. Unpin some first.")
+    def check_pins(self, card: Card, ids: Sequence[str | None]) -> None:
+        """A sample that is not learnt yet is taken to be of the usual size."""
+        if not (replica := self.replica_of(card)):
+            return
+        with replica.lock:
+            model = replica.model
+            known = [model.remembered[n].record for id in ids if id and (n := model.find(id)) is not None]
+            usual = model.originals_bytes // max(1, len(model.remembered))
+            sizes = [record.size for record in known if not record.pinned] + [usual] * (len(ids) - len(known))
+            if sizes and not model.can_pin(len(sizes), sum(sizes)):
+                raise Conflict(f"pinned samples may take half the memory of model {card.name!r}. Unpin some first.")
 
     def caught_up(self, name: str) -> Replica:
         """With all that any process has been told was done, unless this one is far behind."""

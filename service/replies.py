@@ -22,7 +22,7 @@ Wait = Annotated[bool, Query(description="Answer 200 once it is done, and not 20
 
 
 def reply(content: Any, status: int = 200) -> Response:
-    return Response(pydantic_core.to_json(content), status, media_type="application/json")
+    return Response(pydantic_core.to_json(content, inf_nan_mode="null"), status, media_type="application/json")
 
 
 async def wait_for(operations: Operations, name: str, find: Callable[[], T | None], deadline: float) -> T | None:

@@ -80,6 +80,8 @@ def sample_routes(operations: Operations, editor: Editor, room: WaitingRoom, tun
         outcome = await run_in_threadpool(editor.label, name, await read_labels(request))
         if wait and not outcome.followed:
             outcome = outcome._replace(followed=await wait_until_learnt(operations, name, outcome.position))
+            if outcome.followed and outcome.absent:
+                await run_in_threadpool(editor.check_arrived, name, outcome.absent)
         return done("accepted", outcome)
 
     @router.get("/samples", response_model=openapi.Samples)

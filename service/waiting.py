@@ -46,9 +46,8 @@ def as_waiting(answered: Answered, inputs: Sequence[Input], details: Sequence[di
         elif given.names is None and given.values is not None:
             vector = given.values
         said = replies[i]["label"], likeliest(replies[i], N_LIKELIEST)
-        return Waiting(
-            write_served(Served(*said, time.time(), details[i], key_of(model.trunk) if model else "", vector)), image
-        )
+        served = Served(*said, time.time(), details[i], key_of(model.trunk) if model else "", vector, given.digest())
+        return Waiting(write_served(served), image)
 
     return each_sample(range(len(inputs)), one)
 
@@ -59,6 +58,13 @@ def labelled(id: str, waiting: Waiting, label: str) -> tuple[Sample, Fields]:
     content = Input(image=waiting.image) if waiting.image else parse_features(features)
     sample = make_sample(content, served.fields | {"id": id, "label": label}, served.label or "")
     return sample, write_entry(sample, features)
+
+
+def is_remembered(replica: Replica, id: str, served: Served) -> bool:
+    """Whether the same content is a sample under the same id, so that a label for it is a correction."""
+    with replica.lock:
+        number = replica.model.find(id)
+        return number is not None and replica.model.remembered[number].record.digest == served.digest
 
 
 def _features_of(served: Served) -> Any:
@@ -86,9 +92,16 @@ class WaitingRoom:
         oldest = time.time() - self._life_s
         return {id: each for id, each in found.items() if read_served(each.summary).at > oldest}
 
+    def drop(self, replica: Replica, ids: Sequence[str]) -> None:
+        for start in range(0, len(ids), AT_ONCE):
+            replica.store.drop_waiting(replica.name, ids[start : start + AT_ONCE])
+
     def review(self, replica: Replica, limit: int) -> Reply:
         ids, model = list(replica.store.list_waiting(replica.name, N_POOLED)), replica.model
         pool = {id: read_served(each.summary) for id, each in self.read(replica, ids, images=False).items()}
+        if labelled_since := {id for id, served in pool.items() if is_remembered(replica, id, served)}:
+            self.drop(replica, list(labelled_since))
+            pool = {id: served for id, served in pool.items() if id not in labelled_since}
         ids, vectors = _comparable(replica, key_of(model.trunk), pool)
         ranked, now = [], {id: served.likeliest for id, served in pool.items()}
         if ids:

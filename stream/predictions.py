@@ -18,6 +18,7 @@ class Served(NamedTuple):
     fields: dict[str, Any]  # what its sample gets beside the id, label and image: features, metadata and group
     trunk: str  # the key of the one that gave the vector
     vector: np.ndarray  # the head's input; empty if the model had learnt nothing
+    digest: str | None = None  # of the input as it came, before any crop or scaling
 
 
 def write_served(served: Served) -> bytes:

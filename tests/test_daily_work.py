@@ -1,6 +1,7 @@
 """Late labels, corrections, reasons and review, through the client and a running service."""
 
 import io
+import threading
 import time
 
 import numpy as np
@@ -11,9 +12,12 @@ from processes import RedisServer
 
 from liveforest.clients import Client, ExportedModel
 from liveforest.errors import Conflict, InvalidInput, NotFound
+from liveforest.service import editing
 from liveforest.service.server import serving
 from liveforest.settings import Settings
+from liveforest.workers import extractor
 from liveforest.workers.insight.novelty import Yardstick
+from liveforest.workers.remembering import Remembering
 
 X, Y = blobs(300)
 FAR = [30.0, -30.0, 30.0, 30.0]
@@ -195,6 +199,11 @@ def test_a_crop_applies_to_learning_predicting_and_late_labels(url, http):
         assert len(client.review("cropped")) == 2
         client.label("cropped", "p", "circle")
         assert Image.open(io.BytesIO(http.get("/cropped/images/p").content)).size == (64, 64)
+        same = {"id": "pinned", "image": beside("circle", "circle", 20)}
+        client.push("cropped", [same], ["circle"], pinned=True, wait=True)
+        client.predict("cropped", **same)
+        client.label("cropped", "pinned", "stripes")
+        assert client.sample("cropped", "pinned").items() >= {"label": "stripes", "pinned": True}.items()
         client.delete_sample("cropped", "p")
         assert http.get("/cropped/images/p").status_code == 404
         with pytest.raises(Conflict, match="crop"):
@@ -208,3 +217,44 @@ def test_ordinary_samples_are_not_novel_where_features_outnumber_samples():
     yardstick = Yardstick(x[:60], y[:60])
     scores = np.concatenate([yardstick.score(x[60:][y[60:] == c], x[:60][y[:60] == c]) for c in range(3)])
     assert 0.8 < (scores < 0.5).mean() < 1
+
+
+def test_review_shows_a_gap_as_null_and_leaves_out_what_was_pushed_since(client):
+    client.predict_many("m", [{"id": "gap", "features": [1, None, 3, 4]}, {"id": "pushed", "features": FAR}])
+    client.push("m", {"id": "pushed", "features": FAR, "label": "far"}, wait=True)
+    assert [each["features"] for each in client.review("m")] == [[1, None, 3, 4]]
+    assert client.status("m")["waiting"] == 1
+
+
+def test_a_label_for_an_id_that_was_not_in_the_queue_after_all_is_not_called_learnt(client, monkeypatch):
+    embed, make, edited = extractor.embed_entries, editing.try_edits, threading.Event()
+    monkeypatch.setattr(editing, "QUEUE_PATIENCE_S", 0)
+    monkeypatch.setattr(editing, "try_edits", lambda *given: make(*given) and not edited.set())
+    monkeypatch.setattr(extractor, "embed_entries", lambda *given: edited.wait(60) and embed(*given))
+    client.push("m", {"id": "queued", "features": FAR, "label": "a"})
+    with pytest.raises(NotFound, match=r"'nobody'.* Labels not learnt: 1"):
+        client.label_many("m", {"queued": "b", "nobody": "b"})
+    assert client.sample("m", "queued")["label"] == "b"
+
+
+def test_pins_are_refused_by_their_bytes_but_may_be_repeated(client, monkeypatch):
+    client.pin("m", "s0")
+    monkeypatch.setattr(Remembering, "_budget", 150)  # Half of it holds one original of four numbers.
+    client.pin("m", "s0")
+    with pytest.raises(Conflict, match="half the memory"):
+        client.pin("m", "s1")
+
+
+def test_the_client_reads_files_as_the_command_does(client, tmp_path):
+    (tmp_path / "t.csv").write_text("a,b,c,d,Label\n30,-30,30,30,far\n")
+    np.save(tmp_path / "x.npy", X[:3] + 9)
+    client.push("m", tmp_path / "t.csv")
+    client.push("m", tmp_path / "x.npy", Y[:3], wait=True)
+    assert client.predict_many("m", tmp_path / "t.csv")[0]["label"] == "far"
+    assert client.status("m")["samples_learned"] == 304
+    for day in range(2):  # Lists that name the same files in other folders replace nothing.
+        (folder := tmp_path / str(day)).mkdir()
+        (folder / "1.png").write_bytes(drawing("circle", day))
+        (folder / "list.jsonl").write_text('{"image": "1.png", "label": "circle"}')
+        client.push("days", folder / "list.jsonl", wait=True)
+    assert client.status("days")["samples_learned"] == 2

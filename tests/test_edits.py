@@ -13,6 +13,8 @@ from liveforest.workers.checkpoints import Checkpoints
 from liveforest.workers.edits import try_edits
 from liveforest.workers.live_model import LiveModel
 from liveforest.workers.tuning import promotion
+from liveforest.workers.tuning.jobs import Job
+from liveforest.workers.tuning.vectors import Vectors
 
 
 def record(n, label, id=None, **more):
@@ -147,3 +149,50 @@ def test_an_edit_during_a_promotion_reaches_the_new_generation(process, store, m
     monkeypatch.setattr(promotion.Promotion, "_catch_up", with_edits)
     assert process.tune(force=True)["promoted"]
     assert (process.model.find("s1"), process.model.class_sizes["new"], process.model.samples_learned) == (None, 1, 399)
+
+
+def test_an_undo_that_erases_originals_under_a_promotion_starts_it_again(process, store, monkeypatch):
+    samples = as_samples(*blobs(200), prefix="s")
+    n_undone, of = sum(sample["label"] == 0 for sample in samples), Vectors.of
+    process.learn(samples)
+
+    def after_an_undo(*arguments):
+        monkeypatch.setattr(Vectors, "of", of)
+        assert try_edits(store, "m", [Edit("delete_all", label="0")])
+        process.follow()
+        process.follower.replicas["m"].erase_released(0)
+        return of(*arguments)
+
+    monkeypatch.setattr(Vectors, "of", after_an_undo)
+    monkeypatch.setattr(promotion, "LEAST_KEPT", 0)
+    assert process.serve(process.jobs.request(Job(action="rebuild")))["promoted"]
+    assert process.model.samples_learned == 200 - n_undone
+    assert len(process.learn(samples).remembered) == 200
+
+
+def test_a_rebuild_is_refused_where_the_originals_are_lost(process, store):
+    process.learn(as_samples(*blobs(100)))
+    store.delete("m", "originals", store.keys("m", "originals")[5:])
+    assert "only 5 of the 100" in process.serve(process.jobs.request(Job(action="rebuild")))["reason"]
+    assert len(process.model.remembered) == 100
+
+
+def test_a_deletion_that_overtook_its_sample_clears_the_stream_too(process, store):
+    process.learn(as_samples(*blobs(50)))
+    process.push(as_samples(*blobs(5), prefix="late"))
+    assert try_edits(store, "m", [Edit("delete", id="late3")])
+    process.follow()
+    process.save()
+    process.learn([])
+    for _ in range(3):
+        process.save()
+    assert process.model.samples_learned == 54
+    assert not store.read_blocks({"m": 0}, 9, 0)
+
+
+def test_a_pin_brings_an_evicted_sample_back():
+    model, x, y = taught()
+    model._take_out([model.find("s0")])
+    for n, pinned in ((500, False), (501, True)):
+        model.apply([record(n, str(y[0]), "s0", pinned=pinned)._replace(digest=f"{1:016x}")], x[:1])
+        assert (model.find("s0") is not None, model.samples_learned) == (pinned, 300)

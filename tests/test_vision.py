@@ -12,6 +12,7 @@ from typer.testing import CliRunner
 from liveforest.clients.cli import app
 from liveforest.errors import InvalidInput
 from liveforest.vision import Segmenter, Tracker, classifier, segmenter, tracker
+from liveforest.vision.frames import open_film
 from liveforest.vision.geodesics import geodesic_distances
 from liveforest.vision.scribbles import read_strokes
 from liveforest.vision.variation import Solution, solve
@@ -136,6 +137,37 @@ def test_scribbles_are_found_on_any_paper(paper, smooth):
     assert (strokes[45, 40], strokes[6, 80], strokes[80, 80]) == (1, 2, 0)
     with pytest.raises(InvalidInput, match="only one colour"):
         read_strokes(scribbled(base, other=None, smooth=smooth), photo, None)
+
+
+def test_numbered_scribbles_and_trimaps_are_read_or_refused():
+    photo, strokes = Image.fromarray(scene()[0]), np.zeros((90, 160), np.uint8)
+    strokes[40:50, 30:50], strokes[:9] = 1, 2
+    for drawn in (strokes, strokes.astype(np.uint16), np.uint8([128, 255, 0])[strokes]):
+        assert np.array_equal(read_strokes(Image.fromarray(drawn), photo, None), strokes)
+    (indexed := Image.fromarray(strokes)).putpalette([0, 0, 0, 128, 0, 0, 0, 128, 0])
+    for colour, words in ((None, "Say which"), ("blue", "Give one of those")):
+        with pytest.raises(InvalidInput, match=words):
+            read_strokes(indexed, photo, colour)
+    assert np.array_equal(read_strokes(indexed, photo, "maroon"), strokes)
+
+
+def test_frames_of_twelve_bits_keep_their_contrast_and_their_order_in_time(tmp_path):
+    for left, name in enumerate(("1", "1.25", "1.5", "10")):
+        Image.fromarray(np.roll(np.uint16([[4095, 0, 0, 0]]), left)).save(tmp_path / f"{name}.tif")
+    assert np.array_equal([frame[0, :, 0] for frame in open_film(tmp_path).frames], 255 * np.eye(4))
+    Image.new("L", (4, 1)).save(tmp_path / "10.png")
+    with pytest.raises(InvalidInput, match="the same frame"):
+        open_film(tmp_path)
+
+
+def test_a_palette_image_is_segmented_with_one_kind_of_stroke_at_a_time():
+    (image, left, _), strokes = scene(), np.zeros((2, 90, 160), int)
+    strokes[0, 45, 30:50], strokes[1, 5, 10:150], strokes[1, 45, 110:130] = 1, 2, 2
+    cutter = Segmenter(Image.fromarray(image).quantize(), device=torch.device("cpu"))
+    for given, words in ((None, "not an array"), (strokes[0], "no background")):
+        with pytest.raises(InvalidInput, match=words):
+            cutter.update(given)
+    assert (cutter.update(strokes[1]) != left).mean() < 0.02
 
 
 def test_segment_writes_a_mask_or_names_the_cause(tmp_path):

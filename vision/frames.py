@@ -4,14 +4,18 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from decimal import Decimal
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from liveforest.errors import InvalidInput, LiveForestError
+from liveforest.files import file_errors
 from liveforest.images import SUFFIXES, read_picture
 
+from .pictures import in_rgb
 from .tracker import Box
 
 FOLDER_RATE = 25.0
@@ -37,17 +41,26 @@ def _opencv() -> Any:
 
 
 def _in_number_order(path: Path) -> list[Any]:
-    return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"([0-9]+)", path.name.lower()))]
+    return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"([0-9]+)", path.stem.lower()))]
+
+
+def _frame_files(folder: Path) -> list[Path]:
+    with file_errors(folder):
+        files = [file for file in folder.iterdir() if file.suffix.lower() in SUFFIXES and not file.name.startswith(".")]
+    if not files:
+        raise InvalidInput(f"there are no images in {folder}. Give a video, or a folder of numbered frames.")
+    timed = all(re.fullmatch(r"[0-9]+(\.[0-9]+)?", file.stem) for file in files)  # such as 1.25 and 1.5
+    files.sort(key=(lambda file: Decimal(file.stem)) if timed else _in_number_order)
+    for first, second in pairwise(files):
+        if first.stem == second.stem:
+            raise InvalidInput(f"{first} and {second.name} would be the same frame. Keep one kind of file there.")
+    return files
 
 
 def open_film(path: Path) -> Film:
     if path.is_dir():
-        folder = path / "img" if (path / "img").is_dir() else path  # as tracking benchmarks lay them out
-        files = [file for file in folder.iterdir() if file.suffix.lower() in SUFFIXES and not file.name.startswith(".")]
-        if not files:
-            raise InvalidInput(f"there are no images in {path}. Give a video, or a folder of numbered frames.")
-        frames = (np.array(read_picture(file)) for file in sorted(files, key=_in_number_order))
-        return Film(frames, len(files), FOLDER_RATE)
+        files = _frame_files(path / "img" if (path / "img").is_dir() else path)  # as tracking benchmarks lay them out
+        return Film((np.array(in_rgb(read_picture(file))) for file in files), len(files), FOLDER_RATE)
     if not path.is_file():
         raise InvalidInput(f"there is no file or folder {path}.")
     cv2 = _opencv()

@@ -1,17 +1,28 @@
-"""From the arrays that callers have to tensors."""
+"""From the images and arrays that callers have to tensors."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor
 
 from liveforest.errors import InvalidInput
+from liveforest.images import as_shown, is_deep
+
+
+def in_rgb(image: Image.Image) -> Image.Image:
+    """A deep image is stretched, since a microscope or a thermal camera fills only a few of its 16 bits."""
+    if is_deep(image):
+        levels = np.nan_to_num(np.asarray(image, np.float32))
+        image = Image.fromarray((levels - levels.min()) / (np.ptp(levels) or np.float32(1)))
+    return as_shown(image)
 
 
 def as_tensor(image: Any, device: torch.device) -> Tensor:
-    """uint8[3, height, width], from a grey or colour array or tensor. A fourth channel is left out."""
+    """uint8[3, height, width], from a PIL image, or a grey or colour array or tensor. A fourth channel is left out."""
+    image = in_rgb(image) if isinstance(image, Image.Image) else image
     pixels = image if isinstance(image, Tensor) else np.asarray(image)
     shape = tuple(pixels.shape)
     if not (

@@ -59,7 +59,7 @@ class Segmenter:
 
         `strokes` has the image's size, and holds OBJECT, BACKGROUND, or 0 for nothing new.
         """
-        self._strokes = self._with(strokes)
+        self._add(strokes)
         drawn = torch.stack([self._strokes == OBJECT, self._strokes == BACKGROUND]).float()
         fine = _pooled(drawn, self._fine_edges.shape[1:])
         seeds = _pooled(fine.float(), self._colours.shape[1:])
@@ -73,21 +73,22 @@ class Segmenter:
         mask = functional.interpolate(u[None, None], self._shape, mode="bilinear")[0, 0] > 0.5
         return torch.where(self._strokes > 0, self._strokes == OBJECT, mask).cpu().numpy()
 
-    def _with(self, strokes: Any) -> Tensor:
-        new = (strokes if isinstance(strokes, Tensor) else torch.from_numpy(np.array(strokes, order="C"))).to(
-            self._device
-        )
+    def _add(self, strokes: Any) -> None:
+        """Strokes of one kind are refused but kept, so the other kind may come with the next update."""
+        try:
+            new = strokes if isinstance(strokes, Tensor) else torch.from_numpy(np.array(strokes, order="C"))
+        except (TypeError, ValueError):
+            raise InvalidInput("the strokes are not an array of numbers. Give one of the image's size.") from None
         if tuple(new.shape) != self._shape:
             raise InvalidInput(f"the strokes are {size_of(new.shape)}, but the image is {size_of(self._shape)}.")
-        if ((new != 0) & (new != OBJECT) & (new != BACKGROUND)).any():
+        if (((new := new.to(self._device)) != 0) & (new != OBJECT) & (new != BACKGROUND)).any():
             raise InvalidInput(
                 f"the strokes hold other values than 0, {OBJECT} for object and {BACKGROUND} for background."
             )
-        strokes = torch.where(new > 0, new.byte(), self._strokes)
+        self._strokes = torch.where(new != 0, new.byte(), self._strokes)
         for kind, name in ((OBJECT, "object"), (BACKGROUND, "background")):
-            if not (strokes == kind).any():
+            if not (self._strokes == kind).any():
                 raise InvalidInput(f"the scribbles mark no {name}. Draw on the object and on the background.")
-        return strokes
 
     def _forget(self) -> None:
         self._forest = ObjectClassifier(self._options, self._rows.shape[1], self._device)

@@ -58,6 +58,9 @@ class StandingEdits:
         if len(self._of_samples) > N_SAMPLE_EDITS:
             del self._of_samples[next(iter(self._of_samples))]
 
+    def have_overtaken(self, records: Iterable[Record]) -> bool:
+        return self._newest is not None and any(order_of(record.position) < self._newest for record in records)
+
     def catch_up(self, record: Record) -> Record | None:
         """The record as the edits that overtook it would have left it. None if one deleted it."""
         if self._newest is None or (own := order_of(record.position)) > self._newest:

@@ -128,6 +128,7 @@ class LiveModel(Remembering):
         same = known is not None and known.digest == pushed.digest
         if known and record and same:
             repeat = (known.label, known.weight, known.group) == (pushed.label, pushed.weight, pushed.group)
+            repeat &= number is not None or not record.pinned  # A pin brings an evicted sample back.
             if repeat if pushed.served is None else number is not None:
                 return self._take_again(known, record, number)
         self._enter(pushed if record else pushed._replace(digest=DELETED))
@@ -136,6 +137,7 @@ class LiveModel(Remembering):
         self._released += [old.position for old in replaced]
         if record is None:
             self._released.append(pushed.position)
+            self.erased_after = self.cursor.number
         elif record.op == LEARN and same and replaced:
             self._correct(_inheriting(record, replaced[0]), row)
         elif record.op == LEARN:

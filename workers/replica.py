@@ -83,7 +83,10 @@ class Replica:
             self.backlog.append((block, read_block(block.data)))
 
     def take_turn(self) -> None:
-        """Learn the first blocks of the backlog. One with edits is a turn of its own."""
+        """Learn the first blocks of the backlog. One with edits, or overtaken by some, is a turn of its own.
+
+        That makes the number of the block at which a sample was erased the same in every process.
+        """
         block, features = self.backlog[0]
         if block.previous != self.model.cursor.chain:
             return self.reload()
@@ -92,14 +95,17 @@ class Replica:
         if (layout := (features.generation, features.x.shape[1])) != self._layout and features.records:
             self.schema, self._layout = parse_schema(self.store.get(self.name, SCHEMA)), layout
         turn, n_records = [self.backlog.popleft()], len(features.records)
-        while self.backlog and model is self.model and not turn[0][1].edits:
+        while self.backlog and model is self.model and not (len(turn) == 1 and self._goes_alone(features)):
             block, features = self.backlog[0]
             n_records += len(features.records)
             alike = (features.generation, features.x.shape[1]) == layout and block.previous == turn[-1][0].chain
-            if not alike or features.edits or n_records > TURN_RECORDS:
+            if not alike or n_records > TURN_RECORDS or self._goes_alone(features):
                 break
             turn.append(self.backlog.popleft())
         self._apply(model, turn)
+
+    def _goes_alone(self, features: Features) -> bool:
+        return bool(features.edits) or self.model.standing.have_overtaken(features.records)
 
     def _model_for(self, generation: str) -> LiveModel | None:
         """None while it is `waiting`."""

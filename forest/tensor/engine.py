@@ -18,7 +18,7 @@ from .growing import Growth
 from .splits import Splits
 from .votes import Leaves, blend
 
-PAIRS_AT_ONCE = {"cuda": 2**25, "cpu": 2**19}  # of a row and a tree, or a row and a class
+VALUES_AT_ONCE = {"cuda": 2**26, "cpu": 2**20}  # in the largest tensor of a prediction
 N_FOR_SPREAD = 2048
 
 
@@ -128,7 +128,9 @@ class TensorEngine:
         return torch.from_numpy(array.copy()).to(self.device)
 
     def _in_turn(self, x: Tensor) -> tuple[Tensor, ...]:
-        return x.split(max(1, PAIRS_AT_ONCE[self.device.type] // max(self.options.n_trees, len(self.record.latest))))
+        per_tree = max(self.splits.tests.feature.shape[-1], int(self._leaves.n_tallies.max()))
+        per_row = max(self.options.n_trees * per_tree, len(self.record.latest))
+        return x.split(max(1, VALUES_AT_ONCE[self.device.type] // per_row))
 
     def _keep(self, n_kept: int) -> None:
         """Evict as `Memory` does. That needs only the labels, so the rows stay on the device."""

@@ -4,12 +4,12 @@ import torch
 from torch import Tensor
 
 from ..engine import Engine
+from ..growth import ROOT
 from ..layout import MAX_DEPTH
 from .choosing import Chooser, Members
 from .splits import Splits, Tests, spread_out
 
-ROOT = -1  # as in `growth`
-AT_ONCE = {"cuda": 2**26, "cpu": 2**22}  # members times tests
+AT_ONCE = {"cuda": 2**26, "cpu": 2**23}  # members times tests times their width
 
 
 class Growth:
@@ -31,7 +31,8 @@ class Growth:
         self.leaf = torch.cat([self.leaf, self.splits.leaves(x[known:])], dim=1)
         reached = torch.zeros_like(self._link).scatter_add_(1, self.leaf[:, known:], draws[:, known:].long()) > 0
         due = reached.gather(1, self.leaf) & (draws > 0)
-        n_together = max(1, AT_ONCE[x.device.type] * len(due) // (int(due.sum()) * int(self._rules["n_tests"]) + 1))
+        work = int(due.sum()) * int(self._rules["n_tests"]) * self._width
+        n_together = max(1, AT_ONCE[x.device.type] * len(due) // (work + 1))
         for first in range(0, len(due), n_together):
             trees, slots = due[first : first + n_together].nonzero(as_tuple=True)
             trees = trees + first

@@ -146,16 +146,15 @@ class Attempt:
             time.sleep(0.05)
         serving = self._generations.describe(self._replica.model.generation)
         restores = 0 if serving.id == FIRST_GENERATION else serving.restores
-        self._swap(
-            serving._replace(id=self._running.candidate, previous=serving.id, restores=restores), serving.id, False
-        )
+        rebuilt = serving._replace(id=self._running.candidate, previous=serving.id, restores=restores)
+        self._swap(rebuilt, serving.id, compare=False, needs_most=True)
         return f"rebuilt the forest from {len(self._replica.model.remembered)} samples"
 
-    def _swap(self, generation: Generation, source: str, compare: bool) -> None:
+    def _swap(self, generation: Generation, source: str, compare: bool, needs_most: bool = False) -> None:
         backbone = self._generations.backbone(source)
         vectors = self._vectors(backbone)
         vectors.recall([generation, *self._generations.lineage(generation.previous)])
-        self._promotion(backbone, vectors).run(generation, compare)
+        self._promotion(backbone, vectors).run(generation, compare, needs_most)
 
     def _vectors(self, backbone: Backbone) -> Vectors:
         return Vectors(self._store, self._name, self._replica.spec, backbone.trunk, self._context.settings.device)

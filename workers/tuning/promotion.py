@@ -2,6 +2,7 @@
 
 import math
 import time
+from contextlib import suppress
 from itertools import compress
 
 import numpy as np
@@ -22,8 +23,13 @@ from .vectors import Vectors
 
 CATCH_UP_BLOCKS = 32
 MAX_CATCH_UPS = 100  # Then the rest is done during the pause, however long that takes.
+N_TRIES = 3
 SHORT_PAUSE_S = 0.5
 LEAST_KEPT = 0.75  # An eviction takes an eighth of the originals. A store that lost its data takes all.
+
+
+class _Overtaken(CannotTune):
+    """An undo may have erased originals before they were read. The candidate could not tell which it deleted."""
 
 
 class Promotion:
@@ -38,8 +44,16 @@ class Promotion:
     ) -> None:
         self._store, self._replica, self._name, self._owner = store, replica, replica.name, owner
         self._backbone, self._vectors, self._device = backbone, vectors, device
+        self._lacks_rows = False
 
-    def run(self, generation: Generation, compare: bool) -> None:
+    def run(self, generation: Generation, compare: bool, needs_most: bool = False) -> None:
+        """Comparing with the live forest, or `needs_most`, refuses a candidate that lacks many of its samples."""
+        for _ in range(N_TRIES - 1):
+            with suppress(_Overtaken):
+                return self._try(generation, compare, needs_most)
+        self._try(generation, compare, needs_most)
+
+    def _try(self, generation: Generation, compare: bool, needs_most: bool) -> None:
         if self._store.is_nearly_full(self._name, self._replica.model.nbytes):
             raise CannotTune("the store is nearly full, which leaves no room for another generation")
         with holding(self._store, self._name, TRIM, self._owner, patience_s=10):
@@ -48,7 +62,8 @@ class Promotion:
                 raise CannotTune("another generation was promoted meanwhile")
             records = [kept.record for kept in live.remembered.values()]
             vectors, there = self._vectors.of(records)
-            if not there.any() or (compare and there.mean() < LEAST_KEPT):
+            self._lacks_rows = not there.all()
+            if not there.any() or ((compare or needs_most) and there.mean() < LEAST_KEPT):
                 raise CannotTune(
                     f"only {there.sum()} of the {len(records)} remembered samples still have their originals, "
                     "and a new generation would know only those"
@@ -91,6 +106,9 @@ class Promotion:
             records += features.records
             cursor = Cursor(block.number, block.chain, cursor.n_embedded + len(features.records))
         vectors, there = self._vectors.of(records)
+        self._lacks_rows |= not there.all()
+        if self._lacks_rows and any(edit.op == "delete_all" for _, edit in edits):
+            raise _Overtaken("a batch was undone meanwhile")
         rows = widened(candidate.head.apply(vectors), candidate.forest.engine.n_features)
         x = np.full((len(records), rows.shape[1]), np.nan)
         x[there] = rows
