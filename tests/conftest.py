@@ -22,7 +22,7 @@ from liveforest.workers.tuning import attempt  # noqa: E402
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 hypothesis.settings.load_profile("seeded")
-LONGEST = "faults", "deployment", "simulation", "command", "image_tuning", "lifecycle", "bad_input", "dashboard"
+LONGEST = "command forest image_tuning faults kernels deployment lifecycle simulation bad_input backbones tutorial"
 
 
 def pytest_sessionstart(session):
@@ -33,7 +33,7 @@ def pytest_sessionstart(session):
 
 def pytest_collection_modifyitems(items):
     """The longest files start first, so that none is left to run alone at the end."""
-    items.sort(key=lambda item: item.path.stem.removeprefix("test_") not in LONGEST)
+    items.sort(key=lambda item: item.path.stem.removeprefix("test_") not in LONGEST.split())
 
 
 @pytest.fixture(scope="session")
