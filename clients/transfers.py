@@ -1,6 +1,7 @@
 """Pushing and predicting what a path names, with progress and notes on the terminal."""
 
 import time
+import unicodedata
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
@@ -17,11 +18,29 @@ from .terminal import progress_bar, report_skipped, say, tracked
 STALL_S = 60
 
 
+def _look(text: str) -> str:
+    """The same for spellings that may be slips for each other. A single letter's case is taken as meant."""
+    return unicodedata.normalize("NFKC", text).casefold().rstrip(".") if len(text) > 1 else text
+
+
 def _point_out_lookalikes(labels: Iterable[Any]) -> None:
     first: dict[str, str] = {}
     for label in sorted(set(map(str, labels))):
-        if len(label) > 1 and (other := first.setdefault(label.casefold().rstrip("."), label)) != label:
+        if (other := first.setdefault(_look(label), label)) != label:
             say(f"Note: {other!r} and {label!r} are two classes. If that is a slip, correct it and push again.")
+
+
+def _pointing_out_categories(samples: Iterable[Sample]) -> Iterator[Sample]:
+    """Passes the samples on, and names the first two lookalikes of each column."""
+    first, noted = dict[tuple[str, str], str](), set[str]()
+    for sample in samples:
+        row = sample.get("features")
+        texts = [pair for pair in row.items() if isinstance(pair[1], str)] if isinstance(row, dict) else []
+        for name, text in texts:
+            if name not in noted and (other := first.setdefault((name, _look(text)), text)) != text:
+                noted.add(name)
+                say(f"Note: {other!r} and {text!r} are two categories of {name!r}.")
+        yield sample
 
 
 def push_source(client: Client, model: str, source: Source, metadata: dict[str, str], pinned: bool) -> int:
@@ -34,7 +53,7 @@ def push_source(client: Client, model: str, source: Source, metadata: dict[str, 
     with opened(source, status, True, report_skipped) as found:
         _point_out_lookalikes(found.labels)
         samples = (sample for _, sample in tracked(found.samples, "Pushing", len(found.labels)))
-        return client.push(model, samples, metadata=metadata, pinned=pinned)
+        return client.push(model, _pointing_out_categories(samples), metadata=metadata, pinned=pinned)
 
 
 def wait_until_learnt(client: Client, model: str) -> Reply:

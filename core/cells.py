@@ -18,6 +18,7 @@ WORDS = {"true": 1.0, "false": 0.0}
 _PLAIN = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|[-+]?inf(inity)?", re.IGNORECASE)
 _COMMA = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_THOUSANDS_POINT = re.compile(r"[-+]?[1-9]\d{0,2}\.\d{3}")
 _DRESSED = re.compile(r"[-+(]?[$€£¥]? ?[-+]?\d[\d.,'\u2019\s]*[%$€£¥)-]?")  # as a spreadsheet displays numbers
 _DAY_OR_MONTH = re.compile(r"(\d{1,2})([-/.])(\d{1,2})\2(\d{4}|\d\d)\b.*")
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
@@ -46,14 +47,16 @@ def _dates(cells: list[str]) -> dict[str, Any]:
     return {cell: time.timestamp() for cell, time in zip(cells, times, strict=True)}
 
 
-def _meanings(cells: list[str], delimiter: str) -> dict[str, Any]:
+def _meanings(cells: list[str], delimiter: str, decimal_commas: bool) -> dict[str, Any]:
     """What each distinct cell of a column stands for."""
     if cells and all(_DATE.fullmatch(cell) or _DAY_OR_MONTH.fullmatch(cell) for cell in cells):
         return _dates(cells)
     with_comma = [cell for cell in cells if _COMMA.fullmatch(cell)]
-    points = any("." in cell and _PLAIN.fullmatch(cell) for cell in cells)
+    points = [cell for cell in cells if "." in cell and _PLAIN.fullmatch(cell)]
     if with_comma and (points or (delimiter != ";" and all(map(_THOUSANDS.fullmatch, with_comma)))):
         raise _BadCell(with_comma[0], "could have a decimal comma or a thousands separator. Write it as 1234.5")
+    if decimal_commas and points and all(map(_THOUSANDS_POINT.fullmatch, points)):
+        raise _BadCell(points[0], "could have a decimal point or a thousands separator. Write it as 1234,5")
     meanings: dict[str, Any] = {}
     for cell in cells:
         text = unicodedata.normalize("NFKC", cell).replace("\u2212", "-")
@@ -71,10 +74,11 @@ def _meanings(cells: list[str], delimiter: str) -> dict[str, Any]:
     return meanings
 
 
-def _read_column(table: Table, column: int) -> list[Any]:
+def _read_column(table: Table, column: int, decimal_commas: bool) -> list[Any]:
     cells = [row[column] for row in table.rows]
+    distinct = [cell for cell in dict.fromkeys(cells) if cell.lower() not in MISSING]
     try:
-        meanings = _meanings([cell for cell in dict.fromkeys(cells) if cell.lower() not in MISSING], table.delimiter)
+        meanings = _meanings(distinct, table.delimiter, decimal_commas)
     except _BadCell as bad:
         where = f"{table.path}, line {table.lines[cells.index(bad.cell)]}, column {table.names[column]!r}"
         raise InvalidInput(f"{where}: {bad.cell!r} {bad.problem}.") from None
@@ -89,7 +93,9 @@ def read_features(table: Table, left_out: set[int | None], known: Sequence[str])
     if not columns:
         raise InvalidInput(f"{table.path} has no feature columns. Separate cells with commas, semicolons or tabs.")
     names = [spelling.get(column, table.names[column]) for column in columns]
-    rows = zip(*(_read_column(table, column) for column in columns), strict=True)
+    with_commas = (row[column] for row in table.rows for column in columns if "," in row[column])
+    decimal_commas = table.delimiter != "," and any(map(_COMMA.fullmatch, with_commas))
+    rows = zip(*(_read_column(table, column, decimal_commas) for column in columns), strict=True)
     return [dict(zip(names, row, strict=True)) for row in rows]
 
 

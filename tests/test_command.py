@@ -49,6 +49,14 @@ def test_a_table_is_pushed_once_however_often_it_is_sent(url, tmp_path):
     assert lines(run("predict", "lists", table, "--url", url, "--label", "Kind"))[0]["label"] == str(y[0])
 
 
+def test_spellings_that_look_alike_are_pointed_out(url, tmp_path):
+    (table := tmp_path / "table.csv").write_text("shade,size,label\nred,m,ok\nRED,M,Ok\nred.,m,dent\n")
+    assert [line for line in run("push", "alike", table, "--url", url).stderr.splitlines() if "Note" in line] == [
+        "Note: 'Ok' and 'ok' are two classes. If that is a slip, correct it and push again.",
+        "Note: 'red' and 'RED' are two categories of 'shade'.",
+    ]
+
+
 def test_a_damaged_image_is_named_and_the_rest_of_its_folder_is_learnt(url, tmp_path):
     folder = write_drawings(tmp_path, 6)
     (folder / "circle/cut.png").write_bytes((folder / "circle/0.png").read_bytes()[:100])

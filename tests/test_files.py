@@ -90,6 +90,7 @@ def test_a_gzipped_table(tmp_path):
         ("mass,label\n" + "".join(f"{i},a\n" for i in range(20)) + "about 3,a\n", "line 22.*text in a column"),
         (CLEAN.replace("1.5", "inf"), "line 2, column 'mass'"),
         (CLEAN.replace("-1200.25", '"1,200"'), "thousands separator"),
+        ("width;mass;label\n1,5;980;a\n2,5;1.232;b\n", "line 3, column 'mass'.*thousands separator"),
         (CLEAN.replace("-1200.25", '"-1,200.25"'), "formatted number"),
         (dates("03/01/2024", "01/02/2024", "02/02/2024"), "day or the month first"),
     ],
