@@ -16,7 +16,6 @@ from scheduler import Killed, Scheduler, store_class
 
 from liveforest.backbone.head import Head, widened
 from liveforest.backbone.recipe import Backbone
-from liveforest.errors import InvalidInput
 from liveforest.models import ModelSpec
 from liveforest.settings import Settings
 from liveforest.stream.blocks import Edit
@@ -215,8 +214,9 @@ class Simulation:
         by_digest = {sample.digest(): sample for sample in expected}
         schema = self.catalog.look("m", SCHEMA).schema
         assert all(map(schema.covers, expected)), "the schema lacks a column or a class"
-        rows = model.head.apply(schema.rows([by_digest[record.digest] for record in records]))
-        assert np.array_equal(widened(x, rows.shape[1]), rows, equal_nan=True), "a row has the wrong features"
+        if records:  # All may have been deleted.
+            rows = model.head.apply(schema.rows([by_digest[record.digest] for record in records]))
+            assert np.array_equal(widened(x, rows.shape[1]), rows, equal_nan=True), "a row has the wrong features"
         originals = set(self.store.keys("m", "originals"))
         assert originals >= model.positions(), "an original is lost"
         assert originals == model.positions() or self.events["failovers"], "an original is left over"
@@ -237,8 +237,8 @@ def try_schedule(seed, without=None):
     """What happened in it, and what went wrong, if anything."""
     try:
         return Simulation(seed, without).run(), None
-    except (AssertionError, InvalidInput, KeyError) as error:
-        return Counter(), f"seed {seed}: {error}. Replay it with: {replay_command(seed, without)}"
+    except Exception as error:
+        return Counter(), f"seed {seed}: {error!r}. Replay it with: {replay_command(seed, without)}"
 
 
 def main():
