@@ -16,7 +16,7 @@ test: .venv/installed-test .tools/installed
 test-lowest: .venv/installed-release .tools/installed
 	$(BIN)/uv venv --clear --python $(BIN)/python build/lowest
 	$(BIN)/uv pip install --python build/lowest --resolution lowest-direct -e ".[vision]"
-	$(BIN)/uv pip install --python build/lowest greenlet hypothesis playwright pytest pytest-xdist "tritonclient[http]"
+	$(BIN)/uv pip install --python build/lowest greenlet hypothesis playwright pytest "pytest-xdist>=3.8" "tritonclient[http]"
 	OMP_NUM_THREADS=1 build/lowest/bin/pytest $(PARALLEL)
 
 simulate: .venv/installed-test

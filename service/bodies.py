@@ -3,6 +3,7 @@
 from typing import Any
 
 from fastapi import Request
+from python_multipart.exceptions import FormParserError
 from starlette.datastructures import UploadFile
 
 from liveforest.errors import InvalidInput, TooLarge
@@ -45,12 +46,15 @@ async def read_items(request: Request) -> tuple[list[Any], bool]:
 async def _read_form(request: Request) -> list[Item]:
     """Repeated fields go together in order, and one of anything but an id serves all the images."""
     columns: dict[str, list[Any]] = {}
-    async with request.form(max_files=MAX_BATCH, max_fields=6 * MAX_BATCH, max_part_size=MAX_BODY_BYTES) as form:
-        for field, value in form.multi_items():
-            given = await value.read() if isinstance(value, UploadFile) else value
-            if field in ("features", "metadata"):
-                given = parse_json(field, given if isinstance(given, bytes) else given.encode())
-            columns.setdefault(field, []).append(given)
+    try:
+        async with request.form(max_files=MAX_BATCH, max_fields=6 * MAX_BATCH, max_part_size=MAX_BODY_BYTES) as form:
+            for field, value in form.multi_items():
+                given = await value.read() if isinstance(value, UploadFile) else value
+                if field in ("features", "metadata"):
+                    given = parse_json(field, given if isinstance(given, bytes) else given.encode())
+                columns.setdefault(field, []).append(given)
+    except FormParserError as error:  # Older versions of starlette let it through.
+        raise InvalidInput(f"the body is not a whole multipart form: {error}.") from None
     n = max(1, len(columns.get("image") or columns.get("features") or ()))
     if n > MAX_BATCH:
         raise TooLarge(f"the form has {n} samples. Send at most {MAX_BATCH} at a time.")
