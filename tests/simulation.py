@@ -194,6 +194,8 @@ class Simulation:
         for _ in range(100):
             if not newcomer.runtime.follower.ready.is_set():
                 self.scheduler.run(0.5)
+        if not self._is_quiet():  # A stopped process has woken meanwhile, and is catching up.
+            self._settle()
         replica = newcomer.runtime.follower.replicas["m"]
         assert replica.error is None, replica.error
         assert len({each.model.to_bytes() for each in self._replicas()}) == 1, "followers hold different forests"

@@ -3,7 +3,7 @@
 import pytest
 from simulation import GUARDS, Simulation, try_schedule
 
-RARE = 447, 854, 1329, 1661, 1709  # schedules that reach orderings which the first few do not
+RARE = 447, 854, 1329, 1661, 1709, 1754, 1925  # schedules that reach orderings which the first few do not
 
 
 def test_each_sample_is_learnt_once_and_all_followers_agree():

@@ -10,7 +10,7 @@ import numpy as np
 from liveforest.backbone.head import widened
 from liveforest.backbone.recipe import Backbone
 from liveforest.stream.blocks import COUNT, Features, Record, read_block, write_block
-from liveforest.stream.store import PAUSE, Store
+from liveforest.stream.store import PAUSE, Store, generation_number
 from liveforest.tuning import CannotTune
 
 from ..checkpoints import TRIM, Checkpoints
@@ -58,7 +58,9 @@ class Promotion:
             raise CannotTune("the store is nearly full, which leaves no room for another generation")
         with holding(self._store, self._name, TRIM, self._owner, patience_s=10):
             live = self._replica.snapshot()
-            if live.generation != generation.previous:
+            # Seeds are collected by number, so a candidate numbered before another promotion would lose its own.
+            is_next = generation_number(generation.id) > generation_number(live.generation)
+            if live.generation != generation.previous or not is_next:
                 raise CannotTune("another generation was promoted meanwhile")
             records = [kept.record for kept in live.remembered.values()]
             vectors, there = self._vectors.of(records)
