@@ -239,10 +239,12 @@ def test_large_bodies_wait_their_turn_while_small_ones_pass(http, monkeypatch):
     def status(n_bytes):
         return http.post("/turns/samples", content=json.dumps(GOOD).ljust(n_bytes)).status_code
 
-    with socket.create_connection((http.base_url.host, http.base_url.port)) as slow:
-        slow.sendall(
-            b"POST /v1/models/turns/samples HTTP/1.1\r\nHost: a\r\nContent-Length: 999999\r\n\r\n" + b" " * 250_000
-        )
-        wait_until(lambda: status(100_000) == 429)
-        assert status(1000) == 202
+    def statuses_behind_a_slow_one():
+        head = b"POST /v1/models/turns/samples HTTP/1.1\r\nHost: a\r\nContent-Length: 999999\r\n\r\n"
+        with socket.create_connection((http.base_url.host, http.base_url.port)) as slow:
+            slow.sendall(head + b" " * 250_000)
+            return [status(n_bytes) for n_bytes in (1000, 100_000, 1000)]
+
+    # With a new slow one each time, since it is the one to be refused if it is read last.
+    wait_until(lambda: statuses_behind_a_slow_one() == [202, 429, 202])
     wait_until(lambda: status(100_000) == 202)
