@@ -95,7 +95,8 @@ class Replica:
         if (layout := (features.generation, features.x.shape[1])) != self._layout and features.records:
             self.schema, self._layout = parse_schema(self.store.get(self.name, SCHEMA)), layout
         turn, n_records = [self.backlog.popleft()], len(features.records)
-        while self.backlog and model is self.model and not (len(turn) == 1 and self._goes_alone(features)):
+        alone = model is not self.model or self._goes_alone(features)
+        while self.backlog and not alone:
             block, features = self.backlog[0]
             n_records += len(features.records)
             alike = (features.generation, features.x.shape[1]) == layout and block.previous == turn[-1][0].chain

@@ -1,6 +1,5 @@
 """The remembered samples whose labels look wrong."""
 
-from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -27,8 +26,7 @@ def suspects(model: LiveModel) -> Iterator[Suspect]:
     if len(labels) < 2 or not records:
         return
     mates = Mates(model.forest.engine)
-    sizes = Counter(record.label for record in records)
-    n_others = np.clip([sizes[record.label] - 1 for record in records], 1, SMALL_CLASS)
+    n_others = np.clip([model.class_sizes[record.label] - 1 for record in records], 1, SMALL_CLASS)
     for row in np.argsort(mates.support / n_others, kind="stable").tolist():
         if not records[row].pinned:
             shares = mates.shares(row)
