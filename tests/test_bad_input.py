@@ -144,7 +144,7 @@ def forged(data, kind, version, content):
     return pack(kind, version, meta, arrays | {name: array})
 
 
-@settings(with_fixtures, max_examples=250)
+@settings(with_fixtures, max_examples=400)
 @given(st.data())
 def test_a_forged_model_file_is_refused_or_goes_on_learning(tmp_path, data):
     x, y = blobs(120, noise=2)
@@ -157,7 +157,7 @@ def test_a_forged_model_file_is_refused_or_goes_on_learning(tmp_path, data):
         assert engine.predict_proba(x).shape == (120, 3)
 
 
-@settings(with_fixtures, max_examples=60)
+@settings(with_fixtures, max_examples=120)
 @given(st.data())
 def test_a_forged_export_is_refused_and_leaves_nothing_or_makes_a_working_model(http, exported, data):
     name = data.draw(st.sampled_from([*exported, "checkpoint"]))
