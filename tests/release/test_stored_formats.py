@@ -32,7 +32,7 @@ from liveforest.stream.connect import connect
 from liveforest.workers.generations import Generations
 from liveforest.workers.tuning.vectors import Vectors
 
-STORED = Path(__file__).with_name("stored")
+STORED = Path(__file__).parent.parent / "stored"
 
 
 def unzipped(name, target):
