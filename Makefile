@@ -4,7 +4,7 @@ BIN = .venv/bin
 unexport PYTHONDONTWRITEBYTECODE
 PARALLEL = -n 3 --dist loadfile --no-loadscope-reorder
 
-.PHONY: demo test test-lowest simulate lint lock benchmarks
+.PHONY: demo docs test-quick test test-lowest simulate lint lock benchmarks
 
 demo: .venv/installed
 	$(BIN)/liveforest demo $(if $(FOLDER),"$(FOLDER)")
@@ -12,15 +12,22 @@ demo: .venv/installed
 test: .venv/installed-test .tools/installed
 	OMP_NUM_THREADS=1 $(BIN)/pytest $(PARALLEL)
 
+# What needs no server, browser or backbone.
+test-quick: .venv/installed-test
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 tests/data tests/forest tests/model tests/test_layout.py
+
 # With each direct dependency at its lower bound, in an environment of its own.
 test-lowest: .venv/installed-release .tools/installed
 	$(BIN)/uv venv --clear --python $(BIN)/python build/lowest
 	$(BIN)/uv pip install --python build/lowest --resolution lowest-direct -e ".[vision]"
-	$(BIN)/uv pip install --python build/lowest greenlet hypothesis playwright pytest "pytest-xdist>=3.8" "tritonclient[http]"
+	$(BIN)/uv pip install --python build/lowest greenlet hypothesis jsonschema playwright pytest "pytest-xdist>=3.8" "tritonclient[http]"
 	OMP_NUM_THREADS=1 build/lowest/bin/pytest $(PARALLEL)
 
+docs: .venv/installed
+	$(BIN)/python docs/generate.py
+
 simulate: .venv/installed-test
-	$(BIN)/python tests/simulation.py --schedules 10000
+	$(BIN)/python tests/support/simulation.py --schedules 10000
 
 # The image's versions. CUDA's libraries are left out: a CUDA build of torch pins its own.
 lock: .venv/installed-release
@@ -32,7 +39,7 @@ lint: .venv/installed-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	rm -rf build/mypy && mkdir -p build/mypy/liveforest
-	cd build/mypy/liveforest && ln -s $(addprefix ../../../,$(wildcard core/*.py) backbone clients forest service stream vision workers) .
+	cd build/mypy/liveforest && ln -s $(addprefix ../../../,$(wildcard core/*.py) clients data encoders forest model service store vision workers) .
 	MYPYPATH=build/mypy $(BIN)/mypy -p liveforest
 
 benchmarks: .venv/installed-benchmarks .tools/installed

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from sklearn.linear_model import LogisticRegression
 
-from liveforest.workers.tuning import method
+from liveforest.workers.tuning import training
 
 from .lab import DOMAINS, Lab, pacs_lab, spread
 from .report import Run, print_table
@@ -30,8 +30,8 @@ def _cross_entropy(lab: Lab, train: np.ndarray, test: np.ndarray, seed: int) -> 
         return torch.nn.functional.normalize(outputs.pop().float().mean((2, 3))) @ weight.T + bias
 
     rng = np.random.default_rng(seed)
-    n_batches = len(train) // method.TRUNK_BATCH
-    batches = [rows for _ in range(method.CPU_EPOCHS) for rows in np.array_split(rng.permutation(train), n_batches)]
+    n_batches = len(train) // training.TRUNK_BATCH
+    batches = [rows for _ in range(training.CPU_EPOCHS) for rows in np.array_split(rng.permutation(train), n_batches)]
     optimiser = torch.optim.AdamW([{"params": stage}, {"params": [weight.requires_grad_(), bias.requires_grad_()]}])
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, [rate, 1e-2], len(batches), pct_start=0.1)
     with trunk.embedder.last_stage[-1].register_forward_hook(lambda _, given, output: outputs.append(output)):

@@ -11,13 +11,13 @@ import onnxruntime
 import torch
 from onnxruntime.quantization import quantize_dynamic
 
-from liveforest.backbone.embedder import Embedder
-from liveforest.backbone.inference import with_onnx_runtime, with_torch
-from liveforest.backbone.networks import load_network
-from liveforest.backbone.recipe import Recipe
-from liveforest.backbone.trunk import Trunk
+from liveforest.data.images import decode_image
+from liveforest.encoders.networks.embedder import Embedder
+from liveforest.encoders.networks.pretrained import load_network
+from liveforest.encoders.networks.runtimes import with_onnx_runtime, with_torch
+from liveforest.encoders.networks.trunk import Trunk
+from liveforest.encoders.recipe import Recipe
 from liveforest.forest import OnlineForestClassifier
-from liveforest.images import decode_image
 from liveforest.settings import DEFAULT_BACKBONE, Settings
 
 from .images import frozen_features, image_set

@@ -31,7 +31,7 @@ def main() -> None:
     parser.add_argument("--peer-seeds", type=int, default=1, help="for river's learners and the preset, which are slow")
     given = parse_arguments(parser, PARTS, "tabular/ and streams/")
     if not (given.data / "tabular").is_dir():
-        parser.error(f"{given.data} has no folder tabular/. docs/benchmarks.md lists the files.")
+        parser.error(f"{given.data} has no folder tabular/. docs/benchmarks/README.md lists the files.")
     with threadpool_limits(1):
         for name in given.parts or PARTS:
             PARTS[name](Run(given.data, given.out, range(given.seeds), range(given.peer_seeds)))

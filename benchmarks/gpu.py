@@ -14,9 +14,9 @@ import torch
 from PIL import Image
 from sklearn.datasets import load_digits
 
-from liveforest.backbone.recipe import Recipe
-from liveforest.backbone.trunk import load_trunk
 from liveforest.devices import pick_device
+from liveforest.encoders.networks.trunk import load_trunk
+from liveforest.encoders.recipe import Recipe
 from liveforest.errors import LiveForestError
 from liveforest.forest import OnlineForestClassifier, TensorForest
 from liveforest.settings import DEFAULT_BACKBONE

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from liveforest.backbone.recipe import Recipe
-from liveforest.images import decode_image
+from liveforest.data.images import decode_image
+from liveforest.encoders.recipe import Recipe
 
 
 class Images(NamedTuple):
@@ -43,7 +43,7 @@ def image_set(folder: Path, name: str) -> tuple[Images, Images]:
 
 
 def embed(recipe: Recipe, images: Images) -> np.ndarray:
-    from liveforest.backbone.trunk import load_trunk
+    from liveforest.encoders.networks.trunk import load_trunk
 
     trunk = load_trunk(recipe, "auto")
     return trunk.embed(trunk.prepare(decode_image(file)) for file in images.files)

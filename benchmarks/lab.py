@@ -6,17 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from liveforest.backbone.head import Head
-from liveforest.backbone.recipe import Recipe
-from liveforest.backbone.tunable import Tunable
+from liveforest.encoders.head import Head
+from liveforest.encoders.recipe import Recipe
+from liveforest.encoders.training.tunable import Tunable
 from liveforest.forest import OnlineForestClassifier
 from liveforest.forest_options import ForestOptions
+from liveforest.model.gate import HELD_OUT_SHARE
+from liveforest.replies import Regrowth
 from liveforest.settings import FAST_BACKBONE
-from liveforest.tuning import RoundOptions
+from liveforest.tuning_options import RoundOptions
 from liveforest.workers.tuning.budget import Budget
-from liveforest.workers.tuning.gate import HELD_OUT_SHARE
-from liveforest.workers.tuning.method import embed_again, first_head, train_head, train_trunk
-from liveforest.workers.tuning.mining import Miner, Regrowth, grow, leaves_of
+from liveforest.workers.tuning.mining import Miner, grow, leaves_of
+from liveforest.workers.tuning.training import embed_again, first_head, train_head, train_trunk
 
 from .images import Images, frozen_features, image_set, joined
 from .report import Run

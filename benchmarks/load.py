@@ -13,7 +13,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import redis
-
 from tests.processes import program
 
 from .data import Rows

@@ -16,11 +16,11 @@ from typing import Any
 
 import httpx
 import numpy as np
+from tests.processes import KEY, ROLES, RedisServer, deployed, free_port, served, wait_until
 
 from liveforest.clients import Client
 from liveforest.forest import OnlineForestClassifier
 from liveforest.settings import DEFAULT_BACKBONE, FAST_BACKBONE
-from tests.processes import KEY, ROLES, RedisServer, deployed, free_port, served, wait_until
 
 from . import data
 from .images import image_set
@@ -173,9 +173,9 @@ def ingest(folder: Path) -> None:
 
 
 def images(folder: Path) -> None:
-    from liveforest.backbone.recipe import Recipe
-    from liveforest.backbone.trunk import Trunk
-    from liveforest.images import decode_image
+    from liveforest.data.images import decode_image
+    from liveforest.encoders.networks.trunk import Trunk
+    from liveforest.encoders.recipe import Recipe
 
     pictures, table = image_set(folder, "scene15")[0], {}
     for backbone, n in ((FAST_BACKBONE, 256), (DEFAULT_BACKBONE, 96)):

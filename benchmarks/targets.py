@@ -10,17 +10,17 @@ import numpy as np
 import psutil
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
+from tests.processes import Deployment, deployed, wait_until
 
-from liveforest.backbone.recipe import Recipe
 from liveforest.clients import Client
+from liveforest.encoders.recipe import Recipe
 from liveforest.forest import OnlineForestClassifier
+from liveforest.model.live import LiveModel
 from liveforest.settings import FAST_BACKBONE, Settings
-from liveforest.stream.connect import connect
-from liveforest.workers.catalog import Catalog
+from liveforest.store.catalog import Catalog
+from liveforest.store.connect import connect
 from liveforest.workers.directory import Directory
 from liveforest.workers.follower import Follower
-from liveforest.workers.live_model import LiveModel
-from tests.processes import Deployment, deployed, wait_until
 
 from . import data
 from .images import Images, embed, frozen_features, image_set
@@ -41,10 +41,10 @@ def _service() -> Iterator[Deployment]:
 
 
 def _live_model(deployment: Deployment, name: str) -> LiveModel:
-    settings = Settings(redis=deployment.redis_url)
+    settings = Settings(redis=deployment.redis.url)
     with closing(connect(settings)) as store:
-        directory = Directory(store, Catalog(store, settings), roles=())
-        follower = Follower(store, directory)
+        directory = Directory(store.registry, store.leases, Catalog(store, settings), roles=())
+        follower = Follower(store.log, directory)
         directory.step()
         wait_until(lambda: follower.step() and follower.ready.is_set())
         return follower.replicas[name].model
@@ -54,7 +54,7 @@ def _by_split(model: LiveModel, backbone: str, test: Images, seeds: range) -> di
     """The serving forest, and others grown on its features. Embedding the test images once serves them all."""
     vectors = embed(model.trunk or Recipe(backbone), test)
     served = np.array(model.forest.labels)[model.predict(vectors).argmax(axis=1)]
-    (records, x), rows = model.memory(), {"test accuracy": f"{np.mean(served == test.labels):.2%}"}
+    (records, x), rows = model.memory.contents(), {"test accuracy": f"{np.mean(served == test.labels):.2%}"}
     for split, options in SPLITS.items():
         forests = (OnlineForestClassifier(seed=seed, **options) for seed in seeds)
         scores = [

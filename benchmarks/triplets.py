@@ -7,7 +7,7 @@ from unittest.mock import patch
 
 import numpy as np
 
-from liveforest.workers.tuning import method, mining
+from liveforest.workers.tuning import mining, training
 
 from .lab import Lab, lab_of, spread
 from .report import Run, draw, print_table
@@ -17,7 +17,7 @@ KINDS = ("strengthened", "generalized", "uniform")
 SIZES = (1, 10, 50)
 CHANGES: dict[str, tuple[dict[str, Any], Any]] = {
     "defaults": ({}, nullcontext()),
-    "four times the steps": ({}, patch.object(method, "HEAD_STEPS", 4 * method.HEAD_STEPS)),
+    "four times the steps": ({}, patch.object(training, "HEAD_STEPS", 4 * training.HEAD_STEPS)),
     "leaves of 1/64 of the samples": ({}, patch.object(mining, "LEAF_SHARE", 1 / 64)),
     "margin 1": ({"margin": 1}, nullcontext()),
     "published loss": ({"loss": "published"}, nullcontext()),
@@ -34,7 +34,7 @@ def _forests(lab: Lab, features: list[np.ndarray]) -> list[str]:
 def _published_table(run: Run) -> None:
     lab, curves = lab_of(run, "scene15"), {}
     rows = {"canonical": _forests(lab, [lab.frozen for _ in run.seeds])}
-    with patch.object(method, "HEAD_REGROWTHS", 0):
+    with patch.object(training, "HEAD_REGROWTHS", 0):
         rows["no triplets"] = _forests(lab, [lab.tuned(*lab.rows, seed, depth="head")[0] for seed in run.seeds])
     for kind in KINDS:
         features, curves[kind] = zip(

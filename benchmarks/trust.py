@@ -8,13 +8,15 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 from liveforest.forest_options import ForestOptions
+from liveforest.model.insight.novelty import novelties
+from liveforest.model.insight.review import N_POOLED, most_worth_labelling
+from liveforest.model.insight.space import distances
+from liveforest.model.insight.suspects import suspects
+from liveforest.model.live import LiveModel
+from liveforest.model.updates import apply_block
+from liveforest.model.view import ModelView
+from liveforest.records import LEARN, Record
 from liveforest.settings import DEFAULT_BACKBONE, FAST_BACKBONE
-from liveforest.stream.blocks import LEARN, Record
-from liveforest.workers.insight.novelty import N_COMPARED, N_FITTED, Yardstick, spread_over
-from liveforest.workers.insight.review import N_POOLED, choose
-from liveforest.workers.insight.space import distances
-from liveforest.workers.insight.suspects import suspects
-from liveforest.workers.live_model import LiveModel
 
 from .data import Rows, table
 from .images import frozen_features, image_set
@@ -40,7 +42,9 @@ def data_sets(run: Run) -> Iterator[tuple[str, Rows, Rows]]:
 
 def teach(model: LiveModel, rows: Rows, served: str | None = None) -> LiveModel:
     numbered = zip(_positions, rows.y.tolist(), strict=False)
-    model.apply([Record(LEARN, f"{n}-0", None, str(y), 1.0, f"{n:016x}", served=served) for n, y in numbered], rows.x)
+    apply_block(
+        model, [Record(LEARN, f"{n}-0", None, str(y), 1.0, f"{n:016x}", served=served) for n, y in numbered], rows.x
+    )
     return model
 
 
@@ -66,12 +70,8 @@ def calibration(train: Rows, test: Rows, seed: int) -> dict[str, float]:
 def novelty(train: Rows, test: Rows, seed: int) -> dict[str, float]:
     left_out = np.random.default_rng(seed).permutation(train.y.max() + 1)[:3]
     known = train.take(~np.isin(train.y, left_out)).shuffled(seed)
-    model, ours = taught(known, seed), np.empty(len(test.y))
-    yardstick = Yardstick(*known.take(spread_over(np.arange(len(known.y)), N_FITTED)))
-    predicted = model.predict(test.x).argmax(axis=1)
-    for c in np.unique(predicted):
-        remembered = model.rows(spread_over(model.slots_of(model.forest.labels[c]), N_COMPARED))
-        ours[predicted == c] = yardstick.score(test.x[predicted == c], remembered)
+    model = taught(known, seed)
+    ours = novelties(ModelView(model), test.x, [model.forest.labels[c] for c in model.predict(test.x).argmax(axis=1)])
     unit = [x / np.linalg.norm(x, axis=1, keepdims=True) for x in (test.x, known.x)]
     scores = {
         "novelty": ours,
@@ -87,7 +87,10 @@ def review(train: Rows, test: Rows, seed: int) -> dict[str, float]:
     model, waiting = taught(train.take(slice(N_FIRST)), seed), np.arange(N_FIRST, len(train.y))
     while model.samples_learned < N_REVIEWED:
         pool = train.x[waiting[:N_POOLED]]
-        chosen = choose(pool, model.predict(pool), model.memory()[1], N_AT_ONCE)
+        estimates = model.predict(pool)
+        chosen = most_worth_labelling(
+            pool, estimates, model.task.doubt(estimates), model.memory.contents()[1], N_AT_ONCE
+        )
         teach(model, train.take(waiting[chosen]), served="")
         waiting = np.delete(waiting, chosen)
     models = {f"{N_REVIEWED} from the queue": model}
@@ -99,7 +102,7 @@ def wrong_labels(train: Rows, test: Rows, seed: int) -> dict[str, float]:
     rng, (x, y) = np.random.default_rng(seed), train.shuffled(seed)
     flipped, n_classes = rng.permutation(len(y)) < len(y) // 10, y.max() + 1
     model = taught(Rows(x, (y + flipped * rng.integers(1, n_classes, len(y))) % n_classes), seed)
-    was_flipped = dict(zip(model.memory()[0], flipped, strict=True))
+    was_flipped = dict(zip(model.memory.contents()[0], flipped, strict=True))
     top = zip(range(len(y) * 15 // 100), suspects(model), strict=False)
     return {"flips in the top 15%": sum(was_flipped[suspect.record] for _, suspect in top) / flipped.sum()}
 

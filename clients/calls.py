@@ -8,15 +8,17 @@ from pathlib import Path
 from typing import Any, BinaryIO
 from urllib.parse import quote
 
+from liveforest.data.metadata import as_text
+from liveforest.data.samples import parse_text
 from liveforest.errors import LiveForestError, NotFound, Unavailable
 from liveforest.files import file_errors, replacing
 from liveforest.limits import MAX_BATCH, MAX_EXPLAINED
-from liveforest.metadata import as_text
-from liveforest.names import check_name
-from liveforest.samples import parse_text
+from liveforest.spec import check_name
 
-from .encoding import as_samples, bodies, completed, encode_sample, plain, with_ids
+from .bodies import bodies, encode_sample
 from .exchange import Reply, Request, Steps, call, exchange
+from .samples import as_samples, completed, with_random_ids
+from .values import plain
 
 Metadata = Mapping[str, Any] | None
 
@@ -70,7 +72,7 @@ class Calls:
         been stored: give samples ids, and the whole push can safely be repeated.
         """
         n_stored, given = 0, as_samples(samples, labels, True, (yield from self._status_for(model, samples)))
-        for body, last in bodies(with_ids(completed(given, metadata, pinned))):
+        for body, last in bodies(with_random_ids(completed(given, metadata, pinned))):
             try:
                 reply = yield from self._ask("POST", model, "/samples", body, repeatable=True, wait=wait and last)
             except LiveForestError as error:

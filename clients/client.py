@@ -42,8 +42,22 @@ class Client(_Connected):
     `pinned`. Several are a list of those, a list of rows or images, an array, a DataFrame, or the path of
     anything that `liveforest push` reads.
 
-    `url` and `api_key` default to LIVEFOREST_URL and LIVEFOREST_API_KEY. A call that is safe to repeat, as a push
-    is, gets so many `retries` while the service or its store does not answer.
+    Parameters
+    ----------
+    url
+        The service's address. By default LIVEFOREST_URL, or else http://127.0.0.1:8000.
+    api_key
+        By default LIVEFOREST_API_KEY.
+    retries
+        How often a call that is safe to repeat, as a push is, is tried again while there is no answer.
+
+    Examples
+    --------
+    >>> with Client() as client:
+    ...     client.push("fruit", [{"features": {"grams": 150}, "label": "apple"}], wait=True)
+    ...     client.predict("fruit", {"grams": 140})["label"]
+    1
+    'apple'
     """
 
     def close(self) -> None:
@@ -79,7 +93,17 @@ class Client(_Connected):
 
 
 class AsyncClient(_Connected):
-    """`Client`, with each call a coroutine."""
+    """`Client`, with each call a coroutine. It takes the same `url`, `api_key` and `retries`.
+
+    Examples
+    --------
+    >>> import asyncio
+    >>> async def teach():
+    ...     async with AsyncClient() as client:
+    ...         return await client.push("pairs", [[0, 1], [1, 0]], ["left", "right"])
+    >>> asyncio.run(teach())
+    2
+    """
 
     _is_async = True
 

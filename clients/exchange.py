@@ -7,14 +7,11 @@ import functools
 import json
 import time
 from collections.abc import Callable, Coroutine, Generator
-from typing import TYPE_CHECKING, Any, BinaryIO, Concatenate, Generic, NamedTuple, ParamSpec, TypeVar, overload
+from typing import Any, BinaryIO, Concatenate, Generic, NamedTuple, ParamSpec, Protocol, TypeVar, overload
 
 import httpx
 
 from liveforest.errors import STATUSES, LiveForestError, Unavailable
-
-if TYPE_CHECKING:
-    from .client import AsyncClient, Client
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -78,6 +75,14 @@ def _error_in(url: str, response: httpx.Response) -> LiveForestError:
         return error
 
 
+class _Blocking(Protocol):
+    def __enter__(self) -> Any: ...
+
+
+class _Async(Protocol):
+    async def __aenter__(self) -> Any: ...
+
+
 class call(Generic[P, T]):
     """Makes a method of a generator of steps: one that blocks on a `Client`, and a coroutine on an `AsyncClient`."""
 
@@ -93,10 +98,10 @@ class call(Generic[P, T]):
         self._methods = {False: blocking, True: awaitable}
 
     @overload
-    def __get__(self, client: "Client", owner: Any) -> Callable[P, T]: ...
+    def __get__(self, client: _Blocking, owner: Any) -> Callable[P, T]: ...
 
     @overload
-    def __get__(self, client: "AsyncClient", owner: Any) -> Callable[P, Coroutine[Any, Any, T]]: ...
+    def __get__(self, client: _Async, owner: Any) -> Callable[P, Coroutine[Any, Any, T]]: ...
 
     def __get__(self, client: Any, owner: Any) -> Any:
         return self._methods[owner._is_async].__get__(client, owner)

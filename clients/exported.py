@@ -7,38 +7,51 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from liveforest.data.items import parse_inputs
+from liveforest.data.samples import each_sample
 from liveforest.limits import MAX_BATCH
-from liveforest.samples import each_sample
-from liveforest.stream.items import parse_inputs
 
-from .encoding import as_items, as_samples
+from .bodies import as_items
+from .samples import as_samples
 
 
 class ExportedModel:
     """A file from `liveforest export`. It answers as the service did, and does not learn.
 
-    `device` is "auto", "cpu", "cuda" or "cuda:N". A file that is not whole raises `DamagedFile`.
+    Parameters
+    ----------
+    path
+        The file. One that is not whole raises `DamagedFile`.
+    device
+        Where an image model's backbone runs: "auto", "cpu", "cuda" or "cuda:N".
+
+    Examples
+    --------
+    >>> with Client() as client:
+    ...     n_pushed = client.push("sizes", [[1], [9]] * 5, ["small", "large"] * 5)
+    ...     client.export_model("sizes", "sizes.liveforest")
+    >>> ExportedModel("sizes.liveforest").predict([8])["label"]
+    'large'
     """
 
     def __init__(self, path: str | os.PathLike[str], *, device: str = "auto") -> None:
-        from liveforest.workers.exports.file import ExportFile, as_damage
+        from liveforest.encoders.base import TrunkEncoder
+        from liveforest.encoders.kinds import encoder_of
+        from liveforest.model.view import ModelView
+        from liveforest.store.exports.file import ExportFile, as_damage
 
         with closing(ExportFile(path)) as file:
-            self._name = Path(path).name
-            self._spec, self._schema, self._model, *_ = file.bundle
-            self._trunk = None
-            if self._spec.backbone:
-                from liveforest.backbone.networks import network_in
-                from liveforest.backbone.recipe import Recipe
-                from liveforest.backbone.trunk import Trunk
-
+            self._spec, self._schema, model, *_ = file.bundle
+            self._name, self._view = Path(path).name, ModelView(model)
+            self._encoder = encoder_of(self._spec, model.trunk, device)
+            if isinstance(self._encoder, TrunkEncoder):
                 with tempfile.TemporaryDirectory(prefix="liveforest-") as folder, as_damage():
                     file.extract_network(Path(folder))
-                    self._trunk = Trunk(self._model.trunk or Recipe(folder), device, network_in(Path(folder)))
+                    self._encoder.use_network(Path(folder))
 
     @property
     def classes(self) -> list[str]:
-        return sorted(self._model.forest.labels)
+        return sorted(self._view.class_sizes())
 
     def predict(self, features: Any = None, *, image: Any = None) -> dict[str, Any]:
         """As `Client.predict`."""
@@ -46,14 +59,13 @@ class ExportedModel:
 
     def predict_many(self, samples: Any) -> list[dict[str, Any]]:
         """As `Client.predict_many`."""
-        from liveforest.workers.answers import answers, embeddings_of, rows_of, with_ids
+        from liveforest.model.tasks.base import with_ids
 
-        replies, rest = [], iter(as_samples(samples))
+        replies: list[dict[str, Any]] = []
+        rest = iter(as_samples(samples))
         while batch := list(islice(rest, MAX_BATCH)):
             inputs, ids = parse_inputs(as_items(batch))
-            each_sample(inputs, lambda given: self._spec.check_kind(self._name, given))
-            vectors = (
-                embeddings_of(self._trunk, inputs, self._spec.crop) if self._trunk else rows_of(self._schema, inputs)
-            )
-            replies += with_ids(answers(self._model, vectors, self._spec.abstain), ids)
+            each_sample(inputs, lambda given: self._spec.check_kind(self._name, given.kind))
+            vectors = self._encoder.encode(self._schema, inputs)
+            replies += map(dict, with_ids(self._view.predictions(vectors, self._spec), ids))
         return replies

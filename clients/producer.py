@@ -5,25 +5,40 @@ import time
 from collections.abc import Mapping
 from typing import Any, Self
 
+from liveforest.data.items import parse_samples
 from liveforest.errors import Busy, InvalidInput, NotFound, Unavailable
-from liveforest.names import check_name
 from liveforest.settings import Settings
-from liveforest.stream.items import parse_samples
-from liveforest.stream.store import Fields
+from liveforest.spec import check_name
+from liveforest.store.formats.entries import write_entries
+from liveforest.store.streams import Fields
 
-from .encoding import as_samples, bodies, completed, with_ids
+from .bodies import bodies
 from .exchange import BUSY_PATIENCE_S, FIRST_PAUSE_S
+from .samples import as_samples, completed, with_random_ids
 
 
 class RedisProducer:
-    """`url` is any that `liveforest serve --redis` takes, and defaults to LIVEFOREST_REDIS.
+    """Pushes samples straight to Redis, with no service in between.
 
     It checks each sample by itself, and waits while the queue is above LIVEFOREST_MAX_QUEUE_MB. A sample that
     does not fit the model becomes a dead letter.
+
+    Parameters
+    ----------
+    url
+        Any that `liveforest serve --redis` takes. By default LIVEFOREST_REDIS.
+    retries
+        How often a batch is sent again while Redis does not answer.
+
+    Examples
+    --------
+    >>> with RedisProducer() as producer:
+    ...     producer.push("parts", [[0.1, 0.2], [0.9, 0.7]], ["good", "bad"])
+    2
     """
 
     def __init__(self, url: str | None = None, *, retries: int = 3) -> None:
-        from liveforest.stream.connect import connect
+        from liveforest.store.connect import connect
 
         self._settings, self._retries = Settings.load(redis=url), retries
         if not self._settings.redis:
@@ -41,8 +56,9 @@ class RedisProducer:
     ) -> int:
         """As `Client.push`."""
         n_stored = 0
-        for body, _ in bodies(with_ids(completed(as_samples(samples, labels, labelled=True), metadata, pinned))):
-            _, entries = parse_samples(json.loads(body)["samples"])
+        for body, _ in bodies(with_random_ids(completed(as_samples(samples, labels, labelled=True), metadata, pinned))):
+            items = json.loads(body)["samples"]
+            entries = write_entries(parse_samples(items), items)
             self._add(check_name(model), entries)
             n_stored += len(entries)
         return n_stored
@@ -61,7 +77,7 @@ class RedisProducer:
         while True:
             try:
                 self._check_room(model)
-                self._store.add_samples(model, entries)
+                self._store.queue.add(model, entries)
                 return
             except Unavailable as error:
                 n_failures += not isinstance(error, Busy)
@@ -70,8 +86,8 @@ class RedisProducer:
                 time.sleep(FIRST_PAUSE_S * 2**n_failures)
 
     def _check_room(self, model: str) -> None:
-        if (tail := self._store.tail(model)).deleted:
+        if (tail := self._store.registry.tail(model)).deleted:
             raise NotFound(f"model {model!r} was deleted. Create it again first.")
-        full = tail.n_queued and self._store.queue_bytes(model) > self._settings.max_queue_mb * 1e6
-        if full or self._store.is_nearly_full(model):
+        full = tail.n_queued and self._store.queue.size_bytes(model) > self._settings.max_queue_mb * 1e6
+        if full or self._store.registry.is_nearly_full(model):
             raise Busy(f"the queue of model {model!r}, or Redis, is full. Check that its workers are running.")

@@ -4,21 +4,24 @@ from typing import Any, Literal
 
 from pydantic import Field, field_validator
 
-from .validation import Options
-from .values import MAX_WEIGHT
+from liveforest.data.values import MAX_WEIGHT
+
+from .options import Options
 
 
 class ForestOptions(Options):
     """An option left as None takes its value from the preset."""
 
     n_trees: int = Field(100, ge=1, le=1000)
+    """More trees are slower, and a little more accurate."""
     seed: int = Field(0, ge=0, lt=2**63)
+    """Of all random draws."""
     memory_mb: float = Field(256, ge=1, le=65536)
     """Limit on the remembered samples and the trees together, in millions of bytes."""
     class_weight: Any = Field(None, examples=[{"defect": 5}])
     """A factor on each class's probability, by label, or "balanced"."""
     preset: Literal["default", "saffari"] = "default"
-    """"saffari" is the algorithm as published in 2009."""
+    """Fills in the options that are left unset. "saffari" is the algorithm as published in 2009."""
     min_samples: float | None = Field(None, ge=0)
     """Alpha: a leaf splits once it has seen more samples than this, counted with their Poisson draws."""
     min_gain: float | None = Field(None, ge=0)
@@ -28,8 +31,9 @@ class ForestOptions(Options):
     discard_rate: float | None = Field(None, ge=0, le=1)
     """Gamma: use the published discard rule in place of ours. 0 never discards."""
     criterion: Literal["gini", "entropy"] | None = None
+    """The measure of a split's gain."""
     tests: Literal["mixed", "feature", "hyperplane", "svm"] | None = None
-    """"feature" is split F of Ryu, Kwon, Yang and Lim, and "svm" their split S."""
+    """The kind of test in a split. "feature" is split F of Ryu, Kwon, Yang and Lim, and "svm" their split S."""
     n_tests: int | None = Field(None, ge=1, le=4096)
     """Random tests drawn for a split; by default two more than the root of the number of features, or 3 SVMs."""
     hyperplane_features: int = Field(2, ge=2, le=64)

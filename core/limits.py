@@ -1,4 +1,4 @@
-"""The service's fixed limits. docs/api.md states them; loosening one is safe, tightening one is not."""
+"""The service's fixed limits. The manual states them. Loosening one is safe, tightening one is not."""
 
 MAX_BODY_BYTES = 32 * 2**20  # of a request, and of a stream entry
 MAX_BATCH = 1000  # samples in a request

@@ -73,3 +73,10 @@ def under(prefix: str, arrays: Arrays) -> Arrays:
     """The reverse of `prefixed`, leaving out all other arrays."""
     start = f"{prefix}."
     return {name.removeprefix(start): array for name, array in arrays.items() if name.startswith(start)}
+
+
+def narrowed(x: np.ndarray, dtype: str = "<f4") -> np.ndarray:
+    """In a smaller type if that loses nothing, as with embeddings."""
+    with np.errstate(over="ignore"):
+        narrow = x.astype(dtype)
+    return narrow if ((narrow == x) | (x != x)).all() else x.astype("<f8")

@@ -7,7 +7,7 @@ from pydantic import Field, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from .errors import InvalidInput
-from .validation import describe
+from .options import describe
 
 DEFAULT_BACKBONE = "facebook/dinov2-small"
 FAST_BACKBONE = "resnet18.a1_in1k"

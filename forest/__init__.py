@@ -3,17 +3,21 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from .old_pickles import register_moved_modules
+
 if TYPE_CHECKING:
-    from .river_estimator import OnlineForest
-    from .sklearn_estimator import OnlineForestClassifier
+    from .estimators.river import OnlineForest
+    from .estimators.sklearn import OnlineForestClassifier
     from .tensor.classifier import TensorForest
 
 __all__ = ["OnlineForest", "OnlineForestClassifier", "TensorForest"]
 _MODULES = {
-    "OnlineForest": ".river_estimator",
-    "OnlineForestClassifier": ".sklearn_estimator",
+    "OnlineForest": ".estimators.river",
+    "OnlineForestClassifier": ".estimators.sklearn",
     "TensorForest": ".tensor.classifier",
 }
+
+register_moved_modules()
 
 
 def __getattr__(name: str) -> Any:

@@ -4,19 +4,21 @@ import functools
 import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
+from typing import Any
 
 import numpy as np
 
 from liveforest.forest_options import ForestOptions
 
-from .discarding import discard_at_random, shrink_trees
-from .forgetting import forget_slot, map_tallies, renumber, sweep_leaves
-from .layout import N_VOICES, NONE, Scratch, new_scratch, resized
-from .learning import learn_slots
+from .kernels.discards import discard_at_random, shrink_trees
+from .kernels.layout import N_VOICES, NONE, Scratch, new_scratch, resized
+from .kernels.learning import learn_slots
+from .kernels.removal import forget_slot, map_tallies, renumber, sweep_leaves
+from .kernels.routing import find_leaves
+from .kernels.votes import BLENDS, RUN_CLASS, RUN_LENGTH, SEEN, WEIGHT, Scores, predict_rows, score_votes
 from .memory import Memory, row_width
-from .planting import make_rules, plant
-from .routing import find_leaves
-from .voting import BLENDS, RUN_CLASS, RUN_LENGTH, SEEN, WEIGHT, Record, predict_rows, score_votes
+from .old_pickles import with_new_names
+from .rules import make_rules, plant
 
 MAX_BATCH = 4096
 MAX_VOTES = 2**16  # rows times classes in a batch
@@ -31,7 +33,7 @@ def _pool(pid: int) -> ThreadPoolExecutor:
 
 
 class Engine:
-    """Rows are C-ordered float64[n, n_features] as `liveforest.values` encodes them. Not thread-safe."""
+    """Rows are C-ordered float64[n, n_features] as `liveforest.data.values` encodes them. Not thread-safe."""
 
     def __init__(self, options: ForestOptions, n_jobs: int = 1) -> None:
         self.options = options
@@ -41,12 +43,12 @@ class Engine:
         self.trees = plant(options, self.rules)
         self.memory = Memory()
         n_blends = len(BLENDS) if options.preset == "default" else 1
-        self.record = Record(np.zeros(n_blends), np.zeros((4, 0)), np.zeros(0, np.int32), np.zeros(3, np.int64))
+        self.scores = Scores(np.zeros(n_blends), np.zeros((4, 0)), np.zeros(0, np.int32), np.zeros(3, np.int64))
         self._scratches: list[Scratch] = []
 
     @property
     def n_classes(self) -> int:
-        return len(self.record.latest)
+        return len(self.scores.latest)
 
     @property
     def capacity(self) -> int:
@@ -62,11 +64,14 @@ class Engine:
     def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"_scratches": []}
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(with_new_names(state))
+
     def add_classes(self, weights: list[float]) -> None:
         known, n = self.n_classes, self.n_classes + len(weights)
-        loss, classes, latest, run = self.record
-        self.record = Record(loss, resized(classes, (4, n)), resized(latest, (n,)), run)
-        self.record.classes[WEIGHT, known:] = weights
+        loss, classes, latest, run = self.scores
+        self.scores = Scores(loss, resized(classes, (4, n)), resized(latest, (n,)), run)
+        self.scores.classes[WEIGHT, known:] = weights
         self._scratches = []
 
     def widen(self, n_features: int) -> None:
@@ -122,7 +127,7 @@ class Engine:
 
         The classes after it move down by one.
         """
-        loss, classes, latest, run = self.record
+        loss, classes, latest, run = self.scores
         new_class = np.arange(self.n_classes, dtype=np.int32) - (np.arange(self.n_classes, dtype=np.int32) > gone)
         new_class[gone] = NONE if heir == NONE else new_class[heir]
         if heir != NONE:
@@ -134,23 +139,23 @@ class Engine:
         labels, slots = self.memory.samples.label, self.memory.slots()
         labels[slots] = new_class[labels[slots]]
         run[RUN_CLASS] = run[RUN_LENGTH] = 0
-        self.record = Record(loss, np.ascontiguousarray(np.delete(classes, gone, 1)), np.delete(latest, gone), run)
+        self.scores = Scores(loss, np.ascontiguousarray(np.delete(classes, gone, 1)), np.delete(latest, gone), run)
         self._scratches = []
 
     def evict(self, n_samples: int) -> None:
         """Keep seven eighths of so many samples. Slots then stay in order, at a cost that is constant per sample."""
         new_slot = self.memory.evict(n_samples * 7 // 8)
         renumber(self.trees, new_slot, self.memory.size, np.empty((2, len(new_slot) + 1), np.int32))
-        self.record.latest[:] = 0
+        self.scores.latest[:] = 0
         labels = self.memory.samples.label[: self.memory.size]
-        np.maximum.at(self.record.latest, labels, np.arange(len(labels), dtype=np.int32))
+        np.maximum.at(self.scores.latest, labels, np.arange(len(labels), dtype=np.int32))
 
     def predict_proba(self, x: np.ndarray) -> np.ndarray:
-        trees, record, n_classes = self.trees, self.record, self.n_classes
+        trees, scores, n_classes = self.trees, self.scores, self.n_classes
         out = np.empty((len(x), n_classes))
         work = np.empty((2, len(trees.state)), np.int32)
         votes, each = np.empty((n_classes, N_VOICES), np.int64), np.empty((len(BLENDS), n_classes))
-        predict_rows(*trees[:4], self.memory.samples.label, *record, x, work, votes, each, out)
+        predict_rows(*trees[:4], self.memory.samples.label, *scores, x, work, votes, each, out)
         return out
 
     def apply(self, x: np.ndarray) -> np.ndarray:
@@ -185,10 +190,10 @@ class Engine:
         except KeyboardInterrupt:  # Trees left behind the memory would corrupt the next batch.
             self._teach_trees(start, votes)
             raise
-        each = np.empty((len(self.record.loss) + 1, self.n_classes))
+        each = np.empty((len(self.scores.loss) + 1, self.n_classes))
         balanced = self.options.class_weight == "balanced"
         total = votes[0] if n_jobs == 1 else votes.sum(axis=0)
-        score_votes(self.record, total, samples.label, samples.weight, start, balanced, quiet, each, predicted, top)
+        score_votes(self.scores, total, samples.label, samples.weight, start, balanced, quiet, each, predicted, top)
         if rate := self.options.discard_rate:
             discard_at_random(self.trees, samples, self.rules, self._scratch()[0], memory.n_seen - 1, 1 / rate)
 
@@ -209,7 +214,7 @@ class Engine:
             done = True
             for first in firsts:
                 span = (first, min(n_trees, first + stride), start, self.memory.size)
-                done &= learn_slots(*shared, scratches[job], self.record.latest, *span, votes[job])
+                done &= learn_slots(*shared, scratches[job], self.scores.latest, *span, votes[job])
             return done
 
         if n_jobs == 1:

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from .engine import Engine
-from .jit import inline, kernel
-from .layout import MAX_DEPTH, NONE, Tree, Trees
-from .routing import tree_at
-from .voting import RUN_CLASS
+from .kernels.jit import inline, kernel
+from .kernels.layout import MAX_DEPTH, NONE, Tree, Trees
+from .kernels.routing import tree_at
+from .kernels.votes import RUN_CLASS
 
 SPLIT, LEAF, TALLY, MEMBER = range(4)  # rows of `seen`
 
@@ -89,20 +89,20 @@ def _links_are_sound(trees: Trees, seen: np.ndarray, stack: np.ndarray, n_classe
 def check_integrity(engine: Engine) -> None:
     """Raises ValueError."""
     state, splits, leaves, *_ = engine.trees
-    (_, label, weight, number), record = engine.memory.samples, engine.record
+    (_, label, weight, number), scores = engine.memory.samples, engine.scores
     room, size, n_classes = leaves.shape[1], engine.memory.size, engine.n_classes
     bounds = {
         "features": (splits["feature"][np.arange(room) < state["splits_end"][:, None]], 0, engine.n_features),
         "cursors": (state["cursor"], size, size + 1),
         "classes": (label, NONE, n_classes),
-        "runs": (record.run[RUN_CLASS : RUN_CLASS + 1], 0, max(1, n_classes)),
-        "newest slots": (record.latest, 0, max(1, size)),
+        "runs": (scores.run[RUN_CLASS : RUN_CLASS + 1], 0, max(1, n_classes)),
+        "newest slots": (scores.latest, 0, max(1, size)),
         "rooms": (state["room"], 1, room + 1),
         "sizes": (state["room"] - np.stack([state["splits_end"] + 1, state["tallies_end"]]), 0, room + 1),
         "voices": (state["voice"], 0, 2),
         "sample numbers": (np.diff(number, prepend=-1, append=engine.memory.n_seen), 1, 2**62),
         "weights": (weight, 0, np.inf),
-        "scores": (np.append(record.loss, record.classes), -1e300, 1e300),
+        "scores": (np.append(scores.loss, scores.classes), -1e300, 1e300),
     }
     for name, (values, low, end) in bounds.items():
         if values.size and not low <= values.min() <= values.max() < end:

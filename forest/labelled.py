@@ -10,7 +10,7 @@ from liveforest.forest_options import ForestOptions
 from liveforest.packing import Arrays
 
 from .engine import UNRANKED, Engine
-from .layout import NONE
+from .kernels.layout import NONE
 from .snapshot import restore
 
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from .forgetting import move_rows
-from .layout import NONE, Samples, resized
+from .kernels.layout import NONE, Samples, resized
+from .kernels.removal import move_rows
 
 
 def row_width(n_features: int) -> int:

@@ -7,9 +7,9 @@ from liveforest.packing import Arrays
 
 from .engine import Engine
 from .integrity import check_integrity
-from .layout import Trees
+from .kernels.layout import Trees
 from .memory import row_width
-from .planting import make_rules
+from .rules import make_rules
 
 ALGORITHM = 4  # Raise this whenever the same samples would give another forest.
 
@@ -20,7 +20,7 @@ def _used(engine: Engine) -> dict[str, np.ndarray]:
     room = int(trees.state["room"].max())
     x, label, weight, number = (array[:size] for array in engine.memory.samples)
     views = {"x": x[:, :width], "label": label, "weight": weight, "number": number}
-    views |= {"older": trees.older[:, :size], "spread": trees.spread[:, :width], **engine.record._asdict()}
+    views |= {"older": trees.older[:, :size], "spread": trees.spread[:, :width], **engine.scores._asdict()}
     for name in ("state", "splits", "leaves", "tallies"):
         records = trees.state if name == "state" else getattr(trees, name)[:, :room]
         views |= {f"{name}.{field}": records[field] for field in records.dtype.names or ()}
@@ -36,7 +36,7 @@ def to_arrays(engine: Engine) -> Arrays:
 def restore(engine: Engine, arrays: Arrays) -> None:
     """Fill a new engine that has the saved one's options."""
     try:
-        arrays = {"state.unfinished": engine.trees.state["unfinished"], **arrays}  # Earlier releases had none.
+        arrays = {"state.unfinished": engine.trees.state["unfinished"], **arrays}  # Model file 1 has none.
         _allocate(engine, arrays)
         for name, view in _used(engine).items():
             if (view.shape, view.dtype) != ((given := arrays[name]).shape, given.dtype):

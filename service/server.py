@@ -9,8 +9,8 @@ from contextlib import contextmanager
 import uvicorn
 
 from liveforest.errors import InvalidInput
-from liveforest.keys import Keys
 from liveforest.settings import Settings
+from liveforest.store.formats.keys import Keys
 from liveforest.workers.runtime import API, WORKERS, Runtime
 
 from .app import create_app

@@ -15,8 +15,8 @@ from stepping import Process  # noqa: E402
 
 from liveforest.service.server import serving  # noqa: E402
 from liveforest.settings import FAST_BACKBONE, Settings  # noqa: E402
-from liveforest.stream.connect import connect  # noqa: E402
-from liveforest.workers import pacing  # noqa: E402
+from liveforest.store.connect import connect  # noqa: E402
+from liveforest.timers import Every  # noqa: E402
 from liveforest.workers.runtime import compile_kernels  # noqa: E402
 from liveforest.workers.tuning import attempt  # noqa: E402
 
@@ -85,14 +85,14 @@ def rounds_in_this_process():
 
         return run_round(task, report)
 
-    with patch.object(attempt, "run_apart", run_here):
+    with patch.object(attempt, "run_in_child", run_here):
         yield
 
 
 @pytest.fixture
 def by_hand(monkeypatch):
     """No timer waits."""
-    monkeypatch.setattr(pacing.Every, "due", lambda self: True)
+    monkeypatch.setattr(Every, "due", lambda self: True)
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """The repository's shape: which folder may import which, what is installed, and where the docs lead."""
 
 import ast
+import graphlib
 import re
 import tomllib
 from pathlib import Path
@@ -8,19 +9,20 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
-BELOW_WORKERS = {"core", "forest", "backbone", "stream"}
 MAY_IMPORT = {
     "core": set(),
-    "forest": {"core"},
-    "backbone": {"core"},
-    "stream": {"core"},
-    "vision": {"core", "forest"},
-    "workers": BELOW_WORKERS,
-    "service": BELOW_WORKERS | {"workers"},
-    "clients": {"core", "stream"},
+    "data": {"core"},
+    "forest": {"core", "data"},
+    "encoders": {"core", "data"},
+    "model": {"core", "data", "forest", "encoders"},
+    "store": {"core", "data", "forest", "encoders", "model"},
+    "vision": {"core", "data", "forest"},
+    "workers": {"core", "data", "forest", "encoders", "model", "store"},
+    "service": {"core", "data", "encoders", "model", "store", "workers"},
+    "clients": {"core", "data", "store"},
 }
 MAY_IMPORT_LAZILY = {"service": {"vision"}, "clients": set(MAY_IMPORT)}
-NOT_IN_THE_FOREST = {"redis", "sqlite3", "httpx", "fastapi"}
+DOES_IO = {"redis", "sqlite3", "httpx", "fastapi"}
 
 
 def imports(node, package, lazy=False):
@@ -37,22 +39,39 @@ def imports(node, package, lazy=False):
         yield from imports(child, package, lazy)
 
 
+def package_of(path):
+    return ["liveforest", *(part for part in path.parent.relative_to(ROOT).parts if part != "core")]
+
+
 def breaches(folder, package, source):
     for (top, *rest), lazy in imports(ast.parse(source), package):
         target = rest[0] if rest and rest[0] in MAY_IMPORT else "core"
         allowed = {folder, *MAY_IMPORT[folder], *(MAY_IMPORT_LAZILY.get(folder, ()) if lazy else ())}
-        if target not in allowed if top == "liveforest" else folder == "forest" and top in NOT_IN_THE_FOREST:
+        if target not in allowed if top == "liveforest" else folder in ("forest", "model") and top in DOES_IO:
             yield ".".join([top, *rest])
 
 
 @pytest.mark.parametrize("folder", MAY_IMPORT)
 def test_a_folder_imports_only_what_it_may(folder):
     for path in (ROOT / folder).rglob("*.py"):
-        package = ["liveforest", *path.parent.relative_to(ROOT).parts[folder == "core" :]]
-        assert not list(breaches(folder, package, path.read_text())), path
+        assert not list(breaches(folder, package_of(path), path.read_text())), path
 
 
-@pytest.mark.parametrize("line", ["from ..stream import store", "def f(): import liveforest.workers", "import redis"])
+def test_no_imports_go_in_a_circle_not_even_lazy_ones():
+    paths = [path for folder in MAY_IMPORT for path in (ROOT / folder).rglob("*.py")]
+    modules = {".".join([*package_of(path), path.stem]).removesuffix(".__init__"): path for path in paths}
+
+    def module_of(parts):
+        return next((name for n in range(len(parts), 0, -1) if (name := ".".join(parts[:n])) in modules), None)
+
+    graph = {
+        name: {module_of(parts) for parts, _ in imports(ast.parse(path.read_text()), package_of(path))}
+        for name, path in modules.items()
+    }
+    assert set(graphlib.TopologicalSorter(graph).static_order()) >= set(modules)  # A circle raises, and names itself.
+
+
+@pytest.mark.parametrize("line", ["from ..store import roles", "def f(): import liveforest.workers", "import redis"])
 def test_a_breach_is_seen(line):
     assert list(breaches("forest", ["liveforest", "forest"], line))
 
@@ -65,7 +84,7 @@ def test_every_package_is_installed_and_goes_into_the_image():
 
 
 def test_links_in_the_docs_lead_somewhere():
-    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]:
         for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
             target = page.parent / file if file else page
             assert target.exists(), (page, file)

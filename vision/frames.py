@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from liveforest.data.images import SUFFIXES, read_picture
 from liveforest.errors import InvalidInput, LiveForestError
 from liveforest.files import file_errors
-from liveforest.images import SUFFIXES, read_picture
 
 from .pictures import in_rgb
 from .tracker import Box

@@ -8,8 +8,8 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from liveforest.data.images import as_shown, is_deep
 from liveforest.errors import InvalidInput
-from liveforest.images import as_shown, is_deep
 
 
 def in_rgb(image: Image.Image) -> Image.Image:

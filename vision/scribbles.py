@@ -3,8 +3,8 @@
 import numpy as np
 from PIL import Image, ImageColor
 
+from liveforest.data.images import is_deep
 from liveforest.errors import InvalidInput
-from liveforest.images import is_deep
 
 from .pictures import in_rgb
 from .segmenter import BACKGROUND, OBJECT

@@ -29,8 +29,19 @@ CERTAIN = 1e3
 
 
 class Segmenter:
-    """Separates an object from its background in one uint8 RGB or grey image. docs/vision.md describes it.
+    """Separates an object from its background, given strokes on each.
 
+    Parameters
+    ----------
+    image
+        A uint8 array or tensor in RGB or grey, or a PIL image.
+    seed
+        Of the forest's random draws.
+    device
+        "cpu", "cuda" or "cuda:N".
+
+    Examples
+    --------
     >>> image, strokes = np.zeros((40, 60), np.uint8), np.zeros((40, 60), int)
     >>> image[10:30, 20:50], strokes[20, 30:40], strokes[3, 5:50] = 200, Segmenter.OBJECT, Segmenter.BACKGROUND
     >>> int(Segmenter(image).update(strokes).sum())

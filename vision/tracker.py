@@ -34,10 +34,21 @@ AS_USUAL, USUAL_SPAN = 0.8, 10  # the share of its recent mean, over so many fra
 
 
 class Tracker:
-    """Follows one object through frames. docs/vision.md describes it.
+    """Follows one object through frames.
 
     A frame is a uint8 array or tensor, grey or in colour, and a box is (x, y, width, height) in pixels.
 
+    Parameters
+    ----------
+    preset
+        "default", or "saffari" for the published setting.
+    seed
+        Of the forest's random draws.
+    device
+        "cpu", "cuda" or "cuda:N".
+
+    Examples
+    --------
     >>> frame = np.zeros((90, 120), np.uint8)
     >>> frame[30:54, 40:64] = np.random.default_rng(0).integers(255, size=(6, 6)).repeat(4, 0).repeat(4, 1)
     >>> tracker = Tracker()

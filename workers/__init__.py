@@ -1,1 +1,1 @@
-"""The live model, and the extractor, learner and tuner that work on it. Not public."""
+"""The things that run: the extractor, the follower, the learner and the tuner. Not public."""

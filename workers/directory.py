@@ -8,13 +8,15 @@ from contextlib import suppress
 
 from liveforest.errors import DamagedFile, InvalidInput, LiveForestError, NotFound, Unavailable
 from liveforest.logs import about
-from liveforest.names import check_name
-from liveforest.stream.store import Blobs, Store, Tail
+from liveforest.spec import check_name
+from liveforest.store.catalog import SPEC, Card, Catalog, Deleted, Lost, new_epoch
+from liveforest.store.checkpoints import MANIFEST
+from liveforest.store.jobs import STATE
+from liveforest.store.roles import Leases, Registry
+from liveforest.store.streams import Contents, Tail
+from liveforest.timers import Every, Pace
 
-from .catalog import SPEC, Card, Catalog, Deleted, Lost, new_epoch
-from .checkpoints import MANIFEST
-from .pacing import HEARTBEAT_S, LEASE_MS, Every, Pace, worker_name
-from .tuning.jobs import STATE
+from .leases import HEARTBEAT_S, LEASE_MS, worker_name
 
 log = logging.getLogger(__name__)
 KEYS = (SPEC, MANIFEST, STATE)
@@ -34,12 +36,12 @@ def share_out(names: Iterable[str], workers: Sequence[str]) -> dict[str, str]:
 class Directory:
     """`cards` is a hint of where there is work, up to a second old. Whoever acts on it looks again."""
 
-    def __init__(self, store: Store, catalog: Catalog, roles: Collection[str]) -> None:
+    def __init__(self, registry: Registry, leases: Leases, catalog: Catalog, roles: Collection[str]) -> None:
         self.cards: dict[str, Card] = {}  # replaced whole, for threads that loop over it
         self.absent: dict[str, LiveForestError] = {}  # why each has no card, though nobody deleted it
         self.has_looked = False
         self.pace, self._scan_pace = Pace(LEAST_REST_S, HEARTBEAT_S), Pace(LEAST_REST_S, MOST_SCAN_REST_S)
-        self._store = store
+        self._registry, self._leases = registry, leases
         self._catalog = catalog
         self._members = {role: f"{role}:{worker_name()}" for role in roles}
         self._workers: list[str] = []
@@ -55,22 +57,22 @@ class Directory:
     def step(self) -> None:
         if self._scanning.due():
             with self._scan_pace.timing():
-                self._streams = [name for name in self._store.models() if self._is_allowed(name)]
+                self._streams = [name for name in self._registry.names() if self._is_allowed(name)]
             self._scanning.wait(self._scan_pace.rest_s)
         with self.pace.timing():
             cards, absent = self._survey()
         if self._members and self._attending.due():
             with suppress(Unavailable):  # On a full disk the models can still be read.
-                self._workers = self._store.attend(list(self._members.values()), LEASE_MS)
+                self._workers = self._leases.attend(list(self._members.values()), LEASE_MS)
         self._share([*cards, *absent])
         self.absent, self.cards, self.has_looked = absent, cards, True
 
     def leave(self) -> None:
-        self._store.attend(list(self._members.values()), 0)
+        self._leases.attend(list(self._members.values()), 0)
 
     def _survey(self) -> tuple[dict[str, Card], dict[str, LiveForestError]]:
         cards, absent = {}, dict[str, LiveForestError]()
-        for name, (tail, blobs) in self._store.survey(sorted({*self._streams, *self._catalog.known}), KEYS).items():
+        for name, (tail, blobs) in self._registry.survey(sorted({*self._streams, *self._catalog.known}), KEYS).items():
             try:
                 cards[name] = self._card(name, tail, blobs)
             except Lost as error:
@@ -83,10 +85,10 @@ class Directory:
                     absent[name] = error
         return cards, absent
 
-    def _card(self, name: str, tail: Tail, blobs: Blobs) -> Card:
+    def _card(self, name: str, tail: Tail, blobs: Contents) -> Card:
         if tail.deleted and tail.n_queued:
             self._complain(name, f"dropping what a producer still sends: {Deleted(name)}")
-            self._store.create(name, new_epoch())
+            self._registry.create(name, new_epoch())
         if self._catalog.is_unclaimed(name, tail, blobs):
             if not blobs:
                 self._catalog.check_count(len(self.cards))  # without the scan that `look` would make for each

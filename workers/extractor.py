@@ -5,24 +5,29 @@ import time
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 
-from liveforest.backbone.recipe import Backbone, key_of
+from liveforest.encoders.base import Encoder
+from liveforest.encoders.kinds import encoder_of, kind_of
+from liveforest.encoders.recipe import Backbone, key_of
 from liveforest.errors import LiveForestError, NotFound, Unavailable
 from liveforest.logs import about
+from liveforest.records import FIRST_GENERATION
 from liveforest.settings import Settings
-from liveforest.stream.blocks import Features, write_block
-from liveforest.stream.documents import update_document
-from liveforest.stream.entries import REASON, dead_letter
-from liveforest.stream.store import FIRST_GENERATION, Batch, Entry, Outdated, Store
+from liveforest.store.catalog import SCHEMA, Card, Catalog, Lost
+from liveforest.store.documents import update_document
+from liveforest.store.fences import Fence, Outdated
+from liveforest.store.formats.blocks import Features, write_block
+from liveforest.store.formats.entries import REASON, dead_letter
+from liveforest.store.generations import Generations
+from liveforest.store.roles import Queue
+from liveforest.store.streams import Batch, Entry
+from liveforest.timers import Every
 
 from . import strikes
-from .catalog import SCHEMA, Card, Catalog, Lost
 from .directory import Directory
-from .embedding import Embedded, check_trunk, embed_entries
-from .generations import Generations
-from .pacing import LEASE_MS, Every, worker_name
+from .extraction import Embedded, embed_entries
+from .leases import LEASE_MS, worker_name
 
 log = logging.getLogger(__name__)
-VECTOR_BATCH, IMAGE_BATCH = 256, 32
 LINGER_S = 0.008  # between small batches, since every block costs every follower something
 ERROR = "error"  # the document that says why a model's queue does not move
 
@@ -40,15 +45,16 @@ class _Work:
 
 
 class Extractor:
-    """Works on image models or on all others, so that one of each keeps vectors from waiting for images."""
+    """Works on the models of one kind of input, so that a quick kind never waits for a slow one."""
 
-    def __init__(self, store: Store, catalog: Catalog, directory: Directory, settings: Settings, images: bool) -> None:
-        self._store = store
+    def __init__(
+        self, queue: Queue, catalog: Catalog, directory: Directory, settings: Settings, kind: type[Encoder]
+    ) -> None:
+        self._queue = queue
         self._catalog = catalog
         self._directory = directory
         self._device = settings.device
-        self._images = images
-        self._count = IMAGE_BATCH if images else VECTOR_BATCH
+        self._kind, self._count = kind, kind.batch_size
         self._name = worker_name()
         self._cards: dict[str, Card] = {}
         self._work: dict[str, _Work] = {}
@@ -60,13 +66,11 @@ class Extractor:
         taken = {}
         for name, work in self._work.items():
             if work.unfinished and (work.retry is None or work.retry.due()):
-                taken[name] = self._store.reclaim_samples(name, self._name, self._count, LEASE_MS)
+                taken[name] = self._queue.reclaim(name, self._name, self._count, LEASE_MS)
                 work.unfinished = bool(taken[name])
         taken = {name: entries for name, entries in taken.items() if entries}
         names = [name for name, work in self._work.items() if not work.unfinished]
-        for name, entries in self._store.take_samples(
-            names, self._name, self._count, int(bool(taken)) or block_ms
-        ).items():
+        for name, entries in self._queue.take(names, self._name, self._count, 1 if taken else block_ms).items():
             taken[name], self._work[name].own = entries, {entry.position for entry in entries}
         started, self._in_hand = time.monotonic(), taken
         try:
@@ -84,12 +88,12 @@ class Extractor:
     def touch(self) -> None:
         """Call it from another thread each second, or slow work counts as left."""
         for name, entries in self._in_hand.items():
-            self._store.touch_samples(name, self._name, [entry.position for entry in entries])
+            self._queue.touch(name, self._name, [entry.position for entry in entries])
 
     def _match(self, cards: dict[str, Card]) -> None:
         if cards is not self._cards:
             self._cards, reclaiming = cards, self._reclaiming.due()
-            mine = [card for card in cards.values() if (card.spec.input == "image") == self._images]
+            mine = [card for card in cards.values() if kind_of(card.spec) is self._kind]
             self._work = {card.name: self._work.get(card.name) or _Work(card.tail.epoch) for card in mine}
             for card in mine:
                 self._work[card.name].unfinished |= reclaiming and card.tail.n_queued > 0
@@ -106,25 +110,27 @@ class Extractor:
             return
         try:
             if work.backbone[0] != card.tail.generation:
-                work.backbone = card.tail.generation, Generations(self._store, name).backbone(card.tail.generation)
+                work.backbone = card.tail.generation, Generations(card.store.blobs, name).backbone(card.tail.generation)
             own = work.own.issuperset(entry.position for entry in entries)
             if not (self._commit(card, work, entries, False) if own else self._commit_inherited(card, work, entries)):
                 work.unfinished = True
-                time.sleep(0.05)  # Most likely a tuner has paused the stream.
+                time.sleep(0.05)  # Most likely a tuner has paused the log.
             if ERROR in card.blobs:
-                card.store.delete(name, "blobs", [ERROR])
+                card.store.blobs.delete(name, [ERROR])
             work.retry = None
         except Outdated:
             work.unfinished = True
         except Exception as error:
             message, ours = str(error) or type(error).__name__, isinstance(error, LiveForestError)
-            work.unfinished, work.retry, work.own = True, work.retry or Every(5), work.own if ours else set()
+            work.unfinished, work.retry = True, work.retry or Every(5)
+            if not ours:  # An entry may be the cause, so they go on trial.
+                work.own = set()
             log.error("samples stay queued: %s", message, exc_info=not ours, extra=about(name))
-            update_document(card.store, name, ERROR, lambda _: {"message": message})
+            update_document(card.store.blobs, name, ERROR, lambda _: {"message": message})
 
     def _commit_inherited(self, card: Card, work: _Work, entries: list[Entry]) -> bool:
         """Whoever had these before may have crashed on one."""
-        check_trunk(card.spec, work.backbone[1].trunk, self._device)  # If that is what fails, no entry is to blame.
+        encoder_of(card.spec, work.backbone[1].trunk, self._device).probe()  # If that fails, no entry is to blame.
         counts = strikes.read_strikes(card)
         if not any(entry.position in counts for entry in entries):
             return self._commit(card, work, entries, on_trial=True)
@@ -132,8 +138,8 @@ class Extractor:
             if counts.get(entry.position, 0) < strikes.MAX_STRIKES:
                 done = self._commit(card, work, [entry], on_trial=True)
             else:
-                letter = dead_letter(entry, strikes.REASON)
-                done = self._store_batch(card, card.store, Batch([entry.position], None, {}, [letter]))
+                letter = dead_letter(entry, strikes.EXPLANATION)
+                done = self._store_batch(card, card.store.fence, Batch([entry.position], None, {}, [letter]))
             if not done:
                 return False
         return True
@@ -143,19 +149,22 @@ class Extractor:
         # A pause refuses the same batch many times, and the tuner needs the CPU to end it.
         task, refused, work.refused = (key_of(trunk), entries), work.refused, None
         with strikes.on_trial(card, entries) if on_trial else nullcontext():
-            again = refused and refused[0] == task and refused[1]
-            embedded = again or embed_entries(self._catalog, card, entries, trunk, self._device)
+            if refused and refused[0] == task:
+                embedded = refused[1]
+            else:
+                embedded = embed_entries(self._catalog, card, entries, trunk, self._device)
             features = Features(generation, embedded.records, head.apply(embedded.vectors))
         block = write_block(features) if embedded.records else None
         batch = Batch([entry.position for entry in entries], block, embedded.originals, embedded.dead_letters)
         # A failover may have taken back the columns that these rows are laid out in.
-        store = card.store.relying_on({SCHEMA: embedded.schema} if embedded.schema else {})
-        if not (committed := self._store_batch(card, store, batch)):
+        fence = card.store.fence.relying_on({SCHEMA: embedded.schema} if embedded.schema else {})
+        if not (committed := self._store_batch(card, fence, batch)):
             work.refused = task, embedded
         return committed
 
-    def _store_batch(self, card: Card, store: Store, batch: Batch) -> bool:
-        if (committed := store.commit(card.name, card.tail.generation, batch)) and batch.dead_letters:
+    def _store_batch(self, card: Card, fence: Fence, batch: Batch) -> bool:
+        committed = card.store.log.fenced(fence).commit(card.name, card.tail.generation, batch)
+        if committed and batch.dead_letters:
             reason, n = batch.dead_letters[-1][REASON].decode(), len(batch.dead_letters)
             log.warning("dead letter: %s", reason, extra=about(card.name, dead_letters=n))
         return committed

@@ -1,4 +1,4 @@
-"""Following the features streams, so that this process holds the live forest of each model that it needs."""
+"""Following the logs, so that this process holds the live forest of each model that it needs."""
 
 import logging
 import threading
@@ -8,13 +8,13 @@ from functools import partial
 
 from liveforest.errors import DamagedFile, LiveForestError, Unavailable
 from liveforest.logs import about
-from liveforest.stream.store import Store
+from liveforest.store.catalog import Card, Lost
+from liveforest.store.roles import Log
+from liveforest.timers import Every
 
-from .bundle import rescue
-from .catalog import Card, Lost
 from .directory import Directory
-from .pacing import Every
 from .replica import Replica, WarmUp
+from .rescue import rescue
 
 log = logging.getLogger(__name__)
 BLOCKS_PER_READ = 16
@@ -24,14 +24,14 @@ RETRY_S = 2
 class Follower:
     def __init__(
         self,
-        store: Store,
+        log: Log,
         directory: Directory,
         needs: Callable[[str], bool] = lambda name: True,
         warm_up: WarmUp | None = None,
     ) -> None:
         self.replicas: dict[str, Replica] = {}  # replaced whole, for threads that loop over it
         self.ready = threading.Event()  # Every model that was there at the start has caught up, or failed.
-        self._store = store
+        self._log = log
         self._directory = directory
         self._needs = needs
         self._warm_up = warm_up
@@ -50,7 +50,7 @@ class Follower:
                 self.ready.set()
         idle = {name: replica.model.cursor.number for name, replica in following.items() if not replica.backlog}
         busy = any(replica.backlog and not replica.waiting for replica in following.values())
-        found = self._store.read_blocks(idle, BLOCKS_PER_READ, int(busy) or block_ms)
+        found = self._log.read(idle, BLOCKS_PER_READ, 1 if busy else block_ms)
         for name, blocks in found.items():
             self._guarded(following[name], partial(following[name].receive, blocks))
         for replica in following.values():
@@ -69,7 +69,7 @@ class Follower:
         }
         for name, why in absent.items():
             if isinstance(why, Lost) and name in self.replicas:
-                self._guarded(self.replicas[name], partial(rescue, self._store, self.replicas[name]))
+                self._guarded(self.replicas[name], partial(rescue, self.replicas[name]))
         for name, card in wanted.items():
             if (replica := self.replicas.get(name)) is None:
                 self.replicas = self.replicas | {name: self._open(card)}
@@ -84,9 +84,9 @@ class Follower:
     def _open(self, card: Card) -> Replica:
         replica = Replica(card, self._warm_up)
         self._guarded(replica, replica.reload)
-        if self._warm_up and card.spec.backbone and self._start is None:
+        if self._warm_up and self._start is None:
             with suppress(LiveForestError):  # The first prediction tries again, and reports the cause.
-                self._warm_up(card.spec, replica.model.trunk)
+                self._warm_up(card.spec, replica.view.trunk)
         return replica
 
     def _guarded(self, replica: Replica, action: Callable[[], None]) -> None:

@@ -7,12 +7,14 @@ from contextlib import suppress
 
 from liveforest.logs import about
 from liveforest.settings import Settings
-from liveforest.stream.store import Outdated, Store
+from liveforest.store.checkpoints import MANIFEST, N_CHECKPOINTS_KEPT, TRIM, Checkpoint, Checkpoints, parse_manifest
+from liveforest.store.fences import Outdated
+from liveforest.store.roles import Store
+from liveforest.timers import Every
 
-from .checkpoints import MANIFEST, N_KEPT, TRIM, Checkpoint, Checkpoints, parse_manifest
 from .directory import Directory
 from .follower import Follower
-from .pacing import Every, holding, worker_name
+from .leases import holding, worker_name
 from .replica import Replica
 
 log = logging.getLogger(__name__)
@@ -42,26 +44,28 @@ class Learner:
         # While there is room, asking about one model at a time is enough. On a Cluster they have different nodes.
         self._n_steps += 1
         asked = mine if self._crowded or not mine else [mine[self._n_steps % len(mine)]]
-        self._crowded = {name for name in asked if self._store.is_nearly_full(name, replicas[name].model.nbytes)}
+        self._crowded = {
+            name for name in asked if self._store.registry.is_nearly_full(name, replicas[name].model.nbytes)
+        }
         for name in mine:
             replica = replicas[name]
             if self._is_due(replica, parse_manifest(cards[name].blobs.get(MANIFEST)), finishing):
-                with holding(self._store, name, LEARNER, self._name) as held, suppress(Outdated):
-                    if held and self._is_due(replica, Checkpoints(self._store, name).kept(), finishing):
+                with holding(self._store.leases, name, LEARNER, self._name) as held, suppress(Outdated):
+                    if held and self._is_due(replica, Checkpoints(self._store.blobs, name).kept(), finishing):
                         self._save(replica)
         for name in mine if self._expiring.due() else ():
-            if self._store.count_waiting(name):
+            if self._store.waiting.count(name):
                 with suppress(Outdated):
-                    replicas[name].store.keep_waiting(name, {}, *self._waiting_limits)
+                    replicas[name].store.waiting.keep(name, {}, *self._waiting_limits)
 
     def _is_due(self, replica: Replica, kept: Sequence[Checkpoint], finishing: bool) -> bool:
         model, saved = replica.model, [checkpoint for checkpoint in kept if checkpoint.key not in replica.damaged]
         if replica.error or not model.cursor.number or (saved and model.cursor.number < saved[-1].number):
             return False
-        if replica.name in self._crowded:  # Even with nothing new, since that lets the rest of the stream go.
-            return len(saved) < N_KEPT or saved[0].number < model.cursor.number
-        # A deleted sample lingers in the older checkpoint and the stream after it, or else in the whole stream.
-        lingers = (saved[0].number if len(saved) == N_KEPT else 0) <= model.erased_after
+        if replica.name in self._crowded:  # Even with nothing new, since that lets the rest of the log go.
+            return len(saved) < N_CHECKPOINTS_KEPT or saved[0].number < model.cursor.number
+        # A deleted sample lingers in the older checkpoint and the log after it, or else in the whole log.
+        lingers = (saved[0].number if len(saved) == N_CHECKPOINTS_KEPT else 0) <= model.erased_after
         if saved and model.cursor.number == saved[-1].number and len(saved) == len(kept) and not lingers:
             self._due.pop(replica.name, None)
             return False
@@ -73,13 +77,12 @@ class Learner:
         name, started = replica.name, time.monotonic()
         with replica.lock:
             model, released, replica.unsaved_bytes = replica.model.copy(), list(replica.released), 0
-        # After a failover, this model may have learnt blocks that the store no longer has.
-        store = replica.store.relying_on({}, (model.cursor.number, model.cursor.chain))
+        store = replica.store.fenced(replica.fence_at(model.cursor))
         # First, or a crash would leave them for good. Replaying older blocks needs no originals.
-        store.delete(name, "originals", [position for _, position in released])
-        kept = Checkpoints(store, name).save(model, replica.damaged)
-        with holding(self._store, name, TRIM, self._name) as allowed:
-            Checkpoints(store, name).collect(kept, trim=allowed)
+        store.originals.delete(name, [position for _, position in released])
+        kept = Checkpoints(store.blobs, name).save(model, replica.damaged)
+        with holding(self._store.leases, name, TRIM, self._name) as allowed:
+            Checkpoints(store.blobs, name).collect(kept, store.log if allowed else None)
         took = time.monotonic() - started
         self._due[name] = time.monotonic() + max(self._interval_s, min(took / SAVING_SHARE, LONGEST_REST_S))
         log.info("saved a checkpoint", extra=about(name, samples=model.samples_learned, seconds=round(took, 3)))

@@ -1,4 +1,4 @@
-"""One model in this process, kept equal to what its checkpoints and features stream make of it."""
+"""One model in this process, kept equal to what its checkpoints and log make of it."""
 
 import logging
 import threading
@@ -8,17 +8,20 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
 
-from liveforest.backbone.recipe import Recipe, key_of
+from liveforest.data.schema import Schema
+from liveforest.encoders.recipe import Recipe, key_of
 from liveforest.errors import DamagedFile, LiveForestError
 from liveforest.forest.snapshot import ALGORITHM
 from liveforest.logs import about
-from liveforest.models import ModelSpec, Schema
-from liveforest.stream.blocks import Features, read_block
-from liveforest.stream.store import Block
-
-from .catalog import SCHEMA, Card, parse_schema
-from .checkpoints import MANIFEST, Checkpoints, parse_manifest
-from .live_model import Cursor, LiveModel
+from liveforest.model.live import Cursor, LiveModel
+from liveforest.model.updates import apply_block
+from liveforest.model.view import ModelView
+from liveforest.spec import ModelSpec
+from liveforest.store.catalog import SCHEMA, Card, parse_schema
+from liveforest.store.checkpoints import MANIFEST, Checkpoints, parse_manifest
+from liveforest.store.fences import Fence
+from liveforest.store.formats.blocks import Features, read_block
+from liveforest.store.streams import Block
 
 log = logging.getLogger(__name__)
 TURN_RECORDS = 128  # Small blocks are learnt together up to so many. Then predictions and other models get a turn.
@@ -27,12 +30,12 @@ _warming = ThreadPoolExecutor(1, "warming")
 
 
 class Replica:
-    """Hold `lock` to use `model`. It needs nothing from the store to predict."""
+    """The follower teaches `model`, holding `lock`. All others read `view`, which needs nothing from the store."""
 
     def __init__(self, card: Card, warm_up: WarmUp | None) -> None:
         self.name, self.epoch, self.spec, self.store = card.name, card.tail.epoch, card.spec, card.store
-        self.lock = threading.Lock()
-        self.model = LiveModel(card.spec.forest)
+        self.lock = threading.RLock()
+        self._serve(LiveModel(card.spec.forest))
         self.schema = Schema()
         self.error: str | None = None  # why it is not following, until a reload succeeds
         self.damaged: set[str] = set()  # checkpoints
@@ -40,7 +43,7 @@ class Replica:
         self.unsaved_bytes = 0
         self.n_predictions = 0
         self.backlog = deque[tuple[Block, Features]]()  # read, but not yet learnt
-        self._checkpoints = Checkpoints(card.store, card.name)
+        self._checkpoints = Checkpoints(card.store.blobs, card.name)
         self._loaded_at = 0
         self._layout: tuple[str, int] | None = None  # the generation and width that `schema` was read for
         self._warm_up = warm_up
@@ -51,16 +54,12 @@ class Replica:
         """For the next generation's trunk to load. Meanwhile the old generation answers."""
         return self._next is not None and not self._next[1].done()
 
-    def snapshot(self) -> LiveModel:
-        with self.lock:
-            return self.model.copy()
-
     def schema_of(self, snapshot: LiveModel) -> Schema:
         """With its classes, which `schema` is not kept up with."""
         return self.schema.with_labels(snapshot.forest.labels)
 
     def reload(self) -> None:
-        """Start again from the newest checkpoint that opens, or else from the stream's beginning."""
+        """Start again from the newest checkpoint that opens, or else from the log's beginning."""
         self.backlog.clear()
         for checkpoint in reversed(self._checkpoints.kept()):
             try:
@@ -71,11 +70,12 @@ class Replica:
                 self.damaged.add(checkpoint.key)
         else:
             model = LiveModel(self.spec.forest)
-        if not self.store.reaches(self.name, model.cursor.number, model.cursor.chain):
-            raise DamagedFile("no checkpoint that opens reaches the start of the features stream.")
-        schema = parse_schema(self.store.get(self.name, SCHEMA))
+        if not self.store.log.reaches(self.name, model.cursor.number, model.cursor.chain):
+            raise DamagedFile("no checkpoint that opens reaches the start of the log.")
+        schema = parse_schema(self.store.blobs.get(self.name, SCHEMA))
         with self.lock:
-            self.model, self.schema, self.released, self.error = model, schema, [], None
+            self._serve(model)
+            self.schema, self.released, self.error = schema, [], None
         self._loaded_at, self._next, self._layout = model.cursor.number, None, None
 
     def receive(self, blocks: Sequence[Block]) -> None:
@@ -93,7 +93,7 @@ class Replica:
         if (model := self._model_for(features.generation)) is None:
             return
         if (layout := (features.generation, features.x.shape[1])) != self._layout and features.records:
-            self.schema, self._layout = parse_schema(self.store.get(self.name, SCHEMA)), layout
+            self.schema, self._layout = parse_schema(self.store.blobs.get(self.name, SCHEMA)), layout
         turn, n_records = [self.backlog.popleft()], len(features.records)
         alone = model is not self.model or self._goes_alone(features)
         while self.backlog and not alone:
@@ -104,6 +104,9 @@ class Replica:
                 break
             turn.append(self.backlog.popleft())
         self._apply(model, turn)
+
+    def _serve(self, model: LiveModel) -> None:
+        self.model, self.view = model, ModelView(model, self.lock)
 
     def _goes_alone(self, features: Features) -> bool:
         return bool(features.edits) or self.model.standing.have_overtaken(features.records)
@@ -133,24 +136,28 @@ class Replica:
         # A generation's first block repeats entries that the one before has counted.
         n_embedded = old.cursor.n_embedded + (0 if switching else len(records))
         with self.lock:
-            released = model.apply(records, x, turn[0][1].edits)
+            released = apply_block(model, records, x, turn[0][1].edits)
             model.cursor = Cursor(last.number, last.chain, n_embedded)
             if switching:
-                released += old.positions() - model.positions()
-            self.model = model
+                released += old.memory.positions() - model.memory.positions()
+                self._serve(model)
             self.released += [(last.number, position) for position in released]
             self.unsaved_bytes += sum(len(block.data) for block, _ in turn)
+
+    def fence_at(self, cursor: Cursor) -> Fence:
+        """After a failover, this model may have learnt blocks that the store no longer has."""
+        return self.store.fence.relying_on({}, (cursor.number, cursor.chain))
 
     def erase_released(self, since: int) -> None:
         """Delete the originals that blocks after this one have freed, ahead of the learner."""
         with self.lock:
             cursor, positions = self.model.cursor, [position for number, position in self.released if number > since]
-        self.store.relying_on({}, (cursor.number, cursor.chain)).delete(self.name, "originals", positions)
+        self.store.originals.fenced(self.fence_at(cursor)).delete(self.name, positions)
 
     def check(self, card: Card) -> None:
-        """Reload if the stream has left this model behind or gone another way, or if its learner learns otherwise."""
+        """Reload if the log has left this model behind or gone another way, or if its learner learns otherwise."""
         cursor, kept = self.model.cursor, parse_manifest(card.blobs.get(MANIFEST))
-        astray = card.tail.chain != cursor.chain and not self.store.reaches(self.name, cursor.number, cursor.chain)
+        astray = card.tail.chain != cursor.chain and not self.store.log.reaches(self.name, cursor.number, cursor.chain)
         if astray or (kept and kept[-1].algorithm != ALGORITHM and kept[-1].number > self._loaded_at):
             self.reload()
         elif kept and self.released and self.released[0][0] <= kept[-1].number:

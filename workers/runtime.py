@@ -11,22 +11,26 @@ from typing import Self
 
 import numpy as np
 
+from liveforest.encoders.kinds import ENCODERS, encoder_of
+from liveforest.encoders.recipe import Recipe
 from liveforest.errors import Unavailable
-from liveforest.forest.mates import shared_leaves
+from liveforest.forest.analysis.neighbours import shared_leaves
 from liveforest.forest_options import ForestOptions
 from liveforest.logs import about
+from liveforest.model.checkpoint import read_checkpoint, write_checkpoint
+from liveforest.model.live import LiveModel
+from liveforest.model.updates import apply_block
+from liveforest.records import LEARN, Edit, Record
 from liveforest.settings import Settings
-from liveforest.stream.blocks import LEARN, Edit, Record
-from liveforest.stream.connect import connect
+from liveforest.spec import ModelSpec
+from liveforest.store.catalog import Catalog
+from liveforest.store.connect import connect
 
-from .catalog import Catalog
 from .directory import Directory
-from .embedding import trunk_of
 from .extractor import Extractor
 from .follower import Follower
 from .learner import LEARNER, Learner
-from .live_model import LiveModel
-from .pacing import HEARTBEAT_S
+from .leases import HEARTBEAT_S
 from .tuning.attempt import Context
 from .tuning.tuner import TUNER, Tuner
 
@@ -47,12 +51,12 @@ def compile_kernels() -> None:
     log.info("Loading the kernels. The first start compiles them, which takes about half a minute.")
     model, x = LiveModel(ForestOptions(n_trees=1)), np.eye(4)
     records = [Record(LEARN, f"0-{i}", str(i), str(i), 1.0, "0") for i in range(len(x))]
-    model.apply(records, x, [(4, Edit("delete", "1-0", "0"))])
+    apply_block(model, records, x, [(4, Edit("delete", "1-0", "0"))])
     model.predict(x)
     shared_leaves(model.forest.engine, x[0])
     model.forest.engine.forget_many([1])
     model.forest.engine.evict(1)
-    LiveModel.from_bytes(model.to_bytes())
+    read_checkpoint(write_checkpoint(model))
     gc.freeze()  # or each full collection would stall predictions to walk the libraries' objects
 
 
@@ -64,9 +68,9 @@ class Runtime:
         self.roles = roles
         self.store = store = connect(settings)
         self.catalog = Catalog(store, settings)
-        self.directory = Directory(store, self.catalog, roles)
-        warm_up = partial(trunk_of, device=settings.device) if API in roles else None
-        self.follower = Follower(store, self.directory, self._needs, warm_up)
+        self.directory = Directory(store.registry, store.leases, self.catalog, roles)
+        warm_up = self._warm_up if API in roles else None
+        self.follower = Follower(store.log, self.directory, self._needs, warm_up)
         self.stopping = threading.Event()
         self.complaints: dict[str, str] = {}  # by thread, while its last step failed
         self._learner = Learner(store, self.directory, self.follower, settings)
@@ -79,8 +83,8 @@ class Runtime:
         if set(self.roles) - {EXTRACTOR}:
             self._start("follower", self._follow, first=compile_kernels)
         if EXTRACTOR in self.roles:
-            for kind in ("vector", "image"):
-                extractor = Extractor(self.store, self.catalog, self.directory, self.settings, kind == "image")
+            for kind, encoder in ENCODERS.items():
+                extractor = Extractor(self.store.queue, self.catalog, self.directory, self.settings, encoder)
                 self._start(f"{kind} extractor", partial(extractor.step, BLOCK_MS))
                 self._start(f"{kind} heartbeat", extractor.touch, rest_s=HEARTBEAT_S)
         if LEARNER in self.roles:
@@ -116,6 +120,9 @@ class Runtime:
     def _needs(self, name: str) -> bool:
         shared = any(self.directory.is_mine(role, name) for role in (LEARNER, TUNER))
         return API in self.roles or shared or any(tuner.working_on == name for tuner in self._tuners)
+
+    def _warm_up(self, spec: ModelSpec, trunk: Recipe | None) -> None:
+        encoder_of(spec, trunk, self.settings.device).probe()
 
     def _follow(self) -> None:
         if not self.follower.step(BLOCK_MS) and API not in self.roles:

@@ -8,19 +8,19 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from liveforest.errors import LiveForestError
-from liveforest.stream.documents import Document, read_document, update_document
-from liveforest.stream.store import Entry, order_of
-
-from .catalog import Card
+from liveforest.records import order_of
+from liveforest.store.catalog import Card
+from liveforest.store.documents import Document, read_document, update_document
+from liveforest.store.streams import Entry
 
 STRIKES = "strikes"
 MAX_STRIKES = 3  # one with its batch, and two alone
-REASON = f"an extractor crashed on this entry {MAX_STRIKES + 1} times in a row. Its log may say why."
+EXPLANATION = f"an extractor crashed on this entry {MAX_STRIKES + 1} times in a row. Its log may say why."
 
 
 def read_strikes(card: Card) -> dict[str, int]:
     """By position."""
-    return dict(read_document(card.store, card.name, STRIKES).get("entries", {}))
+    return dict(read_document(card.store.blobs, card.name, STRIKES).get("entries", {}))
 
 
 @contextmanager
@@ -43,4 +43,4 @@ def _strike(card: Card, entries: Sequence[Entry], n: int) -> None:
         strikes |= {entry.position: strikes.get(entry.position, 0) + n for entry in entries}
         return {"entries": {at: count for at, count in strikes.items() if count > 0 and order_of(at) >= oldest}}
 
-    update_document(card.store, card.name, STRIKES, change)
+    update_document(card.store.blobs, card.name, STRIKES, change)

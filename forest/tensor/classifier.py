@@ -6,21 +6,30 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
+from liveforest.data.values import MAX_NUMBER
 from liveforest.devices import pick_device
 from liveforest.errors import InvalidInput
-from liveforest.values import MAX_NUMBER
 
-from ..encoding import with_columns
-from ..sklearn_estimator import OnlineForestClassifier
+from ..estimators.inputs import with_columns
+from ..estimators.sklearn import OnlineForestClassifier
 from .engine import TensorEngine
 from .triplets import draw_triplets, neighbourhoods
 
 
 class TensorForest:
-    """A copy of an `OnlineForestClassifier`, new or trained, on a torch device. docs/gpu.md describes it.
+    """A copy of an `OnlineForestClassifier`, new or trained, on a torch device.
 
     Rows are tensors of numbers, with NaN for a missing one. Labels are whole numbers.
 
+    Parameters
+    ----------
+    classifier
+        Gives the options, and all that it has learnt. It is left as it is.
+    device
+        "cuda", "cuda:N", "cpu" or "auto".
+
+    Examples
+    --------
     >>> x, y = torch.tensor([[0.1], [0.9]] * 10), torch.tensor([3, 7] * 10)
     >>> forest = TensorForest(OnlineForestClassifier(n_trees=20), "cpu").partial_fit(x, y)
     >>> forest.to_classifier().predict([[0.15], [0.95]]).tolist()

@@ -1,20 +1,22 @@
 """The engine's twin on a torch device, and the way from each to the other."""
 
 import copy
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from liveforest.data.values import TEXT_FLOOR
 from liveforest.errors import InvalidInput
-from liveforest.values import TEXT_FLOOR
 
 from ..engine import Engine
-from ..grafting import Grown, can_grow_at_once, graft
-from ..layout import Samples
+from ..graft import Grown, can_grow_at_once, graft
+from ..kernels.layout import Samples
+from ..kernels.votes import SEEN, WEIGHT
 from ..memory import survivors
-from ..voting import SEEN, WEIGHT
-from .growing import Growth
+from ..old_pickles import with_new_names
+from .growth import Growth
 from .splits import Splits
 from .votes import Leaves, blend
 
@@ -50,8 +52,8 @@ class TensorEngine:
         self.device, self.options, self.n_features = torch.device(device), engine.options, engine.n_features
         self._origin: Engine | None = copy.deepcopy(engine)  # until it learns
         self._shell = self._blank()  # which holds the rules and the trees' settings
-        self.record, (x, labels, weights, numbers), size = (
-            copy.deepcopy(engine.record),
+        self.scores, (x, labels, weights, numbers), size = (
+            copy.deepcopy(engine.scores),
             engine.memory.samples,
             engine.memory.size,
         )
@@ -68,10 +70,13 @@ class TensorEngine:
         self._growth: Growth | None = None
         self._n_grown_on = 0
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(with_new_names(state))
+
     def add_classes(self, weights: list[float]) -> None:
-        self._shell.record = self.record
+        self._shell.scores = self.scores
         self._shell.add_classes(weights)
-        self.record = self._shell.record
+        self.scores = self._shell.scores
 
     def apply(self, x: Tensor) -> Tensor:
         """Each row's leaf in each tree."""
@@ -79,9 +84,9 @@ class TensorEngine:
 
     def predict_proba(self, x: Tensor) -> Tensor:
         shift = torch.arange(self.options.n_trees, device=self.device)[:, None] * self.splits.room
-        memory = self._voices, self._labels, self._put(self.record.latest).long()
+        memory = self._voices, self._labels, self._put(self.scores.latest).long()
         votes = (self._leaves.votes(self.splits.leaves(some) + shift, *memory) for some in self._in_turn(x))
-        return torch.cat([blend(each, self.record) for each in votes])
+        return torch.cat([blend(each, self.scores) for each in votes])
 
     def learn(self, x: Tensor, labels: Tensor, weights: Tensor) -> None:
         """Leaves split as samples come. All trees are regrown when their samples have doubled, or some are evicted."""
@@ -95,7 +100,7 @@ class TensorEngine:
         if self._growth is None or evicting or len(self._x) >= 2 * self._n_grown_on:
             self._keep(self._shell.capacity * 7 // 8 if evicting else len(self._x))
             self._growth, self._n_grown_on, self._origin = Growth(self._shell, self.device), len(self._x), None
-        draws, n_classes = _bag(self._shell, self._numbers), len(self.record.latest)
+        draws, n_classes = _bag(self._shell, self._numbers), len(self.scores.latest)
         self._growth.take(self._x, self._labels, draws, self._spread(), self.rng)
         self.splits = self._growth.splits
         self._leaves = Leaves.counted(
@@ -108,7 +113,7 @@ class TensorEngine:
             assert self._origin
             return copy.deepcopy(self._origin)
         engine, (root, child, tests) = self._blank(), self.splits
-        engine.record, engine.memory.pinned = copy.deepcopy(self.record), set(self.pinned)
+        engine.scores, engine.memory.pinned = copy.deepcopy(self.scores), set(self.pinned)
         splits = np.zeros(child.shape[:2], engine.trees.splits.dtype)
         for name, part in {"child": child, **tests._asdict()}.items():
             splits[name] = part.cpu().numpy()
@@ -129,7 +134,7 @@ class TensorEngine:
 
     def _in_turn(self, x: Tensor) -> tuple[Tensor, ...]:
         per_tree = max(self.splits.tests.feature.shape[-1], int(self._leaves.n_tallies.max()))
-        per_row = max(self.options.n_trees * per_tree, len(self.record.latest))
+        per_row = max(self.options.n_trees * per_tree, len(self.scores.latest))
         return x.split(max(1, VALUES_AT_ONCE[self.device.type] // per_row))
 
     def _keep(self, n_kept: int) -> None:
@@ -147,7 +152,7 @@ class TensorEngine:
         return ((some - some.nanmean(dim=0)) ** 2).nanmean(dim=0).nan_to_num()
 
     def _take_note(self, labels: Tensor, weights: Tensor) -> None:
-        classes, latest = self.record.classes, self.record.latest
+        classes, latest = self.scores.classes, self.scores.latest
         classes[SEEN] += torch.bincount(labels, weights.double(), len(latest)).cpu().numpy()
         if self.options.class_weight == "balanced":
             classes[WEIGHT] = 1 / np.where(classes[SEEN] > 0, classes[SEEN], 1)

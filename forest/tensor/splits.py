@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from liveforest.values import TEXT_FLOOR
+from liveforest.data.values import TEXT_FLOOR
 
-from ..layout import Trees
+from ..kernels.layout import Trees
 
 
 class Tests(NamedTuple):

@@ -1,4 +1,4 @@
-"""Drawing triplets from the leaves, by the PMFs that `liveforest.forest.triplets` describes."""
+"""Drawing triplets from the leaves, by the PMFs that `analysis.triplets` describes."""
 
 import torch
 from torch import Tensor

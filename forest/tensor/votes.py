@@ -1,4 +1,4 @@
-"""The leaves' class weights, and the probabilities that `voting` would make of them."""
+"""The leaves' class weights, and the probabilities that `kernels.votes` would make of them."""
 
 from typing import NamedTuple, Self
 
@@ -6,8 +6,20 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..layout import FRESH, LATEST, N_VOICES, NONE, STEADY, VOTE, Trees
-from ..voting import BLENDS, CAME, CLASS_PRIOR, CLASS_SPAN, CORRECTION, FRESH_SPAN, SEEN, VOTED, WEIGHT, Record, stance
+from ..kernels.layout import FRESH, LATEST, N_VOICES, NONE, STEADY, VOTE, Trees
+from ..kernels.votes import (
+    BLENDS,
+    CAME,
+    CLASS_PRIOR,
+    CLASS_SPAN,
+    CORRECTION,
+    FRESH_SPAN,
+    SEEN,
+    VOTED,
+    WEIGHT,
+    Scores,
+    stance,
+)
 from .splits import spread_out
 
 
@@ -82,11 +94,11 @@ def _normalised(p: Tensor, fallback: Tensor) -> Tensor:
     return p / p.sum(dim=1, keepdim=True).clamp(min=1e-300)
 
 
-def blend(votes: Tensor, record: Record) -> Tensor:
-    trust, n_classes = np.empty(len(record.loss)), votes.shape[1]
-    correct = stance(record.loss, record.classes, record.run, trust)
+def blend(votes: Tensor, scores: Scores) -> Tensor:
+    trust, n_classes = np.empty(len(scores.loss)), votes.shape[1]
+    correct = stance(scores.loss, scores.classes, scores.run, trust)
     classes, blends = (
-        torch.tensor(array, dtype=votes.dtype, device=votes.device) for array in (record.classes, BLENDS)
+        torch.tensor(array, dtype=votes.dtype, device=votes.device) for array in (scores.classes, BLENDS)
     )
     prior = classes[CAME].sum() * CLASS_PRIOR / CLASS_SPAN + 1e-30
     correction = ((classes[CAME] + prior) / (classes[VOTED] + prior)) ** int(correct)

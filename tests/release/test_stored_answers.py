@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 import torch
 from parts import blobs, drawing, hidden_direction
-from test_stored_formats import STORED, unzipped
+from stored_files import STORED, unzipped
 
 from liveforest.clients import Client, ExportedModel
 from liveforest.service.server import serving

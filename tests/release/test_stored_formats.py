@@ -13,31 +13,23 @@ export and the checkpoint, s40 was corrected, s41 deleted and class 2 renamed. A
 s42 pinned, the last row predicted, and one more sample queued.
 """
 
-import gzip
-from pathlib import Path
-
 import numpy as np
 import pytest
 from parts import as_samples, blobs, hidden_direction
 from processes import RedisServer, wait_until
+from stored_files import unzipped
 
 from liveforest.clients import Client, ExportedModel
+from liveforest.encoders.image import ImageEncoder
 from liveforest.errors import NotFound
 from liveforest.forest import OnlineForestClassifier
-from liveforest.keys import Keys
 from liveforest.service.server import serving
 from liveforest.settings import Settings
-from liveforest.stream.blocks import read_original
-from liveforest.stream.connect import connect
-from liveforest.workers.generations import Generations
+from liveforest.store.connect import connect
+from liveforest.store.formats.keys import Keys
+from liveforest.store.formats.originals import read_original
+from liveforest.store.generations import Generations
 from liveforest.workers.tuning.vectors import Vectors
-
-STORED = Path(__file__).parent.parent / "stored"
-
-
-def unzipped(name, target):
-    target.write_bytes(gzip.decompress((STORED / f"{name}.gz").read_bytes()))
-    return target
 
 
 @pytest.mark.parametrize("version", [1, 2])
@@ -127,12 +119,12 @@ def test_a_version_2_database_opens_whole(tmp_path):
         assert np.mean([int(each["label"]) for each in client.predict_many("m", as_samples(x, y))] == y) > 0.9
 
     store = connect(settings)
-    generations = Generations(store, "parts")
+    generations = Generations(store.blobs, "parts")
     trunk = generations.backbone("1-a").trunk
     assert (trunk.pooled, trunk.scales, trunk.weights["layer4.1.bn2.bias"].sum()) == (("layer4",), (64,), 512)
-    vectors = Vectors(store, "parts", None, trunk, "cpu")
+    vectors = Vectors(store, "parts", ImageEncoder(None, trunk, "cpu"))
     vectors.recall(generations.lineage("1-a"))
-    vector, image, key = read_original(store.get("parts", "original"))
+    vector, image, key = read_original(store.blobs.get("parts", "original"))
     assert (vectors.embedded["1-0"].tolist(), vector.tolist(), image, key) == (
         [0, 1, 2, 3],
         [0, 1, 2, 3],

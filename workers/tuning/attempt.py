@@ -3,20 +3,24 @@
 import logging
 import threading
 import time
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from liveforest.backbone.recipe import Backbone, key_of
+from liveforest.encoders.kinds import encoder_of
+from liveforest.encoders.recipe import Backbone, key_of
 from liveforest.logs import about
+from liveforest.records import FIRST_GENERATION, generation_number
+from liveforest.replies import Regrowth
 from liveforest.settings import Settings
-from liveforest.stream.store import FIRST_GENERATION, generation_number
-from liveforest.tuning import CannotTune, RoundOptions, TuneRequest
+from liveforest.store.catalog import Catalog
+from liveforest.store.formats.generations import Generation
+from liveforest.store.generations import Generations
+from liveforest.store.jobs import Jobs, Running, TuningState, as_outcome
+from liveforest.timers import poll
+from liveforest.tuning_options import CannotTune, RoundOptions, TuneRequest
 
-from ..catalog import Catalog
-from ..generations import Generation, Generations
 from ..replica import Replica
-from .apart import Task, explain, run_apart
-from .jobs import Jobs, Running, State, blank_outcome
-from .mining import Regrowth
+from .child_process import explain, run_in_child
+from .messages import RoundTask
 from .promotion import Promotion
 from .vectors import Vectors
 
@@ -35,8 +39,8 @@ class Attempt:
     def __init__(self, context: Context, replica: Replica, running: Running) -> None:
         self._context, self._store, self._replica, self._name = context, replica.store, replica, replica.name
         self._running, self._job = running, running.job
-        self._jobs, self._generations = Jobs(self._store, self._name), Generations(self._store, self._name)
-        self._outcome = blank_outcome()
+        self._jobs, self._generations = Jobs(self._store.blobs, self._name), Generations(self._store.blobs, self._name)
+        self._outcome: dict[str, Any] = dict(as_outcome({}))
 
     def run(self) -> None:
         self._jobs.update(lambda state: setattr(state, "running", self._running))
@@ -55,7 +59,7 @@ class Attempt:
         before, job, running = self._jobs.state(), self._job, self._running
         if not self._is_mine(before):
             return
-        serving = self._store.tail(self._name).generation
+        serving = self._store.registry.tail(self._name).generation
         outcome = self._outcome | {
             "promoted": serving == running.candidate,
             "generation": generation_number(serving),
@@ -63,10 +67,12 @@ class Attempt:
             "seconds": round(time.time() - running.started_at, 1),
         }
         if running.regrowths:
-            outcome |= {key: running.regrowths[-1][key] for key in ("loss", "strength", "correlation", "error_bound")}
-        pending = running.candidate if outcome["pending"] else None if outcome["promoted"] else before.pending
+            outcome |= {key: figure for key, figure in running.regrowths[-1].items() if key in outcome}
+        pending = before.pending
+        if outcome["pending"] or outcome["promoted"]:
+            pending = running.candidate if outcome["pending"] else None
 
-        def finish(state: State) -> None:
+        def finish(state: TuningState) -> None:
             state.running, state.outcome, state.finished_at = None, outcome, time.time()
             state.waiting = [each for each in state.waiting if each.ticket != job.ticket]
             state.n_embedded, state.n_jobs = running.n_embedded, state.n_jobs + 1
@@ -85,15 +91,15 @@ class Attempt:
         for id in sorted(map(str, ended)):
             self._generations.discard(id)
 
-    def _is_mine(self, state: State) -> bool:
+    def _is_mine(self, state: TuningState) -> bool:
         return state.running is not None and state.running.started_at == self._running.started_at
 
     def _tune(self) -> str:
-        spec, model = self._context.catalog.look(self._name).spec, self._replica.snapshot()
+        spec, model = self._context.catalog.look(self._name).spec, self._replica.view.snapshot()
         options = TuneRequest.parse(spec.tuning.model_dump(include=set(RoundOptions.model_fields)) | self._job.options)
         share = options.cpu_share if options.cpu_share != "auto" else 1 if self._job.ticket else AUTOMATIC_SHARE
-        task = Task(self._context.settings, self._name, spec, model, self._running.candidate, options, share)
-        backbone, depth, verdict, embedded = run_apart(task, self._report, self._interruption)
+        task = RoundTask(self._context.settings, self._name, spec, model, self._running.candidate, options, share)
+        backbone, depth, verdict, embedded = run_in_child(task, self._report, self._interruption)
         self._outcome.update(
             depth=depth, accuracy_before=verdict.accuracy_before, accuracy_after=verdict.accuracy_after
         )
@@ -115,7 +121,7 @@ class Attempt:
         reason = verdict.reason if verdict.passed else f"forced, despite {verdict.reason}"
         if options.approval == "manual" and not options.force:
             self._generations.save(generation._replace(created_at=time.time()), backbone)
-            vectors.save(generation.id, model.positions())
+            vectors.save(generation.id, model.memory.positions())
             self._outcome["pending"] = True
             return f"waiting for approval: {reason}"
         self._promotion(backbone, vectors).run(generation, compare=not options.force)
@@ -130,25 +136,23 @@ class Attempt:
         return f"approved, with an accuracy of {generation.accuracy:.1%} on held-out samples"
 
     def _roll_back(self) -> str:
-        serving = self._replica.model.generation
+        serving = self._replica.view.generation
         target = next((each for each in self._generations.lineage(serving) if each.id == self._job.target), None)
         if target is None:
             raise CannotTune(f"generation {generation_number(str(self._job.target))} is no longer kept")
         number = generation_number(target.id)
         self._swap(target._replace(id=self._running.candidate, previous=serving, restores=number), target.id, False)
-        return f"rolled back to the backbone of generation {number}, with {len(self._replica.model.remembered)} samples"
+        return f"rolled back to the backbone of generation {number}, with {self._replica.view.n_remembered} samples"
 
     def _rebuild(self) -> str:
-        last = self._store.tail(self._name).number
-        for _ in range(REBUILD_PATIENCE_S * 20):  # or it would grow on what has just been deleted
-            if self._replica.model.cursor.number >= last:
-                break
-            time.sleep(0.05)
-        serving = self._generations.describe(self._replica.model.generation)
+        last = self._store.registry.tail(self._name).number
+        # Or it would grow on what has just been deleted.
+        poll(lambda: self._replica.view.cursor.number >= last, REBUILD_PATIENCE_S, pause_s=0.05)
+        serving = self._generations.describe(self._replica.view.generation)
         restores = 0 if serving.id == FIRST_GENERATION else serving.restores
         rebuilt = serving._replace(id=self._running.candidate, previous=serving.id, restores=restores)
         self._swap(rebuilt, serving.id, compare=False, needs_most=True)
-        return f"rebuilt the forest from {len(self._replica.model.remembered)} samples"
+        return f"rebuilt the forest from {self._replica.view.n_remembered} samples"
 
     def _swap(self, generation: Generation, source: str, compare: bool, needs_most: bool = False) -> None:
         backbone = self._generations.backbone(source)
@@ -157,7 +161,8 @@ class Attempt:
         self._promotion(backbone, vectors).run(generation, compare, needs_most)
 
     def _vectors(self, backbone: Backbone) -> Vectors:
-        return Vectors(self._store, self._name, self._replica.spec, backbone.trunk, self._context.settings.device)
+        encoder = encoder_of(self._replica.spec, backbone.trunk, self._context.settings.device)
+        return Vectors(self._store, self._name, encoder)
 
     def _promotion(self, backbone: Backbone, vectors: Vectors) -> Promotion:
         device = self._context.settings.forest_device
@@ -166,11 +171,11 @@ class Attempt:
         )
 
     def _report(self, regrowth: Regrowth) -> None:
-        self._running.regrowths.append(regrowth._asdict())
+        self._running.regrowths.append(regrowth)
         self._show(self._running)
 
     def _show(self, running: Running | None) -> None:
-        def change(state: State) -> None:
+        def change(state: TuningState) -> None:
             if self._is_mine(state):
                 state.running = running
 

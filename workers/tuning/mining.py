@@ -1,31 +1,20 @@
 """The forest's part in a round: batches of triplets from its leaves, and regrowing it as the features change."""
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
 
 import numpy as np
 
-from liveforest.forest.diagnostics import margins
+from liveforest.forest.analysis.diagnostics import margins
+from liveforest.forest.analysis.triplets import Neighbourhoods, TripletSampler, find_neighbourhoods
 from liveforest.forest.engine import Engine
-from liveforest.forest.triplets import Neighbourhoods, TripletSampler, find_neighbourhoods
 from liveforest.forest_options import ForestOptions
+from liveforest.replies import Regrowth
 
 N_TREES = 50
 LEAF_SHARE = 1 / 8  # of the samples, so that a batch holds a few leaf-mates in each tree
 CLASS_RUN = 4  # samples of one class that go into a batch together, so that each has positives
 TRIPLETS_PER_ANCHOR = 16
 MAX_WATCHED = 300  # held-out samples that each regrowth is measured on
-
-
-class Regrowth(NamedTuple):
-    """How the trees did on held-out samples, after some training."""
-
-    trained: str  # "nothing", or the depth
-    loss: float | None
-    accuracy: float
-    strength: float | None
-    correlation: float | None
-    error_bound: float | None
 
 
 def grow(options: ForestOptions, x: np.ndarray, labels: np.ndarray, weights: np.ndarray, n_classes: int) -> Engine:
@@ -84,5 +73,15 @@ class Miner:
         x, labels = np.ascontiguousarray(features[self.watched], float), self.labels[self.watched]
         found = margins(forest.trees.leaves["label"][np.arange(N_TREES), forest.apply(x)], labels, n_classes)
         accuracy = float((forest.predict_proba(x).argmax(axis=1) == labels).mean())
-        self._report(Regrowth(trained, loss, accuracy, *(each if np.isfinite(each) else None for each in found)))
+        strength, correlation, bound = (each if np.isfinite(each) else None for each in found)
+        self._report(
+            Regrowth(
+                trained=trained,
+                loss=loss,
+                accuracy=accuracy,
+                strength=strength,
+                correlation=correlation,
+                error_bound=bound,
+            )
+        )
         return forest

@@ -1,4 +1,4 @@
-"""Growing a candidate generation, catching it up with the stream, and making it current."""
+"""Growing a candidate generation, catching it up with the log, and making it current."""
 
 import math
 import time
@@ -7,18 +7,22 @@ from itertools import compress
 
 import numpy as np
 
-from liveforest.backbone.head import widened
-from liveforest.backbone.recipe import Backbone
-from liveforest.stream.blocks import COUNT, Features, Record, read_block, write_block
-from liveforest.stream.store import PAUSE, Store, generation_number
-from liveforest.tuning import CannotTune
+from liveforest.encoders.head import widened
+from liveforest.encoders.recipe import Backbone
+from liveforest.model.gate import holds_its_own, is_held_out
+from liveforest.model.live import Cursor, LiveModel
+from liveforest.model.successor import grow_successor
+from liveforest.model.updates import apply_block
+from liveforest.records import COUNT, Record, generation_number
+from liveforest.store.checkpoints import TRIM, Checkpoints
+from liveforest.store.formats.blocks import Features, read_block, write_block
+from liveforest.store.formats.generations import Generation
+from liveforest.store.generations import Generations
+from liveforest.store.roles import PAUSE, Store
+from liveforest.tuning_options import CannotTune
 
-from ..checkpoints import TRIM, Checkpoints
-from ..generations import Generation, Generations
-from ..live_model import Cursor, LiveModel
-from ..pacing import holding
+from ..leases import holding
 from ..replica import Replica
-from .gate import holds_its_own, is_held_out
 from .vectors import Vectors
 
 CATCH_UP_BLOCKS = 32
@@ -54,15 +58,15 @@ class Promotion:
         self._try(generation, compare, needs_most)
 
     def _try(self, generation: Generation, compare: bool, needs_most: bool) -> None:
-        if self._store.is_nearly_full(self._name, self._replica.model.nbytes):
+        if self._store.registry.is_nearly_full(self._name, self._replica.view.nbytes):
             raise CannotTune("the store is nearly full, which leaves no room for another generation")
-        with holding(self._store, self._name, TRIM, self._owner, patience_s=10):
-            live = self._replica.snapshot()
+        with holding(self._store.leases, self._name, TRIM, self._owner, patience_s=10):
+            live = self._replica.view.snapshot()
             # Seeds are collected by number, so a candidate numbered before another promotion would lose its own.
             is_next = generation_number(generation.id) > generation_number(live.generation)
             if live.generation != generation.previous or not is_next:
                 raise CannotTune("another generation was promoted meanwhile")
-            records = [kept.record for kept in live.remembered.values()]
+            records = live.memory.records()
             vectors, there = self._vectors.of(records)
             self._lacks_rows = not there.all()
             if not there.any() or ((compare or needs_most) and there.mean() < LEAST_KEPT):
@@ -70,28 +74,30 @@ class Promotion:
                     f"only {there.sum()} of the {len(records)} remembered samples still have their originals, "
                     "and a new generation would know only those"
                 )
-            candidate = live.successor(
-                generation.id, self._backbone, list(compress(records, there)), vectors, self._device
+            candidate = grow_successor(
+                live, generation.id, self._backbone, list(compress(records, there)), vectors, self._device
             )
-            if compare and live.overflowed:
+            if compare and live.memory.overflowed:
                 _compare_on_recent_samples(live, candidate)
             generation = generation._replace(created_at=time.time())
-            store = Generations(self._store, self._name).save(generation, self._backbone)
-            self._vectors.save(generation.id, candidate.positions())
+            fence = Generations(self._store.blobs, self._name).save(generation, self._backbone)
+            self._vectors.save(generation.id, candidate.memory.positions())
             self._catch_up(candidate, live.generation)
-            store = Checkpoints(store, self._name).save_seed(candidate)
-            with holding(self._store, self._name, PAUSE, self._owner, patience_s=10):
+            fence = Checkpoints(self._store.blobs.fenced(fence), self._name).save_seed(candidate)
+            with holding(self._store.leases, self._name, PAUSE, self._owner, patience_s=10):
                 features, cursor = self._missed(candidate, live.generation, 2**30)
-                if not store.promote(self._name, cursor.chain, generation.id, write_block(features)):
+                if not self._store.log.fenced(fence).promote(
+                    self._name, cursor.chain, generation.id, write_block(features)
+                ):
                     raise CannotTune("the stream moved on during the swap")
 
     def _catch_up(self, candidate: LiveModel, old: str) -> None:
-        """Until what is left would make a short pause, or the stream grows as fast as it is caught up."""
+        """Until what is left would make a short pause, or the log grows as fast as it is caught up."""
         last_s = math.inf
         for _ in range(MAX_CATCH_UPS):
             started, before = time.monotonic(), candidate.cursor.number
             features, candidate.cursor = self._missed(candidate, old, CATCH_UP_BLOCKS)
-            candidate.apply(features.records, features.x, features.edits)
+            apply_block(candidate, features.records, features.x, features.edits)
             took_s = time.monotonic() - started
             if candidate.cursor.number - before < CATCH_UP_BLOCKS and not SHORT_PAUSE_S < took_s < last_s:
                 return
@@ -100,7 +106,7 @@ class Promotion:
     def _missed(self, candidate: LiveModel, old: str, count: int) -> tuple[Features, Cursor]:
         """The blocks after the candidate's cursor, embedded again as one, and the cursor after them."""
         records, edits, cursor = list[Record](), [], candidate.cursor
-        for block in self._store.read_blocks({self._name: cursor.number}, count, 0).get(self._name, ()):
+        for block in self._store.log.read({self._name: cursor.number}, count, 0).get(self._name, ()):
             features = read_block(block.data)
             if block.previous != cursor.chain or features.generation != old:
                 raise CannotTune("the stream changed under the candidate")
@@ -121,8 +127,8 @@ class Promotion:
 
 def _compare_on_recent_samples(live: LiveModel, candidate: LiveModel) -> None:
     """Once memory has overflowed, the live forest knows samples that no rebuild can."""
-    live_hits = {kept.record.position: kept.hit for kept in live.remembered.values()}
-    recent = list(candidate.remembered.values())[-(len(candidate.remembered) // 3) :]
+    live_hits = {kept.record.position: kept.hit for kept in live.memory.remembered.values()}
+    recent = list(candidate.memory.remembered.values())[-(len(candidate.memory.remembered) // 3) :]
     recent = [kept for kept in recent if is_held_out(kept.record)]
     live_right, candidate_right = np.array([(live_hits[r.position], hit) for r, hit in recent]).reshape(-1, 2).T
     if not holds_its_own(live_right, candidate_right, [kept.record for kept in recent]):

@@ -8,23 +8,27 @@ from itertools import compress
 import numpy as np
 import torch
 
-from liveforest.backbone.head import Head, widened
-from liveforest.backbone.recipe import Backbone, Recipe
-from liveforest.backbone.tunable import Tunable
-from liveforest.stream.connect import connect
-from liveforest.stream.store import Store
-from liveforest.tuning import CannotTune
+from liveforest.encoders.base import TrunkEncoder
+from liveforest.encoders.head import Head, widened
+from liveforest.encoders.kinds import encoder_of
+from liveforest.encoders.recipe import Backbone, Recipe
+from liveforest.encoders.training.tunable import Tunable
+from liveforest.model.gate import Verdict, hold_out, judge
+from liveforest.replies import Regrowth
+from liveforest.store.connect import connect
+from liveforest.store.generations import Generations
+from liveforest.store.originals import read_originals
+from liveforest.store.roles import Store
+from liveforest.tuning_options import CannotTune
 
-from ..generations import Generations
-from .apart import Candidate, Task
 from .budget import Budget
-from .gate import Verdict, hold_out, judge
-from .method import check_for_triplets, embed_again, first_head, train_head, train_trunk
-from .mining import Miner, Regrowth, grow, leaves_of
-from .vectors import Vectors, read_originals
+from .messages import Candidate, RoundTask
+from .mining import Miner, grow, leaves_of
+from .training import check_for_triplets, embed_again, first_head, train_head, train_trunk
+from .vectors import Vectors
 
 N_CORES = torch.get_num_threads()
-MAX_VECTORS, MAX_IMAGES = 20_000, 10_000  # The newest are trained and judged on.
+MAX_VECTORS, MAX_FILES = 20_000, 10_000  # The newest are trained and judged on.
 N_TIMED = 64  # images, after which the time for all of them is estimated
 PASS_SHARE = 0.8  # of the budget that embedding the memory again may take, or "auto" trains only the head
 CLOSING_S, CLOSING_S_PER_SAMPLE = 10, 0.008  # kept back for the gate and the swap
@@ -32,28 +36,29 @@ LEAST_TRAINING_S = 20
 WHOLE_PASSES = 30  # that must fit for "auto" to train everything on a GPU; an epoch costs about three
 
 
-def run_round(task: Task, report: Callable[[Regrowth], None]) -> Candidate:
+def run_round(task: RoundTask, report: Callable[[Regrowth], None]) -> Candidate:
     with closing(connect(task.settings)) as store:
         return Round(store, task, report).run()
 
 
 class Round:
-    def __init__(self, store: Store, task: Task, report: Callable[[Regrowth], None]) -> None:
+    def __init__(self, store: Store, task: RoundTask, report: Callable[[Regrowth], None]) -> None:
         self._store, self._task, self._options, self._device = store, task, task.options, task.settings.device
         self._budget = Budget(task.options.budget_s, task.cpu_share, N_CORES)
         self._pass_s = 0.0  # to embed the whole memory
         torch.set_num_threads(math.ceil(task.cpu_share * N_CORES))
 
-        self._remembered, features = task.model.memory()
-        newest = self._remembered[-(MAX_IMAGES if task.spec.input == "image" else MAX_VECTORS) :]
-        originals = read_originals(store, task.name, newest if task.spec.input == "image" else [])
-        images = [original.image if original else b"" for original in originals]
-        # Read last, since originals only ever go: what is there now has its image too.
-        self._cache = Vectors(store, task.name, task.spec, task.model.trunk, self._device)
-        self._cache.recall(Generations(store, task.name).lineage(task.model.generation))
+        self._remembered, features = task.model.memory.contents()
+        self._encoder = encoder = encoder_of(task.spec, task.model.trunk, self._device)
+        newest = self._remembered[-(MAX_FILES if encoder.has_trunk else MAX_VECTORS) :]
+        originals = read_originals(store.originals, task.name, newest if encoder.has_trunk else [])
+        files = [original.file if original else b"" for original in originals]
+        # Read last, since originals only ever go: what is there now has its file too.
+        self._cache = Vectors(store, task.name, encoder)
+        self._cache.recall(Generations(store.blobs, task.name).lineage(task.model.generation))
         self._vectors, there = self._cache.of(newest, self._budget.rest)
         self._records, self._features = list(compress(newest, there)), features[len(features) - len(newest) :][there]
-        self._images = list(compress(images, there))
+        self._files = list(compress(files, there))
         self._held = hold_out(self._records)
         self._labels = np.unique([record.label for record in self._records], return_inverse=True)[1]
 
@@ -67,46 +72,42 @@ class Round:
         self._miner.measure(self._features, "nothing", None)
         if not self._options.force:  # The head's start needs none, so a flawless model can still be moved.
             check_for_triplets(self._miner)
-        trunk = self._embed_images()
+        trunk = self._embed_files()
         backbone, depth, vectors = self._tune_trunk(trunk) if trunk else self._tune_head()
         verdict = self._judge(backbone.head.apply(vectors))
         cache = self._cache
         if trunk and (verdict.passed or self._options.force):
-            cache = Vectors(self._store, self._task.name, self._task.spec, backbone.trunk, self._device)
+            cache = Vectors(self._store, self._task.name, encoder_of(self._task.spec, backbone.trunk, self._device))
             cache.embedded = {record.position: row for record, row in zip(self._records, vectors, strict=True)}
-            cache.of(self._remembered[:-MAX_IMAGES], self._budget.rest)
+            cache.of(self._remembered[:-MAX_FILES], self._budget.rest)
         return Candidate(backbone, depth, verdict, cache.embedded)
 
-    def _embed_images(self) -> Tunable | None:
-        """None if the round keeps the serving trunk, and so needs no images."""
-        task, options = self._task, self._options
-        if task.spec.input != "image":
+    def _embed_files(self) -> Tunable | None:
+        """None if the round keeps the serving trunk, and so needs no files."""
+        task, options, encoder = self._task, self._options, self._encoder
+        if not isinstance(encoder, TrunkEncoder):
             return None
-        serving = task.model.trunk or Recipe(str(task.spec.backbone))
+        serving = task.model.trunk or Recipe(encoder.backbone)
         recipe = Recipe(options.backbone or serving.name, task.id, scales=tuple(options.scales))
         needed = recipe.name != serving.name or recipe.scales not in ((), serving.scales)
         if options.depth == "head" and not needed:
             return None
         cache = options.depth in ("auto", "last_stage") and not options.augment
-        trunk = Tunable(recipe, self._images, self._device, cache)
+        trunk = encoder.tunable(recipe, self._files, cache)
         if not trunk.has_stages and options.depth in ("last_stage", "whole"):
             raise CannotTune(f'no stages were found in {recipe.name}, so only depth "head" can be tuned')
         optional, started = options.depth == "auto" and not needed, self._budget.spent_s
         for n_done in trunk.embed_frozen():
             self._budget.rest()
             self._pass_s = (self._budget.spent_s - started) / n_done * len(self._remembered)
-            early = N_TIMED <= n_done <= max(N_TIMED, len(self._images) / 2)
+            early = N_TIMED <= n_done <= max(N_TIMED, len(self._files) / 2)
             if optional and early and started + self._pass_s > PASS_SHARE * self._budget.seconds:
                 return None
         return trunk
 
     def _tune_head(self) -> tuple[Backbone, str, np.ndarray]:
-        trunk, vectors = self._task.model.trunk, self._vectors
-        if self._task.spec.input == "image":
-            untrained = Head.untrained_for_trunk(vectors[~self._held], trunk.widths if trunk else vectors.shape[1:])
-        else:
-            vectors = widened(vectors, self._features.shape[1])
-            untrained = Head.untrained(vectors[~self._held])
+        trunk, vectors = self._task.model.trunk, widened(self._vectors, self._features.shape[1])
+        untrained = self._encoder.untrained_head(vectors[~self._held])
         if (n := len(untrained.columns)) < 2:
             raise CannotTune(f"a head needs two columns that vary and always hold a number, and there are {n}")
         return Backbone(trunk, self._train_alone(self._first_head(untrained, vectors), vectors)), "head", vectors
@@ -148,7 +149,7 @@ class Round:
 
     def _judge(self, tuned: np.ndarray) -> Verdict:
         """The live forest has learnt the held-out samples, so both sides get a forest that has not."""
-        if not np.isfinite(tuned).all() and self._task.spec.input == "image":
+        if not np.isfinite(tuned).all() and self._encoder.has_trunk:
             raise CannotTune("the embeddings became NaN")
         held, labels, options = self._held, self._labels, self._task.spec.forest
         weights = np.array([record.weight for record in self._records])

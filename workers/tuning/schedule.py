@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from liveforest.tuning import TuningOptions
+from liveforest.tuning_options import TuningOptions
 
 MAX_DOUBLINGS = 6
 MIN_RECENT, MAX_RECENT, MIN_EARLIER = 50, 200, 100

@@ -1,48 +1,37 @@
 """The remembered samples' vectors under one trunk: stored ones where they are that trunk's, else embedded anew."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 
 import numpy as np
 
-from liveforest.backbone.recipe import Recipe, key_of
+from liveforest.encoders.base import Encoder, TrunkEncoder
+from liveforest.encoders.recipe import key_of
 from liveforest.errors import DamagedFile
-from liveforest.images import decode_image
-from liveforest.models import ModelSpec
 from liveforest.packing import pack, unpack
-from liveforest.stream.blocks import Original, Record, read_original
-from liveforest.stream.documents import pieces_of, read_pieces, write_pieces
-from liveforest.stream.store import Store
-
-from ..embedding import trunk_of
-from ..generations import Generation
+from liveforest.records import Record
+from liveforest.store.documents import pieces_of, read_pieces, write_pieces
+from liveforest.store.formats.generations import Generation
+from liveforest.store.originals import READ_BATCH, read_originals
+from liveforest.store.roles import Store
 
 VERSION = 1
-READ_BATCH = 32
-
-
-def read_originals(store: Store, name: str, records: Sequence[Record]) -> Iterator[Original | None]:
-    """None for one that is gone, since its sample was a repeat or has been replaced or evicted."""
-    for start in range(0, len(records), READ_BATCH):
-        positions = [record.position for record in records[start : start + READ_BATCH]]
-        yield from (
-            None if data is None else read_original(data) for data in store.get_many(name, "originals", positions)
-        )
 
 
 class Vectors:
     """Originals are never rewritten. What had to be embedded again is saved beside a generation, as a cache."""
 
-    def __init__(self, store: Store, name: str, spec: ModelSpec, trunk: Recipe | None, device: str) -> None:
+    def __init__(self, store: Store, name: str, encoder: Encoder) -> None:
         self.embedded: dict[str, np.ndarray] = {}  # by position
-        self._store, self._name, self._spec, self._trunk, self._device = store, name, spec, trunk, device
+        self._blobs, self._originals = store.blobs, store.originals
+        self._name, self._encoder, self._trunk = name, encoder, key_of(encoder.recipe)
 
     def recall(self, generations: Iterable[Generation]) -> None:
         """Take what the first of these that has this trunk saved."""
         for generation in generations:
-            if generation.trunk == key_of(self._trunk):
+            if generation.trunk == self._trunk:
                 with suppress(DamagedFile):
-                    data = read_pieces(self._store, self._name, f"vectors:{generation.id}")
+                    data = read_pieces(self._blobs, self._name, f"vectors:{generation.id}")
                     meta, arrays = unpack("vector cache", VERSION, data)
                     self.embedded = dict(zip(meta["positions"], arrays["x"], strict=True))
                     return
@@ -51,20 +40,14 @@ class Vectors:
         if kept := sorted(positions & self.embedded.keys()):
             x = np.stack([self.embedded[position] for position in kept])
             data = pack("vector cache", VERSION, {"positions": kept}, {"x": x})
-            write_pieces(self._store, self._name, pieces_of(f"vectors:{generation}", data))
+            write_pieces(self._blobs, self._name, pieces_of(f"vectors:{generation}", data))
 
     def of(self, records: Sequence[Record], rest: Callable[[], None] = lambda: None) -> tuple[np.ndarray, np.ndarray]:
         """A row for each record whose original is still there, and which those are."""
         found: list[np.ndarray | None] = []
-        dtype = np.float32 if self._spec.input == "image" else np.float64
+        dtype = np.float32 if self._encoder.has_trunk else np.float64
         for start in range(0, len(records), READ_BATCH):
-            batch = records[start : start + READ_BATCH]
-            originals = {
-                r.position: o for r, o in zip(batch, read_originals(self._store, self._name, batch), strict=True)
-            }
-            stale = {at: o.image for at, o in originals.items() if o and o.trunk != key_of(self._trunk)}
-            self._embed({at: image for at, image in stale.items() if at not in self.embedded})
-            found += [self.embedded[at] if at in stale else o and o.vector.astype(dtype) for at, o in originals.items()]
+            found += self._of_batch(records[start : start + READ_BATCH], dtype)
             rest()
         vectors = [vector for vector in found if vector is not None]
         x = np.full((len(vectors), max(map(len, vectors), default=0)), np.nan, dtype)
@@ -72,8 +55,19 @@ class Vectors:
             row[: len(vector)] = vector
         return x, np.array([vector is not None for vector in found], bool)
 
-    def _embed(self, images: dict[str, bytes]) -> None:
-        if images:
-            trunk = trunk_of(self._spec, self._trunk, self._device)
-            vectors = trunk.embed(trunk.prepare(decode_image(image)) for image in images.values())
-            self.embedded.update(zip(images, vectors, strict=True))
+    def _of_batch(self, records: Sequence[Record], dtype: type) -> list[np.ndarray | None]:
+        positions = [record.position for record in records]
+        originals = zip(positions, read_originals(self._originals, self._name, records), strict=True)
+        vectors: dict[str, np.ndarray] = {}
+        stale: dict[str, bytes] = {}  # the files of those that another trunk embedded
+        for position, original in originals:
+            if original and original.trunk == self._trunk:
+                vectors[position] = original.vector.astype(dtype)
+            elif original:
+                stale[position] = original.file
+        if missing := [position for position in stale if position not in self.embedded]:
+            assert isinstance(self._encoder, TrunkEncoder)
+            rows = self._encoder.encode_files(stale[position] for position in missing)
+            self.embedded.update(zip(missing, rows, strict=True))
+        vectors |= {position: self.embedded[position] for position in stale}
+        return [vectors.get(position) for position in positions]

@@ -1,0 +1,67 @@
+"""From samples to request bodies."""
+
+import base64
+import json
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from liveforest.data.images import encode_image
+from liveforest.data.samples import parse_json
+from liveforest.errors import InvalidInput
+from liveforest.limits import MAX_BATCH
+
+from .values import plain
+
+BATCH_BYTES = 4 * 2**20
+BATCH_IMAGES = 32
+
+
+def _file_of(image: Any) -> Any:
+    if isinstance(image, str | os.PathLike):
+        return Path(image).read_bytes()
+    if isinstance(image, np.ndarray):
+        if image.dtype != np.uint8 or not (image.ndim == 2 or (image.ndim == 3 and image.shape[2] in (1, 3, 4))):
+            raise InvalidInput(
+                f"image is {image.dtype} of shape {image.shape}. Give uint8 as [height, width, 3] in RGB."
+            )
+        image = Image.fromarray(image[..., 0] if image.shape[2:] == (1,) else image)
+    if isinstance(image, Image.Image):
+        upright = ImageOps.exif_transpose(image)
+        lossless = upright.mode in ("1", "L", "LA", "P", "RGB", "RGBA", "I;16")
+        return encode_image(upright, "PNG", compress_level=1) if lossless else encode_image(upright, "TIFF")
+    return image
+
+
+def encode_sample(sample: Mapping[str, Any]) -> bytes:
+    image, features = _file_of(sample.get("image")), sample.get("features")
+    if isinstance(features, Mapping):
+        sample = {**sample, "features": {str(name): value for name, value in features.items()}}
+    if isinstance(image, bytes):
+        sample = {**sample, "image": base64.b64encode(image).decode()}
+    return json.dumps(dict(sample), default=plain, separators=(",", ":")).encode()
+
+
+def as_items(samples: Iterable[Mapping[str, Any]]) -> list[Any]:
+    """As the service would get them."""
+    return [parse_json("a sample", encode_sample(sample)) for sample in samples]
+
+
+def bodies(samples: Iterable[Mapping[str, Any]], most_rows: int = MAX_BATCH) -> Iterator[tuple[bytes, bool]]:
+    """Request bodies within the service's limits, each with whether it is the last."""
+    batch: list[bytes] = []
+    size = 0
+    for sample in samples:
+        encoded = encode_sample(sample)
+        most = most_rows if sample.get("image") is None else BATCH_IMAGES
+        if batch and (len(batch) >= most or size + len(encoded) > BATCH_BYTES):
+            yield b'{"samples":[%b]}' % b",".join(batch), False
+            batch, size = [], 0
+        batch.append(encoded)
+        size += len(encoded)
+    if batch:
+        yield b'{"samples":[%b]}' % b",".join(batch), True

@@ -1,0 +1,5 @@
+"""The `liveforest` command."""
+
+from .commands import app, main
+
+__all__ = ["app", "main"]

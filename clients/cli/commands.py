@@ -1,0 +1,150 @@
+"""The `liveforest` command. Each part is imported only by the command that runs it."""
+
+import json
+import logging
+import os
+import signal
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from liveforest.errors import LiveForestError
+from liveforest.logs import start_logging
+from liveforest.settings import Settings
+
+from ..client import Client
+from .data import commands as data_commands
+from .keys import commands as key_commands
+from .operator import commands as operator_commands
+from .parameters import Data, Redis, Url, load_settings
+from .review import commands as review_commands
+from .terminal import say
+from .tuning import commands as tuning_commands
+from .vision import commands as vision_commands
+
+log = logging.getLogger(__name__)
+app = typer.Typer(
+    help="A classifier that learns while it serves. Every setting is also a LIVEFOREST_* environment variable.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+Port = Annotated[int | None, typer.Option(help="0 takes any free one.", show_default="8000")]
+
+
+class Role(StrEnum):
+    extractor = "extractor"
+    learner = "learner"
+    tuner = "tuner"
+
+
+@contextmanager
+def _until_stopped(level: int = logging.INFO) -> Iterator[None]:
+    """Log to standard error, and make SIGTERM, like Ctrl-C, an orderly end with status 0."""
+    start_logging(Settings.load().log_format, level)
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, signal.default_int_handler)
+    with suppress(KeyboardInterrupt):
+        yield
+    sys.stdout.flush()
+    os._exit(0)  # All is saved. Tearing down the interpreter under a thread that is still in torch would abort.
+
+
+def _stay(settings: Settings, doing: str, more: str = "") -> None:
+    store = "Redis" if settings.redis else settings.data  # A URL may hold a password.
+    (log.info if settings.log_format == "json" else say)(f"{doing}, with {store} as the store.{more}")
+    _sleep()
+
+
+def _sleep() -> None:
+    while True:  # A wait without end would not see Ctrl-C on Windows.
+        time.sleep(3600)
+
+
+@app.command()
+def serve(
+    redis: Redis = None,
+    data: Data = None,
+    host: Annotated[
+        str | None, typer.Option(help="Beyond loopback, set LIVEFOREST_API_KEY.", show_default="127.0.0.1")
+    ] = None,
+    port: Port = None,
+    no_workers: Annotated[bool, typer.Option("--no-workers", help="Run the API alone.")] = False,
+    no_auth: Annotated[bool, typer.Option("--no-auth", help="Listen beyond loopback without a key.")] = False,
+) -> None:
+    """Run the API and all workers."""
+    settings = load_settings(
+        redis, data, host=host, port=port, workers=False if no_workers else None, no_auth=no_auth or None
+    )
+    with _until_stopped():
+        from liveforest.service.server import serving
+
+        with serving(settings) as url:
+            _stay(settings, f"Serving on {url}", f" Dashboard: {url}/  Routes: {url}/docs")
+
+
+@app.command()
+def worker(role: Role, redis: Redis = None, data: Data = None) -> None:
+    """Run one worker, beside `serve --no-workers`."""
+    settings = load_settings(redis, data)
+    with _until_stopped():
+        from liveforest.workers.health import serve_health
+        from liveforest.workers.runtime import Runtime
+
+        with Runtime(settings, [role.value]) as runtime:
+            if settings.health_port:
+                serve_health(settings.health_port, runtime.trouble)
+            _stay(settings, f"The {role.value} is running")
+
+
+@app.command()
+def demo(
+    path: Annotated[
+        Path | None, typer.Argument(help="A folder of class folders.", show_default="handwritten digits")
+    ] = None,
+    port: Port = None,
+) -> None:
+    """Serve from a temporary store, and stream real images through it."""
+    from liveforest.service.server import serving
+
+    from .demo import demo_settings, run_demo, split_folder, write_digits
+
+    with _until_stopped(logging.WARNING), tempfile.TemporaryDirectory(prefix="liveforest-") as scratch:
+        learn, test = split_folder(path or write_digits(Path(scratch, "digits")))
+        settings = demo_settings(Path(scratch), port)
+        with serving(settings) as url:
+            run_demo(url, learn, test, keyed=settings.api_key is not None)
+            _sleep()
+
+
+@app.command()
+def status(
+    model: Annotated[str | None, typer.Argument(help="All models, if left out.")] = None, url: Url = None
+) -> None:
+    """Print a model's status as JSON."""
+    with Client(url) as client:
+        print(json.dumps(client.status(model), indent=2))
+
+
+app.add_typer(data_commands)
+app.add_typer(review_commands)
+app.add_typer(tuning_commands)
+app.add_typer(operator_commands)
+app.add_typer(vision_commands)
+app.add_typer(key_commands, name="keys")
+
+
+def main() -> None:
+    try:
+        app()
+    except LiveForestError as error:
+        say(f"Error: {error}")
+        sys.exit(1)

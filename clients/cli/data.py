@@ -1,0 +1,117 @@
+"""The commands that read samples from files: push, predict and evaluate."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from liveforest.data.table_samples import Columns
+from liveforest.errors import InvalidInput
+
+from ..client import Client
+from ..readers.sources import Source
+from .evaluation import as_text, check_report_path, score, write_report
+from .output import print_rows
+from .parameters import Csv, Model, Url
+from .terminal import say
+from .transfers import predict_source, push_source, wait_until_learnt
+
+commands = typer.Typer()
+FILES = "CSV, TSV, Parquet, JSON lines or .npy; - for standard input."
+Labelled = Annotated[Path, typer.Argument(help=f"A folder or archive of class folders, or {FILES}")]
+Label = Annotated[str, typer.Option(help="A table's label column.", metavar="COLUMN")]
+Labels = Annotated[Path | None, typer.Option(help="A .npy array's labels: .npy, or text with one on each line.")]
+Id = Annotated[str | None, typer.Option(help='A table\'s id column, or "name" for file names.', metavar="COLUMN")]
+Format = Annotated[str | None, typer.Option(help="Of standard input, as a file's ending.", show_default="csv")]
+Metadata = Annotated[
+    list[str] | None,
+    typer.Option(help="For every sample, or a table's column. May be repeated.", metavar="KEY=VALUE|COLUMN"),
+]
+
+
+def _split(metadata: list[str] | None) -> tuple[dict[str, str], list[str]]:
+    """What all samples get, and the columns."""
+    pairs = [each.partition("=") for each in metadata or ()]
+    return {key: value for key, sign, value in pairs if sign}, [key for key, sign, _ in pairs if not sign]
+
+
+@commands.command()
+def push(
+    model: Model,
+    path: Labelled,
+    url: Url = None,
+    label: Label = "label",
+    wait: Annotated[bool, typer.Option("--wait", help="Return once the samples are learnt.")] = False,
+    group: Annotated[
+        str | None,
+        typer.Option(
+            help='What tuning holds out together: a table\'s column, or "folder" for CLASS/GROUP/ folders.',
+            metavar="COLUMN",
+        ),
+    ] = None,
+    id: Id = None,
+    metadata: Metadata = None,
+    pin: Annotated[bool, typer.Option("--pin", help="Never evict these samples.")] = False,
+    shuffle: Annotated[bool, typer.Option("--shuffle", help="Shuffle a table's rows, as images always are.")] = False,
+    labels: Labels = None,
+    format: Format = None,
+) -> None:
+    """Send labelled samples. Running it again doubles nothing."""
+    common, columns = _split(metadata)
+    source = Source(path, Columns(label, id, group, columns), labels, format, shuffle)
+    with Client(url) as client:
+        print(f"Pushed {push_source(client, model, source, common, pin)} samples to {model}.", flush=True)
+        if wait:
+            now = wait_until_learnt(client, model)
+            print(f"It has learnt {now['samples_learned']} samples of {len(now['classes'])} classes.")
+
+
+@commands.command()
+def predict(
+    model: Model,
+    path: Annotated[Path, typer.Argument(help=f"An image, a folder or archive of images, or {FILES}")],
+    url: Url = None,
+    label: Label = "label",
+    top_k: Annotated[int | None, typer.Option(min=1, help="Give only so many probabilities.")] = None,
+    reasons: Annotated[bool, typer.Option("--reasons", help="Add similar samples and feature contributions.")] = False,
+    novelty: Annotated[bool, typer.Option("--novelty", help="Add how unlike the remembered samples each is.")] = False,
+    keep: Annotated[bool, typer.Option("--keep", help="Let each wait for a label, under its id.")] = False,
+    id: Id = None,
+    metadata: Metadata = None,
+    format: Format = None,
+    as_csv: Csv = False,
+) -> None:
+    """Print one JSON line for each row or image."""
+    common, columns = _split(metadata)
+    source = Source(path, Columns(label, id, None, columns), None, format)
+    options = {"top_k": top_k, "reasons": reasons or None, "novelty": novelty or None, "metadata": common}
+    with Client(url) as client:
+        print_rows((reply for _, reply in predict_source(client, model, source, False, keep, **options)), as_csv)
+
+
+@commands.command()
+def evaluate(
+    model: Model,
+    path: Labelled,
+    url: Url = None,
+    report: Annotated[
+        Path | None, typer.Option(help="Ending in .html, .json or .csv.", show_default="MODEL-evaluation.html")
+    ] = None,
+    label: Label = "label",
+    id: Id = None,
+    metadata: Metadata = None,
+    labels: Labels = None,
+    format: Format = None,
+) -> None:
+    """Score a model on labelled samples without learning them, and write a report with a confusion matrix."""
+    source = Source(path, Columns(label, id, None, _split(metadata)[1]), labels, format)
+    with Client(url) as client:
+        if not client.status(model)["classes"]:
+            raise InvalidInput(f"model {model!r} has learnt nothing yet. Push some samples first.")
+        check_report_path(report := report or Path(f"{model}-evaluation.html"))
+        if report.resolve() == path.resolve():
+            raise InvalidInput(f"the report would overwrite {path}. Give another --report.")
+        scores = score(model, predict_source(client, model, source, labelled=True))
+    print(as_text(scores))
+    write_report(scores, report)
+    say(f"Wrote {report}.")

@@ -1,0 +1,148 @@
+"""The commands that look after models and the store."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.console import Console
+from rich.table import Table
+
+from liveforest.errors import InvalidInput
+from liveforest.logs import printable
+
+from ..client import Client
+from .parameters import Data, Model, Redis, Url, Yes, load_settings
+from .terminal import console
+
+commands = typer.Typer()
+letters = typer.Typer(help="List, show, replay or discard the stream entries that were refused.", no_args_is_help=True)
+commands.add_typer(letters, name="dead-letters")
+Ids = Annotated[list[str] | None, typer.Argument(help="Dead letters' ids.", show_default="all")]
+
+
+def _confirm(client: Client, model: str, doing: str, yes: bool) -> None:
+    if not yes:
+        n_learnt = client.status(model)["samples_learned"]
+        typer.confirm(f"{doing} {model}, which has learnt {n_learnt} samples?", abort=True, err=True)
+
+
+@commands.command()
+def models(url: Url = None) -> None:
+    """List the models. `status` gives the same and more as JSON."""
+    table = Table("model", "input", "samples", "classes", "accuracy", "generation", "lag", "dead letters", box=None)
+    with Client(url) as client:
+        for each in client.status()["models"]:
+            accuracy = "" if each["accuracy"] is None else f"{each['accuracy']:.1%}"
+            cells = each["name"], each["input"] or "", each["samples_learned"], len(each["classes"]), accuracy
+            table.add_row(*map(str, (*cells, each["generation"], each["lag"], each["dead_letters"])))
+    Console(width=160).print(table)
+
+
+@commands.command()
+def create(
+    model: Model,
+    url: Url = None,
+    backbone: Annotated[str | None, typer.Option(help="For images.", show_default="the server's")] = None,
+    crop: Annotated[
+        str | None,
+        typer.Option(help="The part of each image to use, in shares of it.", metavar="LEFT,TOP,RIGHT,BOTTOM"),
+    ] = None,
+) -> None:
+    """Create an empty model. A first push does that too, except under a name that was deleted."""
+    with Client(url) as client:
+        client.create(model, backbone=backbone, crop=crop and crop.split(","))
+    print(f"Created {model}.")
+
+
+@commands.command()
+def reset(model: Model, url: Url = None, yes: Yes = False) -> None:
+    """Make a model forget all that it has learnt. Its settings and dead letters stay."""
+    with Client(url) as client:
+        _confirm(client, model, "Reset", yes)
+        client.reset(model)
+    print(f"Reset {model}.")
+
+
+@commands.command()
+def delete(model: Model, url: Url = None, yes: Yes = False) -> None:
+    """Remove a model and all that is stored of it."""
+    with Client(url) as client:
+        _confirm(client, model, "Delete", yes)
+        client.delete(model)
+    print(f"Deleted {model}.")
+
+
+@commands.command()
+def export(
+    model: Model,
+    file: Annotated[Path | None, typer.Argument(help="Where to write it.", show_default="MODEL.liveforest")] = None,
+    url: Url = None,
+    wait: Annotated[bool, typer.Option(help="First let it learn all that has been pushed.")] = True,
+) -> None:
+    """Write a model to one file, backbone included."""
+    file = file or Path(f"{model}.liveforest")
+    with Client(url) as client, console.status("Exporting"):
+        client.export_model(model, file, wait=wait)
+    print(f"Exported {model} to {file} ({file.stat().st_size / 1e6:.1f} MB).")
+
+
+@commands.command("import")
+def import_(model: Model, file: Annotated[Path, typer.Argument(help="An exported model.")], url: Url = None) -> None:
+    """Make a model of an exported file."""
+    with Client(url) as client, console.status("Importing"):
+        status = client.import_model(model, file)
+    print(
+        f"Imported {model}, which has learnt {status['samples_learned']} samples of {len(status['classes'])} classes."
+    )
+
+
+@letters.command("list")
+def list_letters(
+    model: Model, url: Url = None, limit: Annotated[int, typer.Option(min=1, help="The most to print.")] = 100
+) -> None:
+    """Print one JSON line for each, newest first."""
+    with Client(url) as client:
+        for letter in client.dead_letters(model, limit=limit):
+            print(json.dumps(letter))
+
+
+@letters.command()
+def show(model: Model, id: Annotated[str, typer.Argument(help="As `list` gives it.")], url: Url = None) -> None:
+    """Print one in full."""
+    with Client(url) as client:
+        print(json.dumps(client.dead_letter(model, id), indent=2))
+
+
+@letters.command()
+def replay(model: Model, ids: Ids = None, url: Url = None) -> None:
+    """Queue them again."""
+    with Client(url) as client:
+        print(f"Queued {client.replay_dead_letters(model, ids or None)} dead letters again.")
+
+
+@letters.command()
+def discard(model: Model, ids: Ids = None, url: Url = None) -> None:
+    """Remove them for good."""
+    with Client(url) as client:
+        print(f"Discarded {client.discard_dead_letters(model, ids or None)} dead letters.")
+
+
+@commands.command()
+def doctor(redis: Redis = None, data: Data = None) -> None:
+    """Name the store's unsafe settings, and say what a 202 promises. Ends with status 1 if any is unsafe."""
+    from liveforest.store.connect import connect
+    from liveforest.store.diagnosis import Finding, diagnose
+
+    settings = load_settings(redis, data)
+    if not (settings.redis or settings.data.is_dir()):
+        raise InvalidInput(f"there is no store in {settings.data}. Give --redis URL or --data DIR.")
+    store = connect(settings)
+    findings = list(diagnose(store))
+    running = store.leases.count_roles()
+    roles = {role: running[role] for role in ("api", "extractor", "learner", "tuner")}
+    counts = ", ".join(f"{count} {role}" for role, count in roles.items())
+    findings.append(Finding("ok" if all(roles.values()) else "note", f"Running: {counts}."))
+    for level, text in findings:
+        print(f"{level.upper() if level == 'unsafe' else level:6}  {printable(text)}")
+    raise typer.Exit(any(level == "unsafe" for level, _ in findings))

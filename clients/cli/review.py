@@ -1,0 +1,176 @@
+"""The commands that label, review and correct samples and classes."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from liveforest.errors import InvalidInput
+from liveforest.logs import printable
+
+from ..client import Client
+from ..readers.data_files import read_table
+from .output import as_typed, print_rows
+from .parameters import Csv, Model, Url, Yes
+from .terminal import console
+
+commands = typer.Typer()
+samples = typer.Typer(help="List, show, pin or delete remembered samples.", no_args_is_help=True)
+classes = typer.Typer(help="Rename, merge or remove classes.", no_args_is_help=True)
+commands.add_typer(samples, name="samples")
+commands.add_typer(classes, name="classes")
+Ids = Annotated[list[str], typer.Argument(help="As `list` gives them.")]
+Class = Annotated[str, typer.Argument(help="A class's label.")]
+Limit = Annotated[int, typer.Option(min=1, help="The most to print.")]
+OfClass = Annotated[str | None, typer.Option(help="Only this class.")]
+Having = Annotated[list[str] | None, typer.Option(help="Only those with it. May be repeated.", metavar="KEY=VALUE")]
+
+
+def _filter(metadata: list[str] | None) -> dict[str, str]:
+    wanted = dict(each.split("=", 1) for each in metadata or () if "=" in each)
+    if len(wanted) != len(metadata or ()):
+        raise InvalidInput("--metadata takes KEY=VALUE, and each key once.")
+    return wanted
+
+
+def _labels_in(path: Path) -> dict[str, str]:
+    table = read_table(path)
+    if (ids := table.find("id")) is None or (labels := table.find("label")) is None:
+        raise InvalidInput(f"{path} needs the columns id and label, but has: {', '.join(table.names[:12])}")
+    return {as_typed(row[ids]): as_typed(row[labels]) for row in table.rows if row[labels]}
+
+
+@commands.command()
+def label(
+    model: Model,
+    id: Annotated[str | None, typer.Argument(help="A prediction's or a sample's.")] = None,
+    label: Annotated[str | None, typer.Argument(help="Its right label.")] = None,
+    file: Annotated[Path | None, typer.Option(help="A table with the columns id and label, for many.")] = None,
+    url: Url = None,
+) -> None:
+    """Label an earlier prediction, or correct a sample."""
+    if (file is None) == (label is None) or (file and id):
+        raise InvalidInput("give an id and a label, or else --file.")
+    with Client(url) as client:
+        count = client.label_many(model, _labels_in(file) if file else {id: label})
+    print(f"Labelled {count} {'sample' if count == 1 else 'samples'}.")
+
+
+@commands.command()
+def review(model: Model, url: Url = None, limit: Limit = 20, as_csv: Csv = False) -> None:
+    """Print the waiting predictions most worth labelling, best first."""
+    with Client(url) as client:
+        print_rows(client.review(model, limit=limit), as_csv)
+
+
+@commands.command()
+def suspects(model: Model, url: Url = None, limit: Limit = 20, as_csv: Csv = False) -> None:
+    """Print the remembered samples whose labels look wrong, worst first."""
+    with Client(url) as client:
+        print_rows(client.suspects(model, limit=limit), as_csv)
+
+
+@commands.command()
+def quality(model: Model, url: Url = None) -> None:
+    """Print rolling accuracy, precision and recall, the confusion matrix and drifts, as JSON."""
+    with Client(url) as client:
+        print(json.dumps({key: value for key, value in client.quality(model).items() if key != "history"}, indent=2))
+
+
+@commands.command()
+def abstain(
+    model: Model,
+    below: Annotated[float, typer.Argument(min=0, max=1, help="The least probability that gives a label.")],
+    label: OfClass = None,
+    url: Url = None,
+) -> None:
+    """Set the threshold below which the model abstains, for all classes or for one."""
+    with Client(url) as client:
+        now = client.status(model)["abstain"] or {"below": 0, "classes": {}}
+        now |= {"below": below} if label is None else {"classes": now["classes"] | {label: below}}
+        print(json.dumps(client.create(model, abstain=now)["abstain"]))
+
+
+@samples.command("list")
+def list_samples(
+    model: Model,
+    url: Url = None,
+    label: OfClass = None,
+    metadata: Having = None,
+    pinned: Annotated[bool | None, typer.Option("--pinned/--unpinned", help="Only such ones.")] = None,
+    limit: Limit = 100,
+    as_csv: Csv = False,
+) -> None:
+    """Print one JSON line for each, newest first."""
+    with Client(url) as client:
+        print_rows(client.samples(model, label=label, metadata=_filter(metadata), pinned=pinned, limit=limit), as_csv)
+
+
+@samples.command()
+def show(model: Model, id: Annotated[str, typer.Argument(help="As `list` gives it.")], url: Url = None) -> None:
+    """Print one, with its features."""
+    with Client(url) as client:
+        print(json.dumps(client.sample(model, id), indent=2))
+
+
+@samples.command()
+def pin(
+    model: Model, ids: Ids, url: Url = None, off: Annotated[bool, typer.Option("--off", help="Unpin them.")] = False
+) -> None:
+    """Keep samples from ever being evicted."""
+    with Client(url) as client:
+        for id in ids:
+            client.pin(model, id, not off)
+            print(f"{'Unpinned' if off else 'Pinned'} {printable(id)}.")
+
+
+@samples.command()
+def delete(model: Model, ids: Ids, url: Url = None) -> None:
+    """Take samples out of the leaves, and erase their originals."""
+    with Client(url) as client:
+        for id in ids:
+            client.delete_sample(model, id)
+            print(f"Deleted {printable(id)}.")
+
+
+@samples.command()
+def undo(model: Model, url: Url = None, label: OfClass = None, metadata: Having = None, yes: Yes = False) -> None:
+    """Delete all samples that match, such as a bad batch."""
+    if not (wanted := _filter(metadata)) and label is None:
+        raise InvalidInput("say which samples, with --metadata KEY=VALUE or --label.")
+    with Client(url) as client:
+        if not yes:
+            count = len(client.samples(model, label=label, metadata=wanted, limit=2**31))
+            typer.confirm(f"Delete {count} samples of {model}?", abort=True, err=True)
+        with console.status("Deleting"):
+            print(f"Deleted {client.delete_samples(model, label=label, metadata=wanted)['deleted']} samples.")
+
+
+@classes.command()
+def rename(
+    model: Model, label: Class, new: Annotated[str, typer.Argument(help="A new name.")], url: Url = None
+) -> None:
+    """Give a class another name."""
+    with Client(url) as client:
+        print(f"Renamed {client.rename_class(model, label, new)['changed']} samples to {printable(new)}.")
+
+
+@classes.command()
+def merge(model: Model, label: Class, into: Class, url: Url = None) -> None:
+    """Make the first class part of the second."""
+    with Client(url) as client:
+        if into not in client.status(model)["classes"]:
+            raise InvalidInput(f"model {model!r} has no class {into!r} to merge into. To give a new name, use rename.")
+        print(
+            f"Merged {client.rename_class(model, label, into, merge=True)['changed']} samples into {printable(into)}."
+        )
+
+
+@classes.command()
+def remove(model: Model, label: Class, url: Url = None, yes: Yes = False) -> None:
+    """Remove a class, and delete its samples."""
+    if not yes:
+        typer.confirm(f"Remove {printable(label)} from {model}, and delete its samples?", abort=True, err=True)
+    with Client(url) as client, console.status("Removing"):
+        print(f"Removed {printable(label)} and its {client.remove_class(model, label)['deleted']} samples.")

@@ -1,0 +1,82 @@
+"""The commands for tuning, approving, rolling back and rebuilding."""
+
+import json
+from collections.abc import Callable
+from typing import Annotated
+
+import typer
+
+from ..client import Client
+from ..exchange import Reply
+from .parameters import Model, Url
+from .terminal import console
+
+commands = typer.Typer()
+MODELS_OWN = "the model's"
+
+
+def _show(url: str | None, doing: str, call: Callable[[Client], Reply]) -> Reply:
+    with Client(url) as client, console.status(doing):
+        reply = call(client)
+    print(json.dumps(reply, indent=2))
+    return reply
+
+
+def _swap(url: str | None, doing: str, call: Callable[[Client], Reply]) -> None:
+    if not _show(url, doing, call).get("promoted"):
+        raise typer.Exit(1)
+
+
+@commands.command()
+def tune(
+    model: Model,
+    url: Url = None,
+    backbone: Annotated[str | None, typer.Option(help="Try this backbone in place of the serving one.")] = None,
+    depth: Annotated[str | None, typer.Option(help="auto, head, last_stage or whole.", show_default=MODELS_OWN)] = None,
+    budget_s: Annotated[float | None, typer.Option(help="The time to plan for.", show_default=MODELS_OWN)] = None,
+    force: Annotated[bool, typer.Option("--force", help="Promote whatever the gate finds.")] = False,
+) -> None:
+    """Run a tuning round now, and print its outcome as JSON."""
+    given = {"backbone": backbone, "depth": depth, "budget_s": budget_s, "force": force or None}
+    options = {name: value for name, value in given.items() if value is not None}
+    _show(url, "Tuning", lambda client: client.tune(model, wait=True, **options))
+
+
+@commands.command()
+def rounds(model: Model, url: Url = None) -> None:
+    """Print the running round and the last outcomes, with strength and correlation, as JSON."""
+    _show(url, "Asking", lambda client: client.rounds(model))
+
+
+@commands.command()
+def generations(model: Model, url: Url = None) -> None:
+    """Print the serving generation and those that it can roll back to, as JSON."""
+    _show(url, "Asking", lambda client: client.generations(model))
+
+
+@commands.command()
+def rollback(
+    model: Model,
+    generation: Annotated[int | None, typer.Argument(help="Its number.", show_default="the one before")] = None,
+    url: Url = None,
+) -> None:
+    """Go back to an earlier generation's backbone, keeping today's samples."""
+    _swap(url, "Rolling back", lambda client: client.rollback(model, generation))
+
+
+@commands.command()
+def rebuild(model: Model, url: Url = None) -> None:
+    """Grow the forest again on the remembered samples, so that no split owes anything to a deleted one."""
+    _swap(url, "Rebuilding", lambda client: client.rebuild(model))
+
+
+@commands.command()
+def approve(model: Model, url: Url = None) -> None:
+    """Promote the candidate that waits for approval."""
+    _swap(url, "Promoting", lambda client: client.approve(model))
+
+
+@commands.command()
+def reject(model: Model, url: Url = None) -> None:
+    """Drop the candidate that waits for approval."""
+    _show(url, "Asking", lambda client: client.reject(model))

@@ -1,0 +1,1 @@
+"""Finding samples in files, folders and archives."""

@@ -1,0 +1,99 @@
+"""Reading images from a folder of class folders."""
+
+import hashlib
+import os
+import random
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from liveforest.data.images import SUFFIXES, decode_image
+from liveforest.errors import InvalidInput
+from liveforest.limits import MAX_BODY_BYTES
+
+MAX_FILE_BYTES = MAX_BODY_BYTES * 3 // 4 - 4096  # It grows by a third in base64.
+Report = Callable[[Path, str], None]
+
+
+class LabelledFile(NamedTuple):
+    path: Path
+    label: str
+    group: str | None = None
+
+
+def find_images(path: Path, skip: Report) -> list[Path]:
+    """The image files in and under a folder, sorted. All else is reported."""
+    if not path.is_dir():
+        return [path]
+    found, visited = [], set()
+    for folder, folders, names in os.walk(
+        path, onerror=lambda error: skip(Path(error.filename), str(error.strerror)), followlinks=True
+    ):
+        real = os.path.realpath(folder)
+        for name in [] if real in visited else sorted(filter(is_hidden, folders + names)):
+            skip(Path(folder, name), "hidden")
+        folders[:] = [] if real in visited else sorted(name for name in folders if not is_hidden(name))
+        for name in [] if real in visited else sorted(name for name in names if not is_hidden(name)):
+            file = Path(folder, name)
+            if file.suffix.lower() in SUFFIXES:
+                found.append(file)
+            else:
+                skip(file, "not an image type that is read")
+        visited.add(real)
+    if not found:
+        raise InvalidInput(f"there are no images in {path}. Those read end in {' '.join(sorted(SUFFIXES))}.")
+    return found
+
+
+def is_hidden(name: str) -> bool:
+    return name.startswith(".") or name in ("__MACOSX", "Thumbs.db", "desktop.ini")
+
+
+def find_labelled(root: Path, skip: Report, grouped: bool = False) -> list[LabelledFile]:
+    """In a fixed random order, since a folder sorted by class would look like drift.
+
+    If `grouped`, an image's group is the folder that it is in under its class folder, whichever class that is.
+    """
+    files = []
+    for path in find_images(root, skip):
+        if len(parts := path.relative_to(root).parts) < 2:
+            skip(path, "not in a class folder")
+        else:
+            label, group = (unicodedata.normalize("NFC", text) for text in (parts[0], "/".join(parts[1:-1])))
+            files.append(LabelledFile(path, label, group if grouped and group else None))
+    if not files:
+        raise InvalidInput(f"{root} has no class folders. Put each image in a folder named after its label.")
+    if grouped and not any(file.group for file in files):
+        raise InvalidInput(f"{root} has no group folders. Put images in CLASS/GROUP/, or leave out --group.")
+    labels = {file.label.lower() for file in files}
+    if "train" in labels and all(len(file.path.relative_to(root).parts) > 2 for file in files):
+        raise InvalidInput(f"{root} is split into sets, which would become the labels. Give {root / 'train'}.")
+    random.Random(0).shuffle(files)
+    return files
+
+
+def read_image(path: Path, skip: Report) -> bytes | None:
+    """The file's bytes, or None after reporting why the service would refuse it."""
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise InvalidInput(f"the file is larger than {MAX_FILE_BYTES // 2**20} MB. Scale it down.")
+        decode_image(data := path.read_bytes())
+        return data
+    except InvalidInput as error:
+        skip(path, str(error))
+    except OSError as error:
+        skip(path, error.strerror or str(error))
+    return None
+
+
+def image_id(path: Path, data: bytes) -> str:
+    """From a file's name and content. So pushing again doubles nothing, and pushing after moving a file to another
+    class folder corrects its label."""
+    return hashlib.blake2b(os.fsencode(path.name) + data, digest_size=12).hexdigest()
+
+
+def read_samples(files: Iterable[LabelledFile], skip: Report) -> Iterator[dict[str, Any]]:
+    for path, label, group in files:
+        if data := read_image(path, skip):
+            yield {"id": image_id(path, data), "image": data, "label": label} | ({"group": group} if group else {})

@@ -1,0 +1,107 @@
+"""The samples in whatever a path names: an image, a folder, an archive, a data file, or standard input."""
+
+import random
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from liveforest.data.images import SUFFIXES
+from liveforest.data.table_samples import Columns
+from liveforest.errors import InvalidInput
+
+from .archives import archive_of, unpacked
+from .data_files import read_data
+from .folders import LabelledFile, Report, find_images, find_labelled, image_id, read_image
+
+Item = dict[str, Any]
+
+
+class Source(NamedTuple):
+    path: Path
+    columns: Columns = Columns()
+    labels: Path | None = None  # beside an array
+    format: str | None = None  # of standard input, as a suffix
+    shuffle: bool = False  # a table's rows; images always are
+
+
+class Found(NamedTuple):
+    labels: list[Any]  # one for each sample or file, before any is skipped
+    samples: Iterator[tuple[dict[str, Any], Item]]  # each with its "row" or "path"
+
+
+@contextmanager
+def opened(source: Source, status: Callable[[], Mapping[str, Any]], labelled: bool, skip: Report) -> Iterator[Found]:
+    """`status` gives the model's, or an empty one. Each sample has an id that is the same the next time."""
+    path = source.path
+    if str(path) == "-":
+        with (
+            _standard_input(source.format or "csv") as file,
+            opened(source._replace(path=file), status, labelled, skip) as found,
+        ):
+            yield found
+    elif archive := archive_of(path):
+        with unpacked(path, archive, skip) as (root, name_of):
+            yield _images(root, source.columns, labelled, skip, name_of)
+    elif not path.exists():
+        raise InvalidInput(f"there is no file or folder {path}.")
+    elif path.is_dir() or path.suffix.lower() in SUFFIXES:
+        yield _images(path, source.columns, labelled, skip, lambda file: file)
+    else:
+        samples = read_data(path, source.columns, status(), labelled, source.labels)
+        rows = [({"row": row}, sample) for row, sample in enumerate(samples, 1)]
+        if source.shuffle:
+            random.Random(0).shuffle(rows)
+        yield Found([sample.get("label") for sample in samples], iter(rows))
+
+
+@contextmanager
+def _standard_input(suffix: str) -> Iterator[Path]:
+    if not suffix.replace(".", "").isalnum():
+        raise InvalidInput(f"--format is {suffix!r}. Give a file's ending, such as csv, jsonl, parquet, npy or zip.")
+    with tempfile.TemporaryDirectory(prefix="liveforest-") as scratch:
+        path = Path(scratch, f"input.{suffix.strip('.')}")
+        with path.open("wb") as file:
+            shutil.copyfileobj(sys.stdin.buffer, file)
+        try:
+            yield path
+        except InvalidInput as error:
+            raise type(error)(str(error).replace(str(path), "standard input")) from None
+
+
+def _images(root: Path, columns: Columns, labelled: bool, skip: Report, name_of: Callable[[Path], Path]) -> Found:
+    for flag, given, allowed in (("--group", columns.group, "folder"), ("--id", columns.id, "name")):
+        if given and given.lower() != allowed:
+            raise InvalidInput(f"{flag} is {given!r}, but images have no columns. Give {flag} {allowed}.")
+    if columns.metadata:
+        raise InvalidInput(f"--metadata is {columns.metadata[0]!r}, but images have no columns. Give KEY=VALUE.")
+    if labelled and not root.is_dir():
+        raise InvalidInput(f"{root} is one image, without a label. Give a folder of class folders.")
+
+    def report(file: Path, reason: str) -> None:
+        skip(name_of(file), reason)
+
+    if labelled:
+        files = find_labelled(root, report, grouped=bool(columns.group))
+    else:
+        files = [LabelledFile(path, "") for path in find_images(root, report)]
+    first: dict[str, Path] = {}
+    if twin := next(
+        (file.path for file in files if columns.id and first.setdefault(file.path.name, file.path) != file.path), None
+    ):
+        raise InvalidInput(f"{twin} and {first[twin.name]} have the same name, so it is no id. Leave out --id.")
+
+    def samples() -> Iterator[tuple[dict[str, Any], Item]]:
+        n_read = 0
+        for path, label, group in files:
+            if data := read_image(path, report):
+                n_read += 1
+                given = {"id": path.name if columns.id else image_id(path, data), "label": label, "group": group}
+                yield {"path": str(name_of(path))}, {"image": data} | {key: text for key, text in given.items() if text}
+        if not n_read:
+            raise InvalidInput(f"none of the images in {root} could be read.")
+
+    return Found([file.label for file in files], samples())

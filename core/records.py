@@ -1,0 +1,58 @@
+"""What a model's log holds, and how positions and generations are ordered."""
+
+from typing import Any, Literal, NamedTuple
+
+FIRST_GENERATION = "0"  # The others are "NUMBER-TOKEN", so that two candidates never share a name.
+LEARN, COUNT = "learn", "count"  # A record's `op`. COUNT is a sample that counts as learnt but whose row is gone.
+
+EditOp = Literal["relabel", "pin", "unpin", "delete", "delete_all", "rename"]
+
+
+class Record(NamedTuple):
+    """All that the log has of a sample, beside its row of features."""
+
+    op: str
+    position: str  # in the queue; it names the sample's original, and of two records the later wins
+    id: str | None
+    label: str
+    weight: float
+    digest: str  # of the content
+    group: str | None = None
+    size: int = 0  # of its original and metadata, in bytes
+    at: int | None = None  # when it was embedded, in seconds since 1970
+    metadata: str | None = None
+    pinned: bool = False
+    served: str | None = None  # as in `Sample`
+
+    def trimmed(self) -> tuple[Any, ...]:
+        """Without the last three fields where they are unused, as they mostly are."""
+        return self[:-3] if self[-3:] == (None, False, None) else self
+
+
+class Edit(NamedTuple):
+    """A change to the samples before its position. It goes past the queue, so some of those may come after it."""
+
+    op: EditOp
+    position: str = ""
+    id: str | None = None  # of the one sample; "delete_all" and "rename" have none
+    label: str | None = None  # the class to delete from, or to rename
+    to: str | None = None  # the new label
+    metadata: dict[str, str] | None = None  # what a sample must have to be deleted
+
+
+def handle_of(record: Record) -> str:
+    """What users call a sample by: its id, if it has one."""
+    return f"@{record.position}" if record.id is None else record.id
+
+
+def is_before(position: str, other: str) -> bool:
+    return order_of(position) < order_of(other)
+
+
+def order_of(position: str) -> tuple[int, int]:
+    milliseconds, count = position.split("-")
+    return int(milliseconds), int(count)
+
+
+def generation_number(generation: str) -> int:
+    return int(generation.partition("-")[0])

@@ -1,0 +1,385 @@
+"""All that the service answers. The code is checked against these types, and the OpenAPI document is made of them."""
+
+from typing import Any, Literal, NotRequired
+
+from pydantic import ConfigDict, with_config
+from typing_extensions import TypedDict
+
+from .spec import ModelSpec
+
+
+@with_config(ConfigDict(use_attribute_docstrings=True, extra="forbid"))
+class _Reply(TypedDict):
+    pass
+
+
+class Problem(_Reply):
+    detail: str
+    """Names the field, what arrived, and the fix."""
+
+
+class Health(_Reply):
+    status: Literal["ok"]
+
+
+# Samples
+
+
+class Accepted(_Reply):
+    accepted: int
+    learned: bool
+    """Whether this process's predictions already reflect the samples."""
+
+
+class Changed(_Reply):
+    changed: int
+    """How many samples."""
+    learned: bool
+
+
+class DeletedSamples(_Reply):
+    deleted: int
+    """How many of the remembered samples. Queued ones that match go too."""
+    learned: bool
+    rebuilding: bool
+    """Trees had been discarded over these samples, and are being grown again."""
+
+
+class RememberedSample(_Reply):
+    id: str
+    """For a sample that was pushed without one, "@" and its position."""
+    label: str
+    metadata: dict[str, Any]
+    weight: float
+    group: str | None
+    pinned: bool
+    learned_at: int | None
+    """In seconds since 1970."""
+
+
+class WholeSample(RememberedSample):
+    features: NotRequired[dict[str, Any] | list[Any]]
+
+
+class SamplePage(_Reply):
+    samples: list[RememberedSample]
+    total: int
+    """How many match."""
+    next: int | None
+    """The `start` of the next page, if there is one."""
+
+
+class SuspectSample(RememberedSample):
+    support: float
+    """The share of its neighbours in the trees that have its label."""
+    suggested: str
+    suggested_support: float
+
+
+class Suspects(_Reply):
+    suspects: list[SuspectSample]
+
+
+# Predictions
+
+
+class SimilarSample(RememberedSample):
+    shared_leaves: float
+    """The share of the trees that put it in the same leaf."""
+
+
+class Reasons(_Reply):
+    samples: list[SimilarSample]
+    features: NotRequired[dict[str, float]]
+    """What each named feature adds to the likeliest class's probability."""
+    baseline: NotRequired[float]
+    """That probability less the contributions."""
+
+
+class Prediction(_Reply):
+    id: NotRequired[str]
+    """Only if the request had one, or `keep` gave it one."""
+    label: str | None
+    """Null if the model abstains, or has learnt nothing."""
+    probabilities: dict[str, float]
+    """Likeliest first."""
+    generation: int
+    abstained: NotRequired[bool]
+    """Only if the model has thresholds."""
+    novelty: NotRequired[float]
+    """From 0 to 1: how unlike the remembered samples it is."""
+    reasons: NotRequired[Reasons]
+    kept: NotRequired[Literal[False]]
+    """Only if the store could not take it to wait for a label."""
+
+
+class Predictions(_Reply):
+    predictions: list[Prediction]
+
+
+class WaitingPrediction(_Reply):
+    id: str
+    label: str | None
+    """The likeliest now."""
+    probabilities: dict[str, float]
+    served: str | None
+    """The label that the prediction gave."""
+    predicted_at: float
+    metadata: dict[str, Any]
+    features: NotRequired[dict[str, Any] | list[Any] | None]
+
+
+class Review(_Reply):
+    predictions: list[WaitingPrediction]
+    waiting: int
+    """How many predictions wait for a label in all."""
+
+
+class Dismissed(_Reply):
+    dismissed: str
+
+
+# Quality
+
+
+class ClassScores(_Reply):
+    precision: float | None
+    recall: float | None
+    support: int
+    """How many of the scored samples have this label."""
+
+
+class ClassQuality(ClassScores):
+    remembered: int
+
+
+class HistoryPoint(_Reply):
+    sample: int
+    accuracy: float
+    """Over the 100 samples up to that one."""
+
+
+class DriftEvent(_Reply):
+    sample: int
+    at: int | None
+    """In seconds since 1970."""
+    accuracy_before: float
+    accuracy_after: float
+
+
+class QualityReport(_Reply):
+    samples: int
+    """How many labels the figures cover."""
+    accuracy: float | None
+    classes: dict[str, ClassQuality]
+    confusion: dict[str, dict[str, int]]
+    """Counts by label, then by prediction."""
+    history: list[HistoryPoint]
+    drifts: list[DriftEvent]
+    """The last times that accuracy fell, newest first."""
+
+
+# Tuning
+
+
+class _Figures(_Reply):
+    loss: float | None
+    """The mean since the regrowth before."""
+    strength: float | None
+    """The trees' mean margin on held-out samples."""
+    correlation: float | None
+    """Between two trees' margins."""
+    error_bound: float | None
+    """Breiman's: correlation * (1 - strength**2) / strength**2"""
+
+
+class Regrowth(_Figures):
+    trained: str
+    """What had been trained when these trees were grown: "nothing", or the depth."""
+    accuracy: float
+    """On held-out samples."""
+
+
+class Outcome(_Figures):
+    promoted: bool
+    pending: bool
+    """The candidate passed the gate, and waits for approval."""
+    generation: int
+    """The one that serves now."""
+    reason: str
+    depth: str | None
+    """What was trained."""
+    accuracy_before: float | None
+    """On held-out samples, if the round got as far as the gate."""
+    accuracy_after: float | None
+    seconds: float
+
+
+class Requested(_Reply):
+    requested: Literal[True]
+
+
+class FinishedRound(Outcome):
+    action: Literal["tune", "rollback", "approve", "reject", "rebuild"]
+    automatic: bool
+    regrowths: list[Regrowth]
+    finished_at: float
+    """In seconds since 1970."""
+
+
+class RunningRound(_Reply):
+    action: Literal["tune", "rollback", "approve", "rebuild"]
+    started_at: float
+    regrowths: list[Regrowth]
+
+
+class Rounds(_Reply):
+    running: RunningRound | None
+    rounds: list[FinishedRound]
+
+
+GenerationState = Literal["pending", "serving", "kept"]
+
+
+class KeptGeneration(_Reply):
+    generation: int
+    state: GenerationState
+    backbone: str | None
+    depth: str | None
+    """What its round trained."""
+    scales: list[int]
+    accuracy: float | None
+    """On held-out samples, at the gate."""
+    restores: int | None
+    """The generation that it rolled back to."""
+    created_at: float | None
+
+
+class KeptGenerations(_Reply):
+    generations: list[KeptGeneration]
+
+
+# Models
+
+TuningPhase = Literal["idle", "queued", "running", "awaiting_approval"]
+
+
+class Status(ModelSpec):
+    """A model's settings, and how it is doing."""
+
+    model_config = ConfigDict(json_schema_extra=None, json_schema_serialization_defaults_required=True)
+
+    name: str
+    samples_learned: int
+    """Distinct samples, less the deleted: an id that is sent again counts once."""
+    samples_remembered: int
+    """Those that are still in memory."""
+    classes: list[str]
+    features: list[str] | None
+    """The names, in the order that a list of values must have."""
+    n_features: int | None
+    generation: int
+    """0 until tuning first promotes a candidate."""
+    lag: int
+    """Samples that are stored but not yet learnt by this process."""
+    accuracy: float | None
+    """On the last 1,000 samples, as served or as predicted just before each was learnt."""
+    discards: int
+    """Trees discarded in this generation."""
+    waiting: int
+    """Predictions that wait for a label."""
+    dead_letters: int
+    """How many stream entries have ever been refused."""
+    last_dead_letter: str | None
+    """Why the last one was refused."""
+    last_tuning: Outcome | None
+    tuning_state: TuningPhase
+    error: str | None
+    """Why the model is not learning, if it is not. Its samples stay queued."""
+
+
+class Statuses(_Reply):
+    models: list[Status]
+
+
+class DeletedModel(_Reply):
+    deleted: str
+
+
+# Dead letters
+
+
+class DeadLetter(_Reply):
+    id: str
+    reason: str
+    position: str
+    """The entry's id on the samples stream."""
+    bytes: int
+    fields: dict[str, str]
+    """Those that are text. A list gives the first 200 bytes of each."""
+    base64: NotRequired[dict[str, str]]
+    """The other fields. A list leaves them out."""
+
+
+class DeadLetterPage(_Reply):
+    dead_letters: list[DeadLetter]
+    next: str | None
+    """The `start` of the next page, if there is one."""
+
+
+class Replayed(_Reply):
+    replayed: int
+
+
+class Discarded(_Reply):
+    discarded: int
+
+
+# The Open Inference Protocol
+
+
+class InferenceProblem(_Reply):
+    error: str
+
+
+class ServerMetadata(_Reply):
+    name: str
+    version: str
+    extensions: list[str]
+
+
+class Liveness(_Reply):
+    live: bool
+
+
+class Readiness(_Reply):
+    name: NotRequired[str]
+    ready: bool
+
+
+class TensorMetadata(_Reply):
+    name: str
+    datatype: str
+    shape: list[int]
+
+
+class ModelMetadata(_Reply):
+    name: str
+    platform: str
+    inputs: list[TensorMetadata]
+    outputs: list[TensorMetadata]
+
+
+class OutputTensor(TensorMetadata):
+    data: list[Any]
+
+
+class InferenceParameters(_Reply):
+    generation: int
+
+
+class InferenceResult(_Reply):
+    model_name: str
+    parameters: InferenceParameters
+    id: NotRequired[str]
+    outputs: list[OutputTensor]

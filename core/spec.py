@@ -1,0 +1,75 @@
+"""A model's name and settings."""
+
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import ConfigDict, Field, field_validator
+
+from .errors import InvalidInput
+from .forest_options import ForestOptions
+from .limits import MAX_CLASSES, MAX_NAME_LENGTH, MAX_TEXT_LENGTH
+from .options import Options
+from .tuning_options import TuningOptions
+
+Crop = tuple[float, float, float, float]  # left, top, right and bottom, as shares of the width and the height
+Probability = Annotated[float, Field(ge=0, le=1)]
+
+
+class Abstain(Options):
+    below: Probability = 0
+    """The least probability at which a prediction gives a label."""
+    classes: dict[Annotated[str, Field(max_length=MAX_TEXT_LENGTH)], Probability] = Field({}, max_length=MAX_CLASSES)
+    """Classes that have their own."""
+
+    def threshold(self, label: str) -> float:
+        return self.classes.get(label, self.below)
+
+
+class ModelSpec(Options):
+    model_config = ConfigDict(
+        json_schema_extra={
+            "examples": [
+                {"input": "image", "backbone": "resnet18.a1_in1k", "tuning": {"auto": True}},
+                {"input": "features", "forest": {"n_trees": 50, "memory_mb": 64}},
+            ]
+        }
+    )
+
+    input: Literal["features", "image"] | None = None
+    """If left out: "image" when a backbone is named, else whatever the first sample is."""
+    backbone: str | None = Field(None, min_length=1, max_length=256)
+    """A timm or Hugging Face vision model that the server allows."""
+    forest: ForestOptions = ForestOptions()
+    tuning: TuningOptions = TuningOptions()
+    crop: Crop | None = None
+    """The part of each image to use: left, top, right and bottom, as shares of its width and height."""
+    abstain: Abstain | None = None
+
+    @field_validator("crop")
+    @classmethod
+    def _check_crop(cls, crop: Crop | None) -> Crop | None:
+        if crop and not (0 <= crop[0] < crop[2] <= 1 and 0 <= crop[1] < crop[3] <= 1):
+            raise ValueError("give left, top, right and bottom as shares from 0 to 1, such as [0.25, 0, 0.75, 1]")
+        return crop
+
+    def as_document(self) -> dict[str, Any]:
+        """In full, so that a later release's defaults cannot change the model."""
+        unused = {name for name in ("crop", "abstain") if not getattr(self, name)}
+        return self.model_dump(mode="json", exclude=unused)
+
+    def check_kind(self, name: str, kind: str) -> None:
+        if self.input not in (None, kind):
+            raise InvalidInput(f"model {name!r} takes {self.input}, not {kind}. Send {self.input}.")
+
+
+_NAME = re.compile(rf"[A-Za-z0-9][A-Za-z0-9._-]{{0,{MAX_NAME_LENGTH - 1}}}")
+
+
+def check_name(name: str) -> str:
+    """A model's name goes into URLs and Redis keys as it is."""
+    if not _NAME.fullmatch(name):
+        raise InvalidInput(
+            f"the model name {name[:80]!r} is not allowed. Use up to {MAX_NAME_LENGTH} ASCII letters, digits, "
+            "dots, dashes and underscores, starting with a letter or a digit."
+        )
+    return name

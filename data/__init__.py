@@ -1,0 +1,1 @@
+"""From bytes to checked values: samples, cells, tables and images. Not public."""

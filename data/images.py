@@ -1,0 +1,108 @@
+"""Decoding image files as a viewer would show them."""
+
+import io
+import os
+import threading
+import warnings
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from liveforest.errors import InvalidInput, TooLarge
+from liveforest.files import file_errors
+from liveforest.limits import MAX_PIXELS
+from liveforest.spec import Crop
+
+# Pillow reads more, but some of those run other programs.
+FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "PPM")
+SUFFIXES = {
+    ".jpg",
+    ".jpeg",
+    ".jfif",
+    ".png",
+    ".webp",
+    ".gif",
+    ".bmp",
+    ".tif",
+    ".tiff",
+    ".ppm",
+    ".pgm",
+    ".pbm",
+}
+KEPT_SIDE = 256  # the shorter side of a stored original
+KEPT_BYTES = 32 * 1024  # A file up to this size is stored as it came.
+_decoding = threading.Semaphore(min(4, os.cpu_count() or 1))  # One image may take 800 MB on the way.
+
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # Our own limit is lower.
+
+
+def check_image(data: bytes) -> None:
+    decode_image(data, least_side=1)
+
+
+def decode_image(data: bytes, least_side: int = 1024, as_is: bool = False) -> Image.Image:
+    """An upright image, in RGB unless `as_is`. A JPEG may come scaled down, which is faster."""
+    try:
+        image = Image.open(io.BytesIO(data), formats=FORMATS)
+        if image.width * image.height > MAX_PIXELS:
+            raise Image.DecompressionBombError
+        image.draft(None, (least_side, least_side))
+        with _decoding:
+            ImageOps.exif_transpose(image, in_place=True)
+            return image if as_is else as_shown(image)
+    except Image.DecompressionBombError:
+        raise TooLarge(f"image has more than {MAX_PIXELS:,} pixels. Scale it down.") from None
+    except Image.UnidentifiedImageError:
+        raise InvalidInput(f"image is not a file that can be read. Send {', '.join(FORMATS)}.") from None
+    except Exception as error:  # Pillow's decoders raise nearly anything on a damaged file.
+        raise InvalidInput(f"image is damaged ({error}). Send the whole file.") from None
+
+
+def read_picture(path: Path) -> Image.Image:
+    """At its full size, and in its own mode."""
+    with file_errors(path):
+        data = path.read_bytes()
+    try:
+        return decode_image(data, MAX_PIXELS, as_is=True)
+    except InvalidInput as error:
+        raise type(error)(f"{path}: {error}") from None
+
+
+def decode_cropped(data: bytes, crop: Crop | None) -> Image.Image:
+    if crop is None:
+        return decode_image(data)
+    left, top, right, bottom = crop
+    image = decode_image(data, int(1024 / max(1e-3, min(right - left, bottom - top))))
+    width, height = image.size
+    x, y = min(round(left * width), width - 1), min(round(top * height), height - 1)
+    return image.crop((x, y, max(x + 1, round(right * width)), max(y + 1, round(bottom * height))))
+
+
+def is_deep(image: Image.Image) -> bool:
+    """Whether it has more than 8 bits."""
+    return image.mode.startswith("I") or image.mode == "F"
+
+
+def as_shown(image: Image.Image) -> Image.Image:
+    if is_deep(image):  # Pillow would clip these at 255.
+        levels = np.nan_to_num(np.asarray(image, np.float32)) * (255 if image.mode == "F" else 255 / 65535)
+        image = Image.fromarray(levels.round().clip(0, 255).astype(np.uint8))
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image.convert("RGB")
+
+
+def shrink(data: bytes, image: Image.Image, cropped: bool = False) -> bytes:
+    """The file to keep for tuning, given the one that came and its decoded image."""
+    if len(data) <= KEPT_BYTES and not cropped:
+        return data
+    scale = min(1, KEPT_SIDE / min(image.size), 4 * KEPT_SIDE / max(image.size))
+    size = (max(1, round(image.width * scale)), max(1, round(image.height * scale)))
+    return encode_image(image.resize(size, Image.Resampling.BICUBIC), "JPEG", quality=90)
+
+
+def encode_image(image: Image.Image, format: str, **options: int) -> bytes:
+    file = io.BytesIO()
+    image.save(file, format, **options)
+    return file.getvalue()

@@ -1,0 +1,43 @@
+"""A sample's free metadata. It is kept as canonical JSON text, which is small and can be compared."""
+
+import json
+import sys
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+from liveforest.errors import InvalidInput, TooLarge
+from liveforest.limits import MAX_METADATA_BYTES
+
+
+def parse_metadata(given: Any) -> str | None:
+    if given is None or given == {}:
+        return None
+    if not isinstance(given, dict):
+        raise InvalidInput('metadata is not an object. Send one such as {"camera": "left", "batch": 7}.')
+    try:
+        text = json.dumps(given, sort_keys=True, separators=(",", ":"), ensure_ascii=False, allow_nan=False)
+    except ValueError:
+        raise InvalidInput("metadata holds NaN or infinity. Send null in its place.") from None
+    if (size := len(text.encode())) > MAX_METADATA_BYTES:
+        raise TooLarge(f"metadata takes {size} bytes as JSON. Send at most {MAX_METADATA_BYTES}.")
+    return sys.intern(text)
+
+
+def as_object(metadata: str | None) -> dict[str, Any]:
+    return json.loads(metadata) if metadata else {}
+
+
+def as_text(value: Any) -> str:
+    """What a filter compares, so that 7, 7.0 and "7" are the same."""
+    whole = isinstance(value, float) and value.is_integer()
+    return value if isinstance(value, str) else json.dumps(int(value) if whole else value)
+
+
+@lru_cache(4096)
+def _texts(metadata: str | None) -> dict[str, str]:
+    return {key: as_text(value) for key, value in as_object(metadata).items()}
+
+
+def matches(metadata: str | None, wanted: Mapping[str, str]) -> bool:
+    return not wanted or wanted.items() <= _texts(metadata).items()

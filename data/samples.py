@@ -1,0 +1,155 @@
+"""A sample, and the checks that it passes however it arrives."""
+
+import hashlib
+import json
+from array import array
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, TypeVar
+
+import numpy as np
+import pydantic_core
+
+from liveforest.errors import InvalidInput, TooLarge
+from liveforest.limits import MAX_FEATURES, MAX_JSON_CONTAINERS, MAX_JSON_VALUES, MAX_TEXT_LENGTH
+
+from .metadata import parse_metadata
+from .values import MAX_NUMBER, MAX_WEIGHT, encode_value
+
+A = TypeVar("A")
+B = TypeVar("B")
+MIN_WEIGHT = 1e-6
+
+
+@lru_cache(16)
+def _in_order(names: tuple[str, ...] | None) -> tuple[np.ndarray | slice, bytes]:
+    order = np.array(sorted(range(len(names)), key=names.__getitem__)) if names else slice(None)
+    return order, json.dumps(sorted(names or ())).encode()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Input:
+    """Either an image file's bytes, or encoded values with their names (None for a list)."""
+
+    image: bytes | None = None
+    values: np.ndarray | None = None
+    names: tuple[str, ...] | None = None
+
+    @property
+    def kind(self) -> str:
+        return "features" if self.image is None else "image"
+
+    def digest(self) -> str:
+        """A hash of the content, whatever the order of its names."""
+        content = self.image or b""
+        if self.values is not None:
+            order, names = _in_order(self.names)
+            content = self.values[order].tobytes() + names
+        return hashlib.blake2b(content, digest_size=8).hexdigest()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sample(Input):
+    label: str
+    id: str | None = None
+    weight: float = 1.0
+    group: str | None = None
+    metadata: str | None = None  # as `parse_metadata` gives it
+    pinned: bool = False
+    served: str | None = None  # of a late label: the label that was predicted, or "" for none. Its image is cropped.
+
+
+def each_in_turn(samples: Sequence[A], work: Callable[[A], B]) -> Iterator[B]:
+    """Do the work on each sample of a request, and say which one an error is about."""
+    for i, sample in enumerate(samples):
+        try:
+            yield work(sample)
+        except InvalidInput as error:
+            if len(samples) == 1:
+                raise
+            raise type(error)(f"samples[{i}]: {error}") from None
+
+
+def each_sample(samples: Sequence[A], work: Callable[[A], B]) -> list[B]:
+    return list(each_in_turn(samples, work))
+
+
+def parse_json(field: str, text: bytes) -> Any:
+    # Parsed, each "[]," would take twenty times its size.
+    if len(text) > MAX_JSON_CONTAINERS and (
+        text.count(b",") > MAX_JSON_VALUES or text.count(b"[") + text.count(b"{") > MAX_JSON_CONTAINERS
+    ):
+        raise TooLarge(
+            f"{field} has more than {MAX_JSON_VALUES:,} values or {MAX_JSON_CONTAINERS:,} lists and objects. Send less."
+        )
+    try:
+        return pydantic_core.from_json(text, cache_strings="keys")  # It refuses nesting beyond 200.
+    except ValueError as error:
+        raise InvalidInput(f"{field} is not valid JSON: {error}.") from None
+
+
+def parse_text(field: str, given: Any) -> str:
+    """A label, an id or a group. A number means the same as its text."""
+    if isinstance(given, float) and given.is_integer():
+        given = int(given)
+    text = json.dumps(given) if isinstance(given, int | float) and given == given else given
+    if not isinstance(text, str) or not text.strip():
+        problem = "missing" if text is None else "empty" if isinstance(text, str) else "not text"
+        raise InvalidInput(f"{field} is {problem}. Send text or a number.")
+    if len(text) > MAX_TEXT_LENGTH:
+        raise InvalidInput(f"{field} has {len(text)} characters. Send at most {MAX_TEXT_LENGTH}.")
+    return text
+
+
+def parse_weight(given: Any) -> float:
+    try:
+        if not isinstance(given, bool) and MIN_WEIGHT <= float(given) <= MAX_WEIGHT:
+            return float(given)
+    except (TypeError, ValueError, OverflowError):
+        pass
+    raise InvalidInput(f"weight is {str(given)[:40]!r}. Send a number from {MIN_WEIGHT:f} to {MAX_WEIGHT}.")
+
+
+def parse_features(given: Any) -> Input:
+    """From a JSON list or object, or an array of numbers."""
+    if not isinstance(given, list | dict | np.ndarray) or len(given) == 0:
+        raise InvalidInput("features is empty or of the wrong type. Send a list of numbers or an object of values.")
+    if len(given) > MAX_FEATURES:
+        raise TooLarge(f"features has {len(given)} values. Send at most {MAX_FEATURES}.")
+    if isinstance(given, dict):
+        if max(map(len, given)) > MAX_TEXT_LENGTH:
+            raise InvalidInput(f"features has a name of more than {MAX_TEXT_LENGTH} characters. Shorten it.")
+        return Input(values=np.array([encode_value(*pair) for pair in given.items()]), names=tuple(given))
+    with suppress(TypeError, OverflowError):  # The slow way below takes a gap, or says what is wrong.
+        values = given.astype(np.float64) if isinstance(given, np.ndarray) else np.frombuffer(array("d", given))
+        if not np.count_nonzero(np.abs(values) > MAX_NUMBER):
+            return Input(values=values)
+    if text := next(((i, value) for i, value in enumerate(given) if isinstance(value, str)), None):
+        raise InvalidInput(
+            f"features[{text[0]}] is the text {text[1][:40]!r}. Send numbers in a list, or categories in an object."
+        )
+    return Input(values=np.array([encode_value(*pair) for pair in enumerate(given)]))
+
+
+def parse_flag(field: str, given: Any) -> bool:
+    if (text := str(given).lower()) not in ("true", "false", "1", "0", "none"):
+        raise InvalidInput(f"{field} is {str(given)[:40]!r}. Send true or false.")
+    return text in ("true", "1")
+
+
+def make_sample(content: Input, fields: Mapping[str, Any], served: str | None = None) -> Sample:
+    id, weight, group, pinned = fields.get("id"), fields.get("weight"), fields.get("group"), fields.get("pinned")
+    return Sample(
+        image=content.image,
+        values=content.values,
+        names=content.names,
+        label=parse_text("label", fields.get("label")),
+        id=None if id is None else parse_text("id", id),
+        weight=1.0 if weight is None else parse_weight(weight),
+        group=None if group is None else parse_text("group", group),
+        metadata=parse_metadata(fields.get("metadata")),
+        pinned=pinned is not None and parse_flag("pinned", pinned),
+        served=served,
+    )

@@ -1,0 +1,63 @@
+"""The trainable part of a backbone. Applying it needs no torch, so vector models never load that to serve."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from liveforest.data.values import TEXT_FLOOR
+
+_NO_MAP = np.zeros((0, 0), np.float32)
+
+
+def widened(x: np.ndarray, width: int) -> np.ndarray:
+    """Rows from before a column appeared are missing it."""
+    return x if x.shape[1] >= width else np.pad(x, ((0, 0), (0, width - x.shape[1])), constant_values=np.nan)
+
+
+class Head(NamedTuple):
+    """Standardises some columns, maps them linearly and scales the result to length 1. The rest go around."""
+
+    columns: np.ndarray  # int64[n]
+    mean: np.ndarray  # float64[n]
+    scale: np.ndarray  # float64[n]
+    weight: np.ndarray  # float32[rank, n]
+    rotation: np.ndarray  # float32[m, rank], orthonormal; onto the first m columns, and the other n - m are dropped
+
+    @classmethod
+    def identity(cls) -> Self:
+        return cls(np.zeros(0, np.int64), np.zeros(0), np.zeros(0), _NO_MAP, _NO_MAP)
+
+    @classmethod
+    def untrained(cls, x: np.ndarray) -> Self:
+        """One that can only standardise, on the columns of x that vary and always hold a number."""
+        columns = np.flatnonzero((x < TEXT_FLOOR).all(axis=0) & (x != x[:1]).any(axis=0))
+        values = x[:, columns]
+        # An embedding's columns keep their proportions, which carry meaning; a table's are evened out.
+        deviation = values.std(axis=0) + 1e-30
+        scale = np.clip(np.median(deviation) if len(columns) else 1, deviation / 4, deviation * 4)
+        return cls(columns, values.mean(axis=0), scale, _NO_MAP, _NO_MAP)
+
+    @classmethod
+    def untrained_for_trunk(cls, x: np.ndarray, widths: Sequence[int]) -> Self:
+        """One that takes all columns, and gives each part of the vector the same say."""
+        parts = np.split(x.var(axis=0), np.cumsum(widths)[:-1])
+        scales = [np.sqrt(part.sum() * len(parts) / x.shape[1]) + 1e-30 for part in parts]
+        return cls(np.arange(x.shape[1]), x.mean(axis=0, dtype=float), np.repeat(scales, widths), _NO_MAP, _NO_MAP)
+
+    def standardise(self, x: np.ndarray) -> np.ndarray:
+        """A value that is missing or text after all counts as the mean."""
+        values = widened(x, self.columns[-1] + 1)[:, self.columns]
+        scores = np.where(values < np.float64(TEXT_FLOOR), (values - self.mean) / self.scale, 0)
+        return scores.clip(-1e6, 1e6).astype(np.float32)
+
+    def apply(self, x: np.ndarray) -> np.ndarray:
+        if not len(self.columns):
+            return np.asarray(x, float)
+        # einsum and not BLAS, whose rounding depends on the batch and whose threads would fight torch's.
+        mapped = np.einsum("ij,kj->ik", self.standardise(x), self.weight)
+        mapped /= np.linalg.norm(mapped, axis=1, keepdims=True) + np.float32(1e-12)
+        filled, dropped = np.split(self.columns, [len(self.rotation)])
+        out = np.delete(widened(x, self.columns[-1] + 1), dropped, axis=1).astype(float, order="C")
+        out[:, filled] = np.einsum("ij,kj->ik", mapped, self.rotation)
+        return out

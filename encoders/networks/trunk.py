@@ -1,0 +1,82 @@
+"""Turning images into vectors, as a recipe says."""
+
+import itertools
+import threading
+from collections import deque
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from weakref import WeakKeyDictionary, WeakValueDictionary
+
+import numpy as np
+import torch
+from PIL import Image
+
+from liveforest.devices import pick_device
+
+from ..recipe import Recipe
+from .embedder import Embedder
+from .pretrained import Network, load_network
+from .runtimes import fastest
+
+
+def batch_size(device: torch.device) -> int:
+    return 32 if device.type == "cuda" else 8
+
+
+@dataclass(eq=False)
+class _Request:
+    images: list[torch.Tensor]
+    rows: np.ndarray | None = None
+
+
+class Trunk:
+    def __init__(self, recipe: Recipe, device: str, network: Network | None = None) -> None:
+        network = network or load_network(recipe.name)
+        self.prepare, self._device = network.prepare, pick_device(device)
+        self._run = fastest(Embedder(network, recipe), self.prepare(Image.new("RGB", (8, 8))).shape, self._device)
+        self._dtype = np.float16 if recipe.pooled else np.float32  # Pooled vectors are long, and each is stored.
+        self._lock = threading.Lock()  # One batch already uses every core.
+        self._waiting = deque[_Request]()
+
+    def embed(self, prepared: Iterable[torch.Tensor]) -> np.ndarray:
+        """A row for each prepared image. Holds one batch of them at a time."""
+        rows, images = [], iter(prepared)
+        while batch := list(itertools.islice(images, batch_size(self._device))):
+            self._waiting.append(request := _Request(batch))
+            with self._lock:
+                if request.rows is None:
+                    self._serve(request)
+            rows.append(request.rows)
+        return np.concatenate(rows)  # type: ignore[arg-type]
+
+    def _serve(self, request: _Request) -> None:
+        """Fill the batch with other threads' images. If it fails, each of them tries for itself."""
+        with suppress(ValueError):
+            self._waiting.remove(request)
+        served, images = [request], list(request.images)
+        while self._waiting and len(images) + len(self._waiting[0].images) <= batch_size(self._device):
+            served.append(self._waiting.popleft())
+            images += served[-1].images
+        rows = self._run(torch.stack(images))[0].astype(self._dtype)
+        for each in served:
+            each.rows, rows = rows[: len(each.images)], rows[len(each.images) :]
+
+
+_loaded = WeakValueDictionary[tuple[str, str, str], Trunk]()
+_in_use = WeakKeyDictionary[Recipe, Trunk]()  # A tuned trunk stays loaded while anything holds its recipe.
+_untuned: set[Trunk] = set()
+_loading = threading.Lock()
+
+
+def load_trunk(recipe: Recipe, device: str) -> Trunk:
+    """One copy for each process, shared by all its models and threads."""
+    key = recipe.name, recipe.key, device
+    if (trunk := _loaded.get(key)) is None:
+        with _loading:
+            trunk = _loaded[key] = _loaded.get(key) or Trunk(recipe, device)
+    if recipe.key:
+        _in_use[recipe] = trunk
+    else:
+        _untuned.add(trunk)
+    return trunk

@@ -1,0 +1,1 @@
+"""Training a head, and a trunk with it, on triplets."""

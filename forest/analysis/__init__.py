@@ -1,0 +1,1 @@
+"""What can be read from grown trees: diagnostics, neighbours and triplets."""

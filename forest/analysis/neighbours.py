@@ -1,0 +1,49 @@
+"""Which remembered samples the trees put together, and what that says of their labels."""
+
+import numpy as np
+
+from ..engine import Engine
+from ..kernels.jit import kernel
+from ..kernels.layout import NONE
+from .triplets import count_same_label, find_neighbourhoods
+
+N_NEIGHBOURS = 8  # the least in a branch that a label is held against
+
+
+@kernel
+def _count_members(leaves: np.ndarray, older: np.ndarray, reached: np.ndarray, counts: np.ndarray) -> None:
+    for t in range(len(reached)):
+        slot = leaves[t, reached[t]].newest
+        while slot != NONE:
+            counts[slot] += 1
+            slot = older[t, slot]
+
+
+def shared_leaves(engine: Engine, row: np.ndarray) -> np.ndarray:
+    """For each slot, the share of the trees in which the row's leaf holds it."""
+    counts = np.zeros(engine.memory.size, np.int32)
+    _count_members(engine.trees.leaves, engine.trees.older, engine.apply(row[None])[0], counts)
+    return counts / engine.options.n_trees
+
+
+class Neighbours:
+    """Rows are the remembered samples, oldest first. `support` is the share of one's neighbours with its label."""
+
+    def __init__(self, engine: Engine) -> None:
+        samples, slots = engine.memory.samples, engine.memory.slots()
+        self._labels, self._n_classes = samples.label[slots].astype(np.int64), engine.n_classes
+        self._leaves = leaves = find_neighbourhoods(engine, samples.x[slots], N_NEIGHBOURS)
+        same = np.empty(leaves.order.shape, np.int32)
+        count_same_label(leaves, self._labels, np.zeros(engine.n_classes, np.int64), same)
+        self.support = ((same - 1).astype(np.float32) / np.maximum(leaves.high - leaves.low - 1, 1)).mean(axis=0)
+
+    def shares(self, row: int) -> np.ndarray:
+        """Of each class among one sample's neighbours."""
+        order, _, low, high = self._leaves
+        shares = np.zeros(self._n_classes)
+        for t in range(len(order)):
+            neighbours = order[t, low[t, row] : high[t, row]]
+            shares += np.bincount(self._labels[neighbours[neighbours != row]], minlength=len(shares)) / max(
+                1, len(neighbours) - 1
+            )
+        return shares / len(order)

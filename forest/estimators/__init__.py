@@ -1,0 +1,1 @@
+"""The forest as scikit-learn and river expect a classifier to be."""

@@ -1,0 +1,104 @@
+"""The learning kernel. A tree depends on the samples alone, so each takes a whole batch in turn."""
+
+from typing import Any
+
+import numpy as np
+
+from .discards import discard, ends_run, error_has_risen, regrow_from_memory
+from .draws import mix, poisson
+from .growth import finish_leaf, split_leaf
+from .jit import inline, kernel
+from .layout import NONE, SPARE, UNFINISHED, Samples, Scratch, Tree, Trees
+from .leaves import add_member
+from .routing import descend, descend_many, tree_at
+from .votes import cast_vote
+
+FINISHING_PACE = 4  # samples between the steps of a tree's regrowth
+KEPT, SPLIT, RESHAPED = range(3)  # what a sample did to its tree's leaves
+
+
+@inline
+def _learn_sample(tree: Tree, leaf: Any, samples: Samples, rules: Any, scratch: Scratch, slot: int) -> int:
+    state, number = tree.state, samples.number[slot]
+    wrong = leaf.label != samples.label[slot]
+    draws = poisson(rules, state.key, number)
+    state.age += 1
+    state.oob_seen += draws == 0
+    state.oob_wrong += (draws == 0) & wrong
+    if draws:
+        add_member(tree, leaf, samples, slot, draws)
+    watched = rules.watch and not rules.quiet and leaf.retry_at != UNFINISHED
+    if watched and not (wrong and ends_run(samples.label, slot)) and error_has_risen(state, wrong, number):
+        discard(state, state.alarm_since)
+
+    scratch.rng[0] = mix(~state.key, number)
+    if rules.adaptive and (number >= state.regrow_at or state.n_splits + 2 >= rules.max_room):
+        regrow_from_memory(tree, samples, rules, scratch, slot)
+        return RESHAPED
+    if state.unfinished and number % FINISHING_PACE == 0:
+        finish_leaf(tree, samples, rules, scratch)
+        return RESHAPED
+    mixed = leaf.next != NONE or wrong
+    if mixed and draws and leaf.size >= leaf.retry_at and leaf.count > state.min_samples:
+        return RESHAPED if split_leaf(tree, samples, rules, scratch, slot, np.bool_(False)) else SPLIT
+    return KEPT
+
+
+@inline
+def _learn_tree(
+    tree: Tree, samples: Samples, rules: Any, scratch: Scratch, start: int, end: int, votes: np.ndarray
+) -> None:
+    state, ahead = tree.state, scratch.ahead
+    base = known = 0  # ahead[0] holds the leaves of slots base to known
+    while state.cursor < end and state.room <= len(tree.leaves):
+        slot = state.cursor
+        state.cursor += 1
+        if slot >= known:
+            base, known = slot, min(end, slot + ahead.shape[1])
+            descend_many(tree, samples.x, base, known - base, ahead)
+        node = ahead[0, slot - base]
+        leaf = tree.leaves[~node]
+        cast_vote(state.voice, leaf, tree.tallies, samples.label, scratch.latest, slot, votes[slot - start])
+        scratch.latest[samples.label[slot]] = slot
+
+        change = _learn_sample(tree, leaf, samples, rules, scratch, slot)
+        if change == KEPT and state.n_tallies + SPARE <= state.room:
+            continue
+        if change == RESHAPED:
+            known = 0
+        for later in range(slot + 1, known):
+            if ahead[0, later - base] == node:
+                ahead[0, later - base] = scratch.path[descend(tree, samples.x, later, scratch.path)]
+        # Growth is bounded by `room`, not by the arrays' length, which depends on the batches.
+        used = max(state.n_splits + 1, state.n_tallies)
+        if used + SPARE > state.room:
+            state.room = min(rules.max_room, used + used // 8 + 2 * SPARE)
+
+
+@kernel
+def learn_slots(
+    trees: Trees,
+    samples: Samples,
+    rules: np.ndarray,
+    scratch: Scratch,
+    latest: np.ndarray,
+    first_tree: int,
+    end_tree: int,
+    start: int,
+    end: int,
+    votes: np.ndarray,
+) -> bool:
+    """Have some trees vote on each of the slots start to end and then learn it.
+
+    Returns False if a tree's room has outgrown the arrays: enlarge them and call again.
+    """
+    done = True
+    for t in range(first_tree, end_tree):
+        tree = tree_at(trees, t)
+        for label in range(len(latest)):
+            scratch.latest[label] = latest[label]
+        for slot in range(start, tree.state.cursor):
+            scratch.latest[samples.label[slot]] = slot
+        _learn_tree(tree, samples, rules[0], scratch, start, end, votes)
+        done &= tree.state.cursor == end and tree.state.room <= len(tree.leaves)
+    return done

@@ -1,0 +1,282 @@
+"""From leaves to probabilities.
+
+The trees speak with four voices: the STEADY trees' leaves, the NIMBLE trees' leaves, each steady leaf's
+newest member weighted by how FRESH it is, and the same for only the very LATEST samples. The forest
+scores a few fixed blends of them on every sample before learning it, and answers with the blends that
+have lately done best. On data that does not drift that is the plain mean of the steady trees.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .jit import inline, kernel, step
+from .layout import FRESH, LATEST, NONE, STEADY, VOTE
+from .routing import descend_all
+
+# A weight for each voice, and how hard to correct for classes that come more or less often than voted.
+BLENDS = np.array(
+    [
+        # steady, nimble, fresh, latest, correction
+        [1, 0, 0, 0, 0],
+        [1, 1, 0, 0, 0],
+        [1, 1, 0, 0, 1],
+        [1, 4, 1, 0, 1],
+        [1, 8, 4, 0, 1],
+        [0, 4, 0, 0, 1],
+        [1, 0, 8, 4, 1],
+        [1, 0, 0, 4, 1],
+        [1, 1, 0, 0, 3],
+    ],
+    np.int64,
+)
+CORRECTION = 4
+HEAD_START = 3.0  # the loss by which another blend must beat the plain one to count as much
+BLEND_SPAN = 1000  # samples over which a blend's loss fades
+CLASS_SPAN = 60  # samples over which class frequencies fade
+CLASS_PRIOR = 5  # samples' worth of belief that the votes need no correction
+LONG_RUN = 16
+STOPPED = 0.3  # A class has stopped coming when its recent share is less than this of its share of all time.
+FRESH_SPAN = 256  # age, in samples, at which a member counts half
+
+
+class Scores(NamedTuple):
+    """What the forest knows beside its trees: how each blend has done, and which classes have come."""
+
+    loss: np.ndarray  # float64[blends]
+    classes: np.ndarray  # float64[4, classes], with the rows below
+    latest: np.ndarray  # int32[classes]; each class's newest slot
+    run: np.ndarray  # int64[3], with the fields below
+
+
+CAME, VOTED, SEEN, WEIGHT = range(4)  # recent weight, recent votes, weight of all time, class weight
+# The newest samples' class, how many of it came in a row, and the flags below.
+RUN_CLASS, RUN_LENGTH, RUN_FLAGS = range(3)
+SORTED = 1  # That class was new, or followed a long run.
+IN_TURN = 2  # A class has been added late, and since then none that had stopped has come back.
+
+
+@inline
+def cast_vote(
+    voice: int,
+    leaf: Any,
+    tallies: np.ndarray,
+    labels: np.ndarray,
+    latest: np.ndarray,
+    now: int,
+    votes: np.ndarray,
+) -> None:
+    if leaf.label == NONE:
+        return
+    scale = VOTE / leaf.count
+    total = leaf.weight
+    votes[leaf.label, voice] += int(leaf.weight * scale)
+    index = leaf.next
+    while index != NONE:
+        tally = tallies[index]
+        total += tally.weight
+        votes[tally.label, voice] += int(tally.weight * scale)
+        index = tally.next
+    if voice == STEADY and leaf.newest != NONE:
+        label = labels[leaf.newest]
+        # Age counts back from the class's own newest sample, so that data sorted by class favours none.
+        votes[label, FRESH] += int(total * scale * FRESH_SPAN / (FRESH_SPAN + latest[label] - leaf.newest))
+        if now - leaf.newest <= 8:
+            votes[label, LATEST] += int(total * scale / (now - leaf.newest) ** 2)
+
+
+@inline
+def _sum(values: np.ndarray) -> float:
+    total = 0.0  # numba's own reductions allocate
+    for i in range(len(values)):
+        total += values[i]
+    return total
+
+
+@step
+def _normalise(p: np.ndarray, fallback: np.ndarray) -> None:
+    total = _sum(p)
+    if total == 0:
+        total = _sum(fallback)
+        for c in range(len(p)):
+            p[c] = fallback[c]
+    scale = 1 / total if total > 0 else 0.0
+    for c in range(len(p)):
+        p[c] *= scale
+
+
+@inline
+def _has_stopped(classes: np.ndarray, label: int, came: float, seen: float) -> bool:
+    return bool(classes[CAME, label] * seen < STOPPED * came * classes[SEEN, label])
+
+
+@step
+def _taught_in_turn(classes: np.ndarray, run: np.ndarray) -> bool:
+    """Whether new classes are taking the place of others. That tells of the labelling, not of what will be asked."""
+    if run[RUN_FLAGS] & IN_TURN:
+        came, seen = _sum(classes[CAME]), _sum(classes[SEEN])
+        for c in range(classes.shape[1]):
+            if _has_stopped(classes, c, came, seen):
+                return True
+    return False
+
+
+@inline
+def _trust(loss: np.ndarray, run: np.ndarray, b: int) -> float:
+    # Data sorted by class rewards any blend that favours the last class, but says nothing of what comes next.
+    # Nor should many more examples of one class make it crowd out the rest.
+    if run[RUN_LENGTH] >= LONG_RUN and b > 0 and (run[RUN_FLAGS] & SORTED or BLENDS[b, CORRECTION] > 1):
+        return 0.0
+    least = loss[0]
+    for other in range(len(loss)):
+        least = min(least, loss[other])
+    return math.exp(max(-500.0, least - loss[b]) - HEAD_START * (b > 0))
+
+
+@kernel
+def stance(loss: np.ndarray, classes: np.ndarray, run: np.ndarray, trust: np.ndarray) -> bool:
+    """Write how much each blend counts now, and return whether they correct for how often classes come."""
+    for b in range(len(loss)):
+        trust[b] = _trust(loss, run, b)
+    return not _taught_in_turn(classes, run)
+
+
+@step
+def _blend(
+    loss: np.ndarray,
+    classes: np.ndarray,
+    run: np.ndarray,
+    votes: np.ndarray,
+    each: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Write each blend's probabilities to each[blend], and the forest's answer to `out`."""
+    prior = _sum(classes[CAME]) * CLASS_PRIOR / CLASS_SPAN + 1e-30
+    correct = not _taught_in_turn(classes, run)
+    out[:] = 0
+    for b in range(len(loss)):
+        p = each[b]
+        for c in range(len(out)):
+            share = 0.0
+            for voice in range(CORRECTION):
+                share += BLENDS[b, voice] * float(votes[c, voice])
+            for _ in range(BLENDS[b, CORRECTION] if share and correct else 0):
+                share *= (classes[CAME, c] + prior) / (classes[VOTED, c] + prior)
+            p[c] = share
+        _normalise(p, classes[SEEN] if b == 0 else each[0])
+        trust = _trust(loss, run, b)
+        for c in range(len(out)):
+            out[c] += trust * p[c] * classes[WEIGHT, c]
+    for c in range(len(out)):
+        out[c] *= 1 - c * 2.0**-48  # A tie goes to the class seen first, however the caller orders classes.
+    _normalise(out, each[0])
+
+
+@inline
+def _sharp_brier(p: np.ndarray, label: int) -> float:
+    """The Brier score of p squared, which tracks accuracy rather than confidence."""
+    squares = fourths = 0.0
+    for value in p:
+        squares += value * value
+        fourths += value**4
+    return fourths / squares**2 - 2 * p[label] ** 2 / squares if squares else 0.0
+
+
+@inline
+def _rank(p: np.ndarray, top: np.ndarray) -> None:
+    """Insert the values of p into `top`, which holds the largest in falling order."""
+    for value in p:
+        at = len(top)
+        while at and value > top[at - 1]:
+            at -= 1
+            if at + 1 < len(top):
+                top[at + 1] = top[at]
+        if at < len(top):
+            top[at] = value
+
+
+@step
+def _take_note(scores: Scores, each: np.ndarray, label: int, weight: float, slot: int) -> None:
+    """Score the blends, and follow which classes come."""
+    loss, classes, _, run = scores
+    # About 1 for a sample of the usual weight.
+    stake = CLASS_SPAN * weight / (_sum(classes[CAME]) + weight) * -math.expm1(-(slot + 1) / CLASS_SPAN)
+    for b in range(len(loss)):
+        loss[b] += stake * _sharp_brier(each[b], label) - loss[b] / BLEND_SPAN
+    if classes[SEEN, label] == 0 and slot >= CLASS_SPAN:
+        run[RUN_FLAGS] |= IN_TURN
+    elif run[RUN_FLAGS] & IN_TURN and _has_stopped(classes, label, _sum(classes[CAME]), _sum(classes[SEEN])):
+        run[RUN_FLAGS] &= ~IN_TURN
+    for c in range(classes.shape[1]):
+        classes[CAME, c] *= 1 - 1 / CLASS_SPAN
+        classes[VOTED, c] += weight * each[0, c] - classes[VOTED, c] / CLASS_SPAN
+    if label != run[RUN_CLASS] or run[RUN_LENGTH] == 0:
+        is_sorted = classes[SEEN, label] == 0 or run[RUN_LENGTH] >= LONG_RUN
+        run[RUN_FLAGS] = run[RUN_FLAGS] & IN_TURN | (SORTED if is_sorted else 0)
+        run[RUN_CLASS], run[RUN_LENGTH] = label, 0
+    run[RUN_LENGTH] += 1
+    classes[CAME, label] += weight
+
+
+@kernel
+def score_votes(
+    scores: Scores,
+    votes: np.ndarray,
+    labels: np.ndarray,
+    weights: np.ndarray,
+    start: int,
+    balanced: bool,
+    quiet: bool,
+    each: np.ndarray,
+    predicted: np.ndarray,
+    top: np.ndarray,
+) -> None:
+    """Turn the votes on slots from `start` into predicted classes, and update the record after each.
+
+    `top` is zeros with a row for each sample's largest probabilities, or with no rows.
+    """
+    loss, classes, _, run = scores
+    out = each[len(loss)]
+    for i in range(len(votes)):
+        label, weight = labels[start + i], weights[start + i]
+        _blend(loss, classes, run, votes[i], each, out)
+        predicted[i], most = NONE, 0.0
+        for c in range(len(out)):
+            if out[c] > most:
+                predicted[i], most = c, out[c]
+        if len(top):
+            _rank(out, top[i])
+        if not quiet:
+            _take_note(scores, each, label, weight, start + i)
+        classes[SEEN, label] += weight
+        if balanced:
+            classes[WEIGHT, label] = 1 / classes[SEEN, label]
+        scores.latest[label] = start + i
+
+
+@kernel
+def predict_rows(
+    state: np.ndarray,
+    splits: np.ndarray,
+    leaves: np.ndarray,
+    tallies: np.ndarray,
+    labels: np.ndarray,
+    loss: np.ndarray,
+    classes: np.ndarray,
+    latest: np.ndarray,
+    run: np.ndarray,
+    x: np.ndarray,
+    work: np.ndarray,
+    votes: np.ndarray,
+    each: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Takes bare arrays because unpacking tuples of them would double the time of one prediction."""
+    for row in range(len(x)):
+        descend_all(state, splits, x, row, work)
+        votes[:] = 0
+        for t in range(len(state)):
+            leaf = leaves[t, ~work[0, t]]
+            cast_vote(state[t].voice, leaf, tallies[t], labels, latest, state[t].cursor, votes)
+        _blend(loss, classes, run, votes, each, out[row])

@@ -1,0 +1,89 @@
+"""Corrections, pins, deletions and changes of class."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from liveforest.records import Edit, Record, is_before
+
+from .live import LiveModel
+from .standing_edits import selects
+
+
+def apply_edit(model: LiveModel, edit: Edit) -> None:
+    model.standing.add(edit)
+    if edit.op == "rename":
+        _rename(model, str(edit.label), str(edit.to))
+    elif edit.op == "delete_all":
+        _delete_all(model, edit)
+    else:
+        _edit_sample(model, edit, str(edit.id))
+
+
+def relabel(model: LiveModel, number: int, label: str) -> None:
+    memory = model.memory
+    if memory.remembered[number].record.label != label:
+        row = memory.row(number)
+        (old,) = memory.take_out([number])
+        learn_correction(model, old._replace(label=label), row)
+        memory.remove_class_if_empty(old.label)
+
+
+def learn_correction(model: LiveModel, record: Record, row: np.ndarray) -> None:
+    """Of a sample that has just been taken out. It was scored when it first came, so that score is amended."""
+    model.memory.learn([record], row, quiet=True)
+    model.task.quality.amend(record.digest, record.label)
+
+
+def _edit_sample(model: LiveModel, edit: Edit, id: str) -> None:
+    number = model.find(id)
+    if number is None:
+        if edit.op == "delete" and model.knows(id):  # It has been evicted.
+            _strike(model, id)
+        return
+    record = model.memory.remembered[number].record
+    if not is_before(record.position, edit.position):
+        return
+    if edit.op == "delete":
+        _delete(model, [number])
+    elif edit.op == "relabel":
+        relabel(model, number, str(edit.to))
+    else:
+        model.memory.rewrite(number, record._replace(pinned=edit.op == "pin"))
+
+
+def _delete_all(model: LiveModel, edit: Edit) -> None:
+    chosen = [
+        number
+        for number, (record, _) in model.memory.remembered.items()
+        if selects(record, edit.label, edit.metadata) and is_before(record.position, edit.position)
+    ]
+    _delete(model, chosen)
+    if edit.label is not None:  # A push may have replaced its last sample.
+        model.memory.remove_class_if_empty(edit.label)
+
+
+def _delete(model: LiveModel, numbers: Sequence[int]) -> None:
+    records = model.memory.take_out(numbers)
+    for record in records:
+        _strike(model, record.id)
+        model.memory.released.append(record.position)
+    model.task.quality.withdraw({record.digest for record in records})
+    for label in dict.fromkeys(record.label for record in records):
+        model.memory.remove_class_if_empty(label)
+
+
+def _strike(model: LiveModel, id: str | None) -> None:
+    model.samples_learned -= 1
+    model.erased_after = model.cursor.number
+    model.ledger.strike(id)
+
+
+def _rename(model: LiveModel, old: str, new: str) -> None:
+    if old == new or old not in model.forest.labels:
+        return
+    model.forest.rename(old, new)
+    model.task.quality.rename(old, new)
+    for number, (record, _) in list(model.memory.remembered.items()):
+        if record.label == old:
+            model.memory.rewrite(number, record._replace(label=new))

@@ -1,0 +1,43 @@
+"""Why a sample got its prediction."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from liveforest.records import Record
+
+from ..view import ModelView
+from .space import Space, distances
+
+N_SIMILAR, N_COMPARED = 5, 500
+N_ROWS, ROWS_AT_ONCE = 4096, 256  # that are predicted for one sample's contributions
+LEAST_WALKS, MOST_WALKS = 4, 128
+
+
+def similar_samples(view: ModelView, vector: np.ndarray) -> list[tuple[Record, float]]:
+    """Those that share most leaves with the row, each with its share of the trees."""
+    features = view.features(vector[None])
+    (records, x), shares = view.leaf_mates(features[0], N_COMPARED)
+    if not records:
+        return []
+    space = Space(x)  # A large pure leaf makes many equal, and then the nearest go first.
+    order = np.lexsort([distances(space(features), space(x))[0], -shares])
+    return [(records[i], float(shares[i])) for i in order[:N_SIMILAR]]
+
+
+def n_walks(n_features: int) -> int:
+    return min(MOST_WALKS, max(LEAST_WALKS, N_ROWS // n_features))
+
+
+def contributions(probability: Callable[[np.ndarray], np.ndarray], row: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Shapley values, estimated by walking from each of `others` to the row, one column at a time in a random order.
+
+    They add up to the row's probability less the others' mean. The head is part of what is measured, so they
+    speak of the user's own columns after tuning too.
+    """
+    rng, total = np.random.default_rng(0), np.zeros(len(row))
+    for other in others:
+        turn, steps = rng.permutation(len(row)), np.arange(len(row) + 1)[:, None]
+        parts = (steps[start : start + ROWS_AT_ONCE] for start in range(0, len(steps), ROWS_AT_ONCE))
+        total += np.diff(np.concatenate([probability(np.where(turn < part, row, other)) for part in parts]))[turn]
+    return total / max(1, len(others))

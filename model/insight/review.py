@@ -1,0 +1,43 @@
+"""Choosing the unlabelled samples whose labels would teach the most."""
+
+import heapq
+
+import numpy as np
+
+from .space import Space, distances
+
+N_POOLED, N_CANDIDATES, N_LABELLED = 5000, 1000, 5000
+NEAR = 0.5  # of the usual distance to a labelled sample. Coming closer than that gains little.
+
+
+def most_worth_labelling(
+    pool: np.ndarray, probabilities: np.ndarray, doubt: np.ndarray, labelled: np.ndarray, count: int
+) -> list[int]:
+    """Rows of the pool, best first. Each is the one that brings a label closest to the most doubtful samples.
+
+    So a choice stands for many, and near copies of it do not follow. Each predicted class has the same say.
+    """
+    space = Space(pool)
+    points, weights = space(pool), doubt**2 + 1e-6
+    if probabilities.size:
+        predicted = probabilities.argmax(axis=1)
+        weights /= np.bincount(predicted)[predicted]
+    candidates = np.argsort(-weights, kind="stable")[: max(count, N_CANDIDATES)]
+    apart = distances(points[candidates], points)
+    nearest = distances(points, space(labelled)).min(axis=1) if len(labelled) else apart.max(axis=0)
+    near = NEAR * np.median(nearest) + 1e-6
+    apart, nearest = np.log(apart + near), np.log(nearest + near)
+
+    def gain(i: int) -> float:
+        return float((nearest - apart[i]).clip(0) @ weights)
+
+    # Gains only fall, so one that is still the largest when it is worked out again is the best.
+    heap, chosen = sorted((-gain(i), i) for i in range(len(candidates))), list[int]()
+    while heap and len(chosen) < count:
+        _, i = heapq.heappop(heap)
+        if heap and (entry := (-gain(i), i)) > heap[0]:
+            heapq.heappush(heap, entry)
+        else:
+            chosen.append(int(candidates[i]))
+            nearest = np.minimum(nearest, apart[i])
+    return chosen

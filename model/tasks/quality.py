@@ -1,0 +1,119 @@
+"""How a model's predictions have fared against the labels that came for them."""
+
+from collections import Counter, deque
+from collections.abc import Collection, Mapping
+from typing import Any, NamedTuple, Self, cast
+
+import numpy as np
+
+from liveforest.data.confusion import Pairs, class_scores
+from liveforest.limits import ACCURACY_WINDOW
+from liveforest.replies import ClassScores, DriftEvent, HistoryPoint, QualityReport
+
+N_DRIFTS_KEPT = 50
+ROLLING, N_POINTS = 100, 100  # the samples in each point of the history, and the most points
+
+
+class Scored(NamedTuple):
+    """One prediction, against the label that came for it."""
+
+    hit: bool
+    label: str | None = None  # None if it is from a checkpoint of version 3 or less
+    predicted: str | None = None
+    digest: str = ""
+
+
+class Drift(NamedTuple):
+    sample: int  # how many had been scored
+    at: int | None
+    accuracy_before: float
+    accuracy_after: float
+
+
+class Quality:
+    def __init__(self) -> None:
+        self.outcomes = deque[Scored](maxlen=ACCURACY_WINDOW)
+        self.drifts = deque[Drift](maxlen=N_DRIFTS_KEPT)
+        self.n_scored = 0
+        self._watched: list[int] = []  # All that the detector has seen, since its own state cannot be saved.
+        self._detector: Any = None
+
+    def score(self, outcome: Scored, at: int | None, watch: bool) -> None:
+        self.outcomes.append(outcome)
+        self.n_scored += 1
+        if watch:
+            self._watch(int(outcome.hit), at)
+
+    def amend(self, digest: str, label: str) -> None:
+        for i in [i for i, outcome in enumerate(self.outcomes) if outcome.digest == digest]:
+            self.outcomes[i] = self.outcomes[i]._replace(hit=label == self.outcomes[i].predicted, label=label)
+
+    def withdraw(self, digests: Collection[str]) -> None:
+        self.outcomes = deque((each for each in self.outcomes if each.digest not in digests), ACCURACY_WINDOW)
+
+    def rename(self, old: str, new: str) -> None:
+        for i, (_, label, predicted, digest) in enumerate(list(self.outcomes)):
+            if old in (label, predicted):
+                label, predicted = (new if each == old else each for each in (label, predicted))
+                self.outcomes[i] = Scored(label == predicted, label, predicted, digest)
+
+    def report(self, class_sizes: Mapping[str, int]) -> QualityReport:
+        """`class_sizes` has how many samples are remembered of each class that the model has."""
+        pairs = Counter((each.label, each.predicted) for each in self.outcomes if each.label and each.predicted)
+        confusion: dict[str, dict[str, int]] = {}
+        for (label, predicted), count in sorted(pairs.items()):
+            confusion.setdefault(label, {})[predicted] = count
+        scores, unscored = class_scores(Pairs(pairs.elements())), ClassScores(precision=None, recall=None, support=0)
+        hits = np.array([outcome.hit for outcome in self.outcomes])
+        return {
+            "samples": len(hits),
+            "accuracy": hits.mean().item() if len(hits) else None,
+            "classes": {
+                label: {**scores.get(label, unscored), "remembered": class_sizes[label]}
+                for label in sorted(class_sizes)
+            },
+            "confusion": confusion,
+            "history": self._history(hits),
+            "drifts": [cast(DriftEvent, drift._asdict()) for drift in reversed(self.drifts)],
+        }
+
+    def _history(self, hits: np.ndarray) -> list[HistoryPoint]:
+        too_few, step = min(ROLLING, len(hits)) // 5, max(1, len(hits) // N_POINTS)
+        return [
+            {"sample": self.n_scored - len(hits) + end, "accuracy": hits[max(0, end - ROLLING) : end].mean().item()}
+            for end in reversed(range(len(hits), too_few, -step))
+        ]
+
+    def _watch(self, hit: int, at: int | None) -> None:
+        if self._detector is None:
+            from river.drift import ADWIN  # Importing river takes a second.
+
+            self._detector = ADWIN()
+            for earlier in self._watched:
+                self._detector.update(earlier)
+        self._watched.append(hit)
+        self._detector.update(hit)
+        if self._detector.drift_detected:
+            n = min(int(self._detector.width), len(self._watched) - 1)
+            before, after = (float(np.mean(part)) for part in (self._watched[:-n], self._watched[-n:]))
+            if after < before:  # A rise is only the model learning.
+                self.drifts.append(Drift(self.n_scored, at, before, after))
+            self._watched, self._detector = [] if after < before else self._watched[-n:], None
+        elif len(self._watched) >= 4 * ACCURACY_WINDOW:
+            self._watched, self._detector = self._watched[-ACCURACY_WINDOW:], None
+
+    def as_document(self) -> dict[str, Any]:
+        rows = {"outcomes": list(self.outcomes), "drifts": list(self.drifts), "watched": list(self._watched)}
+        return rows | {"n_scored": self.n_scored}
+
+    @classmethod
+    def from_document(cls, document: dict[str, Any]) -> Self:
+        quality = cls()
+        quality.outcomes.extend(Scored(*row) for row in document["outcomes"])
+        quality.drifts.extend(Drift(*row) for row in document.get("drifts", ()))
+        quality.n_scored = document.get("n_scored", len(quality.outcomes))
+        quality._watched = [int(bool(hit)) for hit in document.get("watched", ())]
+        return quality
+
+    def copy(self) -> Self:
+        return self.from_document(self.as_document())

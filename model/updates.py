@@ -1,0 +1,135 @@
+"""Learning a block of the log: new samples, repeated and replaced ones, and the edits between them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from liveforest.encoders.head import widened
+from liveforest.records import LEARN, Edit, Record, is_before
+
+from .edits import apply_edit, learn_correction, relabel
+from .ledger import DELETED, Pushed
+from .live import LiveModel
+
+DOUBTFUL = 0.5
+
+
+def apply_block(
+    model: LiveModel, records: Sequence[Record], x: np.ndarray, edits: Sequence[tuple[int, Edit]] = ()
+) -> list[str]:
+    """Each edit comes with how many records precede it. Returns the positions whose originals are no longer needed."""
+    start = 0
+    for before, edit in edits:
+        _take(model, records[start:before], x[start:before])
+        apply_edit(model, edit)
+        start = before
+    _take(model, records[start:], x[start:])
+    return model.memory.take_released()
+
+
+def _take(model: LiveModel, records: Sequence[Record], x: np.ndarray) -> None:
+    """New samples, which is nearly all of them, are gathered and learnt together."""
+    ledger, engine = model.ledger, model.forest.engine
+    gathered: dict[int, Record] = {}  # by row
+    for row, pushed in enumerate(records):
+        record = model.standing.catch_up(pushed)
+        if record and record.op == LEARN and record.served is None and not ledger.get(record.id):
+            ledger.enter(pushed)
+            model.samples_learned += 1
+            gathered[row] = record
+            if not ledger.is_too_long(engine.capacity):
+                continue
+        _learn_and_score(model, list(gathered.values()), x[list(gathered)])
+        if row not in gathered:
+            _take_one(model, pushed, record, x[row : row + 1])
+        if ledger.is_too_long(engine.capacity):
+            ledger.shorten(engine.capacity, model.memory.number_of)
+        gathered = {}
+    _learn_and_score(model, list(gathered.values()), x[list(gathered)])
+
+
+def _take_one(model: LiveModel, pushed: Record, record: Record | None, row: np.ndarray) -> None:
+    """`record` is what the edits that overtook it have made of `pushed`: None if one deleted it."""
+    memory, known = model.memory, model.ledger.get(pushed.id)
+    if known and not is_before(known.position, pushed.position):
+        memory.released.append(pushed.position)
+        return
+    number = memory.number_of.get(known.original) if known else None
+    if known and record and _is_repeat(known, pushed, record, is_remembered=number is not None):
+        _take_repeat(model, record, number)
+        return
+
+    model.ledger.enter(pushed if record else pushed._replace(digest=DELETED))
+    if known and known.digest != DELETED:
+        model.samples_learned -= 1
+    replaced = None if number is None else memory.take_out([number])[0]
+    if replaced:
+        memory.released.append(replaced.position)
+    if record is None:
+        memory.released.append(pushed.position)
+        model.erased_after = model.cursor.number
+        return
+
+    model.samples_learned += 1
+    if record.op != LEARN:
+        return
+    if replaced and known and known.digest == pushed.digest:
+        learn_correction(model, _inheriting(record, replaced), row)
+    else:
+        _learn_and_score(model, [record], row, quiet=record.served is not None and _is_doubtful(model, row))
+
+
+def _is_repeat(known: Pushed, pushed: Record, record: Record, is_remembered: bool) -> bool:
+    """Whether the forest already has all that it needs of this push."""
+    if known.digest != pushed.digest:
+        return False
+    if pushed.served is not None:
+        return is_remembered
+    if record.pinned and not is_remembered:  # A pin brings an evicted sample back.
+        return False
+    return (known.label, known.weight, known.group) == (pushed.label, pushed.weight, pushed.group)
+
+
+def _take_repeat(model: LiveModel, record: Record, number: int | None) -> None:
+    """A repeated push leaves the label as it is, so that a retry undoes no correction. A late label is one."""
+    model.ledger.renew(str(record.id), record.position)
+    model.memory.released.append(record.position)
+    if number is None:
+        return
+    old = model.memory.remembered[number].record
+    new = _inheriting(record, old)
+    model.memory.rewrite(number, _with_metadata(old, new.metadata)._replace(pinned=new.pinned))
+    if record.served is not None:
+        relabel(model, number, record.label)
+
+
+def _inheriting(record: Record, old: Record) -> Record:
+    """The same content sent again keeps its pin, and its metadata unless it brings other."""
+    return _with_metadata(record, record.metadata or old.metadata)._replace(pinned=record.pinned or old.pinned)
+
+
+def _with_metadata(record: Record, metadata: str | None) -> Record:
+    return record._replace(metadata=metadata, size=record.size + len(metadata or "") - len(record.metadata or ""))
+
+
+def _is_doubtful(model: LiveModel, row: np.ndarray) -> bool:
+    """A late label for a doubtful sample was most likely picked for that, and so is no sign of drift."""
+    engine = model.forest.engine
+    if engine.n_classes < 2:
+        return False
+    return bool(model.task.doubt(engine.predict_proba(widened(row, engine.n_features)))[0] > DOUBTFUL)
+
+
+def _learn_and_score(model: LiveModel, records: Sequence[Record], x: np.ndarray, quiet: bool = False) -> None:
+    if records:
+        as_served = [_under_current_name(model, record) for record in records]
+        forecasts = model.memory.learn(records, x, quiet)
+        model.task.calibrate(records, forecasts)
+        model.task.score(as_served, forecasts, quiet)
+
+
+def _under_current_name(model: LiveModel, record: Record) -> Record:
+    """The class that was served may have been renamed while the prediction waited."""
+    if not record.served or model.memory.class_sizes[record.served]:
+        return record
+    return record._replace(served=model.standing.renamed(record.served))

@@ -1,0 +1,1 @@
+"""What all routes share: keys, limits, and reading and writing bodies."""

@@ -1,0 +1,114 @@
+"""Who may ask for what, and how often."""
+
+import logging
+import math
+import time
+from typing import NamedTuple
+
+from liveforest.errors import Busy, Forbidden, InvalidInput, Unauthorized
+from liveforest.settings import Settings
+from liveforest.store.formats.keys import Key, Keys, Scope, hash_of
+from liveforest.timers import Every
+
+log = logging.getLogger(__name__)
+PREFIX, SEGMENT = "/v1/models", "/segment"
+MAIN_KEY = "LIVEFOREST_API_KEY"
+ANYONE = Key(sha256=hash_of(b""), scopes=(Scope.admin,))
+# By method and by the path's part after the model's name, up to any id. Whatever is not here needs "admin".
+SCOPES: dict[tuple[str, str], Scope | None] = {
+    ("GET", ""): None,
+    ("GET", "rounds"): None,
+    ("GET", "generations"): None,
+    ("GET", "quality"): None,
+    ("GET", "ready"): None,
+    ("POST", "predict"): Scope.predict,
+    ("POST", "infer"): Scope.predict,
+    ("POST", "read-table"): Scope.push,
+    ("POST", "samples"): Scope.push,
+    ("POST", "labels"): Scope.push,
+    ("GET", "samples"): Scope.review,
+    ("GET", "samples/"): Scope.review,
+    ("PATCH", "samples/"): Scope.review,
+    ("GET", "images/"): Scope.review,
+    ("GET", "review"): Scope.review,
+    ("DELETE", "review/"): Scope.review,
+    ("GET", "suspects"): Scope.review,
+}
+MAX_BUCKETS = 10_000
+
+
+class Target(NamedTuple):
+    model: str | None
+    action: str
+    scope: Scope | None
+
+
+def target_of(method: str, path: str) -> Target:
+    if not path.startswith((f"{PREFIX}/", "/v2/models/")):
+        return Target(None, path, None if method == "GET" else Scope.predict if path == SEGMENT else Scope.admin)
+    model, _, action = path[len(PREFIX) + 1 :].partition("/")
+    return Target(model or None, action, SCOPES.get((method, action[: action.find("/") + 1 or None]), Scope.admin))
+
+
+class TooOften(Busy):
+    def __init__(self, rate: float, wait_s: float) -> None:
+        self.retry_after_s = math.ceil(wait_s)
+        super().__init__(f"the limit is {rate:g} requests a second. Slow down, or send more samples in each.")
+
+
+class Access:
+    """Only the event loop's thread uses it."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.needs_key = bool(settings.api_key or settings.keys_file)
+        self._path, self._rate = settings.keys_file, settings.rate_limit
+        secret = settings.api_key and settings.api_key.get_secret_value().encode()
+        self._main = {MAIN_KEY: Key(sha256=hash_of(secret), scopes=(Scope.admin,))} if secret else {}
+        self._keys = self._read()
+        self._rereading = Every(1)
+        self._complaint: str | None = None
+        self._buckets: dict[str, tuple[float, float]] = {}  # requests in hand, and when
+
+    def identify(self, authorization: bytes) -> tuple[str, Key]:
+        if self._path and self._rereading.due():
+            self._reread()
+        scheme, _, secret = authorization.partition(b" ")
+        if scheme.lower() == b"bearer" and (found := self._keys.find(secret)):
+            return found
+        raise Unauthorized("the API key is missing or wrong. Send the header Authorization: Bearer KEY.")
+
+    def permit(self, caller: str, key: Key, target: Target) -> None:
+        if not key.may(target.scope):
+            raise Forbidden(f"key {caller!r} lacks the scope {target.scope}. Use a key that has it.")
+        if key.models is not None and not (
+            key.covers(target.model) if target.model else target.action in (PREFIX, SEGMENT, "/v2")
+        ):
+            raise Forbidden(f"key {caller!r} is only for the models {', '.join(key.models)}. Use another key.")
+        if rate := key.rate_limit or self._rate:
+            self._spend(caller, rate)
+
+    def _spend(self, caller: str, rate: float) -> None:
+        """A bucket that holds a second's worth."""
+        now, most = time.monotonic(), max(1, rate)
+        left, then = self._buckets.pop(caller, (most, now))
+        left = min(most, left + (now - then) * rate)
+        self._buckets[caller] = left - (left >= 1), now
+        if len(self._buckets) > MAX_BUCKETS:
+            del self._buckets[next(iter(self._buckets))]
+        if left < 1:
+            raise TooOften(rate, (1 - left) / rate)
+
+    def _read(self) -> Keys:
+        return Keys(keys=(Keys.read(self._path).keys if self._path else {}) | self._main)
+
+    def _reread(self) -> None:
+        try:
+            keys, self._complaint = self._read(), None
+        except InvalidInput as error:
+            if self._complaint != str(error):
+                log.error("keeping the keys as they were: %s", error)
+            self._complaint = str(error)
+            return
+        if keys != self._keys:
+            log.info("the keys are now: %s", ", ".join(keys.keys))
+        self._keys = keys

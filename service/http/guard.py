@@ -1,0 +1,106 @@
+"""What every request passes first: its key, and the limits on rate and size. Also each error's status."""
+
+import logging
+
+from starlette.responses import JSONResponse
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from liveforest.errors import (
+    STATUSES,
+    Busy,
+    Forbidden,
+    InvalidInput,
+    LiveForestError,
+    TooLarge,
+    Unauthorized,
+    Unavailable,
+)
+from liveforest.limits import MAX_BODIES_BYTES, MAX_BODY_BYTES
+from liveforest.logs import about
+from liveforest.store.formats import keys
+
+from ..operations.metrics import ReplyCounts
+from .access import ANYONE, Access, Target, target_of
+
+log = logging.getLogger(__name__)
+OPEN_PATHS = {"/healthz", "/readyz", "/docs", "/openapi.json", "/v2/health/live", "/v2/health/ready", "/"}
+OPEN_FOLDER = "/static/"  # the dashboard's files, which hold no data
+SMALL_BODY_BYTES = 2**16  # These are taken however many large ones are in hand.
+
+
+def error_reply(error: LiveForestError, path: str) -> JSONResponse:
+    status = next((STATUSES[kind] for kind in type(error).__mro__ if kind in STATUSES), 500)
+    headers = {"Retry-After": str(getattr(error, "retry_after_s", 1))} if isinstance(error, Unavailable) else {}
+    if isinstance(error, Unauthorized) and not isinstance(error, Forbidden):
+        headers["WWW-Authenticate"] = "Bearer"
+    return JSONResponse({"error" if path.startswith("/v2") else "detail": str(error)}, status, headers)
+
+
+class Guard:
+    """Leaves the caller's key in the request's scope, as "key"."""
+
+    def __init__(self, app: ASGIApp, access: Access, replies: ReplyCounts, max_import_bytes: int) -> None:
+        self._app = app
+        self._access = access
+        self._replies = replies
+        self._max_import_bytes = max_import_bytes
+        self._held_bytes = 0
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        target, headers = target_of(scope["method"], scope["path"]), dict(scope["headers"])
+        to_disk, unread, n_bytes, status, caller = target.action == "import", True, 0, 500, None
+
+        async def counting() -> Message:  # A chunked body states no length.
+            nonlocal n_bytes, unread
+            message = await receive()
+            if message["type"] == "http.disconnect" and unread:
+                raise InvalidInput("the connection closed before the body was complete.")
+            unread = message.get("more_body", False)
+            n_bytes += (size := len(message.get("body", b"")))
+            self._held_bytes += 0 if to_disk else size
+            self._check_size(n_bytes, to_disk)
+            return message
+
+        async def noting(message: Message) -> None:
+            nonlocal status
+            status = message.get("status", status)
+            await send(message)
+
+        try:
+            if scope["path"] not in OPEN_PATHS and not scope["path"].startswith(OPEN_FOLDER):
+                caller, scope["key"] = self._identify(scope, headers)
+                self._access.permit(caller, scope["key"], target)
+            self._check_size(int(headers.get(b"content-length", 0)), to_disk)
+            await self._app(scope, counting, noting)
+        except LiveForestError as error:
+            await error_reply(error, scope["path"])(scope, receive, noting)
+        finally:
+            self._held_bytes -= 0 if to_disk else n_bytes
+            self._note(scope["method"], target, caller, status)
+
+    def _identify(self, scope: Scope, headers: dict[bytes, bytes]) -> tuple[str, keys.Key]:
+        if self._access.needs_key:
+            return self._access.identify(headers.get(b"authorization", b""))
+        if b"origin" in headers and headers[b"origin"].partition(b"://")[2] != headers.get(b"host"):
+            # Any web page can make its visitor's browser post to localhost.
+            raise Unauthorized("requests from another site's page need an API key. Set LIVEFOREST_API_KEY.")
+        return (scope.get("client") or [""])[0], ANYONE
+
+    def _check_size(self, n_bytes: int, to_disk: bool) -> None:
+        if to_disk:
+            if n_bytes > self._max_import_bytes:
+                raise TooLarge(
+                    f"the file is larger than {self._max_import_bytes} bytes. Raise LIVEFOREST_MAX_IMPORT_MB."
+                )
+        elif n_bytes > MAX_BODY_BYTES:
+            raise TooLarge(f"the body is larger than {MAX_BODY_BYTES} bytes. Send fewer or smaller samples at a time.")
+        elif n_bytes > SMALL_BODY_BYTES and self._held_bytes > MAX_BODIES_BYTES:
+            raise Busy("too many large requests are in progress. Send fewer at a time.")
+
+    def _note(self, method: str, target: Target, caller: str | None, status: int) -> None:
+        self._replies[target.scope or "read", status] += 1
+        if target.scope is keys.Scope.admin and caller:
+            fields = about(target.model and target.model[:80], caller=caller, status=status)
+            log.info("%s %s", method, target.action[:80] or "model", extra=fields)

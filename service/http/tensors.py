@@ -1,0 +1,100 @@
+"""The Open Inference Protocol's requests and replies, in JSON or with its binary tensor extension."""
+
+import math
+import struct
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import BaseModel, Field, ValidationError
+
+from liveforest.data.samples import parse_json
+from liveforest.errors import InvalidInput, TooLarge
+from liveforest.limits import MAX_BATCH, MAX_FEATURES
+from liveforest.options import describe
+from liveforest.replies import OutputTensor, Prediction
+
+HEADER_LENGTH = "Inference-Header-Content-Length"
+OUTPUTS = {"label": ("BYTES", [-1]), "probabilities": ("FP32", [-1, -1]), "classes": ("BYTES", [-1])}
+_NUMBERS = {f"FP{bits}": f"<f{bits // 8}" for bits in (16, 32, 64)} | {"BOOL": "u1"}
+_NUMBERS |= {f"{sign}INT{bits}": f"<{sign.lower() or 'i'}{bits // 8}" for sign in ("", "U") for bits in (8, 16, 32, 64)}
+
+
+class Output(BaseModel):
+    name: str
+
+
+class Tensor(BaseModel):
+    name: str
+    shape: list[Annotated[int, Field(ge=1)]] = Field(min_length=1, max_length=2)
+    datatype: str
+    data: list[Any] | None = None
+
+
+class Inference(BaseModel):
+    id: str | None = None
+    inputs: list[Tensor] = Field(min_length=1, max_length=1)
+    outputs: list[Output] = Field([], max_length=len(OUTPUTS))
+
+
+def read_inference(body: bytes, header_length: str | None) -> tuple[Inference, list[dict[str, Any]]]:
+    """The request, and its input as the samples of a prediction request."""
+    try:
+        split = len(body) if header_length is None else int(header_length)
+        request = Inference.model_validate(parse_json("the body", body[:split]))
+    except ValidationError as error:
+        raise InvalidInput(describe(error.errors())) from None
+    except InvalidInput:
+        raise
+    except ValueError:
+        raise InvalidInput(f"{HEADER_LENGTH} is not a number.") from None
+    if unknown := {output.name for output in request.outputs} - OUTPUTS.keys():
+        raise InvalidInput(f"there is no output {min(unknown)[:80]!r}. Use: {', '.join(OUTPUTS)}.")
+    tensor, raw = request.inputs[0], body[split:]
+    if tensor.name == "features" and tensor.datatype in _NUMBERS:
+        return request, [{"features": row} for row in _rows(tensor, raw)]
+    if tensor.name == "image" and tensor.datatype == "BYTES":
+        _check_size(n := math.prod(tensor.shape), 1)
+        return request, [{"image": image} for image in _values(tensor, list(_strings(raw, n + 1)))]
+    raise InvalidInput('the input must be "features" with a datatype of numbers, or "image" with BYTES.')
+
+
+def _check_size(n_rows: int, n_columns: int) -> None:
+    if n_rows > MAX_BATCH or n_columns > MAX_FEATURES:
+        raise TooLarge(f"the input is too large. Send at most {MAX_BATCH} samples of {MAX_FEATURES} features.")
+
+
+def _rows(tensor: Tensor, raw: bytes) -> list[list[Any]]:
+    n_rows, width = [1, *tensor.shape][-2:]
+    _check_size(n_rows, width)
+    dtype = np.dtype(_NUMBERS[tensor.datatype])
+    values = _values(tensor, np.frombuffer(raw, dtype, min(len(raw) // dtype.itemsize, n_rows * width + 1)).tolist())
+    return [values[start : start + width] for start in range(0, len(values), width)]
+
+
+def _values(tensor: Tensor, binary: list[Any]) -> list[Any]:
+    nested = binary if tensor.data is None else tensor.data
+    values = [value for row in nested for value in (row if isinstance(row, list) else [row])]
+    if len(values) != math.prod(tensor.shape):
+        raise InvalidInput(f"the input's data does not fit its shape {tensor.shape}. Send one value for each place.")
+    return values
+
+
+def _strings(raw: bytes, most: int) -> Iterator[bytes]:
+    at = 0
+    while at + 4 <= len(raw) and (most := most - 1) >= 0:
+        (size,) = struct.unpack_from("<I", raw, at)
+        yield raw[at + 4 : at + 4 + size]
+        at += 4 + size
+
+
+def write_outputs(request: Inference, predictions: list[Prediction]) -> list[OutputTensor]:
+    """A label is empty where the model gives none."""
+    classes, n = sorted(predictions[0]["probabilities"]), len(predictions)
+    outputs: dict[str, tuple[list[int], list[Any]]] = {
+        "label": ([n], [each["label"] or "" for each in predictions]),
+        "probabilities": ([n, len(classes)], [each["probabilities"][c] for each in predictions for c in classes]),
+        "classes": ([len(classes)], classes),
+    }
+    names = [output.name for output in request.outputs] or list(OUTPUTS)
+    return [{"name": n, "datatype": OUTPUTS[n][0], "shape": outputs[n][0], "data": outputs[n][1]} for n in names]

@@ -1,0 +1,1 @@
+"""What the service does, free of HTTP. Unless it is a coroutine, every method may block."""

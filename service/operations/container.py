@@ -1,0 +1,26 @@
+"""All of one process's operations, for the routes to call."""
+
+from liveforest.workers.runtime import Runtime
+
+from .drawings import Drawings
+from .edits import Editor
+from .metrics import Metrics
+from .models import Models
+from .predictions import Predictor
+from .progress import Progress
+from .pushes import Pushes
+from .review_queue import ReviewQueue
+from .tuning import Tuning
+
+
+class Operations:
+    def __init__(self, runtime: Runtime) -> None:
+        self.progress = Progress(runtime)
+        self.models = Models(runtime, self.progress)
+        self.pushes = Pushes(runtime, self.progress)
+        self.predictor = Predictor(runtime)
+        self.review_queue = ReviewQueue(runtime)
+        self.editor = Editor(runtime, self.progress, self.pushes, self.review_queue)
+        self.tuning = Tuning(runtime)
+        self.drawings = Drawings(runtime.settings.forest_device)
+        self.metrics = Metrics(runtime, self.models, self.progress)

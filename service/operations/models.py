@@ -1,0 +1,96 @@
+"""Creating, resetting and deleting models, and reporting how they are doing."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+from anyio import to_thread
+
+from liveforest.errors import DamagedFile, InvalidInput, NotFound
+from liveforest.records import generation_number
+from liveforest.replies import Status
+from liveforest.spec import ModelSpec
+from liveforest.store.catalog import SCHEMA, Card, Lost
+from liveforest.store.checkpoints import MANIFEST
+from liveforest.store.formats.entries import REASON
+from liveforest.store.jobs import STATE, as_outcome, parse_state
+from liveforest.timers import poll
+from liveforest.workers.extractor import ERROR
+from liveforest.workers.replica import Replica
+from liveforest.workers.runtime import Runtime
+
+from .progress import FOLLOW_PATIENCE_S, Progress
+
+STATUS_KEYS = (SCHEMA, STATE, ERROR, MANIFEST)
+SWITCH_PATIENCE_S = 60
+
+
+class Models:
+    def __init__(self, runtime: Runtime, progress: Progress) -> None:
+        self._registry, self._catalog, self._progress = runtime.store.registry, runtime.catalog, progress
+        self._last_reasons: dict[str, tuple[tuple[str, int], str | None]] = {}
+
+    def put(self, name: str, spec: ModelSpec) -> Status:
+        card = self._catalog.put(name, spec)
+        # So that new thresholds count at once.
+        poll(lambda: (self._progress.replica_of(card) or card).spec == card.spec, FOLLOW_PATIENCE_S, pause_s=0.005)
+        return self.status(name)
+
+    async def reset(self, name: str) -> Status:
+        await to_thread.run_sync(self._catalog.reset, name)
+        await self.take_effect(name)
+        return await to_thread.run_sync(self.status, name)
+
+    async def delete(self, name: str) -> None:
+        await to_thread.run_sync(self._catalog.delete, name)
+        await self.take_effect(name)
+
+    async def take_effect(self, name: str) -> None:
+        """Wait until this process no longer answers from the model as it was."""
+        await self._progress.wait_for(name, partial(self._progress.has_followed_all, name), SWITCH_PATIENCE_S)
+
+    def cards(self, wanted: Callable[[str], bool] = lambda name: True) -> list[Card]:
+        cards = []
+        for name in filter(wanted, self._registry.names()):
+            with suppress(NotFound, Lost, InvalidInput, DamagedFile):  # The directory logs why.
+                cards.append(self._catalog.look(name, *STATUS_KEYS))
+        return cards
+
+    def status(self, name: str) -> Status:
+        return self.status_of(self._catalog.look(name, *STATUS_KEYS))
+
+    def status_of(self, card: Card) -> Status:
+        tail, schema, tuning = card.tail, card.schema, parse_state(card.blobs.get(STATE))
+        n_waiting, last_reason = card.store.waiting.count(card.name), self._last_reason(card)
+        view = (self._progress.replica_of(card) or Replica(card, None)).view
+        with view.unchanging():
+            hits = view.hits
+            return Status(
+                **dict(card.spec) | ({"backbone": view.trunk.name} if view.trunk else {}),
+                name=card.name,
+                samples_learned=view.samples_learned,
+                samples_remembered=view.n_remembered,
+                classes=sorted(view.class_sizes()),
+                features=schema.listed if schema.named else None,
+                n_features=len(schema.columns) or None,
+                generation=generation_number(view.generation),
+                lag=tail.n_queued + max(0, tail.n_embedded - view.cursor.n_embedded),
+                accuracy=sum(hits) / len(hits) if hits else None,
+                discards=view.n_discards,
+                waiting=n_waiting,
+                dead_letters=tail.n_dead,
+                last_dead_letter=last_reason,
+                last_tuning=as_outcome(tuning.outcome) if tuning.outcome else None,
+                tuning_state=tuning.phase,
+                error=self._progress.error_of(card),
+            )
+
+    def _last_reason(self, card: Card) -> str | None:
+        """Read once for each new letter, which may be large."""
+        if not card.tail.n_dead:
+            return None
+        state, known = (card.tail.epoch, card.tail.n_dead), self._last_reasons.get(card.name)
+        if known is None or known[0] != state:
+            letters = card.store.dead_letters.newest(card.name, 1)
+            known = self._last_reasons[card.name] = state, letters[0].fields[REASON].decode() if letters else None
+        return known[1]

@@ -1,0 +1,69 @@
+"""Predicting from the models that this process follows."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from liveforest.data.samples import Input, each_sample
+from liveforest.encoders.base import Encoder
+from liveforest.encoders.kinds import encoder_of
+from liveforest.errors import Unavailable
+from liveforest.model.tasks.classification import Classification
+from liveforest.model.view import ModelView
+from liveforest.replies import Prediction
+from liveforest.spec import check_name
+from liveforest.workers.replica import Replica
+from liveforest.workers.runtime import Runtime
+
+START_PATIENCE_S = 60  # that a prediction waits for the models to load
+AT_ONCE_INPUTS, AT_ONCE_WAIT_S = 16, 0.005
+
+
+class Predicted(NamedTuple):
+    predictions: list[Prediction]
+    encoder: Encoder
+    vectors: np.ndarray  # the head's inputs; without columns if the model could not make them yet
+    replica: Replica | None = None
+    view: ModelView | None = None  # of the generation that the vectors belong to
+
+
+class Predictor:
+    def __init__(self, runtime: Runtime) -> None:
+        self._follower, self._catalog, self._device = runtime.follower, runtime.catalog, runtime.settings.device
+
+    def at_once(self, name: str, inputs: Sequence[Input]) -> Predicted | None:
+        """For a few vectors, which take less time than handing them to a thread. None if it would take longer."""
+        replica = self._follower.replicas.get(name)
+        if not replica or len(inputs) > AT_ONCE_INPUTS or not self._follower.ready.is_set():
+            return None
+        view, spec = replica.view, replica.spec
+        encoder = encoder_of(spec, view.trunk, self._device)
+        if encoder.has_trunk or any(given.kind != spec.input for given in inputs):
+            return None
+        with view.unchanging(0 if replica.backlog else AT_ONCE_WAIT_S) as held:
+            return _predict(replica, view, encoder, inputs) if held and view.has_learnt else None
+
+    def predict(self, name: str, inputs: Sequence[Input], keeping: bool = False) -> Predicted:
+        """A trunk embeds what is being kept even before there is a forest, for the review queue's sake."""
+        if not self._follower.ready.wait(START_PATIENCE_S):
+            raise Unavailable("the service is still loading its models. Try again when /readyz answers 200.")
+        replica = self._follower.replicas.get(check_name(name))
+        spec = replica.spec if replica else self._catalog.look(name).spec
+        each_sample(inputs, lambda given: spec.check_kind(name, given.kind))
+        if replica:
+            view = replica.view  # Taken once, so that its trunk, head and forest go together through a swap.
+            encoder = encoder_of(spec, view.trunk, self._device)
+            if replica.error and not view.has_learnt:
+                raise Unavailable(f"model {name!r} cannot be loaded: {replica.error}")
+            if view.has_learnt or (keeping and encoder.has_trunk):
+                return _predict(replica, view, encoder, inputs)
+        no_answers = [Classification.no_answer() for _ in inputs]
+        return Predicted(no_answers, encoder_of(spec, None, self._device), np.zeros((len(inputs), 0)))
+
+
+def _predict(replica: Replica, view: ModelView, encoder: Encoder, inputs: Sequence[Input]) -> Predicted:
+    vectors = encoder.encode(replica.schema, inputs)
+    with view.unchanging():
+        replica.n_predictions += len(inputs)
+        return Predicted(view.predictions(vectors, encoder.spec), encoder, vectors, replica, view)

@@ -1,0 +1,103 @@
+"""How far this process has followed each model, and waiting for it to get further."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import TypeVar
+
+from anyio import to_thread
+
+from liveforest.errors import Unavailable
+from liveforest.records import is_before
+from liveforest.store.catalog import Card
+from liveforest.store.documents import parse_document
+from liveforest.store.streams import Tail
+from liveforest.timers import poll
+from liveforest.workers.extractor import ERROR
+from liveforest.workers.replica import Replica
+from liveforest.workers.runtime import Runtime
+
+T = TypeVar("T")
+FOLLOW_PATIENCE_S = 2
+LEARNING_PATIENCE_S = 600
+MAX_PAUSE_S = 0.1
+
+
+class Progress:
+    def __init__(self, runtime: Runtime) -> None:
+        self._registry, self._catalog = runtime.store.registry, runtime.catalog
+        self._follower, self._stopping = runtime.follower, runtime.stopping
+
+    @property
+    def is_ready(self) -> bool:
+        """Whether the kernels are warm, and the models that were there at the start are loaded."""
+        return self._follower.ready.is_set()
+
+    def replica_of(self, card: Card) -> Replica | None:
+        replica = self._follower.replicas.get(card.name)
+        return replica if replica and replica.epoch == card.tail.epoch else None
+
+    def caught_up(self, name: str) -> Replica:
+        """With all that any process has been told was done, unless this one is far behind."""
+        card = self._catalog.look(name)
+        poll(lambda: self.has_followed(name, card.tail), FOLLOW_PATIENCE_S, pause_s=0.005)
+        if not (replica := self.replica_of(card)) and card.tail.number:
+            raise Unavailable(f"model {name!r} is still being loaded. Try again.")
+        return replica or Replica(card, None)
+
+    def has_learnt_something(self, name: str) -> bool:
+        return (self._follower.replicas.get(name) or self.caught_up(name)).view.has_learnt
+
+    def has_followed(self, name: str, tail: Tail) -> bool:
+        replica = self._follower.replicas.get(name)
+        if replica is None:
+            return tail.number == 0
+        return replica.epoch == tail.epoch and replica.view.cursor.number >= tail.number
+
+    def has_followed_all(self, name: str) -> bool:
+        return self.has_followed(name, self._registry.tail(name))
+
+    def has_learnt_all_at(self, name: str, start: Tail) -> bool:
+        """Whether this process has learnt what was queued at `start`, whatever has come since."""
+        tail, replica = self._registry.tail(name), self._follower.replicas.get(name)
+        if tail.n_queued and tail.n_embedded + tail.n_dead < start.n_embedded + start.n_dead + start.n_queued:
+            return False
+        goal = min(tail.n_embedded, start.n_embedded + start.n_queued)
+        return (replica.view.cursor.n_embedded if replica else 0) >= goal
+
+    def error_of(self, card: Card) -> str | None:
+        """Why the model is not learning, if it is not. The card must have been asked for the ERROR."""
+        replica = self.replica_of(card)
+        return (replica and replica.error) or parse_document(ERROR, card.blobs.get(ERROR)).get("message")
+
+    async def wait_for(self, name: str, find: Callable[[], T | None], patience_s: float) -> T | None:
+        """For the outcome of work that is already stored. It gives up early if the model stops learning."""
+        deadline, pause_s = time.monotonic() + patience_s, 0.002
+        while time.monotonic() < deadline and not self._stopping.is_set():
+            with suppress(Unavailable):  # The work is stored already, so a 503 would mislead.
+                if found := await to_thread.run_sync(find):
+                    return found
+                if pause_s == MAX_PAUSE_S and await to_thread.run_sync(self._is_stuck, name):
+                    break
+            pause_s = min(MAX_PAUSE_S, pause_s * 1.3)
+            await asyncio.sleep(pause_s)
+        return None
+
+    async def wait_until_learnt(self, name: str, position: str | None) -> bool:
+        """Until this process has followed the samples up to a position, or else all that are queued now."""
+        deadline = time.monotonic() + LEARNING_PATIENCE_S
+        last = position or await to_thread.run_sync(lambda: self._catalog.look(name).store.queue.new_position(name))
+        tail = await self.wait_for(name, partial(self._tail_once_embedded, name, last), LEARNING_PATIENCE_S)
+        if tail is None:
+            return False
+        return bool(await self.wait_for(name, partial(self.has_followed, name, tail), deadline - time.monotonic()))
+
+    def _is_stuck(self, name: str) -> bool:
+        return bool(self.error_of(self._catalog.look(name, ERROR)))
+
+    def _tail_once_embedded(self, name: str, position: str) -> Tail | None:
+        """The model's tail if nothing up to the position is still queued."""
+        tail = self._registry.tail(name)
+        return tail if tail.oldest_queued is None or is_before(position, tail.oldest_queued) else None

@@ -1,0 +1,52 @@
+"""Queueing samples, if there is room for them."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+from liveforest.data.samples import Sample, each_sample
+from liveforest.encoders.kinds import ENCODERS
+from liveforest.errors import Busy, Conflict, NotFound
+from liveforest.store.catalog import SCHEMA, Card
+from liveforest.store.formats.entries import write_entries
+from liveforest.workers.runtime import Runtime
+
+from .progress import Progress
+
+UNLEARNT_RECORD_BYTES = 200
+
+
+class Pushes:
+    def __init__(self, runtime: Runtime, progress: Progress) -> None:
+        self._settings, self._catalog, self._progress = runtime.settings, runtime.catalog, progress
+        self._registry = runtime.store.registry
+
+    def push(self, name: str, samples: Sequence[Sample], items: Sequence[Mapping[str, Any]]) -> str:
+        """Store all of the samples or none. `items` are what they were parsed from. Returns the last one's position."""
+        card = None
+        with suppress(NotFound):
+            card = self._catalog.look(name, SCHEMA)
+        self.check_room(name, card)
+        if card and (pinned := [sample.id for sample in samples if sample.pinned]):
+            self.check_pins(card, pinned)
+        each_sample(samples, lambda sample: ENCODERS[sample.kind].check(sample))
+        card = self._catalog.admit(card or self._catalog.create_for(name, samples), samples)
+        return card.store.queue.add(name, write_entries(samples, items))[-1]
+
+    def check_room(self, name: str, card: Card | None) -> None:
+        """Samples that are embedded, but that this process has yet to learn, count as queued."""
+        queued_bytes = card.store.queue.size_bytes(name) if card and card.tail.n_queued else 0
+        reserve_bytes = 0
+        if card and (replica := self._progress.replica_of(card)):
+            n_unlearnt = max(0, card.tail.n_embedded - replica.view.cursor.n_embedded)
+            queued_bytes += n_unlearnt * (UNLEARNT_RECORD_BYTES + 8 * replica.view.n_features)
+            reserve_bytes = replica.view.nbytes
+        if queued_bytes > self._settings.max_queue_mb * 1e6:
+            raise Busy(f"the queue of model {name!r} is full. Wait for its lag to fall, and push again.")
+        if self._registry.is_nearly_full(name, reserve_bytes):
+            fix = "raise Redis's maxmemory" if self._settings.redis else "free some disk space"
+            raise Busy(f"the store is nearly full. Wait for the lag to fall, or {fix}.")
+
+    def check_pins(self, card: Card, ids: Sequence[str | None]) -> None:
+        if (replica := self._progress.replica_of(card)) and not replica.view.can_pin(ids):
+            raise Conflict(f"pinned samples may take half the memory of model {card.name!r}. Unpin some first.")

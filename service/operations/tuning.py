@@ -1,0 +1,107 @@
+"""Asking for rounds, rollbacks and rebuilds, and reporting on them."""
+
+from typing import cast
+
+from liveforest.encoders.kinds import kind_of
+from liveforest.errors import Conflict, InvalidInput, NotFound
+from liveforest.records import generation_number
+from liveforest.replies import (
+    FinishedRound,
+    GenerationState,
+    KeptGeneration,
+    KeptGenerations,
+    Outcome,
+    Rounds,
+    RunningRound,
+)
+from liveforest.store.formats.generations import Generation
+from liveforest.store.generations import Generations
+from liveforest.store.jobs import Job, Jobs, as_outcome
+from liveforest.tuning_options import TuneRequest
+from liveforest.workers.runtime import Runtime
+
+
+class Tuning:
+    """`tune`, `roll_back`, `rebuild` and `approve` leave a job for a tuner, and return its ticket."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        self._registry, self._blobs = runtime.store.registry, runtime.store.blobs
+        self._catalog = runtime.catalog
+        self._follower = runtime.follower
+
+    def tune(self, name: str, request: TuneRequest) -> int:
+        _, spec, _, tail, _, store = self._catalog.look(name)
+        if tail.n_embedded + tail.n_queued == 0:
+            raise InvalidInput(f"model {name!r} has no samples to tune on. Push some first.")
+        if request.backbone and spec.input and not kind_of(spec).has_trunk:
+            raise InvalidInput(f"backbone is for images, but model {name!r} takes {spec.input}. Leave it out.")
+        if request.backbone:
+            self._catalog.check_backbone(request.backbone)
+        return Jobs(store.blobs, name).request(Job(options=request.model_dump(exclude_unset=True)), tail)
+
+    def roll_back(self, name: str, number: int | None) -> int:
+        serving, *earlier = self._lineage(name)
+        if not earlier:
+            raise Conflict(f"model {name!r} serves generation 0, so there is nothing to roll back to.")
+        if number is None and serving.restores == 0:
+            raise Conflict(f"model {name!r} already serves its first backbone. Name a generation to go to.")
+        number = generation_number(serving.fallback) if number is None else number
+        kept = {generation_number(each.id): each.id for each in earlier}
+        if number not in kept:
+            raise NotFound(f"model {name!r} cannot go back to generation {number}. Use one of {sorted(kept)}.")
+        return self._jobs(name).request(Job(action="rollback", target=kept[number]))
+
+    def rebuild(self, name: str) -> int:
+        if not self._catalog.look(name).tail.number:
+            raise Conflict(f"model {name!r} has learnt nothing yet, so there is nothing to rebuild.")
+        return self._jobs(name).request(Job(action="rebuild"))
+
+    def approve(self, name: str) -> int:
+        return self._jobs(name).approve()
+
+    def reject(self, name: str) -> Outcome:
+        serving = generation_number(self._registry.tail(name).generation)
+        outcome = as_outcome({"generation": serving, "reason": f"candidate {serving + 1} was rejected by request"})
+        self._jobs(name).reject(outcome)
+        return outcome
+
+    def outcome(self, name: str, ticket: int) -> Outcome | None:
+        """Once this process answers from the generation that the job left current."""
+        outcome, replica = self._jobs(name).outcome_of(ticket), self._follower.replicas.get(name)
+        if outcome and replica and generation_number(replica.view.generation) >= outcome["generation"]:
+            return outcome
+        return None
+
+    def rounds(self, name: str) -> Rounds:
+        jobs, shown = self._jobs(name), None
+        if running := jobs.state().running:
+            shown = RunningRound(action=running.job.action, started_at=running.started_at, regrowths=running.regrowths)
+        finished = [{key: value for key, value in each.items() if key != "ticket"} for each in jobs.rounds()]
+        return {"running": shown, "rounds": cast(list[FinishedRound], finished)}
+
+    def generations(self, name: str) -> KeptGenerations:
+        first_backbone, pending = self._catalog.look(name).spec.backbone, self._jobs(name).state().pending
+
+        def shown(generation: Generation, state: GenerationState) -> KeptGeneration:
+            return {
+                "generation": generation_number(generation.id),
+                "state": state,
+                "backbone": generation.backbone or first_backbone,
+                "depth": generation.depth,
+                "scales": list(generation.scales),
+                "accuracy": generation.accuracy,
+                "restores": generation.restores,
+                "created_at": generation.created_at,
+            }
+
+        serving, *earlier = self._lineage(name)
+        listed = [shown(serving, "serving"), *(shown(each, "kept") for each in earlier)]
+        if pending and pending != serving.id:
+            listed.insert(0, shown(Generations(self._blobs, name).describe(pending), "pending"))
+        return {"generations": listed}
+
+    def _lineage(self, name: str) -> list[Generation]:
+        return Generations(self._blobs, name).lineage(self._catalog.look(name).tail.generation)
+
+    def _jobs(self, name: str) -> Jobs:
+        return Jobs(self._catalog.look(name).store.blobs, name)

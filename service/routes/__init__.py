@@ -1,0 +1,1 @@
+"""The routes. Each translates between HTTP and an operation."""

@@ -1,0 +1,75 @@
+"""The REST routes of the Open Inference Protocol, which KServe's and Triton's clients speak."""
+
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import APIRouter, Request
+from fastapi.concurrency import run_in_threadpool
+
+from liveforest.encoders.kinds import ENCODERS
+from liveforest.replies import InferenceResult, Liveness, ModelMetadata, Readiness, ServerMetadata, TensorMetadata
+from liveforest.service.http.responses import Json, Name
+
+from ..http.requests import INFERENCE_BODY
+from ..http.responses import new_router
+from ..http.tensors import HEADER_LENGTH, OUTPUTS, read_inference, write_outputs
+from ..operations.container import Operations
+from .predictions import PredictionHandler
+
+
+def inference_routes(operations: Operations, handler: PredictionHandler) -> APIRouter:
+    router = new_router("/v2", "Open Inference Protocol")
+    not_ready: dict[int | str, dict[str, Any]] = {400: {"description": "Not ready."}}
+
+    def readiness(answer: Readiness) -> Json[Readiness]:
+        return Json(answer, 200 if answer["ready"] else 400)  # The protocol says no with a 4xx.
+
+    @router.get("")
+    def server_metadata() -> Json[ServerMetadata]:
+        return Json({"name": "liveforest", "version": version("liveforest"), "extensions": ["binary_tensor_data"]})
+
+    @router.get("/health/live")
+    async def live() -> Json[Liveness]:
+        return Json({"live": True})
+
+    @router.get("/health/ready", responses=not_ready)
+    async def ready() -> Json[Readiness]:
+        return readiness({"ready": operations.progress.is_ready})
+
+    @router.get("/models/{name}")
+    def model_metadata(name: Name) -> Json[ModelMetadata]:
+        status = operations.models.status(name)
+        inputs: list[TensorMetadata] = [
+            {
+                "name": kind,
+                "datatype": each.datatype,
+                "shape": [-1] if each.has_trunk else [-1, status.n_features or -1],
+            }
+            for kind, each in ENCODERS.items()
+            if status.input in (None, kind)
+        ]
+        outputs = [
+            TensorMetadata(name=each, datatype=datatype, shape=shape) for each, (datatype, shape) in OUTPUTS.items()
+        ]
+        return Json({"name": name, "platform": "liveforest", "inputs": inputs, "outputs": outputs})
+
+    @router.get("/models/{name}/ready", responses=not_ready)
+    def model_ready(name: Name) -> Json[Readiness]:
+        """Ready once it has learnt something."""
+        return readiness({"name": name, "ready": operations.progress.has_learnt_something(name)})
+
+    @router.post("/models/{name}/infer", openapi_extra=INFERENCE_BODY)
+    async def infer(name: Name, request: Request) -> Json[InferenceResult]:
+        """One input: `features` of shape [n, d], or `image` as n files (base64 in JSON)."""
+        inference, items = await run_in_threadpool(
+            read_inference, await request.body(), request.headers.get(HEADER_LENGTH)
+        )
+        predictions = await handler.predict(name, items)
+        result: InferenceResult = {
+            "model_name": name,
+            "parameters": {"generation": predictions[0]["generation"]},
+            "outputs": write_outputs(inference, predictions),
+        }
+        return Json(result if inference.id is None else {**result, "id": inference.id})
+
+    return router

@@ -1,0 +1,119 @@
+"""The routes that create, show, reset, delete, export and import a whole model."""
+
+import asyncio
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Annotated, BinaryIO
+
+from fastapi import APIRouter, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import StreamingResponse
+
+from liveforest.errors import Busy, Conflict, DamagedFile, InvalidInput, Unavailable
+from liveforest.replies import DeletedModel, Status, Statuses
+from liveforest.spec import ModelSpec
+from liveforest.workers.runtime import Runtime
+
+from ..http.access import PREFIX
+from ..http.bodies import read_object
+from ..http.requests import FILE_BODY, SPEC_BODY
+from ..http.responses import Json, Name, new_router
+from ..operations.container import Operations
+from ..operations.transfers import export_file, import_file
+
+EXPORT_PATIENCE_S = 600
+
+CHUNK_BYTES = 2**20
+
+
+@contextmanager
+def _scratch_file() -> Iterator[Path]:
+    try:
+        with tempfile.TemporaryDirectory(prefix="liveforest-") as folder:
+            yield Path(folder, "model")
+    except OSError as error:
+        raise Unavailable(f"the server cannot write a temporary file: {error.strerror}. Check its TMPDIR.") from None
+
+
+def _chunks(file: BinaryIO) -> Iterator[bytes]:
+    with file:
+        yield from iter(lambda: file.read(CHUNK_BYTES), b"")
+
+
+def model_routes(operations: Operations) -> APIRouter:
+    router, models = new_router(PREFIX, "models"), operations.models
+
+    @router.get("")
+    def list_models(request: Request) -> Json[Statuses]:
+        """The status of every model that the key is for."""
+        return Json({"models": [models.status_of(card) for card in models.cards(request.scope["key"].covers)]})
+
+    @router.put("/{name}", openapi_extra=SPEC_BODY)
+    async def put_model(name: Name, request: Request) -> Json[Status]:
+        """Create a model, or change its tuning or thresholds. A first sample creates one too, with defaults."""
+        spec = ModelSpec.parse(await read_object(request))
+        return Json(await run_in_threadpool(models.put, name, spec))
+
+    @router.get("/{name}")
+    def get_model(name: Name) -> Json[Status]:
+        """A model's settings and how it is doing."""
+        return Json(models.status(name))
+
+    @router.delete("/{name}")
+    async def delete_model(name: Name) -> Json[DeletedModel]:
+        """Remove a model and all that is stored of it. It stays deleted until it is PUT or imported."""
+        await models.delete(name)
+        return Json({"deleted": name})
+
+    @router.post("/{name}/reset")
+    async def reset_model(name: Name) -> Json[Status]:
+        """Forget all samples, classes, columns and generations. Settings and dead letters stay."""
+        return Json(await models.reset(name))
+
+    return router
+
+
+def transfer_routes(runtime: Runtime, operations: Operations) -> APIRouter:
+    router, catalog, progress = new_router(PREFIX, "models"), runtime.catalog, operations.progress
+    turn = asyncio.Lock()  # Each export or import holds a few copies of its model.
+
+    @router.get("/{name}/export", response_class=StreamingResponse, responses={200: FILE_BODY["requestBody"]})
+    async def export_model(
+        name: Name, wait: Annotated[bool, Query(description="First learn all that has been pushed.")] = True
+    ) -> Response:
+        """The model as one file: forest, remembered samples, generations and backbone."""
+        caught_up = partial(progress.has_learnt_all_at, name, (await run_in_threadpool(catalog.look, name)).tail)
+        if wait and not await progress.wait_for(name, caught_up, EXPORT_PATIENCE_S):
+            raise Unavailable(f"model {name!r} has samples that are not being learnt. See its status, or do not wait.")
+        replica = progress.replica_of(await run_in_threadpool(catalog.look, name))
+        if replica is None or not replica.view.has_learnt:
+            raise Conflict(f"model {name!r} has learnt nothing yet, so there is nothing to export.")
+        if turn.locked():
+            raise Busy("another export or import is in progress. Try again.")
+        async with turn:
+            with _scratch_file() as path:
+                await run_in_threadpool(export_file, replica, path, runtime.settings.device)
+                file, size = path.open("rb"), path.stat().st_size  # It stays readable until it is closed.
+        headers = {"Content-Length": str(size), "Content-Disposition": f'attachment; filename="{name}.liveforest"'}
+        return StreamingResponse(_chunks(file), headers=headers, media_type="application/zip")
+
+    @router.post("/{name}/import", openapi_extra=FILE_BODY)
+    async def import_model(name: Name, request: Request) -> Json[Status]:
+        """Make a model of an exported file, which is the whole body. The name must be free."""
+        await run_in_threadpool(catalog.check_vacant, name)
+        with _scratch_file() as path:
+            with path.open("wb") as file:
+                async for chunk in request.stream():
+                    await run_in_threadpool(file.write, chunk)
+            try:
+                async with turn:
+                    await run_in_threadpool(import_file, runtime, name, path)
+            except DamagedFile as error:
+                raise InvalidInput(str(error)) from None
+        await operations.models.take_effect(name)
+        return Json(await run_in_threadpool(operations.models.status, name))
+
+    return router

@@ -1,0 +1,141 @@
+"""Answering prediction requests, mostly without FastAPI, whose layers take longer than the forest."""
+
+import re
+import secrets
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from anyio import CapacityLimiter, move_on_after, to_thread
+from fastapi import APIRouter, Request
+from pydantic import Field
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from liveforest.data.items import parse_inputs
+from liveforest.data.samples import Input
+from liveforest.errors import Forbidden, NotFound, TooLarge, Unavailable
+from liveforest.limits import MAX_EXPLAINED
+from liveforest.model.tasks.base import with_ids
+from liveforest.model.tasks.classification import likeliest
+from liveforest.options import Options
+from liveforest.replies import Prediction, Predictions
+from liveforest.service.http.responses import Json, Name
+from liveforest.store.formats import keys
+from liveforest.workers.runtime import Runtime
+
+from ..http.access import PREFIX
+from ..http.bodies import is_form, read_items
+from ..http.requests import PREDICT_BODY, query_of
+from ..http.responses import new_router
+from ..operations.container import Operations
+from ..operations.explanations import add_novelty, add_reasons
+from ..operations.predictions import AT_ONCE_INPUTS, Predicted
+from ..operations.review_queue import as_waiting
+
+T = TypeVar("T")
+KEEP_PATIENCE_S = 1
+_PATH = re.compile(f"{PREFIX}/([^/]+)/predict")
+
+
+class PredictionQuery(Options):
+    top_k: int | None = Field(None, ge=1)
+    """Give only so many probabilities."""
+    reasons: bool = False
+    """Add the remembered samples that share most leaves and, for named features, each one's contribution."""
+    novelty: bool = False
+    """Add a score from 0 to 1 for how unlike the remembered samples it is."""
+    keep: bool | None = None
+    """Whether it waits for a label. By default those with an id do; with true, the others are given one."""
+
+
+PLAIN = PredictionQuery()
+
+
+def _query_of(request: Request) -> PredictionQuery:
+    if not request.scope["query_string"]:
+        return PLAIN
+    given = request.query_params
+    return PredictionQuery.parse({key: given[key] for key in PredictionQuery.model_fields if key in given})
+
+
+class PredictionHandler:
+    def __init__(self, runtime: Runtime, operations: Operations) -> None:
+        self._predictor, self._review_queue = operations.predictor, operations.review_queue
+        self._complaints, self._seconds = runtime.complaints, operations.metrics.prediction_seconds
+        # Their own, since requests that wait for a silent store use up the others.
+        self._threads, self._keepers = CapacityLimiter(32), CapacityLimiter(16)
+
+    async def answer(self, name: str, request: Request) -> Json[Prediction | Predictions]:
+        query = _query_of(request)
+        if query.reasons and not request.scope["key"].may(keys.Scope.review):
+            raise Forbidden("reasons show remembered samples, which needs the scope review. Use a key that has it.")
+        items, several = await read_items(request)
+        predictions = await self.predict(name, items, query)
+        return Json(Predictions(predictions=predictions) if several else predictions[0])
+
+    async def predict(self, name: str, items: list[Any], query: PredictionQuery = PLAIN) -> list[Prediction]:
+        started = time.perf_counter()
+        if query.reasons and len(items) > MAX_EXPLAINED:
+            raise TooLarge(f"reasons are asked for {len(items)} samples. Send at most {MAX_EXPLAINED} at a time.")
+        inputs, ids = (
+            parse_inputs(items) if len(items) <= AT_ONCE_INPUTS else await self._in_thread(parse_inputs, items)
+        )
+        if query.keep:
+            ids = [id or secrets.token_hex(12) for id in ids]
+        keeping = query.keep is not False and any(ids)
+        predicted = self._predictor.at_once(name, inputs)
+        predicted = predicted or await self._in_thread(self._predictor.predict, name, inputs, keeping)
+        if query.reasons:
+            await self._in_thread(add_reasons, predicted)
+        if query.novelty:
+            await self._in_thread(add_novelty, predicted)
+        if keeping and not await self._keep(name, predicted, items, inputs, ids):
+            for each in predicted.predictions:
+                each["kept"] = False
+        if query.top_k:
+            for each in predicted.predictions:
+                each["probabilities"] = likeliest(each["probabilities"], query.top_k)
+        self._seconds.observe(time.perf_counter() - started)
+        return with_ids(predicted.predictions, ids)
+
+    def in_front_of(self, app: ASGIApp) -> ASGIApp:
+        """Takes the predictions in JSON. Forms go on to the app, which has the replies for their errors."""
+
+        async def dispatch(scope: Scope, receive: Receive, send: Send) -> None:
+            match = scope.get("method") == "POST" and _PATH.fullmatch(scope["path"])
+            if match and not is_form(request := Request(scope, receive)):
+                await (await self.answer(match[1], request))(scope, receive, send)
+            else:
+                await app(scope, receive, send)
+
+        return dispatch
+
+    async def _keep(
+        self, name: str, predicted: Predicted, items: list[Any], inputs: Sequence[Input], ids: Sequence[str | None]
+    ) -> bool:
+        """Predictions go on while the store is down or full, so this may fail but never for long."""
+        waiting = await self._in_thread(as_waiting, predicted, inputs, items)
+        kept = {id: each for id, each in zip(ids, waiting, strict=True) if id}
+        if "directory" not in self._complaints:
+            with move_on_after(KEEP_PATIENCE_S), suppress(Unavailable, NotFound):
+                arguments = name, predicted.replica, kept
+                await to_thread.run_sync(
+                    self._review_queue.keep, *arguments, abandon_on_cancel=True, limiter=self._keepers
+                )
+                return True
+        return False
+
+    async def _in_thread(self, work: Callable[..., T], *arguments: Any) -> T:
+        return await to_thread.run_sync(work, *arguments, limiter=self._threads)
+
+
+def prediction_routes(handler: PredictionHandler) -> APIRouter:
+    router = new_router(PREFIX, "predictions")
+
+    @router.post("/{name}/predict", openapi_extra=PREDICT_BODY | query_of(PredictionQuery))
+    async def predict(name: Name, request: Request) -> Json[Prediction | Predictions]:
+        """Predict one sample, or a list of them. Those with an id wait for a label."""
+        return await handler.answer(name, request)
+
+    return router

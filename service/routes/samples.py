@@ -1,0 +1,165 @@
+"""The routes that push, label, list, correct and delete samples, and rename or remove classes."""
+
+import io
+from functools import partial
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from PIL import Image
+
+from liveforest.data.images import FORMATS, decode_image, encode_image
+from liveforest.data.items import parse_samples
+from liveforest.data.samples import parse_text
+from liveforest.errors import InvalidInput, NotFound
+from liveforest.limits import MAX_BATCH, MAX_METADATA_BYTES
+from liveforest.options import Options
+from liveforest.replies import Accepted, Changed, DeletedSamples, SamplePage, WholeSample
+from liveforest.service.http.responses import Json, Name
+
+from ..http.access import PREFIX
+from ..http.bodies import read_items, read_labels, read_object
+from ..http.requests import LABELS_BODY, PUSH_BODY, options_body
+from ..http.responses import NOT_YET, Wait, new_router
+from ..operations.container import Operations
+from ..operations.edits import Done
+from ..operations.samples import Filter, find_sample, list_samples, original_of, whole_sample
+
+REBUILD_PATIENCE_S = 600
+IMAGE_TYPES: dict[str, Any] = {"image/jpeg": {}, "image/png": {}}
+Label = Annotated[str | None, Query(description="Only this class. Add `metadata.KEY=VALUE` to filter by metadata.")]
+
+
+class SampleChange(Options):
+    label: Any = None
+    pinned: bool | None = None
+    """A pinned sample is never evicted."""
+
+
+class ClassChange(Options):
+    label: Any
+    """The new name."""
+    merge: bool = False
+    """Allow a name that another class has, which makes the two one."""
+
+
+def _metadata_filter(request: Request, *known: str) -> dict[str, str]:
+    """A slip in a filter must not widen what is deleted, so anything unknown or repeated is refused."""
+    query = request.query_params
+    for key in query:
+        if not (key in known or key.startswith("metadata.")) or len(query.getlist(key)) > 1:
+            raise InvalidInput(f"{key[:80]!r} is unknown or repeated. Use each once: metadata.KEY, {', '.join(known)}.")
+    if len(request.scope["query_string"]) > 4 * MAX_METADATA_BYTES:
+        raise InvalidInput("the filter is longer than any sample's metadata. Shorten it.")
+    return {key.removeprefix("metadata."): query[key] for key in query if key not in known}
+
+
+def _for_browsers(data: bytes) -> Response:
+    if (format := Image.open(io.BytesIO(data), formats=FORMATS).format) not in ("JPEG", "PNG"):
+        data, format = encode_image(decode_image(data), "PNG"), "PNG"
+    return Response(data, media_type=f"image/{format.lower()}", headers={"X-Content-Type-Options": "nosniff"})
+
+
+def _status_of(done: Done) -> int:
+    return 200 if done.followed else 202
+
+
+def _changed(done: Done) -> Json[Changed]:
+    return Json({"changed": done.n_samples, "learned": done.followed}, _status_of(done))
+
+
+def sample_routes(operations: Operations) -> APIRouter:
+    router = new_router(f"{PREFIX}/{{name}}", "samples and classes")
+    progress, editor = operations.progress, operations.editor
+
+    async def deleted(name: str, done: Done, wait: bool) -> Json[DeletedSamples]:
+        rebuilding = done.rebuild is not None
+        if wait and done.rebuild:
+            outcome = partial(operations.tuning.outcome, name, done.rebuild)
+            rebuilding = not await progress.wait_for(name, outcome, REBUILD_PATIENCE_S)
+        return Json({"deleted": done.n_samples, "learned": done.followed, "rebuilding": rebuilding}, _status_of(done))
+
+    @router.post("/samples", responses=NOT_YET, openapi_extra=PUSH_BODY)
+    async def push(name: Name, request: Request, wait: Wait = False) -> Json[Accepted]:
+        """Store labelled samples: all of them, or none if one is refused."""
+        items, _ = await read_items(request)
+        position = await run_in_threadpool(lambda: operations.pushes.push(name, parse_samples(items), items))
+        learned = wait and await progress.wait_until_learnt(name, position)
+        return Json({"accepted": len(items), "learned": learned}, 200 if learned else 202)
+
+    @router.post("/labels", responses=NOT_YET, openapi_extra=LABELS_BODY)
+    async def label(name: Name, request: Request, wait: Wait = False) -> Json[Accepted]:
+        """Label earlier predictions, or correct samples, by id."""
+        done = await run_in_threadpool(editor.label, name, await read_labels(request))
+        if wait and not done.followed:
+            done = done._replace(followed=await progress.wait_until_learnt(name, done.position))
+            if done.followed and done.absent:
+                await run_in_threadpool(editor.check_arrived, name, done.absent)
+        return Json({"accepted": done.n_samples, "learned": done.followed}, _status_of(done))
+
+    @router.get("/samples")
+    def get_samples(
+        name: Name,
+        request: Request,
+        label: Label = None,
+        pinned: bool | None = None,
+        limit: Annotated[int, Query(ge=1, le=MAX_BATCH)] = 100,
+        start: Annotated[int | None, Query(description="The `next` of the reply before.")] = None,
+    ) -> Json[SamplePage]:
+        """The remembered samples, newest first."""
+        wanted = Filter(label, _metadata_filter(request, "label", "pinned", "limit", "start"), pinned)
+        return Json(list_samples(progress.caught_up(name).view, wanted, limit, start))
+
+    @router.delete("/samples", responses=NOT_YET)
+    async def delete_samples(
+        name: Name, request: Request, label: Label = None, wait: Wait = False
+    ) -> Json[DeletedSamples]:
+        """Undo a batch: delete all samples that match, queued and pinned ones too."""
+        wanted = Filter(label, _metadata_filter(request, "label", "wait"))
+        return await deleted(name, await run_in_threadpool(editor.delete_all, name, wanted), wait)
+
+    @router.get("/samples/{id:path}")
+    def get_sample(name: Name, id: str) -> Json[WholeSample]:
+        """One remembered sample, with its features."""
+        return Json(whole_sample(progress.caught_up(name), id))
+
+    @router.patch("/samples/{id:path}", responses=NOT_YET, openapi_extra=options_body(SampleChange, {"pinned": True}))
+    async def change_sample(name: Name, id: str, request: Request) -> Json[Changed]:
+        """Correct a sample's label, or pin or unpin it."""
+        change = SampleChange.parse(await read_object(request))
+        label = None if change.label is None else parse_text("label", change.label)
+        return _changed(await run_in_threadpool(editor.change, name, parse_text("id", id), label, change.pinned))
+
+    @router.delete("/samples/{id:path}", responses=NOT_YET)
+    async def delete_sample(name: Name, id: str) -> Json[DeletedSamples]:
+        """Take a sample out of the leaves and erase its original, and any prediction that waits under its id."""
+        return await deleted(name, await run_in_threadpool(editor.delete, name, parse_text("id", id)), wait=False)
+
+    @router.get("/images/{id:path}", response_class=Response, responses={200: {"content": IMAGE_TYPES}})
+    def get_image(name: Name, id: str, waiting: bool = False) -> Response:
+        """The stored image of a sample or, with `waiting`, of a prediction."""
+        replica = progress.caught_up(name)
+        found = (
+            operations.review_queue.read(replica, [id], files=True).get(id)
+            if waiting
+            else original_of(replica, find_sample(replica, id))
+        )
+        if not (found and found.file):
+            raise NotFound(f"model {name!r} has no image for {id[:80]!r}.")
+        return _for_browsers(found.file)
+
+    @router.patch(
+        "/classes/{label:path}", responses=NOT_YET, openapi_extra=options_body(ClassChange, {"label": "scratch"})
+    )
+    async def rename_class(name: Name, label: str, request: Request) -> Json[Changed]:
+        """Rename a class, or merge it into another."""
+        change = ClassChange.parse(await read_object(request))
+        new = parse_text("label", change.label)
+        return _changed(await run_in_threadpool(editor.rename_class, name, label, new, change.merge))
+
+    @router.delete("/classes/{label:path}", responses=NOT_YET)
+    async def remove_class(name: Name, label: str, wait: Wait = False) -> Json[DeletedSamples]:
+        """Remove a class, and delete its samples."""
+        return await deleted(name, await run_in_threadpool(editor.remove_class, name, label), wait)
+
+    return router

@@ -1,0 +1,218 @@
+"""Each model's settings and schema, as the store has them."""
+
+import secrets
+import threading
+import time
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from liveforest.data.samples import Sample
+from liveforest.data.schema import Schema
+from liveforest.errors import Conflict, InvalidInput, NotFound, Unavailable
+from liveforest.model.admission import SpecFields, grown_schema, merged_fields, wanted_fields
+from liveforest.settings import Settings
+from liveforest.spec import ModelSpec, check_name
+
+from .documents import Document, dump_document, parse_document, update_document
+from .fences import Fence
+from .generations import Generations
+from .roles import Store
+from .streams import Contents, Tail
+
+SPEC, SCHEMA = "spec", "schema"
+RESCUE_PATIENCE_S = 20
+
+
+class Lost(Unavailable):
+    """The store no longer has a model that nobody deleted. A follower is likely to put it back."""
+
+
+class Deleted(NotFound):
+    def __init__(self, name: str) -> None:
+        super().__init__(
+            f"model {name!r} was deleted. To use the name again, PUT it or run `liveforest create {name}`."
+        )
+
+
+class Taken(Conflict):
+    def __init__(self, name: str) -> None:
+        super().__init__(f"there is already a model {name!r}. Delete it first, or use another name.")
+
+
+def new_epoch() -> str:
+    return secrets.token_hex(8)
+
+
+def spec_document(spec: ModelSpec) -> bytes:
+    return dump_document({"created_at": time.time(), "spec": spec.as_document()})
+
+
+@lru_cache(1024)
+def _parse_spec(data: bytes | None) -> tuple[ModelSpec, float]:
+    document = parse_document(SPEC, data)
+    return ModelSpec.parse(document.get("spec", {})), document.get("created_at", 0)
+
+
+@lru_cache(256)
+def parse_schema(data: bytes | None) -> Schema:
+    return Schema(**parse_document(SCHEMA, data))
+
+
+class Card(NamedTuple):
+    """A model as the store had it at one moment."""
+
+    name: str
+    spec: ModelSpec
+    created_at: float
+    tail: Tail
+    blobs: Contents  # of those that were asked for
+    store: Store  # which refuses writes once the model has been reset or deleted
+
+    @property
+    def schema(self) -> Schema:
+        return parse_schema(self.blobs.get(SCHEMA))
+
+
+class Catalog:
+    """Looks models up, creates them, and admits their samples' columns and classes."""
+
+    def __init__(self, store: Store, settings: Settings) -> None:
+        self.known: dict[str, bool] = {}  # the models that this process has seen, and whether they had an input
+        self.changed = threading.Event()  # This process has made, changed or removed one.
+        self._store = store
+        self._settings = settings
+        self._missing_since: dict[str, float] = {}
+
+    def look(self, name: str, *keys: str) -> Card:
+        """With these blobs. If a producer has started the model's stream, that creates it."""
+        tail, blobs = self._store.registry.survey([check_name(name)], [SPEC, *keys])[name]
+        if self.is_unclaimed(name, tail, blobs):
+            if not blobs:
+                self._check_room()
+            self._store.registry.create(name, new_epoch())
+            self.changed.set()
+            tail, blobs = self._store.registry.survey([name], [SPEC, *keys])[name]
+        return self.card(name, tail, blobs)
+
+    def is_unclaimed(self, name: str, tail: Tail, blobs: Contents) -> bool:
+        """Whether it is a producer's new stream, or a stored model that has no epoch yet."""
+        return not (tail.epoch or tail.deleted) and (bool(blobs) or (tail.n_queued > 0 and not self._is_lost(name)))
+
+    def card(self, name: str, tail: Tail, blobs: Contents) -> Card:
+        if tail.epoch:
+            spec, created_at = _parse_spec(blobs.get(SPEC))
+            self.known[name] = spec.input is not None
+            self._missing_since.pop(name, None)
+            return Card(name, spec, created_at, tail, blobs, self._store.fenced(Fence(tail.epoch)))
+        if not tail.deleted and self._is_lost(name):
+            raise Lost(f"the store has lost model {name!r}, which is being put back from memory. Try again.")
+        self.known.pop(name, None)
+        if tail.deleted:
+            raise Deleted(name)
+        raise NotFound(f"there is no model {name!r}. Push a sample to create it.")
+
+    def put(self, name: str, given: ModelSpec, revive: bool = True) -> Card:
+        """Create the model, or change its tuning or thresholds. What `given` leaves out stays as it is."""
+        wanted = wanted_fields(given)
+        self.check_allowed(given)
+        try:
+            card = self.look(name)
+        except NotFound:
+            self._merged(name, {}, wanted)  # first, so that a refusal creates nothing
+            self._check_room()
+            self._store.registry.create(name, new_epoch(), revive)
+            card = self.look(name)
+        generations = Generations(self._store.blobs, name)
+        if given.backbone and given.backbone == generations.describe(card.tail.generation).backbone:
+            del wanted["backbone"]  # Tuning has moved the model to it.
+        update_document(card.store.blobs, name, SPEC, lambda old: self._merged(name, old, wanted))
+        self.changed.set()
+        return self.look(name, SCHEMA)
+
+    def reset(self, name: str) -> None:
+        card = self.look(name)
+        blobs = {SPEC: spec_document(card.spec)} if card.spec.input else card.blobs
+        card.store.registry.reset(name, new_epoch(), blobs)
+        self.changed.set()
+
+    def delete(self, name: str) -> None:
+        tail, blobs = self._store.registry.survey([check_name(name)], [SPEC])[name]
+        if tail.deleted or not (blobs or tail.n_queued):  # A model that cannot be read can still be deleted.
+            self.card(name, tail, blobs)
+        self._store.registry.erase(name)
+        self.known.pop(name, None)
+        self.changed.set()
+
+    def create_for(self, name: str, samples: Sequence[Sample]) -> Card:
+        """A model with defaults, unless it would refuse its first samples."""
+        grown_schema(name, ModelSpec.parse({"input": samples[0].kind}), Schema(), samples)
+        return self.put(name, ModelSpec(), revive=False)
+
+    def admit(self, card: Card, samples: Sequence[Sample]) -> Card:
+        """Make room for the samples' columns and classes, or refuse them all. The card must have the SCHEMA."""
+        name, spec = card.name, card.spec
+        if spec.input is None:
+            wanted = {"input": samples[0].kind}
+            grown_schema(name, spec.model_copy(update=wanted), Schema(), samples)
+
+            def settle(old: Document) -> Document:  # Another process may have had a sample of the other kind first.
+                return old if old.get("spec", {}).get("input") else self._merged(name, old, wanted)
+
+            spec = ModelSpec.parse(update_document(card.store.blobs, name, SPEC, settle)["spec"])
+            card = card._replace(spec=spec)
+            self.changed.set()
+        schema = card.schema
+        if all(sample.kind == spec.input and schema.covers(sample) for sample in samples):
+            return card
+        document = update_document(
+            card.store.blobs, name, SCHEMA, lambda old: grown_schema(name, spec, Schema(**old), samples).as_document()
+        )
+        return card._replace(blobs=card.blobs | {SCHEMA: dump_document(document)})
+
+    def admit_labels(self, card: Card, labels: Sequence[str]) -> None:
+        """For corrections, which bring no sample."""
+
+        def add(old: Document) -> Document:
+            return Schema(**old).with_labels([*old.get("labels", ()), *labels]).as_document()
+
+        update_document(card.store.blobs, card.name, SCHEMA, add)
+
+    def check_allowed(self, spec: ModelSpec) -> None:
+        if spec.backbone:
+            self.check_backbone(spec.backbone)
+        if spec.forest.memory_mb > self._settings.max_memory_mb:
+            raise InvalidInput(
+                f"forest.memory_mb is above this server's {self._settings.max_memory_mb:g}. Ask for less."
+            )
+
+    def check_backbone(self, backbone: str) -> None:
+        allowed = dict.fromkeys([self._settings.backbone, *self._settings.allowed_backbones])
+        if backbone not in allowed:
+            raise InvalidInput(
+                f"backbone {backbone!r} is not allowed on this server. Use one of {', '.join(allowed)}, "
+                "or add it to LIVEFOREST_ALLOWED_BACKBONES."
+            )
+
+    def check_vacant(self, name: str) -> None:
+        if self._store.registry.tail(check_name(name)).epoch:
+            raise Taken(name)
+        self._check_room()
+
+    def check_count(self, n_models: int) -> None:
+        if n_models >= (limit := self._settings.max_models):
+            raise InvalidInput(f"there are already {limit} models. Delete one, or raise LIVEFOREST_MAX_MODELS.")
+
+    def _check_room(self) -> None:
+        if len(names := self._store.registry.names()) >= self._settings.max_models:
+            self.check_count(sum(bool(tail.epoch) for tail, _ in self._store.registry.survey(names, []).values()))
+
+    def _is_lost(self, name: str) -> bool:
+        """For a name that the store does not have. Creating it anew at once would beat the rescue."""
+        if not self.known.get(name):
+            return False
+        return time.monotonic() - self._missing_since.setdefault(name, time.monotonic()) < RESCUE_PATIENCE_S
+
+    def _merged(self, name: str, old: Document, wanted: SpecFields) -> Document:
+        fields = merged_fields(name, old.get("spec", {}), wanted, self._settings)
+        return {"created_at": old.get("created_at", time.time()), "spec": fields}

@@ -1,0 +1,121 @@
+"""What must hold of a model from a file before followers run it. Each failure raises something, mostly ValueError."""
+
+import re
+
+import numpy as np
+from pydantic import TypeAdapter
+
+from liveforest.data.metadata import as_object, parse_metadata
+from liveforest.data.values import MAX_WEIGHT
+from liveforest.encoders.head import Head
+from liveforest.encoders.kinds import kind_of
+from liveforest.encoders.recipe import Backbone
+from liveforest.limits import MAX_CLASSES, MAX_FEATURES
+from liveforest.model.ledger import Pushed
+from liveforest.model.live import LiveModel
+from liveforest.model.tasks.calibration import Calibration
+from liveforest.model.tasks.quality import Drift, Scored
+from liveforest.model.updates import apply_block
+from liveforest.records import FIRST_GENERATION, LEARN, Record, generation_number
+
+from ..bundle import Bundle
+from ..formats.generations import Generation
+from ..formats.originals import read_original
+from ..streams import Contents
+
+_GENERATION = re.compile(r"0|[1-9][0-9]{0,8}(-[0-9a-f]{1,32})?")
+_POSITION, _DIGEST = re.compile(r"0-[0-9]{1,18}"), re.compile(r"[0-9a-f]{16}")
+_AS_GENERATION, _AS_RECORD, _AS_PUSHED = TypeAdapter(Generation), TypeAdapter(Record), TypeAdapter(Pushed)
+_AS_OUTCOMES, _AS_DRIFTS = TypeAdapter(list[Scored]), TypeAdapter(list[Drift])
+MAX_SCALE = 768
+
+
+def _require(holds: object, what: str) -> None:
+    if not holds:
+        raise ValueError(f"its {what} are not valid")
+
+
+def check_bundle(bundle: Bundle, probe: np.ndarray | None) -> None:
+    spec, schema, model, generations, _ = bundle
+    has_trunk, names = kind_of(spec).has_trunk, [*schema.columns, *schema.labels]
+    _require(spec.input and has_trunk == bool(spec.backbone) == (probe is not None), "input and backbone")
+    _require(model.forest.engine.options == spec.forest, "forest options")
+    _require(len(schema.columns) <= MAX_FEATURES and len(schema.labels) <= MAX_CLASSES, "columns and classes")
+    _require(all(type(name) is str for name in names) and type(schema.named) is bool, "columns and classes")
+    _require(sorted(schema.listed) == sorted(schema.columns), "columns")
+    ids = [*(generation.id for generation, _ in generations), FIRST_GENERATION]
+    _require(model.generation == ids[0], "generations")
+    for (generation, backbone), previous in zip(generations, ids[1:], strict=True):
+        _check_generation(generation, backbone, previous, has_trunk)
+    width = len(schema.columns) if probe is None else len(probe)
+    _check_head(model.head)
+    _require(not len(model.head.columns) or model.head.columns[-1] < width, "heads")
+    _check_records(model)
+    _check_scores(model)
+    _require(set(model.forest.labels) <= schema.labels.keys(), "classes")
+    if model.forest.labels:
+        _try_out(model.copy(), np.zeros((1, width)))
+
+
+def _check_generation(generation: Generation, backbone: Backbone, previous: str, has_trunk: bool) -> None:
+    _AS_GENERATION.validate_python(generation._replace(scales=tuple(generation.scales)), strict=True)
+    ids = (generation.id, generation.fallback, generation.trunk or FIRST_GENERATION)
+    _require(all(map(_GENERATION.fullmatch, ids)) and generation.previous == previous, "generations")
+    _require(generation_number(generation.id) > generation_number(previous), "generations")
+    _check_head(backbone.head)
+    if trunk := backbone.trunk:
+        _require(has_trunk and type(trunk.name) is str and len(trunk.scales) <= 4 and len(trunk.pooled) <= 8, "trunks")
+        _require(all(type(scale) is int and 0 < scale <= MAX_SCALE for scale in trunk.scales), "scales")
+
+
+def _check_head(head: Head) -> None:
+    (n,), (rank, _), (m, _) = head.columns.shape, head.weight.shape, head.rotation.shape
+    _require(head.columns.dtype == np.int64 and (np.diff(head.columns, prepend=-1) > 0).all(), "heads")
+    _require([array.shape for array in head[1:]] == [(n,), (n,), (rank, n), (m, rank)] and rank <= m <= n, "heads")
+    _require(all(np.isfinite(array).all() for array in head) and (head.scale > 0).all(), "heads")
+
+
+def _check_records(model: LiveModel) -> None:
+    memory, records = model.forest.engine.memory, [kept.record for kept in model.memory.remembered.values()]
+    slots, counts = memory.slots(), (model.samples_learned, model.cursor.n_embedded)
+    _require(list(model.memory.remembered) == memory.samples.number[slots].tolist(), "remembered samples")
+    _require(
+        [record.label for record in records] == [model.forest.labels[c] for c in memory.samples.label[slots]], "labels"
+    )
+    _require(all(type(count) is int and 0 <= count < 2**53 for count in counts), "counts")
+    _require(
+        all(type(hit) is bool for hit in (*model.task.hits, *(kept.hit for kept in model.memory.remembered.values()))),
+        "hits",
+    )
+    _require(len(model.memory.positions()) == len(records), "positions")
+    for record in records:
+        _AS_RECORD.validate_python(record, strict=True)
+        _require(_POSITION.fullmatch(record.position) and _DIGEST.fullmatch(record.digest), "positions and digests")
+        _require(record.op == LEARN and 0 < record.weight <= MAX_WEIGHT and 0 <= record.size < 2**32, "records")
+        _require(parse_metadata(as_object(record.metadata)) == record.metadata, "metadata")
+    _require(not model.standing.all() and model.erased_after == -1, "edits")
+    for id, pushed in model.ledger.pushed.items():
+        _AS_PUSHED.validate_python(pushed, strict=True)
+        _require(type(id) is str and _POSITION.fullmatch(pushed.position), "ids")
+
+
+def _check_scores(model: LiveModel) -> None:
+    quality, calibration, blank = model.task.quality, model.task.calibration, Calibration().losses
+    _AS_OUTCOMES.validate_python(list(quality.outcomes), strict=True)
+    _AS_DRIFTS.validate_python(list(quality.drifts), strict=True)
+    _require(
+        all(type(count) is int and 0 <= count < 2**53 for count in (quality.n_scored, calibration.count)), "counts"
+    )
+    _require((calibration.losses.shape, calibration.losses.dtype) == (blank.shape, blank.dtype), "calibration losses")
+
+
+def _try_out(model: LiveModel, vectors: np.ndarray) -> None:
+    features = model.head.apply(vectors)
+    _require(features.shape[1] >= model.forest.engine.n_features, "columns")
+    _require(np.isfinite(model.predict(vectors)).all(), "leaves")
+    apply_block(model, [Record(LEARN, "1-0", None, model.forest.labels[0], 1.0, "0" * 16)], features)
+
+
+def check_originals(originals: Contents) -> None:
+    for data in originals.values():
+        read_original(data)

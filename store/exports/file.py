@@ -1,0 +1,158 @@
+"""The format: a ZIP archive, not compressed, of the formats that a store holds."""
+
+import io
+import json
+import os
+import secrets
+import tempfile
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from liveforest.data.samples import parse_json
+from liveforest.data.schema import Schema
+from liveforest.encoders.base import Encoder, TrunkEncoder
+from liveforest.encoders.recipe import Backbone, Recipe
+from liveforest.errors import DamagedFile, LiveForestError
+from liveforest.model.checkpoint import read_checkpoint, write_checkpoint
+from liveforest.model.live import Cursor
+from liveforest.packing import check_version, pack, unpack
+from liveforest.spec import ModelSpec
+
+from ..bundle import Bundle
+from ..formats.generations import read_head, read_trunk, write_head, write_trunk
+from ..generations import N_GENERATIONS_KEPT
+from ..streams import Contents
+from .checks import check_bundle, check_originals
+
+KIND, VERSION = "exported model", 1
+INDEX = "model.json"
+NETWORK_FILES = ("config.json", "model.safetensors", "preprocessor_config.json")
+MAX_DIRECTORY_BYTES = 8 * 2**20  # of the archive's list of members
+
+
+def write_export(path: Path, bundle: Bundle, encoder: Encoder) -> None:
+    spec, schema, model, generations, originals = bundle
+    probe = encoder.probe()
+    index = {
+        "kind": KIND,
+        "version": VERSION,
+        "spec": spec.as_document(),
+        "schema": schema.as_document(),
+        "generations": [generation.id for generation, _ in generations],
+        "probe": None if probe is None else probe.tolist(),
+    }
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr(INDEX, json.dumps(index))
+        archive.writestr("checkpoint", write_checkpoint(model))
+        for generation, (trunk, head) in generations:
+            archive.writestr(f"heads/{generation.id}", write_head(generation, head))
+            if trunk and f"trunks/{trunk.key}" not in archive.namelist():
+                archive.writestr(f"trunks/{trunk.key}", write_trunk(trunk))
+        for number, some in enumerate(originals):
+            archive.writestr(f"originals/{number}", _pack_originals(some))
+        if isinstance(encoder, TrunkEncoder):
+            _add_network(archive, encoder)
+
+
+def _pack_originals(originals: Contents) -> bytes:
+    sizes = {position: len(data) for position, data in originals.items()}
+    return pack("originals", VERSION, {"sizes": sizes}, {"data": np.frombuffer(b"".join(originals.values()), np.uint8)})
+
+
+def _add_network(archive: zipfile.ZipFile, encoder: TrunkEncoder) -> None:
+    with tempfile.TemporaryDirectory(prefix="liveforest-") as folder:
+        encoder.save_network(Path(folder))
+        for file in NETWORK_FILES:
+            if Path(folder, file).exists():
+                archive.write(Path(folder, file), f"network/{file}")
+
+
+@contextmanager
+def as_damage() -> Iterator[None]:
+    """A file can be wrong in more ways than can be listed, and each makes some step raise something else."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, LiveForestError) and not isinstance(error, ValueError):
+            raise
+        cause = error if isinstance(error, ValueError | zipfile.BadZipFile) else repr(error)
+        raise DamagedFile(f"this is not a whole exported model: {str(cause)[:300]}") from None
+
+
+class _WaryFile(io.BufferedReader):
+    most = MAX_DIRECTORY_BYTES
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        if size and size > self.most:
+            raise ValueError("it claims more members or bytes than it can have")
+        return super().read(size)
+
+
+class ExportFile:
+    """An open file, which has passed every check that needs no backbone."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self._file = _WaryFile(io.FileIO(path))
+        try:
+            with as_damage():
+                self._archive = self._open_archive()
+                index = parse_json(INDEX, self._archive.read(INDEX))
+                check_version(KIND, index["version"], VERSION)
+                self.probe = None if index["probe"] is None else np.array(index["probe"], np.float32)
+                self.bundle = self._read(index)
+                check_bundle(self.bundle, self.probe)
+        except BaseException:
+            self.close()
+            raise
+
+    def extract_network(self, folder: Path) -> None:
+        with as_damage():
+            for file in NETWORK_FILES:
+                if f"network/{file}" in self._archive.namelist():
+                    (folder / file).write_bytes(self._archive.read(f"network/{file}"))
+
+    def close(self) -> None:
+        self._file.close()
+
+    def _open_archive(self) -> zipfile.ZipFile:
+        size = os.fstat(self._file.fileno()).st_size
+        archive = zipfile.ZipFile(self._file)
+        self._file.most = size
+        # So that nothing read from it can be larger than the file.
+        if any(member.compress_type for member in archive.infolist()):
+            raise ValueError("it has been compressed again. Use the file as it was exported.")
+        if sum(max(member.file_size, member.compress_size) for member in archive.infolist()) > size:
+            raise ValueError("its members claim more bytes than it has")
+        return archive
+
+    def _read(self, index: dict[str, Any]) -> Bundle:
+        generations, trunks = [], dict[str, Recipe]()
+        for id in index["generations"][:N_GENERATIONS_KEPT]:
+            generation, head = read_head(id, self._archive.read(f"heads/{id}"))
+            if (key := generation.trunk) and key not in trunks:
+                trunks[key] = read_trunk(key, self._archive.read(f"trunks/{key}"))
+            generations.append((generation, Backbone(trunks.get(key), head)))
+        model = read_checkpoint(self._archive.read("checkpoint"))
+        model.trunk = generations[0][1].trunk if generations else None
+        model.cursor = Cursor(1, secrets.token_hex(20), model.cursor.n_embedded)  # as if all of its log were trimmed
+        spec, schema = ModelSpec.parse(index["spec"]), Schema(**index["schema"])
+        return Bundle(spec, schema, model, generations, self._originals(model.memory.positions()))
+
+    def _originals(self, positions: set[str]) -> Iterator[Contents]:
+        for member in self._archive.namelist():
+            if member.startswith("originals/"):
+                with as_damage():
+                    meta, arrays = unpack("originals", VERSION, self._archive.read(member))
+                    data, at, originals = arrays["data"].tobytes(), 0, {}
+                    for position, size in meta["sizes"].items():
+                        positions.remove(position)
+                        if not 0 < size <= len(data) - at:
+                            raise ValueError("an original claims more bytes than there are")
+                        originals[position], at = data[at : at + size], at + size
+                    check_originals(originals)
+                yield originals

@@ -1,0 +1,1 @@
+"""What is stored, byte for byte. Each format carries a version."""

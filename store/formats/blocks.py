@@ -1,0 +1,37 @@
+"""The log's blocks."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, get_args
+
+import numpy as np
+
+from liveforest.errors import DamagedFile
+from liveforest.packing import narrowed, pack, unpack
+from liveforest.records import COUNT, LEARN, Edit, EditOp, Record
+
+VERSION = 4  # Version 1 has no groups, version 2 no sizes, and version 3 no edits and nothing after the size.
+_EDIT_OPS = set(get_args(EditOp))
+
+
+class Features(NamedTuple):
+    """A block whose generation is not the follower's own tells it to switch first."""
+
+    generation: str
+    records: list[Record]
+    x: np.ndarray  # a row for each record
+    edits: Sequence[tuple[int, Edit]] = ()  # each with the number of records that come before it
+
+
+def write_block(features: Features) -> bytes:
+    records = [record.trimmed() for record in features.records]
+    meta = {"generation": features.generation, "fields": Record._fields, "records": records, "edits": features.edits}
+    return pack("block", VERSION, meta, {"x": narrowed(features.x)})
+
+
+def read_block(data: bytes) -> Features:
+    meta, arrays = unpack("block", VERSION, data)
+    records = [Record(*values) for values in meta["records"]]
+    edits = [(before, Edit(*values)) for before, values in meta.get("edits", ())]
+    if unknown := {record.op for record in records} - {LEARN, COUNT} | {edit.op for _, edit in edits} - _EDIT_OPS:
+        raise DamagedFile(f"this block has {min(unknown)!r} records, which this release cannot apply. Upgrade.")
+    return Features(meta["generation"], records, arrays["x"].astype(np.float64), edits)

@@ -1,0 +1,44 @@
+"""A generation's description and head, and its tuned trunk."""
+
+from typing import NamedTuple
+
+from liveforest.encoders.head import Head
+from liveforest.encoders.recipe import Recipe
+from liveforest.packing import pack, unpack
+from liveforest.records import FIRST_GENERATION
+
+HEAD_VERSION = 2  # Version 1 has only the head's arrays.
+
+TRUNK_VERSION = 1
+
+
+class Generation(NamedTuple):
+    id: str
+    previous: str = FIRST_GENERATION  # the one that it replaced
+    fallback: str = FIRST_GENERATION  # the one that its backbone replaced, where that was first promoted
+    restores: int | None = None  # the number of the one that it rolled back to
+    trunk: str = ""  # a recipe's key
+    backbone: str | None = None  # None if it is the one that the model was created with
+    scales: tuple[int, ...] = ()
+    depth: str | None = None
+    accuracy: float | None = None  # on held-out samples
+    created_at: float | None = None
+
+
+def write_head(generation: Generation, head: Head) -> bytes:
+    return pack("head", HEAD_VERSION, generation._asdict(), head._asdict())
+
+
+def read_head(id: str, data: bytes) -> tuple[Generation, Head]:
+    meta, arrays = unpack("head", HEAD_VERSION, data)
+    return Generation(**{**meta, "id": id}), Head(**arrays)
+
+
+def write_trunk(trunk: Recipe) -> bytes:
+    meta = {"name": trunk.name, "pooled": trunk.pooled, "widths": trunk.widths, "scales": trunk.scales}
+    return pack("trunk", TRUNK_VERSION, meta, trunk.weights)
+
+
+def read_trunk(key: str, data: bytes) -> Recipe:
+    meta, weights = unpack("trunk", TRUNK_VERSION, data)
+    return Recipe(meta["name"], key, tuple(meta["pooled"]), tuple(meta["widths"]), tuple(meta["scales"]), weights)

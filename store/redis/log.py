@@ -1,0 +1,49 @@
+"""The log, as a Redis stream."""
+
+from collections.abc import Mapping
+from itertools import chain as flatten
+from typing import Any
+
+from liveforest.limits import MAX_DEAD_LETTERS
+
+from ..fences import Fence
+from ..roles import Log
+from ..streams import Batch, Block, Fields, block_hash
+from . import scripts
+from .server import RedisRole, Server, counted, counted_pairs, redis_key
+
+
+def _block(id: bytes, fields: Fields) -> Block:
+    return Block(int(id.partition(b"-")[0]), fields[b"previous"].decode(), fields[b"chain"].decode(), fields[b"data"])
+
+
+class RedisLog(RedisRole, Log):
+    def __init__(self, server: Server, fence: Fence, max_dead_bytes: int) -> None:
+        super().__init__(server, fence)
+        self._max_dead_bytes = max_dead_bytes
+
+    def commit(self, name: str, generation: str, batch: Batch) -> bool:
+        block = batch.block or b""
+        args = [generation, *counted(batch.positions), block_hash(block), block, batch.n_embedded]
+        args += [*counted_pairs(batch.originals), MAX_DEAD_LETTERS, self._max_dead_bytes]
+        return bool(self._write(scripts.COMMIT, name, *args, *flatten(*map(counted_pairs, batch.dead_letters))))
+
+    def promote(self, name: str, chain: str, generation: str, block: bytes) -> bool:
+        return bool(self._write(scripts.PROMOTE, name, chain, generation, block_hash(block), block))
+
+    def read(self, after: Mapping[str, int], count: int, block_ms: int) -> dict[str, list[Block]]:
+        def read(start: Mapping[str, str], block_ms: int) -> list[Any]:
+            with self._server.connected() as client:
+                streams = {redis_key(name, "features"): position for name, position in start.items()}
+                return client.xread(streams, count, block_ms or None) or []
+
+        found = self._server.read_streams(
+            read, "blocks", {name: f"{number}-0" for name, number in after.items()}, block_ms
+        )
+        return {name: [_block(*entry) for entry in entries] for name, entries in found.items()}
+
+    def reaches(self, name: str, number: int, chain: str) -> bool:
+        return bool(self._run(scripts.REACHES, name, number, chain))
+
+    def trim(self, name: str, through: int) -> None:
+        self._write(scripts.TRIM, name, f"{through + 1}-0")

@@ -1,0 +1,378 @@
+"""The steps that Redis must take atomically.
+
+A script that fails half way is not undone. So each starts with `#!lua`, which has a read-only server
+refuse it before it begins. Those that work off the queue, or lead to a trim, may run on a full server
+(`allow-oom`): refusing them would keep it full for good.
+
+A model's scripts all take the keys of PARTS. Their arguments are read in turn, a list as its length and then its items.
+"""
+
+from liveforest.records import FIRST_GENERATION
+
+from ..roles import PAUSE
+
+GROUP = "extractors"
+PARTS = ("tail", "samples", "features", "originals", "blobs", "dead", f"lease:{PAUSE}", "waiting", "waiting:order")
+OUTDATED = "OUTDATED"
+CONSUMER_LIFE_MS = 3_600_000
+
+_MODEL = f"""
+local tail, samples, features, originals, blobs, dead, pause, waiting, waiting_order = unpack(KEYS)
+local group, at = '{GROUP}', 0
+local function take()
+    at = at + 1
+    return ARGV[at]
+end
+local function take_list()
+    local items = {{}}
+    for i = 1, tonumber(take()) do items[i] = take() end
+    return items
+end
+local function call_with_all(items, ...)  -- in pieces, since Lua's stack is short
+    for first = 1, #items, 1000 do
+        local command = {{...}}
+        for i = first, math.min(#items, first + 999) do command[#command + 1] = items[i] end
+        redis.call(unpack(command))
+    end
+end
+local function take_shelf() return take() == 'blobs' and blobs or originals end
+local function field(name, default) return redis.call('HGET', tail, name) or default end
+local function text(number) return string.format('%d', number) end
+local function open_queue() redis.pcall('XGROUP', 'CREATE', samples, group, '0', 'MKSTREAM') end
+local function reaches(number, chain)
+    if field('number', '0') == number then return field('chain', '') == chain end
+    local id = text(number + 1) .. '-0'
+    local block = redis.call('XRANGE', features, id, id)[1]
+    return block ~= nil and block[2][2] == chain
+end
+"""
+
+# Takes the epoch, a list of the block's number and chain, the blobs that must exist, and those with their values.
+_FENCE = f"""
+local function fence_holds()
+    local epoch, block, present, equal = take(), take_list(), take_list(), take_list()
+    for _, key in ipairs(present) do
+        if redis.call('HEXISTS', blobs, key) == 0 then return false end
+    end
+    for i = 1, #equal, 2 do
+        if redis.call('HGET', blobs, equal[i]) ~= equal[i + 1] then return false end
+    end
+    return (epoch == '' or field('epoch') == epoch) and (#block == 0 or reaches(unpack(block)))
+end
+if not fence_holds() then return redis.error_reply('{OUTDATED} the fence does not hold') end
+"""
+
+_APPEND = """
+local function append(hash, data)
+    local previous = field('chain', '')
+    local chain, number = redis.sha1hex(previous .. hash), text(field('number', 0) + 1)
+    redis.call('XADD', features, number .. '-0', 'previous', previous, 'chain', chain, 'data', data)
+    redis.call('HSET', tail, 'chain', chain, 'number', number)
+end
+"""
+
+_LETTERS = """
+local function size_of(fields)
+    local size = 0
+    for _, part in ipairs(fields) do size = size + #part end
+    return size
+end
+local function letter_after(id) return redis.call('XRANGE', dead, '(' .. id, '+', 'COUNT', 1)[1] end
+local function dead_bytes()
+    -- Counted afresh if the tail has no count, or someone has removed letters by hand.
+    if tonumber(field('dead_kept', -1)) == redis.call('XLEN', dead) then return tonumber(field('dead_bytes')) end
+    local total, letter = 0, letter_after('0-0')
+    while letter do total, letter = total + size_of(letter[2]), letter_after(letter[1]) end
+    return total
+end
+local function note_dead_bytes(total)
+    redis.call('HSET', tail, 'dead_bytes', text(total), 'dead_kept', redis.call('XLEN', dead))
+end
+"""
+
+
+def _script(*parts: str, flags: str = "allow-oom") -> str:
+    return f"#!lua flags={flags}" + _MODEL + "".join(parts)
+
+
+# Takes the keys of several models, and the blobs to read of each.
+SURVEY = f"""#!lua flags=no-writes
+local replies = {{}}
+for i = 1, #KEYS, 3 do
+    local tail, samples, blobs = KEYS[i], KEYS[i + 1], KEYS[i + 2]
+    local reply = redis.call('HMGET', tail, 'generation', 'number', 'chain', 'dead', 'embedded', 'epoch', 'deleted')
+    local n_queued = redis.pcall('XLEN', samples)
+    n_queued = type(n_queued) == 'number' and n_queued or 0
+    reply[1], reply[8] = reply[1] or '{FIRST_GENERATION}', n_queued
+    reply[9] = n_queued > 0 and redis.call('XRANGE', samples, '-', '+', 'COUNT', 1)[1][1]
+    reply[10] = #ARGV > 0 and redis.call('HMGET', blobs, unpack(ARGV)) or {{}}
+    replies[#replies + 1] = reply
+end
+return replies
+"""
+
+CREATE = _script("""
+local epoch, revive = take(), take()
+if field('deleted') then
+    redis.call('UNLINK', samples)
+    if revive == '0' then return end
+    redis.call('HDEL', tail, 'deleted')
+end
+open_queue()
+redis.call('HSETNX', tail, 'epoch', epoch)
+""")
+
+ERASE = _script("""
+redis.call('UNLINK', unpack(KEYS))
+redis.call('HSET', tail, 'deleted', 1)
+""")
+
+RESET = _script(
+    _FENCE,
+    """
+redis.call('UNLINK', samples, features, originals, blobs, pause, waiting, waiting_order)
+redis.call('HDEL', tail, 'generation', 'number', 'chain', 'embedded')
+redis.call('HSET', tail, 'epoch', take())
+call_with_all(take_list(), 'HSET', blobs)
+open_queue()
+""",
+)
+
+# These three take two more keys: the staged blobs and originals.
+STAGE = _script(
+    """
+local shelf, life_s = KEYS[#KEYS - 1 + take()], take()
+call_with_all(take_list(), 'HSET', shelf)
+for i = #KEYS - 1, #KEYS do redis.call('EXPIRE', KEYS[i], life_s) end
+""",
+    flags="",
+)
+
+UNSTAGE = _script("redis.call('UNLINK', KEYS[#KEYS - 1], KEYS[#KEYS])")
+
+INSTALL = _script("""
+local staged = {[KEYS[#KEYS - 1]] = blobs, [KEYS[#KEYS]] = originals}
+local n_missing, revive = take(), take()
+local taken = field('epoch') or redis.call('EXISTS', blobs) == 1 or (field('deleted') and revive == '0')
+for source in pairs(staged) do n_missing = n_missing - redis.call('HLEN', source) end
+if taken or n_missing ~= 0 then
+    for source in pairs(staged) do redis.call('UNLINK', source) end
+    return taken and 0 or redis.error_reply('ERR it lost a part of the model before that was complete')
+end
+if field('deleted') then redis.call('UNLINK', samples) end
+redis.call('UNLINK', tail, features, originals)
+for source, target in pairs(staged) do
+    if redis.call('PERSIST', source) == 1 then redis.call('RENAME', source, target) end
+end
+redis.call('HSET', tail, unpack(take_list()))
+open_queue()
+return 1
+""")
+
+ADD = _script(
+    _FENCE,
+    """
+local positions = {}
+while at < #ARGV do positions[#positions + 1] = redis.call('XADD', samples, '*', unpack(take_list())) end
+return positions
+""",
+    flags="",
+)
+
+NEW_POSITION = _script(
+    _FENCE,
+    """
+local position = redis.call('XADD', samples, '*', 'position', 1)
+redis.call('XDEL', samples, position)
+return position
+""",
+)
+
+QUEUE_BYTES = _script(
+    "return redis.call('XLEN', samples) > 0 and redis.call('MEMORY', 'USAGE', samples, 'SAMPLES', 20) or 0",
+    flags="no-writes",
+)
+
+# A script, so that a Cluster sends it to the model's node. An ACL user may lack INFO.
+MEMORY = _script(
+    """
+local info, reply = redis.pcall('INFO', 'memory'), {}
+for i, name in ipairs({'maxmemory', 'used_memory', 'mem_not_counted_for_evict'}) do
+    reply[i] = type(info) == 'string' and string.match(info, '\\n' .. name .. ':(%d+)') or '0'
+end
+return reply
+""",
+    flags="no-writes",
+)
+
+# A producer's XADD makes the stream, but not its group.
+JOIN = _script("""
+if redis.call('TYPE', samples).ok ~= 'stream' then return 0 end
+open_queue()
+return 1
+""")
+
+# Restarted workers have new names, and Redis never drops a consumer by itself.
+DROP_IDLE_CONSUMERS = _script(f"""
+for _, reply in ipairs(redis.call('XINFO', 'CONSUMERS', samples, group)) do
+    local consumer = {{}}
+    for i = 1, #reply, 2 do consumer[reply[i]] = reply[i + 1] end
+    if consumer.pending == 0 and consumer.idle > {CONSUMER_LIFE_MS} then
+        redis.call('XGROUP', 'DELCONSUMER', samples, group, consumer.name)
+    end
+end
+""")
+
+COMMIT = _script(
+    _FENCE,
+    _APPEND,
+    _LETTERS,
+    f"""
+local generation, positions = take(), take_list()
+if field('generation', '{FIRST_GENERATION}') ~= generation or redis.call('EXISTS', pause) == 1 then return 0 end
+local pending = {{}}
+for i, position in ipairs(positions) do
+    if not pending[position] then
+        for _, entry in ipairs(redis.pcall('XPENDING', samples, group, position, '+', #positions - i + 1)) do
+            pending[entry[1]] = true
+        end
+        if not pending[position] then return 0 end
+    end
+end
+
+local hash, block, n_embedded = take(), take(), take()
+if block ~= '' then append(hash, block) end
+redis.call('HINCRBY', tail, 'embedded', n_embedded)
+call_with_all(take_list(), 'HSET', originals)
+local max_letters, max_bytes = tonumber(take()), tonumber(take())
+if at < #ARGV then
+    local total = dead_bytes()
+    while at < #ARGV do
+        local fields = take_list()
+        redis.call('XADD', dead, '*', unpack(fields))
+        redis.call('HINCRBY', tail, 'dead', 1)
+        total = total + size_of(fields)
+    end
+    while redis.call('XLEN', dead) > (total > max_bytes and 1 or max_letters) do
+        local oldest = letter_after('0-0')
+        redis.call('XDEL', dead, oldest[1])
+        total = total - size_of(oldest[2])
+    end
+    note_dead_bytes(total)
+end
+call_with_all(positions, 'XACK', samples, group)
+call_with_all(positions, 'XDEL', samples)
+return 1
+""",
+)
+
+PROMOTE = _script(
+    _FENCE,
+    _APPEND,
+    """
+local chain, generation, hash, block = take(), take(), take(), take()
+if field('chain', '') ~= chain then return 0 end
+append(hash, block)
+redis.call('HSET', tail, 'generation', generation)
+return 1
+""",
+    flags="",
+)
+
+REACHES = _script("return reaches(take(), take()) and 1 or 0", flags="no-writes")
+
+TRIM = _script(_FENCE, "redis.call('XTRIM', features, 'MINID', take())")
+
+SETTLE = _script(
+    _FENCE,
+    _LETTERS,
+    """
+local total, n_settled = dead_bytes(), 0
+while at < #ARGV do
+    local id, entry = take(), take_list()
+    local letter = redis.call('XRANGE', dead, id, id)[1]
+    if letter then
+        if #entry > 0 then redis.call('XADD', samples, '*', unpack(entry)) end
+        redis.call('XDEL', dead, id)
+        total, n_settled = total - size_of(letter[2]), n_settled + 1
+    end
+end
+note_dead_bytes(total)
+return n_settled
+""",
+)
+
+# For each id, the hash has a summary ("s"), an image ("i"), and how many bytes had ever been added with it ("b").
+_WAITING = """
+local function drop(id)
+    redis.call('HDEL', waiting, 's' .. id, 'i' .. id, 'b' .. id)
+    return redis.call('ZREM', waiting_order, id)
+end
+"""
+
+KEEP_WAITING = _script(
+    _FENCE,
+    _WAITING,
+    """
+local time, life_us, max_bytes = redis.call('TIME'), take() * 1e6, tonumber(take())
+local now = time[1] * 1e6 + time[2]
+local added_at = math.max(now, redis.call('ZRANGE', waiting_order, -1, -1, 'WITHSCORES')[2] or 0)
+while at < #ARGV do
+    local id, summary, image = take(), take(), take()
+    local total = redis.call('HINCRBY', waiting, 'bytes', #id + #summary + #image)
+    added_at = added_at + 1
+    redis.call('HSET', waiting, 's' .. id, summary, 'i' .. id, image, 'b' .. id, text(total))
+    redis.call('ZADD', waiting_order, text(added_at), id)
+end
+local total = redis.call('HGET', waiting, 'bytes')
+while true do
+    local id, since = unpack(redis.call('ZRANGE', waiting_order, 0, 0, 'WITHSCORES'))
+    if not id then return redis.call('UNLINK', waiting) end
+    if now - since < life_us and total - redis.call('HGET', waiting, 'b' .. id) < max_bytes then return end
+    drop(id)
+end
+""",
+)
+
+DROP_WAITING = _script(
+    _FENCE,
+    _WAITING,
+    """
+local n_dropped = 0
+while at < #ARGV do n_dropped = n_dropped + drop(take()) end
+return n_dropped
+""",
+)
+
+PUT = _script(_FENCE, "redis.call('HSET', take_shelf(), take(), take())")
+
+SWAP = _script(
+    _FENCE,
+    """
+local shelf, key, old, new = take_shelf(), take(), take_list(), take()
+if redis.call('HGET', shelf, key) ~= (old[1] or false) then return 0 end
+redis.call('HSET', shelf, key, new)
+return 1
+""",
+)
+
+DELETE = _script(_FENCE, "local shelf = take_shelf()\ncall_with_all(take_list(), 'HDEL', shelf)")
+
+# The rest take one key.
+ACQUIRE = """#!lua flags=allow-oom
+if (redis.call('GET', KEYS[1]) or ARGV[1]) ~= ARGV[1] then return 0 end
+redis.call('SET', KEYS[1], ARGV[1], 'PX', ARGV[2])
+return 1
+"""
+
+RELEASE = """#!lua flags=allow-oom
+if redis.call('GET', KEYS[1]) == ARGV[1] then redis.call('DEL', KEYS[1]) end
+"""
+
+ATTEND = """#!lua flags=allow-oom
+local time = redis.call('TIME')
+local now = time[1] * 1000 + math.floor(time[2] / 1000)
+for i = 2, #ARGV do redis.call('ZADD', KEYS[1], now + ARGV[1], ARGV[i]) end
+redis.call('ZREMRANGEBYSCORE', KEYS[1], '-inf', now)
+return redis.call('ZRANGE', KEYS[1], 0, -1)
+"""

@@ -1,0 +1,83 @@
+"""The log in SQLite."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from sqlite3 import Connection
+
+from liveforest.limits import MAX_DEAD_LETTERS
+
+from ..fences import Fence
+from ..roles import PAUSE, Log
+from ..streams import Batch, Block, block_hash
+from .database import Database
+from .statements import IN_LIST, SQLiteRole, as_row_list, join_fields, lease_owner, log_reaches, read_tail, shelve
+
+TRIM_LETTERS = """
+DELETE FROM dead WHERE model = ?1 AND number <= (
+    SELECT max(number) FROM (
+        SELECT number, row_number() OVER newest AS rank, sum(length(fields)) OVER newest AS total
+        FROM dead WHERE model = ?1 WINDOW newest AS (ORDER BY number DESC))
+    WHERE rank > ?2 OR rank > 1 AND total > ?3)"""
+
+
+def _append(db: Connection, name: str, data: bytes) -> None:
+    _, number, previous, *_ = read_tail(db, name)
+    chain = hashlib.sha1((previous + block_hash(data)).encode(), usedforsecurity=False).hexdigest()
+    db.execute("INSERT INTO blocks VALUES (?, ?, ?, ?, ?)", (name, number + 1, previous, chain, data))
+    db.execute("UPDATE models SET number = ?, chain = ? WHERE name = ?", (number + 1, chain, name))
+
+
+class SQLiteLog(SQLiteRole, Log):
+    def __init__(self, database: Database, fence: Fence, max_dead_bytes: int) -> None:
+        super().__init__(database, fence)
+        self._max_dead_bytes = max_dead_bytes
+
+    def commit(self, name: str, generation: str, batch: Batch) -> bool:
+        rows = as_row_list(batch.positions)
+        with self._writing(name, wake=True) as db:
+            tail, query = read_tail(db, name), f"SELECT count(consumer) FROM samples WHERE position {IN_LIST}"
+            still_pending = db.execute(query, (rows,)).fetchone()[0] == len(batch.positions)
+            still_current = tail.generation == generation
+            if not (still_pending and still_current) or lease_owner(db, name, PAUSE):
+                return False
+            if batch.block:
+                _append(db, name, batch.block)
+            shelve(db, name, "originals", batch.originals)
+            if letters := [(name, tail.n_dead + i, join_fields(each)) for i, each in enumerate(batch.dead_letters, 1)]:
+                db.executemany("INSERT INTO dead VALUES (?, ?, ?)", letters)
+                db.execute(TRIM_LETTERS, (name, MAX_DEAD_LETTERS, self._max_dead_bytes))
+            update = "UPDATE models SET n_dead = n_dead + ?, n_embedded = n_embedded + ? WHERE name = ?"
+            db.execute(update, (len(letters), batch.n_embedded, name))
+            db.execute(f"DELETE FROM samples WHERE position {IN_LIST}", (rows,))
+            return True
+
+    def promote(self, name: str, chain: str, generation: str, block: bytes) -> bool:
+        with self._writing(name, wake=True) as db:
+            caught_up = read_tail(db, name).chain == chain
+            if caught_up:
+                db.execute("UPDATE models SET generation = ? WHERE name = ?", (generation, name))
+                _append(db, name, block)
+            return caught_up
+
+    def read(self, after: Mapping[str, int], count: int, block_ms: int) -> dict[str, list[Block]]:
+        ahead = "SELECT name FROM json_each(?) JOIN models ON name = key WHERE number > value"
+        query = (
+            "SELECT number, previous, chain, data FROM blocks WHERE model = ? AND number > ? ORDER BY number LIMIT ?"
+        )
+
+        def read() -> dict[str, list[Block]]:
+            with self._transaction() as db:
+                names = db.execute(ahead, (json.dumps(after),)).fetchall()
+                found = {name: db.execute(query, (name, after[name], count)).fetchall() for (name,) in names}
+            return {name: [Block(*row) for row in rows] for name, rows in found.items() if rows}
+
+        return self._database.wait_for(read, block_ms)
+
+    def reaches(self, name: str, number: int, chain: str) -> bool:
+        with self._transaction() as db:
+            return log_reaches(db, name, number, chain)
+
+    def trim(self, name: str, through: int) -> None:
+        with self._writing(name) as db:
+            db.execute("DELETE FROM blocks WHERE model = ? AND number <= ?", (name, through))

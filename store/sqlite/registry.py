@@ -1,0 +1,116 @@
+"""Models and workers in SQLite."""
+
+import json
+import time
+from collections.abc import Sequence
+from sqlite3 import Connection
+
+from liveforest.errors import Unavailable
+from liveforest.limits import MAX_BODY_BYTES
+
+from ..roles import STAGING_LIFE_S, Leases, Registry, Shelf
+from ..streams import Contents, Tail
+from .statements import IN_LIST, SQLiteRole, lease_owner, read_tail, shelve
+
+TAILS = f"""
+SELECT name, generation, number, chain,
+    (SELECT count(*) FROM samples WHERE model = name), (SELECT min(position) || '-0' FROM samples WHERE model = name),
+    n_dead, n_embedded, epoch, deleted
+FROM models WHERE name {IN_LIST}"""
+
+
+def _clear(db: Connection, name: str, *tables: str) -> None:
+    for table in tables:
+        db.execute(f"DELETE FROM {table} WHERE model = ?", (name,))
+
+
+def _unstage(db: Connection, token: str | None = None) -> None:
+    """Drop what this token has staged, and whatever has expired."""
+    for gone in db.execute(
+        "SELECT token FROM stagings WHERE token = ? OR expires < ?", (token, time.time())
+    ).fetchall():
+        db.execute("DELETE FROM staged WHERE token = ?", gone)
+        db.execute("DELETE FROM stagings WHERE token = ?", gone)
+
+
+class SQLiteRegistry(SQLiteRole, Registry):
+    def names(self) -> list[str]:
+        with self._transaction() as db:
+            query = "SELECT name FROM models WHERE NOT deleted OR EXISTS (SELECT 1 FROM samples WHERE model = name)"
+            return sorted(name for (name,) in db.execute(query))
+
+    def survey(self, names: Sequence[str], keys: Sequence[str]) -> dict[str, tuple[Tail, Contents]]:
+        query = f"SELECT model, key, value FROM shelves WHERE model {IN_LIST} AND shelf = 'blobs' AND key {IN_LIST}"
+        with self._transaction() as db:
+            tails = {name: Tail(*row) for name, *row in db.execute(TAILS, (json.dumps(names),))}
+            found = {name: (tails.get(name, Tail()), Contents()) for name in names}
+            for name, key, value in db.execute(query, (json.dumps(names), json.dumps(keys))):
+                found[name][1][key] = value
+        return found
+
+    def create(self, name: str, epoch: str, revive: bool = False) -> None:
+        with self._transaction(write=True) as db:
+            db.execute("INSERT OR IGNORE INTO models (name) VALUES (?)", (name,))
+            if deleted := read_tail(db, name).deleted:
+                _clear(db, name, "samples")
+            if revive or not deleted:
+                db.execute("UPDATE models SET epoch = ?, deleted = 0 WHERE name = ? AND epoch = ''", (epoch, name))
+
+    def erase(self, name: str) -> None:
+        with self._transaction(write=True) as db:
+            _clear(db, name, "samples", "blocks", "shelves", "leases", "dead", "waiting")
+            db.execute("REPLACE INTO models (name, deleted) VALUES (?, 1)", (name,))
+
+    def reset(self, name: str, epoch: str, blobs: Contents) -> None:
+        with self._writing(name) as db:
+            _clear(db, name, "samples", "blocks", "shelves", "leases", "waiting")
+            n_dead = read_tail(db, name).n_dead
+            db.execute("REPLACE INTO models (name, epoch, n_dead) VALUES (?, ?, ?)", (name, epoch, n_dead))
+            shelve(db, name, "blobs", blobs)
+
+    def stage(self, name: str, token: str, shelf: Shelf, items: Contents) -> None:
+        with self._transaction(write=True) as db:
+            _unstage(db)
+            db.execute("REPLACE INTO stagings VALUES (?, ?)", (token, time.time() + STAGING_LIFE_S))
+            db.executemany("REPLACE INTO staged VALUES (?, ?, ?, ?)", [(token, shelf, *item) for item in items.items()])
+
+    def unstage(self, name: str, token: str) -> None:
+        with self._transaction(write=True) as db:
+            _unstage(db, token)
+
+    def install(self, name: str, token: str, n_staged: int, tail: Tail, revive: bool) -> bool:
+        with self._transaction(write=True) as db:
+            old, shelved = read_tail(db, name), db.execute("SELECT 1 FROM shelves WHERE model = ?", (name,)).fetchone()
+            if free := not (old.epoch or shelved or (old.deleted and not revive)):
+                if old.deleted:
+                    _clear(db, name, "samples")
+                move = "INSERT INTO shelves SELECT ?, shelf, key, value FROM staged WHERE token = ?"
+                if db.execute(move, (name, token)).rowcount != n_staged:
+                    raise Unavailable("the embedded database lost a part of the model before that was complete.")
+                row = name, tail.generation, tail.number, tail.chain, tail.n_embedded, tail.epoch
+                db.execute("REPLACE INTO models VALUES (?, ?, ?, ?, 0, ?, ?, 0)", row)
+            _unstage(db, token)
+            return free
+
+    def is_nearly_full(self, name: str, reserve_bytes: int = 0) -> bool:
+        return self._database.free_bytes() < MAX_BODY_BYTES + 2 * reserve_bytes  # once in the log, once in the file
+
+
+class SQLiteLeases(SQLiteRole, Leases):
+    def acquire(self, name: str, lease: str, owner: str, ttl_ms: int) -> bool:
+        with self._transaction(write=True) as db:
+            if free := lease_owner(db, name, lease) in (None, owner):
+                db.execute("REPLACE INTO leases VALUES (?, ?, ?, ?)", (name, lease, owner, time.time() + ttl_ms / 1000))
+            return free
+
+    def release(self, name: str, lease: str, owner: str) -> None:
+        with self._transaction(write=True) as db:
+            db.execute("DELETE FROM leases WHERE model = ? AND lease = ? AND owner = ?", (name, lease, owner))
+
+    def attend(self, members: Sequence[str] = (), ttl_ms: int = 0) -> list[str]:
+        now = time.time()
+        with self._transaction(write=bool(members)) as db:
+            if members:
+                db.executemany("REPLACE INTO workers VALUES (?, ?)", [(each, now + ttl_ms / 1000) for each in members])
+                db.execute("DELETE FROM workers WHERE expires <= ?", (now,))
+            return [name for (name,) in db.execute("SELECT name FROM workers WHERE expires > ? ORDER BY name", (now,))]

@@ -1,0 +1,81 @@
+"""A process's workers without their threads, so that a test can force any ordering."""
+
+import threading
+
+import numpy as np
+from parts import as_entry
+
+from liveforest.encoders.columns import ColumnEncoder
+from liveforest.spec import ModelSpec
+from liveforest.store.catalog import Catalog
+from liveforest.store.jobs import Job, Jobs
+from liveforest.workers.directory import Directory
+from liveforest.workers.extractor import Extractor
+from liveforest.workers.follower import Follower
+from liveforest.workers.learner import Learner
+from liveforest.workers.tuning.attempt import Context
+from liveforest.workers.tuning.tuner import Tuner
+
+
+class Process:
+    def __init__(self, store, settings):
+        self.store, self.catalog = store, Catalog(store, settings)
+        self.directory = Directory(store.registry, store.leases, self.catalog, roles=())
+        self.directory.is_mine = lambda role, name: True
+        self.follower = Follower(store.log, self.directory)
+        self.extractor = Extractor(store.queue, self.catalog, self.directory, settings, ColumnEncoder)
+        self.learner = Learner(store, self.directory, self.follower, settings)
+        self.stopping, self.jobs = threading.Event(), Jobs(store.blobs, "m")
+        context = Context(self.catalog, settings, self.stopping)
+        self.tuner, self.swapper = (Tuner(context, self.directory, self.follower, swaps) for swaps in (False, True))
+
+    @property
+    def model(self):
+        return self.follower.replicas["m"].model
+
+    def create(self, tuning=None, **forest):
+        self.catalog.put("m", ModelSpec.parse({"forest": {"n_trees": 15, **forest}, "tuning": tuning or {}}))
+
+    def push(self, samples):
+        self.store.queue.add("m", [as_entry(sample) for sample in samples])
+
+    def extract(self):
+        for _ in range(100):
+            if self.store.registry.tail("m").n_queued:
+                self.directory.step()
+                self.extractor.step(0)
+
+    def follow(self):
+        for _ in range(100):
+            self.directory.step()
+            self.follower.step(0)
+            replica = self.follower.replicas.get("m")
+            if replica and replica.model.cursor.chain == self.store.registry.tail("m").chain:
+                break
+        return self.model
+
+    def learn(self, samples):
+        self.push(samples)
+        self.extract()
+        return self.follow()
+
+    def save(self):
+        self.directory.step()
+        self.learner.step(finishing=True)
+
+    def serve(self, ticket):
+        for tuner in (self.swapper, self.tuner):
+            self.directory.step()
+            tuner.step()
+        self.follow()
+        return self.jobs.outcome_of(ticket)
+
+    def tune(self, **options):
+        return self.serve(self.jobs.request(Job(options=options), self.store.registry.tail("m")))
+
+    def roll_back(self, target):
+        return self.serve(self.jobs.request(Job(action="rollback", target=target)))
+
+
+def accuracy(model, x, y):
+    return (np.array(model.forest.labels, int)[model.predict(x).argmax(axis=1)] == y).mean()

@@ -1,0 +1,93 @@
+"""From queued entries to the vectors that a head takes, with a dead letter for each bad entry."""
+
+import time
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from liveforest.data.samples import Sample
+from liveforest.encoders.base import Prepared
+from liveforest.encoders.kinds import ENCODERS, encoder_of
+from liveforest.encoders.recipe import Recipe, key_of
+from liveforest.errors import InvalidInput
+from liveforest.records import LEARN, Record
+from liveforest.store.catalog import SCHEMA, Card, Catalog
+from liveforest.store.fences import Outdated
+from liveforest.store.formats.entries import dead_letter, read_entry
+from liveforest.store.formats.originals import write_originals
+from liveforest.store.streams import Contents, Entry, Fields
+
+
+class Embedded(NamedTuple):
+    records: list[Record]
+    vectors: np.ndarray
+    originals: Contents
+    dead_letters: list[Fields]
+    schema: bytes | None = None  # the document that gave the vectors their columns
+
+
+def _shape(sample: Sample) -> tuple[str, int | None]:
+    return sample.kind, len(sample.values) if sample.values is not None and sample.names is None else None
+
+
+def _record(position: str, sample: Sample, original_bytes: int) -> Record:
+    return Record(
+        op=LEARN,
+        position=position,
+        id=sample.id,
+        label=sample.label,
+        weight=sample.weight,
+        digest=sample.digest(),
+        group=sample.group,
+        size=original_bytes + len(sample.metadata or ""),
+        at=int(time.time()),
+        metadata=sample.metadata,
+        pinned=sample.pinned,
+        served=sample.served,
+    )
+
+
+def _usual_first(samples: dict[str, Sample]) -> list[str]:
+    """The first sample admitted fixes a new model's shape, so let that be the usual one and not a stray."""
+    shapes = Counter(map(_shape, samples.values()))
+    return sorted(samples, key=lambda position: -shapes[_shape(samples[position])])
+
+
+def embed_entries(
+    catalog: Catalog, card: Card, entries: Sequence[Entry], trunk: Recipe | None, device: str
+) -> Embedded:
+    samples: dict[str, Sample] = {}  # by position, as are the next two
+    reasons: dict[str, str] = {}
+    prepared: dict[str, Prepared] = {}
+    for entry in entries:
+        try:
+            samples[entry.position] = read_entry(entry.fields)
+        except InvalidInput as error:
+            reasons[entry.position] = str(error)
+
+    first, encoder = card, encoder_of(card.spec, trunk, device)
+    for position in list(samples) if card.schema.labels else _usual_first(samples):
+        sample = samples[position]
+        try:
+            if sample.kind != card.spec.input:
+                ENCODERS[sample.kind].check(sample)  # A damaged sample must not settle what the model takes.
+                card = catalog.admit(card, [sample])
+                encoder = encoder_of(card.spec, trunk, device)
+            prepared[position] = encoder.prepare(sample)
+            card = catalog.admit(card, [sample])
+        except InvalidInput as error:
+            reasons[position] = str(error)
+            del samples[position]
+
+    if card is not first and not all(map(card.schema.covers, samples.values())):
+        raise Outdated(card.name)  # A failover has taken back a column that was admitted a moment ago.
+    letters = [dead_letter(entry, reasons[entry.position]) for entry in entries if entry.position in reasons]
+    if not samples:
+        return Embedded([], np.zeros((0, 0)), {}, letters)
+    vectors = encoder.encode_prepared(card.schema, [prepared[position].ready for position in samples])
+    written = write_originals(vectors, [prepared[position].file for position in samples], key_of(trunk))
+    originals = dict(zip(samples, written, strict=True))
+    records = [_record(position, sample, len(originals[position])) for position, sample in samples.items()]
+    return Embedded(records, vectors, originals, letters, card.blobs[SCHEMA] if card.schema.columns else None)
