@@ -14,31 +14,54 @@ FAST_BACKBONE = "resnet18.a1_in1k"
 
 
 class Settings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="LIVEFOREST_", env_ignore_empty=True)
+    model_config = SettingsConfigDict(env_prefix="LIVEFOREST_", env_ignore_empty=True, use_attribute_docstrings=True)
 
     redis: SecretStr | None = None
+    """The URL of the Redis server that is the store, such as redis://localhost:6379. Without one, SQLite is used."""
     data: Path = Path("liveforest-data")
+    """The folder of the SQLite store."""
     host: str = "127.0.0.1"
+    """The address to listen on. Any but a loopback address needs a key, or `LIVEFOREST_NO_AUTH`."""
     port: int = Field(8000, ge=0, le=65535)
+    """The port to listen on. 0 takes any free one."""
     workers: bool = True
+    """Whether `liveforest serve` also runs the workers. With false it runs the API alone."""
     api_key: SecretStr | None = None
+    """A key that may do everything."""
     keys_file: Path | None = None
+    """A file of named keys with limited rights, which `liveforest keys` edits."""
     rate_limit: float | None = Field(None, gt=0)
+    """The requests a second that each API process allows each key or, without keys, each address."""
     no_auth: bool = False
+    """Listen beyond loopback without a key. Use it only if something else guards the port."""
     backbone: str = DEFAULT_BACKBONE
+    """The pretrained network for image models that name none."""
     allowed_backbones: Annotated[list[str], NoDecode] = [DEFAULT_BACKBONE, FAST_BACKBONE, "resnet50.a1_in1k"]
+    """The backbones that a request or an imported file may name, separated by commas."""
     device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
+    """Where the backbone runs: `cpu`, `cuda`, a GPU such as `cuda:1`, or `auto` for a GPU if there is one."""
     forest_device: str = Field("cpu", pattern=r"^(cpu|cuda(:\d+)?)$")
+    """Where a new generation's forest is grown and the dashboard segments images: `cpu`, `cuda` or `cuda:1`."""
     max_models: int = Field(256, ge=1)
+    """The most models that the service holds."""
     max_memory_mb: float = Field(4096, ge=256)
+    """The largest `memory_mb` that a model may ask for."""
     max_queue_mb: float = Field(512, gt=0)
+    """The size of each model's queue of samples. While it is full, pushes get the status 429."""
     max_dead_mb: float = Field(64, gt=0)
+    """The room for each model's dead letters, the stream entries that were refused. The oldest give way."""
     max_waiting_mb: float = Field(128, ge=0)
+    """The room for each model's predictions that wait for a label. The oldest give way, and 0 keeps none."""
     waiting_life_s: float = Field(86_400, gt=0, le=1e9)
+    """How long a prediction waits for its label, in seconds."""
     max_import_mb: float = Field(8192, gt=0)
+    """The largest exported model that may be imported."""
     checkpoint_interval_s: float = Field(30, gt=0)
+    """The least time between two saves of a model, in seconds."""
     health_port: int | None = Field(None, ge=1, le=65535)
+    """A loopback port on which a worker answers any GET: with 200, or with 503 and what is wrong."""
     log_format: Literal["text", "json"] = "text"
+    """Whether each line of the log is plain text or a JSON object. The Compose file sets `json`."""
 
     @field_validator("allowed_backbones", mode="before")
     @classmethod
