@@ -181,11 +181,11 @@ def settings_page() -> str:
     for name, field in Settings.model_json_schema()["properties"].items():
         if isinstance(field.get("default"), list):  # The environment gives a list as text with commas.
             field = field | {"default": ",".join(field["default"])}
-        rows.append([f"`LIVEFOREST_{name.upper()}`", set_type_of(field), default_of(field), field["description"]])
+        rows.append([f"`LIVEFOREST_{name.upper()}`", given_type_of(field), default_of(field), field["description"]])
     return page("Settings", [SETTINGS_INTRO, table(["Variable", "Type", "Default", "Meaning"], rows)])
 
 
-def set_type_of(field: Schema) -> str:
+def given_type_of(field: Schema) -> str:
     """The type of a setting or an option when it is given. Null only stands for leaving it out."""
     return type_of(field).removesuffix(" or null")
 
@@ -221,7 +221,7 @@ def usage_of(parameter: Any) -> str:
     flags = ", ".join([*parameter.opts, *parameter.secondary_opts])
     if parameter.is_flag:
         return flags
-    return f"{flags} {choices or parameter.metavar or parameter.opts[0].lstrip('-').upper()}"
+    return f"{flags} {choices or parameter.metavar or parameter.opts[0].lstrip('-').replace('-', '_').upper()}"
 
 
 def parameter_row(parameter: Any) -> list[str]:
@@ -230,6 +230,8 @@ def parameter_row(parameter: Any) -> list[str]:
         default = "required"
     elif isinstance(parameter.show_default, str):
         default = parameter.show_default
+    elif parameter.default is True:
+        default = f"`{parameter.opts[0]}`"
     elif parameter.default is not None and parameter.default is not False:
         default = f"`{parameter.default}`"
     return [f"`{usage_of(parameter)}`", default, parameter.help or ""]
@@ -263,7 +265,7 @@ def content_blocks(title: str, content: Schema) -> Iterator[str]:
         schema = media.get("schema", {})
         forms = alternatives(schema) or [schema]
         if not any("properties" in form for form in forms):
-            yield f"**{label}:** {type_of(schema) if schema else 'not described'}"
+            yield f"**{label}:** {type_of(schema) if schema else 'JSON'}"
             continue
         for index, form in enumerate(forms):
             yield f"**{label}:**" if index == 0 else "Or:"
@@ -274,7 +276,7 @@ def route_blocks(route: str, operation: Schema) -> Iterator[str]:
     yield f"### {route}"
     yield operation.get("description") or f"{operation['summary']}."
     rows = [
-        [f"`{each['name']}`", set_type_of(each["schema"]), default_of(each["schema"]), each.get("description", "")]
+        [f"`{each['name']}`", given_type_of(each["schema"]), default_of(each["schema"]), each.get("description", "")]
         for each in operation.get("parameters", [])
         if each["in"] == "query"
     ]
@@ -312,7 +314,7 @@ def options_page(document: Schema) -> str:
     blocks = [OPTIONS_INTRO]
     for component, (heading, introduction) in OPTIONS.items():
         rows = [
-            [f"`{name}`", set_type_of(field), default_of(field), field.get("description", "")]
+            [f"`{name}`", given_type_of(field), default_of(field), field.get("description", "")]
             for name, field in document["components"]["schemas"][component]["properties"].items()
         ]
         blocks += [f"## {heading}", introduction, table(["Option", "Type", "Default", "Meaning"], rows)]
