@@ -13,7 +13,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import redis
-from tests.processes import program
+
+from tests.support.processes import program
 
 from .data import Rows
 

@@ -16,11 +16,11 @@ from typing import Any
 
 import httpx
 import numpy as np
-from tests.processes import KEY, ROLES, RedisServer, deployed, free_port, served, wait_until
 
 from liveforest.clients import Client
 from liveforest.forest import OnlineForestClassifier
 from liveforest.settings import DEFAULT_BACKBONE, FAST_BACKBONE
+from tests.support.processes import KEY, ROLES, RedisServer, deployed, free_port, served, wait_until
 
 from . import data
 from .images import image_set

@@ -11,9 +11,9 @@ from unittest.mock import patch
 
 import numpy as np
 import psutil
-from tests.processes import ROLES, deployed, served, wait_until
 
 from liveforest.clients import Client
+from tests.support.processes import ROLES, deployed, served, wait_until
 
 from . import data
 from .load import entries_of, jittered, send

@@ -10,7 +10,6 @@ import numpy as np
 import psutil
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
-from tests.processes import Deployment, deployed, wait_until
 
 from liveforest.clients import Client
 from liveforest.encoders.recipe import Recipe
@@ -21,6 +20,7 @@ from liveforest.store.catalog import Catalog
 from liveforest.store.connect import connect
 from liveforest.workers.directory import Directory
 from liveforest.workers.follower import Follower
+from tests.support.processes import Deployment, deployed, wait_until
 
 from . import data
 from .images import Images, embed, frozen_features, image_set

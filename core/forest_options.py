@@ -4,8 +4,7 @@ from typing import Any, Literal
 
 from pydantic import Field, field_validator
 
-from liveforest.data.values import MAX_WEIGHT
-
+from .limits import MAX_WEIGHT
 from .options import Options
 
 

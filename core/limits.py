@@ -4,6 +4,7 @@ MAX_BODY_BYTES = 32 * 2**20  # of a request, and of a stream entry
 MAX_BATCH = 1000  # samples in a request
 MAX_FEATURES = 4096
 MAX_CLASSES = 10_000
+MAX_WEIGHT = 1_000_000  # of a sample, and of a class
 MAX_PIXELS = 50_000_000
 MAX_NAME_LENGTH = 64  # of a model
 MAX_TEXT_LENGTH = 256  # of an id, a label, a group, or a feature's name

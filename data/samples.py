@@ -13,10 +13,10 @@ import numpy as np
 import pydantic_core
 
 from liveforest.errors import InvalidInput, TooLarge
-from liveforest.limits import MAX_FEATURES, MAX_JSON_CONTAINERS, MAX_JSON_VALUES, MAX_TEXT_LENGTH
+from liveforest.limits import MAX_FEATURES, MAX_JSON_CONTAINERS, MAX_JSON_VALUES, MAX_TEXT_LENGTH, MAX_WEIGHT
 
 from .metadata import parse_metadata
-from .values import MAX_NUMBER, MAX_WEIGHT, encode_value
+from .values import MAX_NUMBER, encode_value
 
 A = TypeVar("A")
 B = TypeVar("B")

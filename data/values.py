@@ -9,7 +9,6 @@ from typing import Any
 from liveforest.errors import InvalidInput
 
 MAX_NUMBER = 3.4028234663852886e38  # float32's largest
-MAX_WEIGHT = 1_000_000
 TEXT_FLOOR = 2.0**200  # Every text code is at least this, far above any number or sum of numbers.
 _NUMBER = re.compile(
     r"[-+]?(\d{1,400}(\.\d{0,400})?|\.\d{1,400})([eE][-+]?\d{1,3})?", re.ASCII

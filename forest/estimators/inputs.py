@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from liveforest.data.values import MAX_WEIGHT, encode_value, out_of_range
+from liveforest.data.values import encode_value, out_of_range
 from liveforest.errors import InvalidInput
+from liveforest.limits import MAX_WEIGHT
 
 from ..kernels.ranges import first_out_of_range
 

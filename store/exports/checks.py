@@ -6,11 +6,10 @@ import numpy as np
 from pydantic import TypeAdapter
 
 from liveforest.data.metadata import as_object, parse_metadata
-from liveforest.data.values import MAX_WEIGHT
 from liveforest.encoders.head import Head
 from liveforest.encoders.kinds import kind_of
 from liveforest.encoders.recipe import Backbone
-from liveforest.limits import MAX_CLASSES, MAX_FEATURES
+from liveforest.limits import MAX_CLASSES, MAX_FEATURES, MAX_WEIGHT
 from liveforest.model.ledger import Pushed
 from liveforest.model.live import LiveModel
 from liveforest.model.tasks.calibration import Calibration
