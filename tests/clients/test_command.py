@@ -115,9 +115,7 @@ def test_the_demo_on_a_users_folder_prints_a_curl_line_that_works(tmp_path):
 
 
 def test_the_client_and_the_command_load_neither_torch_nor_numba():
-    code = (
-        "import sys, liveforest.clients.cli, liveforest.clients.transfers; print({'torch', 'numba'} & set(sys.modules))"
-    )
+    code = "import sys, liveforest.clients.cli; print({'torch', 'numba'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 

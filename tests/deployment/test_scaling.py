@@ -91,7 +91,7 @@ def test_urls_of_every_kind_are_understood(tmp_path):
     assert options == {"username": "u", "password": "p@", "db": 2, "sentinel_password": "s", "ssl": True}
     with RedisServer(tmp_path, "--unixsocket", "socket") as server:
         for url, db in ((f"unix://{tmp_path}/socket?db=1", "db1"), (f"{server.url}/2", "db2")):
-            connect(Settings(redis=url)).create("m", "e")
+            connect(Settings(redis=url)).registry.create("m", "e")
             assert db in server.client.info("keyspace")
 
 

@@ -11,13 +11,13 @@ from liveforest.encoders.recipe import Backbone
 from liveforest.errors import InvalidInput
 from liveforest.forest import OnlineForestClassifier, TensorForest
 from liveforest.forest.analysis.triplets import find_neighbourhoods
-from liveforest.forest.kernels.votes import Scores
 from liveforest.forest.tensor.engine import TensorEngine
 from liveforest.forest_options import ForestOptions
-from liveforest.model.checkpoint import read_checkpoint
+from liveforest.model.checkpoint import read_checkpoint, write_checkpoint
 from liveforest.model.live import LiveModel
+from liveforest.model.successor import grow_successor
 from liveforest.model.updates import apply_block
-from liveforest.records import LEARN, Edit
+from liveforest.records import LEARN, Edit, Record
 
 DIGITS, DIGIT = load_digits(return_X_y=True)
 # With tests as wide as the default's, since each width compiles the kernels again.
@@ -102,10 +102,10 @@ def test_triplets_follow_their_pmfs(device, negatives):
 def test_a_live_model_is_rebuilt_on_the_device(device):
     x, y = blobs(3000)
     records = [
-        Scores(LEARN, f"{i}-0", str(i), str(label), 1.0, f"{i:016x}", pinned=i == 5) for i, label in enumerate(y)
+        Record(LEARN, f"{i}-0", str(i), str(label), 1.0, f"{i:016x}", pinned=i == 5) for i, label in enumerate(y)
     ]
-    (live := LiveModel(ForestOptions(n_trees=10))).apply(records, x)
-    model = read_checkpoint(live.successor("1", Backbone.first(), records, x, device).to_bytes())
+    apply_block(live := LiveModel(ForestOptions(n_trees=10)), records, x)
+    model = read_checkpoint(write_checkpoint(grow_successor(live, "1", Backbone.first(), records, x, device)))
     assert not any(kept.hit for kept in list(model.memory.remembered.values())[:1000])  # which the device grew on
     assert (model.memory.contents()[0], model.forest.engine.memory.pinned) == (records, {5})
     apply_block(model, [], x[:0], [(0, Edit("delete_all", "9999-0", label="0"))])

@@ -45,7 +45,7 @@ def test_prometheus_scrapes_the_service_and_the_example_rules_fire(tmp_path):
                 missing = {("LiveforestWorkerMissing", role) for role in ("learner", "tuner")}
                 wait_until(lambda: alerts() >= missing, 60)
                 assert ("LiveforestDeadLetters", "m") not in alerts()
-                connect(settings).add_samples("m", [{b"label": b"no features"}])
+                connect(settings).queue.add("m", [{b"label": b"no features"}])
                 wait_until(lambda: ("LiveforestDeadLetters", "m") in alerts(), 60)
                 groups = web.get(f"http://127.0.0.1:{port}/api/v1/rules").json()["data"]["groups"]
                 assert {rule["health"] for rule in groups[0]["rules"]} == {"ok"}

@@ -27,7 +27,7 @@ def test_a_seed_replays_the_same_calls():
     assert first.scheduler.trace == second.scheduler.trace
 
 
-@pytest.mark.parametrize("guard", GUARDS[:3])
+@pytest.mark.parametrize("guard", GUARDS)
 def test_it_fails_without_a_guard_and_says_how_to_replay_that(guard):
     failure = next(failure for seed in range(300) if (failure := try_schedule(seed, guard)[1]))
     assert f"--without {guard}" in failure
