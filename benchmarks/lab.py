@@ -58,10 +58,10 @@ class Lab:
         )
         miner.measure(live, "nothing", None)
         untrained = Head.untrained_for_trunk(vectors[trained], self.trunk.recipe.widths)
-        head = first_head(untrained, vectors, self.frozen.shape[1], miner)
+        head = first_head(untrained, vectors, miner)
         if options.depth == "head":
             return train_head(head, vectors, miner, options, "auto", budget).apply(vectors), regrowths
-        head = train_trunk(self.trunk, head, "last_stage", miner, options, budget, NO_LIMIT_S)
+        head = train_trunk(self.trunk, head, "last_stage", miner, options, budget, 0)
         self.trunk.finish()
         embed_again(self.trunk, np.union1d(train, test), vectors, budget)
         return head.apply(vectors), regrowths

@@ -1,6 +1,7 @@
 """The options of a forest, shared by the estimators and the service."""
 
-from typing import Any, Literal
+from collections.abc import Mapping
+from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator
 
@@ -41,6 +42,13 @@ class ForestOptions(Options):
     """Features drawn for one SVM."""
     balanced_splits: bool = False
     """Put each threshold at the median of its node's samples."""
+    ridge: bool | None = None
+    """Blend the trees with kernel ridge regression, and calibrate the result. False answers with the trees' votes."""
+
+    @classmethod
+    def from_stored(cls, fields: Mapping[str, Any]) -> Self:
+        """A forest that was stored without the option `ridge` has none."""
+        return cls.parse({"ridge": False, **fields})
 
     @field_validator("class_weight")
     @classmethod

@@ -80,3 +80,11 @@ def narrowed(x: np.ndarray, dtype: str = "<f4") -> np.ndarray:
     with np.errstate(over="ignore"):
         narrow = x.astype(dtype)
     return narrow if ((narrow == x) | (x != x)).all() else x.astype("<f8")
+
+
+def fill_views(views: Arrays, arrays: Arrays) -> None:
+    """Copy each array into the view of its name. Raises ValueError for one of another shape or type."""
+    for name, view in views.items():
+        if (view.shape, view.dtype) != ((given := arrays[name]).shape, given.dtype):
+            raise ValueError(f"{name} is {given.dtype}{given.shape}, not {view.dtype}{view.shape}")
+        view[...] = given

@@ -71,7 +71,7 @@ class SamplePage(_Reply):
 
 class SuspectSample(RememberedSample):
     support: float
-    """The share of its neighbours in the trees that have its label."""
+    """The probability that the model would give its label, had it not learnt it."""
     suggested: str
     suggested_support: float
 

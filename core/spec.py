@@ -1,7 +1,8 @@
 """A model's name and settings."""
 
 import re
-from typing import Annotated, Any, Literal
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, field_validator
 
@@ -12,6 +13,7 @@ from .options import Options
 from .tuning_options import TuningOptions
 
 Crop = tuple[float, float, float, float]  # left, top, right and bottom, as shares of the width and the height
+Embedding = Literal["stages", "output"]
 Probability = Annotated[float, Field(ge=0, le=1)]
 
 
@@ -39,6 +41,8 @@ class ModelSpec(Options):
     """If left out: "image" when a backbone is named, else whatever the first sample is."""
     backbone: str | None = Field(None, min_length=1, max_length=256)
     """A timm or Hugging Face vision model that the server allows."""
+    embedding: Embedding = "stages"
+    """Of images. "stages" pools several of the backbone's, over the whole image. "output" is its own, of the centre."""
     forest: ForestOptions = ForestOptions()
     tuning: TuningOptions = TuningOptions()
     crop: Crop | None = None
@@ -51,6 +55,13 @@ class ModelSpec(Options):
         if crop and not (0 <= crop[0] < crop[2] <= 1 and 0 <= crop[1] < crop[3] <= 1):
             raise ValueError("give left, top, right and bottom as shares from 0 to 1, such as [0.25, 0, 0.75, 1]")
         return crop
+
+    @classmethod
+    def from_stored(cls, fields: Mapping[str, Any]) -> Self:
+        """A model that was stored without `embedding` or `forest.ridge` has what there was before them."""
+        if not fields.get("input"):
+            return cls.parse(fields)
+        return cls.parse({"embedding": "output", **fields, "forest": {"ridge": False, **fields.get("forest", {})}})
 
     def as_document(self) -> dict[str, Any]:
         """In full, so that a later release's defaults cannot change the model."""

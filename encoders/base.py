@@ -105,6 +105,10 @@ class TrunkEncoder(Encoder):
         """The serving network's name."""
         return self.recipe.name if self.recipe else str(self.spec.backbone)
 
+    @property
+    def serving(self) -> Recipe:
+        return self.recipe or Recipe(self.backbone, embedding=self.spec.embedding)
+
     @abstractmethod
     def encode_files(self, files: Iterable[bytes]) -> np.ndarray:
         """The vectors of samples that were stored as `Prepared.file`."""

@@ -1,11 +1,13 @@
 """The trainable part of a backbone. Applying it needs no torch, so vector models never load that to serve."""
 
+import hashlib
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from liveforest.data.values import TEXT_FLOOR
+from liveforest.limits import MAX_FEATURES
 
 _NO_MAP = np.zeros((0, 0), np.float32)
 
@@ -13,6 +15,16 @@ _NO_MAP = np.zeros((0, 0), np.float32)
 def widened(x: np.ndarray, width: int) -> np.ndarray:
     """Rows from before a column appeared are missing it."""
     return x if x.shape[1] >= width else np.pad(x, ((0, 0), (0, width - x.shape[1])), constant_values=np.nan)
+
+
+def folded(x: np.ndarray, width: int = MAX_FEATURES) -> np.ndarray:
+    """Columns past the width are added onto the first ones with fixed random signs, which about keeps all distances."""
+    result = x[:, :width].copy()
+    for start in range(width, x.shape[1], width):
+        rest = x[:, start : start + width]
+        signs = np.frombuffer(hashlib.shake_128(b"%d" % start).digest(rest.shape[1]), np.uint8) % 2 * 2.0 - 1
+        result[:, : rest.shape[1]] += rest * signs
+    return result
 
 
 class Head(NamedTuple):
@@ -23,6 +35,9 @@ class Head(NamedTuple):
     scale: np.ndarray  # float64[n]
     weight: np.ndarray  # float32[rank, n]
     rotation: np.ndarray  # float32[m, rank], orthonormal; onto the first m columns, and the other n - m are dropped
+    # Unless it is 0, no column is replaced: the m new ones come first, times the gain. What the training did not need
+    # then stays for a class that comes later.
+    gain: np.ndarray = np.zeros(1)
 
     @classmethod
     def identity(cls) -> Self:
@@ -57,6 +72,9 @@ class Head(NamedTuple):
         # einsum and not BLAS, whose rounding depends on the batch and whose threads would fight torch's.
         mapped = np.einsum("ij,kj->ik", self.standardise(x), self.weight)
         mapped /= np.linalg.norm(mapped, axis=1, keepdims=True) + np.float32(1e-12)
+        if self.gain[0]:
+            kept = folded(widened(x, self.columns[-1] + 1).astype(float))
+            return np.hstack([self.gain[0] * np.einsum("ij,kj->ik", mapped, self.rotation), kept])
         filled, dropped = np.split(self.columns, [len(self.rotation)])
         out = np.delete(widened(x, self.columns[-1] + 1), dropped, axis=1).astype(float, order="C")
         out[:, filled] = np.einsum("ij,kj->ik", mapped, self.rotation)

@@ -29,7 +29,7 @@ class ImageEncoder(TrunkEncoder):
     def _trunk(self) -> "Trunk":
         from .networks.trunk import load_trunk
 
-        return load_trunk(self.recipe or Recipe(self.backbone), self.device)
+        return load_trunk(self.serving, self.device)
 
     @staticmethod
     def check(given: Input) -> None:
@@ -76,4 +76,4 @@ class ImageEncoder(TrunkEncoder):
         from .networks.pretrained import network_in
         from .networks.trunk import Trunk
 
-        self._trunk = Trunk(self.recipe or Recipe(self.backbone), self.device, network_in(folder))
+        self._trunk = Trunk(self.serving, self.device, network_in(folder))

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
 from liveforest.packing import Arrays
+from liveforest.spec import Embedding
 
 from .head import Head
 
@@ -18,6 +19,8 @@ class Recipe:
     widths: tuple[int, ...] = ()  # of the vector's parts
     scales: tuple[int, ...] = ()
     weights: Arrays = field(default_factory=dict)  # in float16, of the parameters that were tuned
+    # "stages" sees the whole image. Without `pooled` it takes the stages worth pooling, and the network's own output.
+    embedding: Embedding = "output"
 
 
 def key_of(trunk: Recipe | None) -> str:

@@ -10,20 +10,35 @@ import numpy as np
 
 from liveforest.forest_options import ForestOptions
 
-from .kernels.discards import discard_at_random, shrink_trees
+from .kernels.discards import discard_at_random, regrow_trees
 from .kernels.layout import N_VOICES, NONE, Scratch, new_scratch, resized
 from .kernels.learning import learn_slots
 from .kernels.removal import forget_slot, map_tallies, renumber, sweep_leaves
 from .kernels.routing import find_leaves
-from .kernels.votes import BLENDS, RUN_CLASS, RUN_LENGTH, SEEN, WEIGHT, Scores, predict_rows, score_votes
+from .kernels.stakes import N_OCTAVES, count_weights
+from .kernels.votes import (
+    BLENDS,
+    CAME,
+    GUARDED,
+    RUN_CLASS,
+    RUN_LENGTH,
+    SEEN,
+    VOTED,
+    WEIGHT,
+    Scores,
+    predict_rows,
+    score_votes,
+    weigh_classes,
+)
 from .memory import Memory, row_width
 from .old_pickles import with_new_names
-from .rules import make_rules, plant
+from .ridge.arrays import Past
+from .ridge.voice import RidgeVoice
+from .rules import has_ridge, make_rules, plant
 
 MAX_BATCH = 4096
 MAX_VOTES = 2**16  # rows times classes in a batch
 MIN_THREADED_BATCH = 8
-UNRANKED = np.zeros((0, 0), np.float32)
 
 
 @functools.cache
@@ -43,7 +58,14 @@ class Engine:
         self.trees = plant(options, self.rules)
         self.memory = Memory()
         n_blends = len(BLENDS) if options.preset == "default" else 1
-        self.scores = Scores(np.zeros(n_blends), np.zeros((4, 0)), np.zeros(0, np.int32), np.zeros(3, np.int64))
+        self.scores = Scores(
+            np.zeros(n_blends),
+            np.zeros((4, 0)),
+            np.zeros(0, np.int32),
+            np.array([0, 0, GUARDED]),
+        )
+        self.octaves = np.zeros(N_OCTAVES, np.int64)  # how many samples have had each size of weight
+        self.voice = RidgeVoice(options.memory_mb) if has_ridge(options) else None
         self._scratches: list[Scratch] = []
 
     @property
@@ -59,13 +81,22 @@ class Engine:
         """Spare slots are left out, since they take no memory until they are used."""
         (*trees, older, spread), size = self.trees, self.memory.size
         used = (*trees, older[:, :size], spread, *(array[:size] for array in self.memory.samples))
-        return sum(array.nbytes for array in used)
+        return sum(array.nbytes for array in used) + (self.voice.nbytes if self.voice else 0)
 
     def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"_scratches": []}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(with_new_names(state))
+        if "voice" not in state:  # from a release that had no ridge, and counted no weights
+            self.options = ForestOptions.from_stored(vars(self.options))
+            self.voice, self.rules = None, make_rules(self.options, self.n_features)
+            self.count_remembered_weights()
+
+    def count_remembered_weights(self) -> None:
+        self.octaves, weights = np.zeros(N_OCTAVES, np.int64), self.memory.samples.weight[self.memory.slots()]
+        while len(weights):
+            weights = weights[self._count_weights(weights) :]
 
     def add_classes(self, weights: list[float]) -> None:
         known, n = self.n_classes, self.n_classes + len(weights)
@@ -73,54 +104,107 @@ class Engine:
         self.scores = Scores(loss, resized(classes, (4, n)), resized(latest, (n,)), run)
         self.scores.classes[WEIGHT, known:] = weights
         self._scratches = []
+        if self.voice:
+            self.voice.add_classes(len(weights))
 
     def widen(self, n_features: int) -> None:
         """Take more features from now on. Samples already remembered are missing them."""
         rules = make_rules(self.options, n_features)
+        rules["usual_weight"] = self.rules["usual_weight"]
         self.n_features, self.rules = n_features, rules
-        width = row_width(n_features)
+        self._fit_limit(row_width(n_features))
+        if self.voice and self.memory.size:
+            self.voice.refit(self._past())
+
+    def _fit_limit(self, width: int) -> None:
+        rules = self.rules
+        if self.memory.size > self.capacity:
+            self._evict(self.capacity)
         if width == self.memory.samples.x.shape[1]:
             return
-        if self.memory.size > self.capacity:
-            self.evict(self.capacity)
         self.reshape(min(len(self.memory.samples.x), self.capacity), width)
         max_room = int(rules["max_room"][0])
         if self.trees.leaves.shape[1] > max_room:  # Wider rows leave less of the limit for trees.
             self.set_room(max_room)
-            shrink_trees(self.trees, self.memory.samples, rules, self._scratch()[0])
+            state = self.trees.state
+            state["room"] = np.minimum(state["room"], max_room)
+            cut_off = np.maximum(state["splits_end"] + 1, state["tallies_end"]) > state["room"]
+            regrow_trees(self.trees, self.memory.samples, rules, self._scratch()[0], cut_off)
 
     def learn(
-        self, x: np.ndarray, labels: np.ndarray, weights: np.ndarray, quiet: bool = False, top: np.ndarray = UNRANKED
+        self,
+        x: np.ndarray,
+        labels: np.ndarray,
+        weights: np.ndarray,
+        quiet: bool = False,
+        scored: np.ndarray | None = None,
+        top: np.ndarray | None = None,
     ) -> np.ndarray:
         """Learn rows in order. Returns the class predicted for each just before, or NONE for no answer.
 
-        `quiet` rows were picked for being hard, so they are no sign of drift. `top` is float32 zeros with a row
-        for each, and gets that prediction's largest probabilities.
+        `quiet` rows were picked for being hard, so they are no sign of drift. `scored` says which rows are a fair test
+        of the blend: by default, all. `top` is zeros with a row for each, and gets its largest probabilities.
         """
         self.rules["quiet"] = quiet
-        predicted = np.empty(len(x), np.int32)
+        predicted, weights = np.empty(len(x), np.int32), np.ascontiguousarray(weights, np.float32)
+        scored = np.ones(len(x), bool) if scored is None else scored
         batch = 1 if self.options.discard_rate else max(1, min(MAX_BATCH, MAX_VOTES // max(1, self.n_classes)))
         done = 0
         while done < len(x):
             if self.memory.size == self.capacity:
                 self.evict(self.capacity)
-            rows = slice(done, min(len(x), done + batch, done + self.capacity - self.memory.size))
-            self._learn_batch(x[rows], labels[rows], weights[rows], quiet, predicted[rows], top[rows])
+            n_rows = self._count_weights(weights[done : done + min(batch, self.capacity - self.memory.size)])
+            rows = slice(done, done + n_rows)
+            answers = self._learn_batch(x[rows], labels[rows], weights[rows], scored[rows])
+            predicted[rows] = np.where(answers.any(axis=1), answers.argmax(axis=1), NONE)
+            if top is not None:
+                top[rows, : self.n_classes] = -np.sort(-answers, axis=1)[:, : top.shape[1]]
             done = rows.stop
         return predicted
 
     def forget(self, number: int) -> None:
-        """Take the sample with this number out of the memory and the leaves, if it is still there."""
+        """Take the sample with this number out of the memory, the leaves and the ridge, if it is still there."""
         slot = self.memory.slot_of(number)
         if slot is not None:
+            self._uncount(np.array([slot]))
             forget_slot(self.trees, self.memory.samples, self.rules, self._scratch()[0], slot)
             self.memory.samples.x[slot] = np.nan
+            if self.voice:
+                self.voice.forget([number], self._past())
 
     def forget_many(self, numbers: Sequence[int]) -> None:
-        samples, size = self.memory.samples, self.memory.size
-        slots = np.flatnonzero(np.isin(samples.number[:size], numbers))
+        """A bad batch may have passed for a drift. So trees that were discarded since it began are regrown on all."""
+        samples, slots, state = self.memory.samples, self.memory.slots(), self.trees.state
+        slots = slots[np.isin(samples.number[slots], numbers)]
+        if not len(slots):
+            return
+        self._uncount(slots)
         samples.label[slots], samples.x[slots] = NONE, np.nan
         sweep_leaves(self.trees, samples, self.rules, self._scratch()[0])
+        misled = (
+            (state["discards"] > 0) & (self.memory.n_seen - state["age"] >= min(numbers)) & self.rules["watch"].any()
+        )
+        state["horizon"][misled] = state["alarm"] = 0
+        regrow_trees(self.trees, samples, self.rules, self._scratch()[0], misled)
+        self.scores.loss[:] = self.scores.run[RUN_LENGTH] = 0
+        self.scores.classes[VOTED] = self.scores.classes[CAME]
+        if self.voice:
+            self.voice.forget(numbers, self._past())
+
+    def _uncount(self, slots: np.ndarray) -> None:
+        samples, classes = self.memory.samples, self.scores.classes
+        left = classes[SEEN] - np.bincount(samples.label[slots], samples.weight[slots], self.n_classes)
+        classes[SEEN] = np.where(left > 1e-13 * classes[SEEN], left, 0)
+        if self.options.class_weight == "balanced":
+            classes[WEIGHT] = 1 / np.where(classes[SEEN] > 0, classes[SEEN], 1)
+
+    def _past(self) -> Past:
+        return Past.of(self.memory, self.rules)
+
+    def _count_weights(self, weights: np.ndarray) -> int:
+        """Returns how many of them can be learnt under one usual weight, which it puts in the rules."""
+        n, self.rules["usual_weight"] = count_weights(self.octaves, weights, self.rules["usual_weight"][0])
+        return int(n)
 
     def drop_class(self, gone: int, heir: int = NONE) -> None:
         """Give a class's samples and weight to another. With no heir, its samples must have been forgotten.
@@ -141,9 +225,16 @@ class Engine:
         run[RUN_CLASS] = run[RUN_LENGTH] = 0
         self.scores = Scores(loss, np.ascontiguousarray(np.delete(classes, gone, 1)), np.delete(latest, gone), run)
         self._scratches = []
+        if self.voice:
+            self.voice.drop_class(self._past())
 
     def evict(self, n_samples: int) -> None:
         """Keep seven eighths of so many samples. Slots then stay in order, at a cost that is constant per sample."""
+        self._evict(n_samples)
+        if self.voice and self.voice.size:
+            self.voice.refit(self._past())
+
+    def _evict(self, n_samples: int) -> None:
         new_slot = self.memory.evict(n_samples * 7 // 8)
         renumber(self.trees, new_slot, self.memory.size, np.empty((2, len(new_slot) + 1), np.int32))
         self.scores.latest[:] = 0
@@ -151,11 +242,20 @@ class Engine:
         np.maximum.at(self.scores.latest, labels, np.arange(len(labels), dtype=np.int32))
 
     def predict_proba(self, x: np.ndarray) -> np.ndarray:
-        trees, scores, n_classes = self.trees, self.scores, self.n_classes
+        answers, classes = self.predict_by_trees(x), self.scores.classes
+        if self.voice:
+            self.voice.answer(x, answers, classes)
+        else:
+            weigh_classes(answers, classes[WEIGHT:])
+        return answers
+
+    def predict_by_trees(self, x: np.ndarray) -> np.ndarray:
+        """Their votes' shares, before class weights."""
+        trees, samples, n_classes = self.trees, self.memory.samples, self.n_classes
         out = np.empty((len(x), n_classes))
         work = np.empty((2, len(trees.state)), np.int32)
         votes, each = np.empty((n_classes, N_VOICES), np.int64), np.empty((len(BLENDS), n_classes))
-        predict_rows(*trees[:4], self.memory.samples.label, *scores, x, work, votes, each, out)
+        predict_rows(*trees[:4], samples.label, samples.weight, self.rules, *self.scores, x, work, votes, each, out)
         return out
 
     def apply(self, x: np.ndarray) -> np.ndarray:
@@ -165,15 +265,8 @@ class Engine:
         find_leaves(self.trees.state, self.trees.splits, x, np.empty((2, n_trees), np.int32), out)
         return out
 
-    def _learn_batch(
-        self,
-        x: np.ndarray,
-        labels: np.ndarray,
-        weights: np.ndarray,
-        quiet: bool,
-        predicted: np.ndarray,
-        top: np.ndarray,
-    ) -> None:
+    def _learn_batch(self, x: np.ndarray, labels: np.ndarray, weights: np.ndarray, scored: np.ndarray) -> np.ndarray:
+        """Returns each row's probabilities from just before it was learnt."""
         memory, start = self.memory, self.memory.size
         n_slots, width = memory.samples.x.shape
         if start + len(x) > n_slots:
@@ -190,12 +283,17 @@ class Engine:
         except KeyboardInterrupt:  # Trees left behind the memory would corrupt the next batch.
             self._teach_trees(start, votes)
             raise
-        each = np.empty((len(self.scores.loss) + 1, self.n_classes))
+        each, (answers, class_weights) = np.empty((len(BLENDS), self.n_classes)), np.empty((2, len(x), self.n_classes))
         balanced = self.options.class_weight == "balanced"
         total = votes[0] if n_jobs == 1 else votes.sum(axis=0)
-        score_votes(self.scores, total, samples.label, samples.weight, start, balanced, quiet, each, predicted, top)
+        score_votes(self.scores, total, samples, self.rules, start, balanced, each, answers, class_weights)
+        if self.voice:
+            self.voice.learn(memory, self.rules, answers, class_weights, scored)
+        else:
+            weigh_classes(answers, class_weights)
         if rate := self.options.discard_rate:
             discard_at_random(self.trees, samples, self.rules, self._scratch()[0], memory.n_seen - 1, 1 / rate)
+        return answers
 
     def _teach_trees(self, start: int, votes: np.ndarray) -> None:
         while not self._run_trees(start, votes):

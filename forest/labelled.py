@@ -9,7 +9,7 @@ from liveforest.errors import DamagedFile
 from liveforest.forest_options import ForestOptions
 from liveforest.packing import Arrays
 
-from .engine import UNRANKED, Engine
+from .engine import Engine
 from .kernels.layout import NONE
 from .snapshot import restore
 
@@ -47,25 +47,33 @@ class LabelledForest:
         labels: Sequence[Hashable],
         weights: np.ndarray,
         quiet: bool = False,
-        top: np.ndarray = UNRANKED,
+        scored: np.ndarray | None = None,
+        top: np.ndarray | None = None,
     ) -> list[Any]:
         """As `Engine.learn`, for positive weights. Returns the label predicted for each just before, or None."""
         if x.shape[1] > self.engine.n_features:
             self.engine.widen(x.shape[1])
         self.declare(labels)
         classes = np.array([self.class_of[label] for label in labels], np.int32)
-        predicted = self.engine.learn(x, classes, weights, quiet, top)
+        predicted = self.engine.learn(x, classes, weights, quiet, scored, top)
         return [None if c == NONE else self.labels[c] for c in predicted.tolist()]
 
     def learn_widening(
-        self, x: np.ndarray, labels: Sequence[Hashable], weights: np.ndarray, quiet: bool, top: np.ndarray
+        self,
+        x: np.ndarray,
+        labels: Sequence[Hashable],
+        weights: np.ndarray,
+        quiet: bool,
+        scored: np.ndarray,
+        top: np.ndarray,
     ) -> list[Any]:
         """Like `learn`, but take on a column at its first value, so that how rows were batched cannot matter."""
         widths = np.max(~np.isnan(x) * np.arange(1, x.shape[1] + 1), axis=1, initial=self.engine.n_features)
         widths, starts = np.unique(np.maximum.accumulate(widths), return_index=True)
         predicted = []
         for width, start, end in zip(widths, starts, [*starts[1:], len(x)], strict=True):
-            predicted += self.learn(x[start:end, :width], labels[start:end], weights[start:end], quiet, top[start:end])
+            rows = slice(start, end)
+            predicted += self.learn(x[rows, :width], labels[rows], weights[rows], quiet, scored[rows], top[rows])
         return predicted
 
     def restore(self, labels: list[Any], arrays: Arrays) -> None:

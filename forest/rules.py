@@ -10,15 +10,24 @@ from liveforest.forest_options import ForestOptions
 
 from .kernels.layout import LEAF, NIMBLE, NONE, RULES, SPARE, TALLY, TREE_STATE, Trees, split_dtype
 from .memory import row_width
+from .ridge.arrays import MEMORY_SHARE, reserved_bytes
 
 PRESETS: dict[str, dict[str, Any]] = {
-    "default": {"min_samples": 5, "min_gain": 0, "poisson_rate": 3, "criterion": "gini", "tests": "mixed"},
+    "default": {
+        "min_samples": 5,
+        "min_gain": 0,
+        "poisson_rate": 3,
+        "criterion": "gini",
+        "tests": "mixed",
+        "ridge": True,
+    },
     "saffari": {
         "min_samples": 100,
         "min_gain": 0.1,
         "poisson_rate": 1,
         "criterion": "entropy",
         "tests": "feature",
+        "ridge": False,
     },
 }
 HYPERPLANE_SHARE = {"feature": 0.0, "mixed": 0.25, "hyperplane": 1.0, "svm": 1.0}
@@ -32,6 +41,10 @@ def _option(options: ForestOptions, name: str) -> Any:
     return PRESETS[options.preset][name] if given is None else given
 
 
+def has_ridge(options: ForestOptions) -> bool:
+    return bool(_option(options, "ridge"))
+
+
 def _split_dtype(options: ForestOptions) -> np.dtype:
     widths = {"feature": 1, "svm": options.svm_features}
     return split_dtype(widths.get(_option(options, "tests"), options.hyperplane_features))
@@ -43,6 +56,7 @@ def make_rules(options: ForestOptions, n_features: int) -> np.ndarray:
     odds = np.cumprod([1.0] + [rate / k for k in range(1, RULES["bag_cdf"].shape[0])])
     rules["bag_cdf"] = np.cumsum(odds) / np.cumsum(odds)[-1]
     rules["key"] = options.seed
+    rules["usual_weight"] = 1
     rules["n_features"] = n_features
     rules["svm"] = svm = options.tests == "svm"
     rules["balanced"] = options.balanced_splits
@@ -63,9 +77,10 @@ def memory_capacity(options: ForestOptions, n_features: int) -> int:
     leaf = _split_dtype(options).itemsize + LEAF.itemsize + TALLY.itemsize
     per_sample = row + 16 + options.n_trees * (4 + leaf / SAMPLES_PER_LEAF)
     fixed = options.n_trees * (row + TREE_STATE.itemsize)
-    capacity = int((options.memory_mb * 1e6 - fixed) / per_sample)
+    reserved = reserved_bytes(options.memory_mb) if has_ridge(options) else 0
+    capacity = int((options.memory_mb * 1e6 - reserved - fixed) / per_sample)
     if capacity < MIN_CAPACITY:
-        needed = math.ceil((fixed + MIN_CAPACITY * per_sample) / 1e6)
+        needed = math.ceil((fixed + MIN_CAPACITY * per_sample) / 1e6 / (1 - MEMORY_SHARE * bool(reserved)))
         raise InvalidInput(
             f"memory_mb is {options.memory_mb:g}, too little for {options.n_trees} trees on {n_features} "
             f"features. Give at least {needed}."

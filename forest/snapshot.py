@@ -3,15 +3,16 @@
 import numpy as np
 
 from liveforest.errors import DamagedFile
-from liveforest.packing import Arrays
+from liveforest.packing import Arrays, fill_views, prefixed, under
 
 from .engine import Engine
 from .integrity import check_integrity
 from .kernels.layout import Trees
 from .memory import row_width
+from .ridge.snapshot import restore_voice, voice_arrays
 from .rules import make_rules
 
-ALGORITHM = 4  # Raise this whenever the same samples would give another forest.
+ALGORITHM = 5  # Raise this whenever the same samples would give another forest.
 
 
 def _used(engine: Engine) -> dict[str, np.ndarray]:
@@ -30,7 +31,9 @@ def _used(engine: Engine) -> dict[str, np.ndarray]:
 def to_arrays(engine: Engine) -> Arrays:
     """A copy, so that the engine can go on learning while it is written."""
     arrays = {name: view.copy() for name, view in _used(engine).items()}
-    return arrays | {"n_seen": np.array([engine.memory.n_seen])}
+    arrays |= {"n_seen": np.array([engine.memory.n_seen]), "octaves": engine.octaves.copy()}
+    arrays["usual_weight"] = engine.rules["usual_weight"].copy()
+    return arrays | (prefixed("voice", voice_arrays(engine.voice)) if engine.voice else {})
 
 
 def restore(engine: Engine, arrays: Arrays) -> None:
@@ -38,14 +41,22 @@ def restore(engine: Engine, arrays: Arrays) -> None:
     try:
         arrays = {"state.unfinished": engine.trees.state["unfinished"], **arrays}  # Model file 1 has none.
         _allocate(engine, arrays)
-        for name, view in _used(engine).items():
-            if (view.shape, view.dtype) != ((given := arrays[name]).shape, given.dtype):
-                raise ValueError(f"{name} is {given.dtype}{given.shape}, not {view.dtype}{view.shape}")
-            view[...] = given
+        fill_views(_used(engine), arrays)
         engine.memory.n_seen = int(arrays["n_seen"][0])
         check_integrity(engine)
+        _restore_weights(engine, arrays)
+        if engine.voice:
+            restore_voice(engine.voice, under("voice", arrays), engine.n_features, engine.n_classes, engine.memory)
     except (KeyError, ValueError, IndexError, OverflowError) as error:
         raise DamagedFile(f"the saved forest is inconsistent: {error}") from None
+
+
+def _restore_weights(engine: Engine, arrays: Arrays) -> None:
+    if "octaves" not in arrays:  # up to algorithm 4
+        return engine.count_remembered_weights()
+    engine.octaves[:], engine.rules["usual_weight"] = arrays["octaves"], arrays["usual_weight"]
+    if not (0 <= engine.octaves.min() <= engine.octaves.max() < 2**53 and 0 < engine.rules["usual_weight"][0] < 2**21):
+        raise ValueError("its counts of weights are out of range")
 
 
 def _allocate(engine: Engine, arrays: Arrays) -> None:

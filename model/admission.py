@@ -25,10 +25,10 @@ def wanted_fields(given: ModelSpec) -> SpecFields:
 
 
 def merged_fields(name: str, stored: SpecFields, wanted: SpecFields, settings: Settings) -> SpecFields:
-    """Once a model's `input` is known, all of its spec but `tuning` and `abstain` is fixed."""
+    """Once a model's `input` is known, all of its spec but `tuning`, `abstain` and `forest.ridge` is fixed."""
     is_settled = bool(stored.get("input"))
     if is_settled:
-        stored = ModelSpec.parse(stored).as_document()  # with the options that have been added since
+        stored = ModelSpec.from_stored(stored).as_document()  # with the options that have been added since
     fields = stored | wanted | {part: stored.get(part, {}) | wanted.get(part, {}) for part in ("forest", "tuning")}
     if is_settled:
         _check_only_tuning_changes(name, stored, fields)
@@ -60,12 +60,13 @@ def _check_fits(spec: ModelSpec, schema: Schema) -> None:
 
 def _check_only_tuning_changes(name: str, stored: SpecFields, fields: SpecFields) -> None:
     def fixed(spec: SpecFields) -> SpecFields:
-        return {"input": spec["input"], "backbone": spec["backbone"], "crop": spec.get("crop"), **spec["forest"]}
+        forest = {name: value for name, value in spec["forest"].items() if name != "ridge"}
+        return {name: spec.get(name) for name in ("input", "backbone", "embedding", "crop")} | forest
 
     was, now = fixed(stored), fixed(fields)
     if changed := next((field for field in now if now[field] != was.get(field)), None):
         move = f"Move it with `liveforest tune {name} --backbone NAME`, or use" if changed == "backbone" else "Use"
         raise Conflict(
-            f"model {name!r} was created with {changed} {was.get(changed)!r}, and only tuning and abstain can change. "
+            f"model {name!r} was created with {changed} {was.get(changed)!r}, which cannot change. "
             f"{move} another model name."
         )

@@ -15,8 +15,8 @@ from .tasks.classification import Classification
 from .tasks.quality import Quality
 
 # Version 1 has no groups. Up to version 2, records have no sizes and are in the header. Up to version 3 there are
-# no edits and no calibration, and only hits in place of outcomes.
-VERSION = 4
+# no edits and no calibration, and only hits in place of outcomes. Up to version 4 there is no ridge.
+VERSION = 5
 
 
 def write_checkpoint(model: LiveModel) -> bytes:
@@ -46,7 +46,7 @@ def write_checkpoint(model: LiveModel) -> bytes:
 
 def read_checkpoint(data: bytes) -> LiveModel:
     meta, arrays = unpack("checkpoint", VERSION, data)
-    model = LiveModel(ForestOptions.parse(meta["options"]), meta["generation"])
+    model = LiveModel(ForestOptions.from_stored(meta["options"]), meta["generation"])
     model.head = Head(**under("head", arrays))
     model.forest.restore(meta["labels"], under("forest", arrays))
     model.cursor = Cursor(*meta["cursor"])

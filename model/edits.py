@@ -31,7 +31,7 @@ def relabel(model: LiveModel, number: int, label: str) -> None:
 
 def learn_correction(model: LiveModel, record: Record, row: np.ndarray) -> None:
     """Of a sample that has just been taken out. It was scored when it first came, so that score is amended."""
-    model.memory.learn([record], row, quiet=True)
+    model.memory.learn([record], row, quiet=True, scored=np.zeros(1, bool))
     model.task.quality.amend(record.digest, record.label)
 
 

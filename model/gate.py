@@ -12,7 +12,7 @@ from liveforest.tuning_options import CannotTune
 
 HELD_OUT_SHARE = 0.15
 MIN_HELD_OUT, MIN_UNITS = 10, 3
-POWERS = 2 ** np.linspace(-1, 3, 9)  # to which probabilities may be raised to calibrate them
+POWERS = 2 ** np.linspace(-3, 3, 25)  # to which probabilities may be raised to calibrate them
 CALIBRATED_SLACK = 1e-3
 CLASS_CHANCE = 0.05  # that any class falls below its floor by luck alone
 
@@ -70,10 +70,16 @@ def _brier(probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return scores
 
 
-def _calibrated_brier(probabilities: np.ndarray, labels: np.ndarray) -> float:
-    """An untuned forest is underconfident, and a candidate must not pass merely by being bolder."""
+def calibrated(probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Raised to the power that gives the best Brier score."""
     powered = (probabilities**power for power in POWERS)
-    return min(float(_brier(each / each.sum(axis=1, keepdims=True), labels).mean()) for each in powered)
+    tried = (each / each.sum(axis=1, keepdims=True) for each in powered)
+    return min(tried, key=lambda each: _brier(each, labels).mean())
+
+
+def _calibrated_brier(probabilities: np.ndarray, labels: np.ndarray) -> float:
+    """Bare votes are underconfident, and a candidate must not pass merely by being bolder."""
+    return float(_brier(calibrated(probabilities, labels), labels).mean())
 
 
 def _fallen_class(before: np.ndarray, after: np.ndarray, labels: np.ndarray, floor: float) -> int | None:

@@ -108,8 +108,14 @@ class SampleMemory:
         self.remembered[number] = old._replace(record=record)
         self._count(number, record, 1)
 
-    def learn(self, records: Sequence[Record], x: np.ndarray, quiet: bool = False) -> Forecasts:
-        """It pauses at each pin, and where the originals pass their budget, so that batches cannot matter."""
+    def learn(
+        self, records: Sequence[Record], x: np.ndarray, quiet: bool = False, scored: np.ndarray | None = None
+    ) -> Forecasts:
+        """It pauses at each pin, and where the originals pass their budget, so that batches cannot matter.
+
+        `quiet` and `scored` are as for `Engine.learn`.
+        """
+        scored = np.ones(len(records), bool) if scored is None else scored
         forecasts, start = Forecasts([], np.zeros((len(records), N_RANKED), np.float32)), 0
         bytes_before = np.cumsum([0, *(record.size for record in records)])
         pauses = np.array([*(i + 1 for i, record in enumerate(records) if record.pinned), len(records)])
@@ -118,7 +124,9 @@ class SampleMemory:
             past_budget = int(bytes_before.searchsorted(bytes_before[start] + free_bytes, "right"))
             past_pin = pauses[pauses.searchsorted(start, "right")]
             rows = slice(start, max(start + 1, min(past_budget, past_pin)))
-            forecasts.predicted.extend(self._learn_rows(records[rows], x[rows], quiet, forecasts.top[rows]))
+            forecasts.predicted.extend(
+                self._learn_rows(records[rows], x[rows], quiet, scored[rows], forecasts.top[rows])
+            )
             while self.originals_bytes > self._budget:
                 self.forest.engine.evict(len(self.remembered))
                 self._drop_evicted()
@@ -139,11 +147,13 @@ class SampleMemory:
         self.remembered = {number: Remembered(record, False) for number, record in enumerate(records)}
         self.reindex()
 
-    def _learn_rows(self, records: Sequence[Record], x: np.ndarray, quiet: bool, top: np.ndarray) -> list[str | None]:
+    def _learn_rows(
+        self, records: Sequence[Record], x: np.ndarray, quiet: bool, scored: np.ndarray, top: np.ndarray
+    ) -> list[str | None]:
         memory = self.forest.engine.memory
         first, size = memory.n_seen, memory.size
         labels, weights = [record.label for record in records], np.array([record.weight for record in records])
-        predicted = self.forest.learn_widening(x, labels, weights, quiet, top)
+        predicted = self.forest.learn_widening(x, labels, weights, quiet, scored, top)
         for number, (record, label) in enumerate(zip(records, predicted, strict=True), first):
             if record.pinned and not self.can_pin(1, record.size):
                 record = record._replace(pinned=False)

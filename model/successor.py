@@ -9,6 +9,7 @@ from liveforest.encoders.recipe import Backbone
 from liveforest.forest.graft import can_grow_at_once
 from liveforest.forest.kernels.layout import STEADY
 from liveforest.forest.kernels.votes import WEIGHT
+from liveforest.forest_options import ForestOptions
 from liveforest.records import Record
 
 from .gate import is_held_out
@@ -21,6 +22,7 @@ N_IN_ORDER = 2000  # The newest samples are always learnt one by one, which scor
 
 def grow_successor(
     model: LiveModel,
+    options: ForestOptions,
     generation: str,
     backbone: Backbone,
     records: Sequence[Record],
@@ -28,7 +30,7 @@ def grow_successor(
     device: str | None = None,
 ) -> LiveModel:
     """The same model under another backbone. A torch `device` grows the forest on the older samples."""
-    successor = LiveModel(model.forest.engine.options, generation, backbone)
+    successor = LiveModel(options, generation, backbone)
     features, engine = backbone.head.apply(vectors), successor.forest.engine
     successor.forest.declare(model.forest.labels)
     engine.scores.classes[WEIGHT] = model.forest.engine.scores.classes[WEIGHT]  # which a renamed class has kept
@@ -36,11 +38,10 @@ def grow_successor(
     if device and (n_older := min(_n_order_free(model, len(records)), engine.capacity)):
         successor.memory.grow_on(device, records[:n_older], features[:n_older])
         records, features = records[n_older:], features[n_older:]
-    predicted, top = successor.memory.learn(records, features)
-    successor.memory.take_released()
-
     # A tuned backbone was trained on all but the held-out samples, so the others would flatter it.
     fair = np.array([not len(backbone.head.columns) or is_held_out(record) for record in records], bool)
+    predicted, top = successor.memory.learn(records, features, scored=fair)
+    successor.memory.take_released()
     successor.task.calibrate(list(compress(records, fair)), Forecasts(list(compress(predicted, fair)), top[fair]))
     _inherit(successor, model)
     return successor

@@ -117,7 +117,7 @@ def _is_doubtful(model: LiveModel, row: np.ndarray) -> bool:
     engine = model.forest.engine
     if engine.n_classes < 2:
         return False
-    return bool(model.task.doubt(engine.predict_proba(widened(row, engine.n_features)))[0] > DOUBTFUL)
+    return bool(model.task.doubt(engine.predict_by_trees(widened(row, engine.n_features)))[0] > DOUBTFUL)
 
 
 def _learn_and_score(model: LiveModel, records: Sequence[Record], x: np.ndarray, quiet: bool = False) -> None:

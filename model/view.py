@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from liveforest.forest.analysis.neighbours import shared_leaves
+from liveforest.forest.analysis.neighbours import say_in_answer, shared_leaves
 from liveforest.records import Record, generation_number
 from liveforest.replies import Prediction, QualityReport
 from liveforest.spec import ModelSpec
@@ -162,12 +162,13 @@ class ModelView:
         with self._lock:
             return self._rows(np.random.default_rng(0).permutation(self._model.forest.engine.memory.slots())[:most])
 
-    def leaf_mates(self, features: np.ndarray, most: int) -> tuple[Rows, np.ndarray]:
-        """The samples that share most leaves with one row of features, and each one's share of the trees."""
+    def behind(self, features: np.ndarray, most: int) -> tuple[Rows, np.ndarray, np.ndarray]:
+        """The samples with most say in the answer for one row of features: their say, and their share of its leaves."""
         with self._lock:
             shares = shared_leaves(self._model.forest.engine, features)
-            slots = np.argsort(-shares, kind="stable")[: min(most, np.count_nonzero(shares))]
-            return self._rows(slots), shares[slots]
+            say = say_in_answer(self._model.forest.engine, features, shares)
+            slots = np.argsort(-say, kind="stable")[: min(most, np.count_nonzero(say))]
+            return self._rows(slots), say[slots], shares[slots]
 
     def _rows(self, slots: np.ndarray) -> Rows:
         return Rows(self._model.memory.records_at(slots), self._model.memory.rows(slots))

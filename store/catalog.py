@@ -51,7 +51,7 @@ def spec_document(spec: ModelSpec) -> bytes:
 @lru_cache(1024)
 def _parse_spec(data: bytes | None) -> tuple[ModelSpec, float]:
     document = parse_document(SPEC, data)
-    return ModelSpec.parse(document.get("spec", {})), document.get("created_at", 0)
+    return ModelSpec.from_stored(document.get("spec", {})), document.get("created_at", 0)
 
 
 @lru_cache(256)
@@ -159,7 +159,7 @@ class Catalog:
             def settle(old: Document) -> Document:  # Another process may have had a sample of the other kind first.
                 return old if old.get("spec", {}).get("input") else self._merged(name, old, wanted)
 
-            spec = ModelSpec.parse(update_document(card.store.blobs, name, SPEC, settle)["spec"])
+            spec = ModelSpec.from_stored(update_document(card.store.blobs, name, SPEC, settle)["spec"])
             card = card._replace(spec=spec)
             self.changed.set()
         schema = card.schema

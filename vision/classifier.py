@@ -13,7 +13,7 @@ class ObjectClassifier:
     """The compiled forest on the CPU, and its twin on any other device."""
 
     def __init__(self, options: ForestOptions, n_features: int, device: torch.device) -> None:
-        engine = Engine(options)
+        engine = Engine(options.model_copy(update={"ridge": False}))  # Both callers are tuned to the trees' own votes.
         engine.widen(n_features)
         engine.add_classes([1, 1])
         self.engine = engine if is_compiled(device) else TensorEngine(engine, device)

@@ -14,12 +14,12 @@ import numpy as np
 from liveforest.encoders.kinds import ENCODERS, encoder_of
 from liveforest.encoders.recipe import Recipe
 from liveforest.errors import Unavailable
-from liveforest.forest.analysis.neighbours import shared_leaves
 from liveforest.forest_options import ForestOptions
 from liveforest.logs import about
 from liveforest.model.checkpoint import read_checkpoint, write_checkpoint
 from liveforest.model.live import LiveModel
 from liveforest.model.updates import apply_block
+from liveforest.model.view import ModelView
 from liveforest.records import LEARN, Edit, Record
 from liveforest.settings import Settings
 from liveforest.spec import ModelSpec
@@ -53,7 +53,7 @@ def compile_kernels() -> None:
     records = [Record(LEARN, f"0-{i}", str(i), str(i), 1.0, "0") for i in range(len(x))]
     apply_block(model, records, x, [(4, Edit("delete", "1-0", "0"))])
     model.predict(x)
-    shared_leaves(model.forest.engine, x[0])
+    ModelView(model).behind(x[0], 1)
     model.forest.engine.forget_many([1])
     model.forest.engine.evict(1)
     read_checkpoint(write_checkpoint(model))

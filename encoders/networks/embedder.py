@@ -41,7 +41,9 @@ class Embedder(torch.nn.Module):
             self.model.get_parameter(name).copy_(torch.tensor(weight))
         self.last_stage = [self.model.get_submodule(name) for name in network.last_stage()]
         self.widths: tuple[int, ...] = ()  # of the vector's parts, once it has run
-        self._pooled = [self.model.get_submodule(name) for name in recipe.pooled]
+        self._with_output = not recipe.pooled
+        pooled = network.worth_pooling() if recipe.embedding == "stages" and not recipe.pooled else recipe.pooled
+        self._pooled = [self.model.get_submodule(name) for name in pooled]
         self._scales = recipe.scales
         self._channels_last = getattr(self.model, "output_fmt", None) == "NHWC"
         self._arguments: dict[tuple[int, int], tuple[Sequence[Any], dict[str, Any]]] = {}  # by scale and block
@@ -90,4 +92,4 @@ class Embedder(torch.nn.Module):
             for module in self._pooled:
                 hooks.enter_context(module.register_forward_hook(pool))
             output = run(*inputs)
-        return parts or [normalize(output.float())]
+        return [*parts, normalize(output.float())] if self._with_output else parts

@@ -11,6 +11,7 @@ import torch
 from PIL import Image
 
 from liveforest.errors import Unavailable
+from liveforest.spec import Embedding
 
 MAX_ASPECT = 4
 N_POOLED_STAGES = 4
@@ -19,12 +20,15 @@ MAX_STAGES = 7  # A longer list is one of a transformer's blocks, and a stage is
 
 class Network(NamedTuple):
     model: torch.nn.Module  # from pixels to one vector for each image
-    preprocess: Callable[[Image.Image], torch.Tensor]
+    preprocess: Callable[[Image.Image], torch.Tensor]  # as its makers do, which mostly takes the centre
+    preprocess_whole: Callable[[Image.Image], torch.Tensor]
     blocks: list[str]  # the modules that follow one another, by name
     save: Callable[[Path], None]  # as a folder for `network_in`
 
-    def prepare(self, image: Image.Image) -> torch.Tensor:
-        """Scaling a thin strip's short side up to the model's size would make its long side enormous."""
+    def prepare(self, image: Image.Image, embedding: Embedding = "output") -> torch.Tensor:
+        if embedding == "stages":
+            return self.preprocess_whole(image)
+        # Scaling a thin strip's short side up to the model's size would make its long side enormous.
         width, height = (min(side, MAX_ASPECT * min(image.size)) for side in image.size)
         left, top = (image.width - width) // 2, (image.height - height) // 2
         return self.preprocess(image.crop((left, top, left + width, top + height)))
@@ -88,8 +92,17 @@ def _from_hugging_face(name: str) -> Network:
         model.save_pretrained(folder, state_dict=weights, max_shard_size="1000GB")
         processor.save_pretrained(folder)
 
-    blocks = _first_list(model, "model")
-    return Network(pooled.eval(), lambda image: processor(image, return_tensors="pt").pixel_values[0], blocks, save)
+    def preprocess(image: Image.Image, **options: bool) -> torch.Tensor:
+        pixels: torch.Tensor = processor(image, return_tensors="pt", **options).pixel_values[0]
+        return pixels
+
+    _, height, width = preprocess(Image.new("RGB", (8, 8))).shape
+    as_it_is = {step: False for step in ("do_resize", "do_center_crop") if getattr(processor, step, None)}
+
+    def preprocess_whole(image: Image.Image) -> torch.Tensor:
+        return preprocess(image.resize((width, height), Image.Resampling.BICUBIC), **as_it_is)
+
+    return Network(pooled.eval(), preprocess, preprocess_whole, _first_list(model, "model"), save)
 
 
 def _from_timm(name: str) -> Network:
@@ -97,10 +110,14 @@ def _from_timm(name: str) -> Network:
     from timm.models._hub import save_for_hf
 
     model = timm.create_model(name, pretrained=True, num_classes=0)
-    preprocess = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
+    config = timm.data.resolve_model_data_config(model)
+    preprocess = timm.data.create_transform(**config)
+    whole = timm.data.create_transform(**config | {"crop_pct": 1.0, "crop_mode": "squash"})
     modules = dict(model.named_modules())
     blocks = [stage["module"] for stage in getattr(model, "feature_info", ()) if stage["module"] in modules]
-    return Network(model.eval(), preprocess, blocks, lambda folder: save_for_hf(model, folder, safe_serialization=True))
+    return Network(
+        model.eval(), preprocess, whole, blocks, lambda folder: save_for_hf(model, folder, safe_serialization=True)
+    )
 
 
 def network_in(folder: Path) -> Network:

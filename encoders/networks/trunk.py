@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
 import numpy as np
@@ -14,6 +15,7 @@ from PIL import Image
 
 from liveforest.devices import pick_device
 
+from ..head import folded
 from ..recipe import Recipe
 from .embedder import Embedder
 from .pretrained import Network, load_network
@@ -33,9 +35,12 @@ class _Request:
 class Trunk:
     def __init__(self, recipe: Recipe, device: str, network: Network | None = None) -> None:
         network = network or load_network(recipe.name)
-        self.prepare, self._device = network.prepare, pick_device(device)
+        self.prepare, self._device = partial(network.prepare, embedding=recipe.embedding), pick_device(device)
+        self._is_folded = recipe.embedding == "stages" and not recipe.pooled  # No head makes it narrower.
         self._run = fastest(Embedder(network, recipe), self.prepare(Image.new("RGB", (8, 8))).shape, self._device)
-        self._dtype = np.float16 if recipe.pooled else np.float32  # Pooled vectors are long, and each is stored.
+        self._dtype = (
+            np.float16 if recipe.pooled or self._is_folded else np.float32
+        )  # Pooled vectors are long, and each is stored.
         self._lock = threading.Lock()  # One batch already uses every core.
         self._waiting = deque[_Request]()
 
@@ -58,12 +63,13 @@ class Trunk:
         while self._waiting and len(images) + len(self._waiting[0].images) <= batch_size(self._device):
             served.append(self._waiting.popleft())
             images += served[-1].images
-        rows = self._run(torch.stack(images))[0].astype(self._dtype)
+        rows = self._run(torch.stack(images))[0]
+        rows = (folded(rows) if self._is_folded else rows).astype(self._dtype)
         for each in served:
             each.rows, rows = rows[: len(each.images)], rows[len(each.images) :]
 
 
-_loaded = WeakValueDictionary[tuple[str, str, str], Trunk]()
+_loaded = WeakValueDictionary[tuple[str, ...], Trunk]()
 _in_use = WeakKeyDictionary[Recipe, Trunk]()  # A tuned trunk stays loaded while anything holds its recipe.
 _untuned: set[Trunk] = set()
 _loading = threading.Lock()
@@ -71,7 +77,7 @@ _loading = threading.Lock()
 
 def load_trunk(recipe: Recipe, device: str) -> Trunk:
     """One copy for each process, shared by all its models and threads."""
-    key = recipe.name, recipe.key, device
+    key = recipe.name, recipe.key, recipe.embedding, device
     if (trunk := _loaded.get(key)) is None:
         with _loading:
             trunk = _loaded[key] = _loaded.get(key) or Trunk(recipe, device)

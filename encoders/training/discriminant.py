@@ -8,12 +8,13 @@ from ..whitening import Whitening, class_means, principal
 MIN_RANK, MAX_RANK = 64, 256
 SHRINKAGE = 0.2  # times the total variance, over the number of samples
 LEAST_SHRINKAGE = 0.02  # times a column's mean variance
+GAIN = 0.7  # the new columns' length, over the spread of those that they are made from
 OTHERS_WEIGHT = 0.3
 MAX_ROWS = 4000  # that the spread within classes is estimated on
 
 
-def start_head(head: Head, x: np.ndarray, labels: np.ndarray, width: int, rng: np.random.Generator) -> Head:
-    """Give a head that only standardises a map, and a rotation onto at most `width` columns.
+def start_head(head: Head, x: np.ndarray, labels: np.ndarray, rng: np.random.Generator) -> Head:
+    """Give a head that only standardises a map, and a rotation onto new columns that go before x's own.
 
     The map's first rows part the classes' means. The others are principal directions within the classes,
     which keep what a class that comes later may need. The rotation keeps all distances, and gives the
@@ -21,7 +22,7 @@ def start_head(head: Head, x: np.ndarray, labels: np.ndarray, width: int, rng: n
     """
     z, classes = head.standardise(x), np.unique(labels, return_inverse=True)[1]
     means = class_means(z, classes)
-    width = min(width, z.shape[1])
+    width = min(MAX_RANK, z.shape[1])
     rank = min(width, max(MIN_RANK, min(2 * len(means), MAX_RANK)))
 
     ridge = np.square(z).mean() * max(SHRINKAGE * z.shape[1] / min(len(z), MAX_ROWS), LEAST_SHRINKAGE)
@@ -32,4 +33,5 @@ def start_head(head: Head, x: np.ndarray, labels: np.ndarray, width: int, rng: n
     others = principal(others)[1][: rank - len(between)] if len(others) else others
     weight = whiten(np.concatenate([between, OTHERS_WEIGHT * others]))
     rotation = np.linalg.qr(rng.normal(size=(width, len(weight))))[0].astype(np.float32)
-    return head._replace(weight=weight / np.linalg.norm(weight[:1]), rotation=rotation)
+    gain = GAIN * np.sqrt(x[:, head.columns].var(axis=0).sum(keepdims=True))
+    return head._replace(weight=weight / np.linalg.norm(weight[:1]), rotation=rotation, gain=gain.astype(float))

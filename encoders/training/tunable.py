@@ -49,7 +49,7 @@ class Tunable:
         self._cache: list[np.ndarray] = []  # what the last stage is given, at each scale
         self._augment = False
 
-        pixels = self._network.prepare(Image.new("RGB", (8, 8), "teal")).expand(3, -1, -1, -1)
+        pixels = self._network.prepare(Image.new("RGB", (8, 8), "teal"), recipe.embedding).expand(3, -1, -1, -1)
         try:
             vectors, *kept = with_torch(self.embedder, self.device, keep=True)(pixels)
         except (RuntimeError, ValueError, AssertionError) as error:
@@ -113,7 +113,7 @@ class Tunable:
         return replace(self.recipe, weights=weights)
 
     def _pixels(self, rows: np.ndarray, augment: bool = False) -> Tensor:
-        prepared = [self._network.prepare(decode_image(self._images[row])) for row in rows]
+        prepared = [self._network.prepare(decode_image(self._images[row]), self.recipe.embedding) for row in rows]
         if augment:
             crop = transforms.RandomResizedCrop(prepared[0].shape[1:], scale=(0.6, 1))
             prepared = [transforms.RandomHorizontalFlip()(crop(each)) for each in prepared]

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ..engine import Engine
+from ..kernels.answers import member_weights
 from ..kernels.jit import kernel
 from ..kernels.layout import NONE
 from .triplets import count_same_label, find_neighbourhoods
@@ -24,6 +25,20 @@ def shared_leaves(engine: Engine, row: np.ndarray) -> np.ndarray:
     counts = np.zeros(engine.memory.size, np.int32)
     _count_members(engine.trees.leaves, engine.trees.older, engine.apply(row[None])[0], counts)
     return counts / engine.options.n_trees
+
+
+def say_in_answer(engine: Engine, row: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """For each slot, how much its label counts in the row's answer, through the leaves and through the ridge."""
+    voice = engine.voice
+    if not (voice and voice.size):
+        return shares
+    work, in_ridge = voice.workspace(), np.zeros(len(shares))
+    member_weights(voice.ridge, voice.scaling, row, work)
+    slots = engine.memory.samples.number[: len(shares)].searchsorted(voice.members)
+    in_ridge[slots] = work.by_member[1, : voice.size].clip(0)
+    trees, ridge = voice.blend.weights[1]
+    say: np.ndarray = trees * shares / (shares.max() or 1) + ridge * in_ridge / (in_ridge.max() or 1)
+    return say
 
 
 class Neighbours:

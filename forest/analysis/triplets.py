@@ -8,6 +8,9 @@ For an anchor a, summing over the trees, a sample x is drawn
 
 Grown trees have leaves of one or two samples, which give no negatives. So "a's leaf" is the smallest
 branch around a that holds `min_size` samples; with `min_size` 1 that is the leaf itself.
+
+A tree parts the samples that it was grown on from their wrong neighbours. So where it is known which samples are out of
+each tree's bag, an anchor's sums run over those trees alone, which still make mistakes on it.
 """
 
 from typing import Any, NamedTuple, Self
@@ -124,22 +127,28 @@ def _draw(
 
 
 class TripletSampler:
-    """`labels` are class numbers, and `negatives` is "strengthened", "generalized" or "uniform"."""
+    """`labels` are class numbers, and `negatives` is "strengthened", "generalized" or "uniform".
 
-    def __init__(self, leaves: Neighbourhoods, labels: np.ndarray, negatives: str) -> None:
+    `out_of_bag` is bool[n_trees, n_samples].
+    """
+
+    def __init__(
+        self, leaves: Neighbourhoods, labels: np.ndarray, negatives: str, out_of_bag: np.ndarray | None = None
+    ) -> None:
         labels = labels.astype(np.int64)
         leaves = Neighbourhoods.uniform(len(labels)) if negatives == "uniform" else leaves
         sizes, mates = np.bincount(labels), np.empty(leaves.order.shape, np.int32)
         count_same_label(leaves, labels, np.zeros_like(sizes), mates)
         strengthened = negatives != "generalized"
         n_negatives = (leaves.high - leaves.low).astype(np.int32) - (mates if strengthened else 1)
+        counted = True if out_of_bag is None or negatives == "uniform" else out_of_bag
         self._tables = (
             leaves,
             labels,
             np.argsort(labels, kind="stable"),
             np.append(0, np.cumsum(sizes)),
-            np.ascontiguousarray(np.cumsum(sizes[labels] - mates, axis=0).T),
-            np.ascontiguousarray(np.cumsum(n_negatives, axis=0).T),
+            np.ascontiguousarray(np.cumsum((sizes[labels] - mates) * counted, axis=0).T),
+            np.ascontiguousarray(np.cumsum(n_negatives * counted, axis=0).T),
             strengthened,
         )
 

@@ -18,7 +18,7 @@ from ..labelled import LabelledForest
 from ..snapshot import to_arrays
 from .inputs import ColumnNumbers, check_labels, check_weights
 
-FILE_KIND, FILE_VERSION = "model file", 2  # Version 1 has no unfinished leaves.
+FILE_KIND, FILE_VERSION = "model file", 3  # Version 1 has no unfinished leaves, and up to 2 there is no ridge.
 
 
 def _to_json(name: Any) -> Any:
@@ -57,6 +57,7 @@ class Estimator:
         hyperplane_features: int = 2,
         svm_features: int = 24,
         balanced_splits: bool = False,
+        ridge: bool | None = None,
     ) -> None:
         self.n_trees = n_trees
         self.seed = seed
@@ -74,6 +75,11 @@ class Estimator:
         self.hyperplane_features = hyperplane_features
         self.svm_features = svm_features
         self.balanced_splits = balanced_splits
+        self.ridge = ridge
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A forest that was pickled without the option `ridge` has none."""
+        vars(self).update({"ridge": False if state.get("_forest") else None, **state})
 
     def diagnostics(self) -> Diagnostics:
         """Measure the trees: out-of-bag errors, discards, sizes, importances, strength and correlation."""
@@ -101,7 +107,7 @@ class Estimator:
         """Read a file that either estimator saved. Nothing in it is unpickled."""
         try:
             meta, arrays = unpack(FILE_KIND, FILE_VERSION, Path(path).read_bytes())
-            options = meta["options"]
+            options = {"ridge": False, **meta["options"]}
             if isinstance(options["class_weight"], list):
                 options["class_weight"] = dict(_from_json(options["class_weight"]))
             estimator = cls(n_jobs=meta["n_jobs"], **options)

@@ -26,17 +26,20 @@ def ends_run(labels: np.ndarray, slot: int) -> bool:
 
 
 @inline
-def error_has_risen(state: Any, wrong: bool, number: int) -> bool:
-    """Page's CUSUM test of "the odds of a mistake have multiplied" against "they are as usual"."""
+def error_has_risen(state: Any, wrong: bool, number: int, stake: float) -> bool:
+    """Page's CUSUM test of "the odds of a mistake have multiplied" against "they are as usual".
+
+    `stake` is how much the sample counts, up to 1.
+    """
     if state.age > SETTLING:
         odds = 1.5 if state.voice == NIMBLE else 3.0
         if wrong or state.alarm > 0:
             usual = max(state.usual_error, ERROR_FLOOR)
             evidence = math.log((odds if wrong else 1.0) / (1 + usual * (odds - 1)))
-            state.alarm = max(0.0, state.alarm + evidence)
+            state.alarm = max(0.0, state.alarm + stake * evidence)
     if state.alarm == 0:
         state.alarm_since = number + 1
-    state.usual_error += (wrong - state.usual_error) / min(state.age, USUAL_SPAN)
+    state.usual_error += stake * (wrong - state.usual_error) / min(state.age, USUAL_SPAN)
     return state.alarm > state.alarm_level
 
 
@@ -101,12 +104,9 @@ def discard_at_random(
 
 
 @kernel
-def shrink_trees(trees: Trees, samples: Samples, rules: np.ndarray, scratch: Scratch) -> None:
-    """Regrow the trees that a lowered `max_room` has cut off."""
+def regrow_trees(trees: Trees, samples: Samples, rules: np.ndarray, scratch: Scratch, chosen: np.ndarray) -> None:
     for t in range(len(trees.state)):
-        tree = tree_at(trees, t)
-        state = tree.state
-        state.room = min(state.room, rules[0].max_room)
-        if max(state.splits_end + 1, state.tallies_end) > state.room:
-            scratch.rng[0] = mix(state.key, ~state.cursor)
-            regrow_from_memory(tree, samples, rules[0], scratch, state.cursor - 1)
+        if chosen[t]:
+            tree = tree_at(trees, t)
+            scratch.rng[0] = mix(tree.state.key, ~tree.state.cursor)
+            regrow_from_memory(tree, samples, rules[0], scratch, tree.state.cursor - 1)

@@ -1,36 +1,38 @@
 """The decorator that compiles every kernel."""
 
 import hashlib
+import inspect
 import os
+import re
+import sys
 from collections.abc import Callable
-from pathlib import Path
+from functools import cache
+from importlib.util import resolve_name
 from typing import Any
 
 import numba
 
-from liveforest.data import values
 
-from . import layout
+@cache
+def _fingerprint(module: str) -> str:
+    """Of a module's source, and of all that it imports from this package, however indirectly."""
+    source = inspect.getsource(sys.modules[module])
+    package = sys.modules[module].__package__
+    imported = [resolve_name(name, package) for name in re.findall(r"(?m)^from ((?:\.|liveforest)\S*) import", source)]
+    return hashlib.sha256("".join([source, *map(_fingerprint, imported)]).encode()).hexdigest()[:16]
 
 
-def _cache_folder() -> str:
+def _cache_folder(module: str) -> str:
     """numba only notices edits to a kernel's own file, but our kernels call across files and use their constants."""
-    sources = [path.read_bytes() for path in sorted(Path(__file__).parent.parent.rglob("*.py"))]
-    compiled = [source for source in sources if b"jit import" in source]
-    constants = [Path(module.__file__ or "").read_bytes() for module in (layout, values)]
-    key = hashlib.sha256(b"".join([*compiled, *constants])).hexdigest()[:16]
     checked = "-checked" if numba.config.BOUNDSCHECK else ""
     root = numba.config.CACHE_DIR or os.path.join(
         os.environ.get("XDG_CACHE_HOME", os.path.expanduser("~/.cache")), "liveforest"
     )
-    return os.path.join(root, f"kernels-{key}{checked}")
+    return os.path.join(root, f"kernels-{_fingerprint(module)}{checked}")
 
 
-_CACHE_FOLDER = _cache_folder()
-
-
-def _compile(function: Callable[..., Any], **options: bool | str) -> Callable[..., Any]:
-    previous, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _CACHE_FOLDER
+def _compile(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+    previous, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _cache_folder(function.__module__)
     try:
         # Kernels never allocate, so reference counting (_nrt) would only cost time.
         return numba.njit(nogil=True, error_model="numpy", _nrt=False, **options)(function)
@@ -56,3 +58,8 @@ def inline(function: Callable[..., Any]) -> Callable[..., Any]:
 def macro(function: Callable[..., Any]) -> Callable[..., Any]:
     """Paste a function into its caller, for a result that numba cannot return, such as a `Tree`."""
     return _compile(function, inline="always")
+
+
+def vectorised(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Like `step`, but sums may be reordered. Their rounding then depends on the processor, and on nothing else."""
+    return _compile(function, fastmath={"reassoc", "contract"}, no_cpython_wrapper=True, no_cfunc_wrapper=True)

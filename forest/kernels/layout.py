@@ -13,11 +13,17 @@ MAX_DEPTH = 96
 MAX_SCORED = 1024  # of a node's samples that its tests are scored on
 SVM_ROWS = 96  # of those, that an SVM is fitted to
 UNFINISHED = 2**31 - 1  # the `retry_at` of a leaf whose branch is yet to be regrown
+MASS = 256
+# A set test hashes a category into a bucket, by its code times weight[0]. Its threshold is SET_FLOOR times
+# 1 + bits / 2**SET_BUCKETS, with a bit set for each bucket that goes right. Categories that share a bucket in one test
+# are parted by the next, which has another weight.
+SET_BUCKETS = 48
+SET_FLOOR = 2.0**300
 SPARE = 64  # free leaves and tallies that a tree has before each sample, unless it is at its limit
 
 
 def split_dtype(width: int) -> np.dtype:
-    """A test on `width` features: go right if weight·x > threshold, or if it equals a text code."""
+    """A test on `width` features: go right if weight·x > threshold, if it equals a text code, or if it is in a set."""
     return np.dtype(
         [
             ("threshold", "<f8"),
@@ -95,6 +101,7 @@ RULES = np.dtype(
         ("adaptive", "<i8"),  # 0 for the published algorithm: no regrowing, no blending, every test drawn
         ("watch", "<i8"),  # discard a tree whose error has risen
         ("quiet", "<i8"),  # The samples at hand were picked for being hard, so mistakes on them are no evidence.
+        ("usual_weight", "<f8"),  # see stakes.py
         ("max_room", "<i8"),
         ("capacity", "<i8"),
     ]
@@ -146,12 +153,13 @@ class Scratch(NamedTuple):
     digits: np.ndarray  # int64[257], for sorting
     rows: np.ndarray  # uint32[MAX_SCORED]; the slots that tests are scored on
     groups: np.ndarray  # uint32[MAX_SCORED]; their classes, numbered from 0
-    masses: np.ndarray  # int32[MAX_SCORED]; their Poisson draws
+    masses: np.ndarray  # int32[MAX_SCORED]; their Poisson draws times their stakes, in units of 1 / MASS
     total: np.ndarray  # int32[MAX_SCORED], by group
     right: np.ndarray  # int32[MAX_SCORED], by group
     group_of: np.ndarray  # int32[classes]; NONE between uses
     latest: np.ndarray  # int32[classes]; each class's newest slot before the sample at hand
     tests: np.ndarray  # split_dtype[2]; the candidate and the best so far
+    buckets: np.ndarray  # float64[2, SET_BUCKETS]; the mass of one class and of all, for a set test
     ahead: np.ndarray  # int32[2, 32]; the leaves of the next few samples, and room to find them
     solver: np.ndarray  # solver_dtype[1]
 
@@ -179,6 +187,7 @@ def new_scratch(n_slots: int, n_classes: int, split: np.dtype) -> Scratch:
         group_of=_apart(n_classes, np.int32),
         latest=_apart(n_classes, np.int32),
         tests=_apart(2, split),
+        buckets=_apart((2, SET_BUCKETS), np.float64),
         ahead=_apart((2, 32), np.int32),
         solver=np.zeros(1, solver_dtype(split["weight"].shape[0])),
     )

@@ -11,6 +11,7 @@ from .jit import inline, kernel
 from .layout import NONE, SPARE, UNFINISHED, Samples, Scratch, Tree, Trees
 from .leaves import add_member
 from .routing import descend, descend_many, tree_at
+from .stakes import stake_of
 from .votes import cast_vote
 
 FINISHING_PACE = 4  # samples between the steps of a tree's regrowth
@@ -28,7 +29,8 @@ def _learn_sample(tree: Tree, leaf: Any, samples: Samples, rules: Any, scratch: 
     if draws:
         add_member(tree, leaf, samples, slot, draws)
     watched = rules.watch and not rules.quiet and leaf.retry_at != UNFINISHED
-    if watched and not (wrong and ends_run(samples.label, slot)) and error_has_risen(state, wrong, number):
+    stake = min(1.0, stake_of(samples.weight[slot], rules))
+    if watched and not (wrong and ends_run(samples.label, slot)) and error_has_risen(state, wrong, number, stake):
         discard(state, state.alarm_since)
 
     scratch.rng[0] = mix(~state.key, number)
@@ -58,7 +60,8 @@ def _learn_tree(
             descend_many(tree, samples.x, base, known - base, ahead)
         node = ahead[0, slot - base]
         leaf = tree.leaves[~node]
-        cast_vote(state.voice, leaf, tree.tallies, samples.label, scratch.latest, slot, votes[slot - start])
+        labels, weights, usual = samples.label, samples.weight, rules.usual_weight
+        cast_vote(state.voice, leaf, tree.tallies, labels, weights, usual, scratch.latest, slot, votes[slot - start])
         scratch.latest[samples.label[slot]] = slot
 
         change = _learn_sample(tree, leaf, samples, rules, scratch, slot)

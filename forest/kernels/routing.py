@@ -7,7 +7,7 @@ import numpy as np
 from liveforest.data.values import TEXT_FLOOR
 
 from .jit import inline, kernel, macro
-from .layout import Tree, Trees
+from .layout import SET_BUCKETS, SET_FLOOR, Tree, Trees
 
 
 @macro
@@ -24,11 +24,21 @@ def project(split: Any, x: np.ndarray, row: int) -> float:
 
 
 @inline
+def bucket_of(value: float) -> int:
+    return np.int64(value / TEXT_FLOOR) % SET_BUCKETS
+
+
+@inline
+def _is_in_set(value: float, threshold: float) -> bool:
+    return value >= TEXT_FLOOR and np.int64(threshold / SET_FLOOR * 2.0**SET_BUCKETS) >> bucket_of(value) & 1 == 1
+
+
+@inline
 def goes_right(split: Any, x: np.ndarray, row: Any) -> bool:
     """A missing value goes left. Tests are drawn with either sign, so that is no fixed side of the data."""
     value = project(split, x, row)
     if split.threshold >= TEXT_FLOOR:
-        return value == split.threshold
+        return value == split.threshold if split.threshold < SET_FLOOR else _is_in_set(value, split.threshold)
     return value > split.threshold
 
 

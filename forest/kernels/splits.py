@@ -8,14 +8,16 @@ import numpy as np
 from liveforest.data.values import TEXT_FLOOR
 
 from .draws import below, uniform
-from .jit import inline
-from .layout import NIMBLE, NONE, Samples, Scratch, Tree
+from .jit import inline, step
+from .layout import MASS, NIMBLE, NONE, SET_BUCKETS, SET_FLOOR, Samples, Scratch, Tree
 from .planes import balance, svm_test
-from .routing import goes_right, is_plain, project
+from .routing import bucket_of, goes_right, is_plain, project
+from .stakes import stake_of
 
 QUICK_ROWS = 128
 WEAK_GAIN = 0.2  # of the ideal; below it a quick search is followed by a thorough one
 MIN_STRAYS = 16  # samples outside the largest class, without which a thorough search only fits noise
+MIN_SET = 4  # categories in a node, without which single ones do
 BEST = 1  # where in scratch.tests the chosen test is left
 
 
@@ -35,7 +37,7 @@ def _pick_rows(samples: Samples, scratch: Scratch, most: int, start: int, end: i
 
 
 @inline
-def _group_rows(samples: Samples, scratch: Scratch, n_rows: int) -> int:
+def _group_rows(samples: Samples, rules: Any, scratch: Scratch, n_rows: int) -> int:
     """Number the rows' classes from 0, so that scoring costs the classes present and not all of them."""
     n_groups = 0
     for j in range(n_rows):
@@ -46,7 +48,7 @@ def _group_rows(samples: Samples, scratch: Scratch, n_rows: int) -> int:
             scratch.total[n_groups] = 0
             n_groups += 1
         scratch.groups[j] = scratch.group_of[label]
-        scratch.masses[j] = scratch.draws[slot]
+        scratch.masses[j] = max(1, int(scratch.draws[slot] * stake_of(samples.weight[slot], rules) * MASS))
         scratch.total[scratch.groups[j]] += scratch.masses[j]
     for j in range(n_rows):
         scratch.group_of[samples.label[scratch.rows[j]]] = NONE
@@ -113,6 +115,34 @@ def _hyperplane_test(
     high, low = project(test, x, a), project(test, x, b)
     test.threshold = _between(low, high, 0.5 + (uniform(rng) - 0.5) * 0.4)
     return -TEXT_FLOOR < low < high < TEXT_FLOOR
+
+
+@step
+def _set_test(test: Any, samples: Samples, scratch: Scratch, n_rows: int, label: int, entropy: bool) -> float:
+    """Turn a test for one category into one for the set in which a class is commoner than in the node.
+
+    A set that is fitted to the rows gains something even where the categories say nothing, as with ids. Returns
+    somewhat more than that, to be taken off its score. With few categories it leaves the test as it is, and returns 0.
+    """
+    own, everyone = scratch.buckets[0], scratch.buckets[1]
+    own[:] = everyone[:] = 0
+    salt, mass, own_mass, squares = np.float32(2**23 + below(scratch.rng, 2**23)), 0.0, 0.0, 0.0
+    for j in range(n_rows):
+        code, row_mass = samples.x[scratch.rows[j], test.feature[0]], float(scratch.masses[j])
+        if code >= TEXT_FLOOR:
+            own_share = row_mass * (samples.label[scratch.rows[j]] == label)
+            own[bucket_of(salt * code)] += own_share
+            everyone[bucket_of(salt * code)] += row_mass
+            mass, own_mass, squares = mass + row_mass, own_mass + own_share, squares + row_mass * row_mass
+    bits = n_used = 0
+    for bucket in range(SET_BUCKETS):
+        n_used += everyone[bucket] > 0
+        bits |= np.int64(own[bucket] * mass > own_mass * everyone[bucket]) << bucket
+    if n_used < MIN_SET or not bits:
+        return 0.0
+    test.weight[0], test.threshold = salt, SET_FLOOR * (1 + bits / 2.0**SET_BUCKETS)
+    for_each_bucket = 0.7 if entropy else 2 * own_mass / mass * (1 - own_mass / mass)
+    return (n_used - 1) * for_each_bucket * squares / mass
 
 
 @inline
@@ -192,7 +222,7 @@ def choose_test(tree: Tree, samples: Samples, rules: Any, scratch: Scratch, star
     entropy, found, thorough = rules.entropy != 0, False, rules.adaptive == 0
     while True:
         n_rows = _pick_rows(samples, scratch, len(scratch.rows) if thorough else QUICK_ROWS, start, end, odd_one)
-        n_groups = _group_rows(samples, scratch, n_rows)
+        n_groups = _group_rows(samples, rules, scratch, n_rows)
         mass, minority, purity, apart, ideal = _weigh(scratch, n_groups, entropy)
         n_strays = (end - start) * minority // mass
         n_tests, n_thresholds = rules.n_tests, 0
@@ -222,11 +252,14 @@ def choose_test(tree: Tree, samples: Samples, rules: Any, scratch: Scratch, star
                 _feature_test(test, feature, x[a, feature], x[b, feature], rng)
             if rules.balanced:
                 balance(test, x, scratch, n_rows)
+            by_chance = 0.0
             if test.threshold >= TEXT_FLOOR:  # It tries one category of many, so four count as one test.
+                if rules.adaptive and n_category_tests % 4 == 0:
+                    by_chance = _set_test(test, samples, scratch, n_rows, samples.label[a], entropy)
                 n_category_tests += 1
                 n_tests += i < n_tests and n_category_tests % 4 != 0
                 feature = NONE
-            score = _try(test, x, scratch, n_rows, n_groups, entropy)
+            score = _try(test, x, scratch, n_rows, n_groups, entropy) - by_chance
             if score > best:
                 best, found = score, True
                 scratch.tests[BEST] = test

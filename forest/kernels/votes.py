@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .jit import inline, kernel, step
-from .layout import FRESH, LATEST, NONE, STEADY, VOTE
+from .layout import FRESH, LATEST, NONE, STEADY, VOTE, Samples
 from .routing import descend_all
+from .stakes import LIGHT, MAX_STAKE, stake_of
 
 # A weight for each voice, and how hard to correct for classes that come more or less often than voted.
 BLENDS = np.array(
@@ -37,6 +38,7 @@ BLEND_SPAN = 1000  # samples over which a blend's loss fades
 CLASS_SPAN = 60  # samples over which class frequencies fade
 CLASS_PRIOR = 5  # samples' worth of belief that the votes need no correction
 LONG_RUN = 16
+CLEAR = 1.25  # times the votes of the class that has a long run
 STOPPED = 0.3  # A class has stopped coming when its recent share is less than this of its share of all time.
 FRESH_SPAN = 256  # age, in samples, at which a member counts half
 
@@ -55,6 +57,7 @@ CAME, VOTED, SEEN, WEIGHT = range(4)  # recent weight, recent votes, weight of a
 RUN_CLASS, RUN_LENGTH, RUN_FLAGS = range(3)
 SORTED = 1  # That class was new, or followed a long run.
 IN_TURN = 2  # A class has been added late, and since then none that had stopped has come back.
+GUARDED = 4  # Runs are kept from overruling clear cases. Forests from files of algorithm 4 or less lack it.
 
 
 @inline
@@ -63,22 +66,26 @@ def cast_vote(
     leaf: Any,
     tallies: np.ndarray,
     labels: np.ndarray,
+    weights: np.ndarray,
+    usual_weight: float,
     latest: np.ndarray,
     now: int,
     votes: np.ndarray,
 ) -> None:
     if leaf.label == NONE:
         return
-    scale = VOTE / leaf.count
-    total = leaf.weight
+    total, index = leaf.weight, leaf.next
+    while index != NONE:
+        total += tallies[index].weight
+        index = tallies[index].next
+    scale = VOTE / max(leaf.count, total / (MAX_STAKE * usual_weight))
     votes[leaf.label, voice] += int(leaf.weight * scale)
     index = leaf.next
     while index != NONE:
         tally = tallies[index]
-        total += tally.weight
         votes[tally.label, voice] += int(tally.weight * scale)
         index = tally.next
-    if voice == STEADY and leaf.newest != NONE:
+    if voice == STEADY and leaf.newest != NONE and (leaf.next == NONE or weights[leaf.newest] >= LIGHT * usual_weight):
         label = labels[leaf.newest]
         # Age counts back from the class's own newest sample, so that data sorted by class favours none.
         votes[label, FRESH] += int(total * scale * FRESH_SPAN / (FRESH_SPAN + latest[label] - leaf.newest))
@@ -151,7 +158,7 @@ def _blend(
     each: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Write each blend's probabilities to each[blend], and the forest's answer to `out`."""
+    """Write each blend's probabilities to each[blend], and the trees' answer, before class weights, to `out`."""
     prior = _sum(classes[CAME]) * CLASS_PRIOR / CLASS_SPAN + 1e-30
     correct = not _taught_in_turn(classes, run)
     out[:] = 0
@@ -167,10 +174,36 @@ def _blend(
         _normalise(p, classes[SEEN] if b == 0 else each[0])
         trust = _trust(loss, run, b)
         for c in range(len(out)):
-            out[c] += trust * p[c] * classes[WEIGHT, c]
-    for c in range(len(out)):
-        out[c] *= 1 - c * 2.0**-48  # A tie goes to the class seen first, however the caller orders classes.
+            out[c] += trust * p[c]
     _normalise(out, each[0])
+    if _run_would_overrule(run, each[0]):
+        for c in range(len(out)):
+            out[c] = each[0, c]
+
+
+@inline
+def _run_would_overrule(run: np.ndarray, plain: np.ndarray) -> bool:
+    """A long run of one class may settle a doubtful case, but not one on which the steady trees are clear.
+
+    Of a run twice as long they have learnt enough themselves, and it settles nothing.
+    """
+    if not run[RUN_FLAGS] & GUARDED or run[RUN_LENGTH] < LONG_RUN:
+        return False
+    most = 0.0
+    for p in plain:
+        most = max(most, p)
+    return bool(run[RUN_LENGTH] >= 2 * LONG_RUN or most > CLEAR * plain[run[RUN_CLASS]])
+
+
+@kernel
+def weigh_classes(answers: np.ndarray, class_weights: np.ndarray) -> None:
+    """For a forest without a ridge, whose answer is the trees'. `class_weights` has one row, or one for each answer."""
+    for i in range(len(answers)):
+        p, weights, total = answers[i], class_weights[min(i, len(class_weights) - 1)], 0.0
+        for c in range(len(p)):
+            total += p[c] * weights[c]
+        for c in range(len(p)):
+            p[c] *= (weights[c] / total if total else 1.0) * (1 - c * 2.0**-48)  # A tie goes to the class seen first.
 
 
 @inline
@@ -183,72 +216,56 @@ def _sharp_brier(p: np.ndarray, label: int) -> float:
     return fourths / squares**2 - 2 * p[label] ** 2 / squares if squares else 0.0
 
 
-@inline
-def _rank(p: np.ndarray, top: np.ndarray) -> None:
-    """Insert the values of p into `top`, which holds the largest in falling order."""
-    for value in p:
-        at = len(top)
-        while at and value > top[at - 1]:
-            at -= 1
-            if at + 1 < len(top):
-                top[at + 1] = top[at]
-        if at < len(top):
-            top[at] = value
-
-
 @step
-def _take_note(scores: Scores, each: np.ndarray, label: int, weight: float, slot: int) -> None:
-    """Score the blends, and follow which classes come."""
+def _take_note(scores: Scores, each: np.ndarray, label: int, weight: float, share: float, slot: int) -> None:
+    """Score the blends, and follow which classes come. `share` is the sample's stake, up to 1."""
     loss, classes, _, run = scores
     # About 1 for a sample of the usual weight.
     stake = CLASS_SPAN * weight / (_sum(classes[CAME]) + weight) * -math.expm1(-(slot + 1) / CLASS_SPAN)
     for b in range(len(loss)):
-        loss[b] += stake * _sharp_brier(each[b], label) - loss[b] / BLEND_SPAN
+        loss[b] += stake * _sharp_brier(each[b], label) - share * loss[b] / BLEND_SPAN
     if classes[SEEN, label] == 0 and slot >= CLASS_SPAN:
         run[RUN_FLAGS] |= IN_TURN
     elif run[RUN_FLAGS] & IN_TURN and _has_stopped(classes, label, _sum(classes[CAME]), _sum(classes[SEEN])):
         run[RUN_FLAGS] &= ~IN_TURN
     for c in range(classes.shape[1]):
-        classes[CAME, c] *= 1 - 1 / CLASS_SPAN
-        classes[VOTED, c] += weight * each[0, c] - classes[VOTED, c] / CLASS_SPAN
+        classes[CAME, c] *= 1 - share / CLASS_SPAN
+        classes[VOTED, c] += weight * each[0, c] - share * classes[VOTED, c] / CLASS_SPAN
+    classes[CAME, label] += weight
+    if share < LIGHT:
+        return
     if label != run[RUN_CLASS] or run[RUN_LENGTH] == 0:
         is_sorted = classes[SEEN, label] == 0 or run[RUN_LENGTH] >= LONG_RUN
-        run[RUN_FLAGS] = run[RUN_FLAGS] & IN_TURN | (SORTED if is_sorted else 0)
+        run[RUN_FLAGS] = run[RUN_FLAGS] & ~SORTED | (SORTED if is_sorted else 0)
         run[RUN_CLASS], run[RUN_LENGTH] = label, 0
     run[RUN_LENGTH] += 1
-    classes[CAME, label] += weight
 
 
 @kernel
 def score_votes(
     scores: Scores,
     votes: np.ndarray,
-    labels: np.ndarray,
-    weights: np.ndarray,
+    samples: Samples,
+    rules: np.ndarray,
     start: int,
     balanced: bool,
-    quiet: bool,
     each: np.ndarray,
-    predicted: np.ndarray,
-    top: np.ndarray,
+    answers: np.ndarray,
+    class_weights: np.ndarray,
 ) -> None:
-    """Turn the votes on slots from `start` into predicted classes, and update the record after each.
+    """Turn the votes on slots from `start` into the trees' answers, and update the scores after each.
 
-    `top` is zeros with a row for each sample's largest probabilities, or with no rows.
+    `class_weights` gets those that held for each answer, with 0 for a class that had no sample yet.
     """
     loss, classes, _, run = scores
-    out = each[len(loss)]
     for i in range(len(votes)):
-        label, weight = labels[start + i], weights[start + i]
-        _blend(loss, classes, run, votes[i], each, out)
-        predicted[i], most = NONE, 0.0
-        for c in range(len(out)):
-            if out[c] > most:
-                predicted[i], most = c, out[c]
-        if len(top):
-            _rank(out, top[i])
-        if not quiet:
-            _take_note(scores, each, label, weight, start + i)
+        label, weight = samples.label[start + i], samples.weight[start + i]
+        _blend(loss, classes, run, votes[i], each, answers[i])
+        for c in range(classes.shape[1]):
+            class_weights[i, c] = classes[WEIGHT, c] * (classes[SEEN, c] > 0)
+        if not rules[0].quiet:
+            stake = stake_of(weight, rules[0])
+            _take_note(scores, each, label, stake * rules[0].usual_weight, min(1.0, stake), start + i)
         classes[SEEN, label] += weight
         if balanced:
             classes[WEIGHT, label] = 1 / classes[SEEN, label]
@@ -262,6 +279,8 @@ def predict_rows(
     leaves: np.ndarray,
     tallies: np.ndarray,
     labels: np.ndarray,
+    weights: np.ndarray,
+    rules: np.ndarray,
     loss: np.ndarray,
     classes: np.ndarray,
     latest: np.ndarray,
@@ -278,5 +297,7 @@ def predict_rows(
         votes[:] = 0
         for t in range(len(state)):
             leaf = leaves[t, ~work[0, t]]
-            cast_vote(state[t].voice, leaf, tallies[t], labels, latest, state[t].cursor, votes)
+            cast_vote(
+                state[t].voice, leaf, tallies[t], labels, weights, rules[0].usual_weight, latest, state[t].cursor, votes
+            )
         _blend(loss, classes, run, votes, each, out[row])

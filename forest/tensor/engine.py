@@ -16,12 +16,15 @@ from ..kernels.layout import Samples
 from ..kernels.votes import SEEN, WEIGHT
 from ..memory import survivors
 from ..old_pickles import with_new_names
+from ..ridge.arrays import Past
 from .growth import Growth
+from .ridge import blended
 from .splits import Splits
-from .votes import Leaves, blend
+from .votes import Leaves, trees_answers, weighted
 
 VALUES_AT_ONCE = {"cuda": 2**26, "cpu": 2**20}  # in the largest tensor of a prediction
 N_FOR_SPREAD = 2048
+N_TESTED = 256  # rows at the end of a batch, on which the blend is scored before they are learnt
 
 
 def _signed(number: int) -> int:
@@ -69,29 +72,52 @@ class TensorEngine:
         self.rng = torch.Generator(self.device).manual_seed(engine.options.seed)
         self._growth: Growth | None = None
         self._n_grown_on = 0
+        self._voice, self._usual_weight = copy.deepcopy(engine.voice), float(engine.rules["usual_weight"][0])
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(with_new_names(state))
+        if "_voice" not in state:  # from a release that had no ridge
+            self.options, self._voice, self._usual_weight = self._shell.options, None, 1.0
 
     def add_classes(self, weights: list[float]) -> None:
         self._shell.scores = self.scores
         self._shell.add_classes(weights)
         self.scores = self._shell.scores
+        if self._voice:
+            self._voice.add_classes(len(weights))
 
     def apply(self, x: Tensor) -> Tensor:
         """Each row's leaf in each tree."""
         return torch.cat([self.splits.leaves(some).T for some in self._in_turn(x)])
 
     def predict_proba(self, x: Tensor) -> Tensor:
+        answers, classes = self._predict_by_trees(x), self.scores.classes
+        if self._voice:
+            parts = zip(x.split(N_FOR_SPREAD), answers.split(N_FOR_SPREAD), strict=True)
+            answers = torch.cat([blended(self._voice, some, trees, classes[SEEN] > 0) for some, trees in parts])
+        return weighted(answers, classes[WEIGHT])
+
+    def _predict_by_trees(self, x: Tensor) -> Tensor:
         shift = torch.arange(self.options.n_trees, device=self.device)[:, None] * self.splits.room
-        memory = self._voices, self._labels, self._put(self.scores.latest).long()
+        memory = self._voices, self._labels, self._weights, self._usual_weight, self._put(self.scores.latest).long()
         votes = (self._leaves.votes(self.splits.leaves(some) + shift, *memory) for some in self._in_turn(x))
-        return torch.cat([blend(each, self.scores) for each in votes])
+        return torch.cat([trees_answers(each, self.scores) for each in votes])
 
     def learn(self, x: Tensor, labels: Tensor, weights: Tensor) -> None:
         """Leaves split as samples come. All trees are regrown when their samples have doubled, or some are evicted."""
         if not can_grow_at_once(self.options):
             raise InvalidInput('tests="svm" and balanced_splits are grown on the CPU only. Leave them out.')
+        tested = slice(max(0 if len(self._x) else 2 * N_TESTED, len(x) - N_TESTED), None)
+        if self._voice and len(x[tested]):
+            if not len(self._x):
+                self._learn(x[: tested.start], labels[: tested.start], weights[: tested.start])
+                x, labels, weights, tested = x[tested], labels[tested], weights[tested], slice(None)
+            trees, known = self._predict_by_trees(x[tested]), self.scores.classes[SEEN]
+            rows = (each.cpu().numpy() for each in (x[tested].double().contiguous(), labels[tested].int(), trees))
+            self._voice.score(*rows, known, self._n_seen + len(x) - len(trees))
+        self._learn(x, labels, weights)
+
+    def _learn(self, x: Tensor, labels: Tensor, weights: Tensor) -> None:
         numbers = torch.arange(self._n_seen, self._n_seen + len(x), device=self.device)
         self._x = torch.cat([self._x, x]) if len(self._x) else x.clone()
         self._labels, self._weights = torch.cat([self._labels, labels]), torch.cat([self._weights, weights.double()])
@@ -107,6 +133,8 @@ class TensorEngine:
             self._growth.leaf, draws, self._labels, self._weights, self.splits.room, n_classes
         )
         self._take_note(labels, weights)
+        if self._voice:
+            self._voice.refit(self._past())
 
     def to_engine(self) -> Engine:
         if self._growth is None:
@@ -122,7 +150,17 @@ class TensorEngine:
         graft(
             engine, Grown(root.cpu().numpy(), n_splits, splits, spread, self._growth.leaf.int().cpu().numpy()), samples
         )
+        engine.voice = copy.deepcopy(self._voice)
+        engine.count_remembered_weights()
         return engine
+
+    def _past(self) -> Past:
+        """As many of the samples as a ridge could take, on the host."""
+        labels, numbers = self._labels.cpu().numpy(), self._numbers.cpu().numpy()
+        kept = self._put(survivors(labels, numbers, set(), MAX_MEMBERS))
+        parts = self._x[kept].double(), self._labels[kept].int(), self._weights[kept].float(), self._numbers[kept]
+        samples = Samples(*(part.contiguous().cpu().numpy() for part in parts))
+        return Past(samples, np.arange(len(kept)), self.n_features, self._usual_weight, self._n_seen - 1)
 
     def _blank(self) -> Engine:
         engine = Engine(self.options)

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from liveforest.data.values import TEXT_FLOOR
 
-from ..kernels.layout import Trees
+from ..kernels.layout import SET_BUCKETS, SET_FLOOR, Trees
 
 
 class Tests(NamedTuple):
@@ -27,7 +27,13 @@ class Tests(NamedTuple):
 
     def send_right(self, x: Tensor, rows: Tensor) -> Tensor:
         value = self.project(x, rows)
-        return torch.where(self.threshold >= TEXT_FLOOR, value == self.threshold, value > self.threshold)
+        right = torch.where(self.threshold >= TEXT_FLOOR, value == self.threshold, value > self.threshold)
+        is_set = self.threshold >= SET_FLOOR
+        if not is_set.any():
+            return right
+        bits = torch.where(is_set, self.threshold / SET_FLOOR * 2.0**SET_BUCKETS, 0).long()
+        bucket = torch.where(value >= TEXT_FLOOR, value / TEXT_FLOOR, 0).long() % SET_BUCKETS
+        return torch.where(is_set, (value >= TEXT_FLOOR) & (bits >> bucket & 1).bool(), right)
 
 
 class Splits(NamedTuple):

@@ -7,16 +7,19 @@ import torch
 from torch import Tensor
 
 from ..kernels.layout import FRESH, LATEST, N_VOICES, NONE, STEADY, VOTE, Trees
+from ..kernels.stakes import LIGHT, MAX_STAKE
 from ..kernels.votes import (
     BLENDS,
     CAME,
     CLASS_PRIOR,
     CLASS_SPAN,
+    CLEAR,
     CORRECTION,
     FRESH_SPAN,
+    GUARDED,
+    LONG_RUN,
     SEEN,
     VOTED,
-    WEIGHT,
     Scores,
     stance,
 )
@@ -67,14 +70,18 @@ class Leaves(NamedTuple):
             mass.new_zeros(len(keys)).index_add_(0, tally, mass * weights[slots]),
         )
 
-    def votes(self, reached: Tensor, voices: Tensor, labels: Tensor, latest: Tensor) -> Tensor:
-        """float64[rows, classes, N_VOICES] for each [tree, row]'s leaf. `labels` and `latest` are the memory's."""
+    def votes(
+        self, reached: Tensor, voices: Tensor, labels: Tensor, weights: Tensor, usual: float, latest: Tensor
+    ) -> Tensor:
+        """float64[rows, classes, N_VOICES] for each [tree, row]'s leaf. `labels` and the rest are the memory's."""
         (n_trees, n_rows), n_classes = reached.shape, len(latest)
         leaf = reached.flatten()
         row, voice = torch.arange(n_rows, device=leaf.device).repeat(n_trees), voices.repeat_interleave(n_rows)
         visit, rank = spread_out(self.n_tallies[leaf])
         tally = (self.n_tallies.cumsum(0) - self.n_tallies)[leaf[visit]] + rank
-        share = self.weight[tally] * (VOTE / self.count[leaf[visit]])
+        weight = self.weight.new_zeros(len(leaf)).index_add_(0, visit, self.weight[tally])
+        count = torch.maximum(self.count[leaf], weight / (MAX_STAKE * usual))
+        share = self.weight[tally] * (VOTE / count[visit])
         votes = share.new_zeros(n_rows * n_classes * N_VOICES)
 
         def cast(rows: Tensor, classes: Tensor, voice: Tensor | int, amounts: Tensor) -> None:
@@ -82,6 +89,7 @@ class Leaves(NamedTuple):
 
         cast(row[visit], self.label[tally], voice[visit], share)
         steady = ((voice == STEADY) & (self.newest[leaf] != NONE)).nonzero()[:, 0]
+        steady = steady[(self.n_tallies[leaf[steady]] == 1) | (weights[self.newest[leaf[steady]]] >= LIGHT * usual)]
         total, newest = share.new_zeros(len(leaf)).index_add_(0, visit, share)[steady], self.newest[leaf[steady]]
         label, age = labels[newest], len(labels) - newest
         cast(row[steady], label, FRESH, total * FRESH_SPAN / (FRESH_SPAN + latest[label] - newest))
@@ -94,8 +102,9 @@ def _normalised(p: Tensor, fallback: Tensor) -> Tensor:
     return p / p.sum(dim=1, keepdim=True).clamp(min=1e-300)
 
 
-def blend(votes: Tensor, scores: Scores) -> Tensor:
-    trust, n_classes = np.empty(len(scores.loss)), votes.shape[1]
+def trees_answers(votes: Tensor, scores: Scores) -> Tensor:
+    """Before class weights."""
+    trust = np.empty(len(scores.loss))
     correct = stance(scores.loss, scores.classes, scores.run, trust)
     classes, blends = (
         torch.tensor(array, dtype=votes.dtype, device=votes.device) for array in (scores.classes, BLENDS)
@@ -106,5 +115,13 @@ def blend(votes: Tensor, scores: Scores) -> Tensor:
     total = plain * trust[0]
     for mix, weight in zip(blends[1:], trust[1:].tolist(), strict=False):
         total += weight * _normalised(votes @ mix[:CORRECTION] * correction ** mix[CORRECTION], plain)
-    ties = 1 - torch.arange(n_classes, dtype=votes.dtype, device=votes.device) * 2.0**-48
-    return _normalised(total * classes[WEIGHT] * ties, plain)
+    answers, (running, length, flags) = _normalised(total, plain), scores.run.tolist()
+    if flags & GUARDED and length >= LONG_RUN:
+        is_clear = plain.amax(dim=1, keepdim=True) > CLEAR * plain[:, running, None]
+        return torch.where(is_clear | (length >= 2 * LONG_RUN), plain, answers)
+    return answers
+
+
+def weighted(answers: Tensor, class_weights: np.ndarray) -> Tensor:
+    ties = 1 - np.arange(len(class_weights)) * 2.0**-48
+    return _normalised(answers * torch.from_numpy(class_weights * ties).to(answers), answers)

@@ -15,13 +15,13 @@ LEAST_WALKS, MOST_WALKS = 4, 128
 
 
 def similar_samples(view: ModelView, vector: np.ndarray) -> list[tuple[Record, float]]:
-    """Those that share most leaves with the row, each with its share of the trees."""
+    """Those with most say in the row's answer, each with its share of the trees."""
     features = view.features(vector[None])
-    (records, x), shares = view.leaf_mates(features[0], N_COMPARED)
+    (records, x), say, shares = view.behind(features[0], N_COMPARED)
     if not records:
         return []
     space = Space(x)  # A large pure leaf makes many equal, and then the nearest go first.
-    order = np.lexsort([distances(space(features), space(x))[0], -shares])
+    order = np.lexsort([distances(space(features), space(x))[0], -say])
     return [(records[i], float(shares[i])) for i in order[:N_SIMILAR]]
 
 

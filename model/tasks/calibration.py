@@ -1,4 +1,4 @@
-"""The power that makes the forest's probabilities as sure as it has lately been right."""
+"""For a forest without a ridge: the power that makes its votes as sure as it has lately been right."""
 
 import numpy as np
 

@@ -24,8 +24,10 @@ class Classification(Task):
 
     def estimate(self, forest: LabelledForest, features: np.ndarray) -> np.ndarray:
         probabilities = forest.engine.predict_proba(features)
-        # Class weights skew them on purpose, and calibrating would work against that.
-        return probabilities if forest.engine.options.class_weight else self.calibration.apply(probabilities)
+        # A blend is calibrated already. Class weights skew the votes on purpose, and calibrating would undo that.
+        if forest.engine.voice or forest.engine.options.class_weight:
+            return probabilities
+        return self.calibration.apply(probabilities)
 
     def describe(self, forest: LabelledForest, estimate: np.ndarray, spec: ModelSpec, generation: int) -> Prediction:
         probabilities = ranked(forest.labels, estimate)

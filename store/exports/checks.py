@@ -1,6 +1,7 @@
 """What must hold of a model from a file before followers run it. Each failure raises something, mostly ValueError."""
 
 import re
+from typing import get_args
 
 import numpy as np
 from pydantic import TypeAdapter
@@ -16,6 +17,7 @@ from liveforest.model.tasks.calibration import Calibration
 from liveforest.model.tasks.quality import Drift, Scored
 from liveforest.model.updates import apply_block
 from liveforest.records import FIRST_GENERATION, LEARN, Record, generation_number
+from liveforest.spec import Embedding
 
 from ..bundle import Bundle
 from ..formats.generations import Generation
@@ -38,7 +40,10 @@ def check_bundle(bundle: Bundle, probe: np.ndarray | None) -> None:
     spec, schema, model, generations, _ = bundle
     has_trunk, names = kind_of(spec).has_trunk, [*schema.columns, *schema.labels]
     _require(spec.input and has_trunk == bool(spec.backbone) == (probe is not None), "input and backbone")
-    _require(model.forest.engine.options == spec.forest, "forest options")
+    # A change of `ridge` waits for the next generation.
+    _require(
+        model.forest.engine.options.model_copy(update={"ridge": spec.forest.ridge}) == spec.forest, "forest options"
+    )
     _require(len(schema.columns) <= MAX_FEATURES and len(schema.labels) <= MAX_CLASSES, "columns and classes")
     _require(all(type(name) is str for name in names) and type(schema.named) is bool, "columns and classes")
     _require(sorted(schema.listed) == sorted(schema.columns), "columns")
@@ -63,14 +68,17 @@ def _check_generation(generation: Generation, backbone: Backbone, previous: str,
     _require(generation_number(generation.id) > generation_number(previous), "generations")
     _check_head(backbone.head)
     if trunk := backbone.trunk:
-        _require(has_trunk and type(trunk.name) is str and len(trunk.scales) <= 4 and len(trunk.pooled) <= 8, "trunks")
+        _require(has_trunk and trunk.embedding in get_args(Embedding), "trunks")
+        _require(type(trunk.name) is str and len(trunk.scales) <= 4 and len(trunk.pooled) <= 8, "trunks")
         _require(all(type(scale) is int and 0 < scale <= MAX_SCALE for scale in trunk.scales), "scales")
 
 
 def _check_head(head: Head) -> None:
     (n,), (rank, _), (m, _) = head.columns.shape, head.weight.shape, head.rotation.shape
     _require(head.columns.dtype == np.int64 and (np.diff(head.columns, prepend=-1) > 0).all(), "heads")
-    _require([array.shape for array in head[1:]] == [(n,), (n,), (rank, n), (m, rank)] and rank <= m <= n, "heads")
+    _require(
+        [array.shape for array in head[1:]] == [(n,), (n,), (rank, n), (m, rank), (1,)] and rank <= m <= n, "heads"
+    )
     _require(all(np.isfinite(array).all() for array in head) and (head.scale > 0).all(), "heads")
 
 

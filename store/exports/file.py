@@ -140,7 +140,7 @@ class ExportFile:
         model = read_checkpoint(self._archive.read("checkpoint"))
         model.trunk = generations[0][1].trunk if generations else None
         model.cursor = Cursor(1, secrets.token_hex(20), model.cursor.n_embedded)  # as if all of its log were trimmed
-        spec, schema = ModelSpec.parse(index["spec"]), Schema(**index["schema"])
+        spec, schema = ModelSpec.from_stored(index["spec"]), Schema(**index["schema"])
         return Bundle(spec, schema, model, generations, self._originals(model.memory.positions()))
 
     def _originals(self, positions: set[str]) -> Iterator[Contents]:

@@ -7,9 +7,9 @@ from liveforest.encoders.recipe import Recipe
 from liveforest.packing import pack, unpack
 from liveforest.records import FIRST_GENERATION
 
-HEAD_VERSION = 2  # Version 1 has only the head's arrays.
+HEAD_VERSION = 3  # Version 1 has only the head's arrays, and up to 2 it has no gain.
 
-TRUNK_VERSION = 1
+TRUNK_VERSION = 2  # Version 1 names no embedding.
 
 
 class Generation(NamedTuple):
@@ -36,9 +36,10 @@ def read_head(id: str, data: bytes) -> tuple[Generation, Head]:
 
 def write_trunk(trunk: Recipe) -> bytes:
     meta = {"name": trunk.name, "pooled": trunk.pooled, "widths": trunk.widths, "scales": trunk.scales}
-    return pack("trunk", TRUNK_VERSION, meta, trunk.weights)
+    return pack("trunk", TRUNK_VERSION, meta | {"embedding": trunk.embedding}, trunk.weights)
 
 
 def read_trunk(key: str, data: bytes) -> Recipe:
     meta, weights = unpack("trunk", TRUNK_VERSION, data)
-    return Recipe(meta["name"], key, tuple(meta["pooled"]), tuple(meta["widths"]), tuple(meta["scales"]), weights)
+    pooled, widths, scales = (tuple(meta[field]) for field in ("pooled", "widths", "scales"))
+    return Recipe(meta["name"], key, pooled, widths, scales, weights, meta.get("embedding", "output"))

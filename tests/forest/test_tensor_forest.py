@@ -105,7 +105,9 @@ def test_a_live_model_is_rebuilt_on_the_device(device):
         Record(LEARN, f"{i}-0", str(i), str(label), 1.0, f"{i:016x}", pinned=i == 5) for i, label in enumerate(y)
     ]
     apply_block(live := LiveModel(ForestOptions(n_trees=10)), records, x)
-    model = read_checkpoint(write_checkpoint(grow_successor(live, "1", Backbone.first(), records, x, device)))
+    model = read_checkpoint(
+        write_checkpoint(grow_successor(live, live.forest.engine.options, "1", Backbone.first(), records, x, device))
+    )
     assert not any(kept.hit for kept in list(model.memory.remembered.values())[:1000])  # which the device grew on
     assert (model.memory.contents()[0], model.forest.engine.memory.pinned) == (records, {5})
     apply_block(model, [], x[:0], [(0, Edit("delete_all", "9999-0", label="0"))])

@@ -104,5 +104,5 @@ def test_a_swap_in_the_middle_of_a_prediction_mixes_nothing(settings, monkeypatc
             client.tune("m", backbone="/etc")
 
         # Where embedding the memory again would not fit the budget, only the head is trained.
-        monkeypatch.setattr(round, "PASS_SHARE", 0)
+        monkeypatch.setattr(round, "CLOSING_S", 1e6)
         assert client.tune("m", **QUICK)["depth"] == "head"

@@ -98,7 +98,16 @@ class Attempt:
         spec, model = self._context.catalog.look(self._name).spec, self._replica.view.snapshot()
         options = TuneRequest.parse(spec.tuning.model_dump(include=set(RoundOptions.model_fields)) | self._job.options)
         share = options.cpu_share if options.cpu_share != "auto" else 1 if self._job.ticket else AUTOMATIC_SHARE
-        task = RoundTask(self._context.settings, self._name, spec, model, self._running.candidate, options, share)
+        task = RoundTask(
+            self._context.settings,
+            self._name,
+            spec,
+            model,
+            self._running.candidate,
+            options,
+            share,
+            self._running.started_at,
+        )
         backbone, depth, verdict, embedded = run_in_child(task, self._report, self._interruption)
         self._outcome.update(
             depth=depth, accuracy_before=verdict.accuracy_before, accuracy_after=verdict.accuracy_after

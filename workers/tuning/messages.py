@@ -20,6 +20,7 @@ class RoundTask(NamedTuple):
     id: str  # of the generation that it would become
     options: TuneRequest
     cpu_share: float
+    started_at: float  # in seconds since 1970
 
 
 class Candidate(NamedTuple):

@@ -7,10 +7,12 @@ import numpy as np
 from liveforest.forest.analysis.diagnostics import margins
 from liveforest.forest.analysis.triplets import Neighbourhoods, TripletSampler, find_neighbourhoods
 from liveforest.forest.engine import Engine
+from liveforest.forest.kernels.draws import bag_draws
 from liveforest.forest_options import ForestOptions
 from liveforest.replies import Regrowth
 
 N_TREES = 50
+OPTIONS = ForestOptions(n_trees=N_TREES, poisson_rate=1, memory_mb=65536, ridge=False)  # A third is out of each bag.
 LEAF_SHARE = 1 / 8  # of the samples, so that a batch holds a few leaf-mates in each tree
 CLASS_RUN = 4  # samples of one class that go into a batch together, so that each has positives
 TRIPLETS_PER_ANCHOR = 16
@@ -46,6 +48,7 @@ class Miner:
         self.trained, self.watched = trained, held[-MAX_WATCHED:]
         self.rng = np.random.default_rng(seed)
         self._leaves, self._negatives, self._report = leaves, negatives, report
+        self._out_of_bag: np.ndarray | None = None  # [tree, trained row], of regrown trees
 
     def batches(self, size: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Without end: rows, and triplets among them by their place in the batch, from the newest leaves.
@@ -59,16 +62,24 @@ class Miner:
             runs = [run for each in shuffled for run in np.array_split(each, len(each) // CLASS_RUN or 1)]
             order = np.concatenate([runs[i] for i in self.rng.permutation(len(runs))])
             for batch in np.array_split(order, len(order) // size or 1):
-                sampler = TripletSampler(self._leaves.within(batch), labels[batch], self._negatives)
+                out_of_bag = None if self._out_of_bag is None else self._out_of_bag[:, batch]
+                sampler = TripletSampler(self._leaves.within(batch), labels[batch], self._negatives, out_of_bag)
                 yield self.trained[batch], sampler.draw(np.arange(len(batch)).repeat(TRIPLETS_PER_ANCHOR), self.rng)
 
     def regrow(self, features: np.ndarray, trained: str, loss: float | None) -> None:
-        self._leaves = leaves_of(self.measure(features, trained, loss), features[self.trained])
+        order = self.rng.permutation(len(self.trained))
+        forest = self.measure(features, trained, loss, order)
+        draws = np.empty((len(order), N_TREES), np.uint8)
+        bag_draws(forest.rules, forest.trees.state, order.argsort(), draws)
+        self._leaves, self._out_of_bag = leaves_of(forest, features[self.trained]), draws.T == 0
 
-    def measure(self, features: np.ndarray, trained: str, loss: float | None) -> Engine:
+    def measure(
+        self, features: np.ndarray, trained: str, loss: float | None, order: np.ndarray | None = None
+    ) -> Engine:
         """Grow trees on the features, and report how they do."""
-        options = ForestOptions(n_trees=N_TREES, seed=int(self.rng.integers(2**62)), memory_mb=65536)
-        rows, n_classes = self.rng.permutation(self.trained), int(self.labels.max()) + 1
+        options = OPTIONS.model_copy(update={"seed": int(self.rng.integers(2**62))})
+        order = self.rng.permutation(len(self.trained)) if order is None else order
+        rows, n_classes = self.trained[order], int(self.labels.max()) + 1
         forest = grow(options, features[rows], self.labels[rows], np.ones(len(rows)), n_classes)
         x, labels = np.ascontiguousarray(features[self.watched], float), self.labels[self.watched]
         found = margins(forest.trees.leaves["label"][np.arange(N_TREES), forest.apply(x)], labels, n_classes)

@@ -75,7 +75,13 @@ class Promotion:
                     "and a new generation would know only those"
                 )
             candidate = grow_successor(
-                live, generation.id, self._backbone, list(compress(records, there)), vectors, self._device
+                live,
+                self._replica.spec.forest,
+                generation.id,
+                self._backbone,
+                list(compress(records, there)),
+                vectors,
+                self._device,
             )
             if compare and live.memory.overflowed:
                 _compare_on_recent_samples(live, candidate)

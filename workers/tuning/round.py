@@ -1,6 +1,7 @@
 """One round on a snapshot of a model: choose how deep to go, train, and put the candidate to the gate."""
 
 import math
+import time
 from collections.abc import Callable
 from contextlib import closing
 from itertools import compress
@@ -9,11 +10,11 @@ import numpy as np
 import torch
 
 from liveforest.encoders.base import TrunkEncoder
-from liveforest.encoders.head import Head, widened
+from liveforest.encoders.head import Head
 from liveforest.encoders.kinds import encoder_of
 from liveforest.encoders.recipe import Backbone, Recipe
 from liveforest.encoders.training.tunable import Tunable
-from liveforest.model.gate import Verdict, hold_out, judge
+from liveforest.model.gate import Verdict, calibrated, hold_out, judge
 from liveforest.replies import Regrowth
 from liveforest.store.connect import connect
 from liveforest.store.generations import Generations
@@ -30,8 +31,8 @@ from .vectors import Vectors
 N_CORES = torch.get_num_threads()
 MAX_VECTORS, MAX_FILES = 20_000, 10_000  # The newest are trained and judged on.
 N_TIMED = 64  # images, after which the time for all of them is estimated
-PASS_SHARE = 0.8  # of the budget that embedding the memory again may take, or "auto" trains only the head
-CLOSING_S, CLOSING_S_PER_SAMPLE = 10, 0.008  # kept back for the gate and the swap
+# The gate and the swap grow three forests, which takes this many times the work of one regrowth, and this much more.
+CLOSING_REGROWTHS, CLOSING_S = 20, 4
 LEAST_TRAINING_S = 20
 WHOLE_PASSES = 30  # that must fit for "auto" to train everything on a GPU; an epoch costs about three
 
@@ -44,8 +45,8 @@ def run_round(task: RoundTask, report: Callable[[Regrowth], None]) -> Candidate:
 class Round:
     def __init__(self, store: Store, task: RoundTask, report: Callable[[Regrowth], None]) -> None:
         self._store, self._task, self._options, self._device = store, task, task.options, task.settings.device
-        self._budget = Budget(task.options.budget_s, task.cpu_share, N_CORES)
-        self._pass_s = 0.0  # to embed the whole memory
+        self._budget = Budget(task.options.budget_s, task.cpu_share, N_CORES, time.time() - task.started_at)
+        self._pass_s = self._closing_s = 0.0  # the work of embedding the whole memory, and of ending the round
         torch.set_num_threads(math.ceil(task.cpu_share * N_CORES))
 
         self._remembered, features = task.model.memory.contents()
@@ -69,7 +70,9 @@ class Round:
         self._miner = Miner(self._labels, trained, held, leaves, task.options.negatives, seed, report)
 
     def run(self) -> Candidate:
+        started = self._budget.work_s
         self._miner.measure(self._features, "nothing", None)
+        self._closing_s = CLOSING_S + CLOSING_REGROWTHS * (self._budget.work_s - started)
         if not self._options.force:  # The head's start needs none, so a flawless model can still be moved.
             check_for_triplets(self._miner)
         trunk = self._embed_files()
@@ -87,8 +90,8 @@ class Round:
         task, options, encoder = self._task, self._options, self._encoder
         if not isinstance(encoder, TrunkEncoder):
             return None
-        serving = task.model.trunk or Recipe(encoder.backbone)
-        recipe = Recipe(options.backbone or serving.name, task.id, scales=tuple(options.scales))
+        serving = encoder.serving
+        recipe = Recipe(options.backbone or serving.name, task.id, scales=tuple(options.scales), embedding="stages")
         needed = recipe.name != serving.name or recipe.scales not in ((), serving.scales)
         if options.depth == "head" and not needed:
             return None
@@ -96,56 +99,52 @@ class Round:
         trunk = encoder.tunable(recipe, self._files, cache)
         if not trunk.has_stages and options.depth in ("last_stage", "whole"):
             raise CannotTune(f'no stages were found in {recipe.name}, so only depth "head" can be tuned')
-        optional, started = options.depth == "auto" and not needed, self._budget.spent_s
+        optional, started = options.depth == "auto" and not needed, self._budget.work_s
         for n_done in trunk.embed_frozen():
             self._budget.rest()
-            self._pass_s = (self._budget.spent_s - started) / n_done * len(self._remembered)
-            early = N_TIMED <= n_done <= max(N_TIMED, len(self._files) / 2)
-            if optional and early and started + self._pass_s > PASS_SHARE * self._budget.seconds:
+            self._pass_s = (self._budget.work_s - started) / n_done * len(self._remembered)
+            to_come_s = self._pass_s * (1 - n_done / len(self._remembered)) + self._closing_s
+            if optional and n_done >= N_TIMED and self._budget.left_after(to_come_s) < 0:
                 return None
         return trunk
 
     def _tune_head(self) -> tuple[Backbone, str, np.ndarray]:
-        trunk, vectors = self._task.model.trunk, widened(self._vectors, self._features.shape[1])
+        trunk, vectors = self._task.model.trunk, self._vectors
         untrained = self._encoder.untrained_head(vectors[~self._held])
         if (n := len(untrained.columns)) < 2:
             raise CannotTune(f"a head needs two columns that vary and always hold a number, and there are {n}")
-        return Backbone(trunk, self._train_alone(self._first_head(untrained, vectors), vectors)), "head", vectors
-
-    def _first_head(self, untrained: Head, vectors: np.ndarray) -> Head:
-        """It gives no more features than the forest has now, or the memory would hold fewer samples."""
-        return first_head(untrained, vectors, self._features.shape[1], self._miner)
+        return Backbone(trunk, self._train_alone(first_head(untrained, vectors, self._miner), vectors)), "head", vectors
 
     def _train_alone(self, head: Head, vectors: np.ndarray) -> Head:
-        return train_head(head, vectors, self._miner, self._options, self._device, self._budget)
+        return train_head(head, vectors, self._miner, self._options, self._device, self._budget, self._closing_s)
 
     def _tune_trunk(self, trunk: Tunable) -> tuple[Backbone, str, np.ndarray]:
         vectors = trunk.frozen
-        head = self._first_head(Head.untrained_for_trunk(vectors[~self._held], trunk.recipe.widths), vectors)
-        depth, seconds = self._plan(trunk)
+        head = first_head(Head.untrained_for_trunk(vectors[~self._held], trunk.recipe.widths), vectors, self._miner)
+        depth, closing_s = self._plan(trunk)
         if depth == "head":
             return Backbone(trunk.recipe, self._train_alone(head, vectors)), depth, vectors.astype(np.float16)
-        head = train_trunk(trunk, head, depth, self._miner, self._options, self._budget, seconds)
+        head = train_trunk(trunk, head, depth, self._miner, self._options, self._budget, closing_s)
         recipe, vectors = trunk.finish(), vectors.copy()
         embed_again(trunk, np.arange(len(vectors)), vectors, self._budget)
         return Backbone(recipe, head), depth, vectors.astype(np.float16)
 
     def _plan(self, trunk: Tunable) -> tuple[str, float]:
-        """The depth, and the seconds that training may take. A depth that was asked for gets some in any case."""
-        depth, budget, n = self._options.depth, self._budget, len(self._remembered)
+        """The depth, and the work that must fit in the budget after training."""
+        depth, budget = self._options.depth, self._budget
         if depth == "head" or not trunk.has_stages:
             return "head", 0
-        left_s = budget.left_s - CLOSING_S - CLOSING_S_PER_SAMPLE * n
-        roomy = trunk.device.type == "cuda" and left_s > WHOLE_PASSES * self._pass_s
+        roomy = trunk.device.type == "cuda" and budget.left_after(self._closing_s + WHOLE_PASSES * self._pass_s) > 0
         if depth == "whole" or (depth == "auto" and roomy):
-            return "whole", max(left_s - 2 * self._pass_s, budget.seconds / 4)
-        started, timed = budget.spent_s, np.arange(min(N_TIMED, len(self._records)))
+            return "whole", self._closing_s + 2 * self._pass_s
+        started, timed = budget.work_s, np.arange(min(N_TIMED, len(self._records)))
         embed_again(trunk, timed, trunk.frozen[timed], budget)
-        left_s -= (budget.spent_s - started) / len(timed) * len(self._records)  # to embed these again at the end
-        left_s -= self._pass_s * (1 - len(self._records) / n)  # and the older ones
+        again_s = (budget.work_s - started) / len(timed) * (len(self._records) + len(self._miner.watched))
+        older_s = self._pass_s * (1 - len(self._records) / len(self._remembered))
+        closing_s = self._closing_s + again_s + older_s
         if depth == "auto":
-            return ("last_stage", left_s) if left_s >= LEAST_TRAINING_S else ("head", 0)
-        return depth, max(left_s, budget.seconds / 4)
+            return "last_stage" if budget.left_after(closing_s) >= LEAST_TRAINING_S else "head", closing_s
+        return depth, closing_s
 
     def _judge(self, tuned: np.ndarray) -> Verdict:
         """The live forest has learnt the held-out samples, so both sides get a forest that has not."""
@@ -157,7 +156,9 @@ class Round:
         def probabilities(features: np.ndarray) -> np.ndarray:
             forest = grow(options, features[~held], labels[~held], weights[~held], labels.max() + 1)
             self._budget.rest()
-            return forest.predict_proba(features[held])
+            answers = forest.predict_proba(features[held])
+            # A blend that has calibrated itself on the samples that a head was trained on is too sure.
+            return calibrated(answers, labels[held]) if forest.voice else answers
 
         records = list(compress(self._records, held))
         return judge(

@@ -20,6 +20,7 @@ from .mining import Miner
 HEAD_REGROWTHS, HEAD_STEPS, HEAD_BATCH = 3, 100, 128  # steps for each regrowth, at least
 TRUNK_REGROWTHS, TRUNK_BATCH = 4, 32
 CPU_EPOCHS, GPU_EPOCHS = 4, 20
+LEAST_SHARE = 0.25  # of the budget, that a depth which was asked for is trained in any case
 LEAST_SPREAD = 1e-3  # between embeddings of length 1
 
 
@@ -45,14 +46,21 @@ def check_for_triplets(miner: Miner) -> None:
         )
 
 
-def first_head(untrained: Head, vectors: np.ndarray, width: int, miner: Miner) -> Head:
+def first_head(untrained: Head, vectors: np.ndarray, miner: Miner) -> Head:
     torch.manual_seed(miner.rng.integers(2**62))
-    return start_head(untrained, vectors[miner.trained], miner.labels[miner.trained], width, miner.rng)
+    return start_head(untrained, vectors[miner.trained], miner.labels[miner.trained], miner.rng)
 
 
 def train_head(
-    head: Head, vectors: np.ndarray, miner: Miner, options: RoundOptions, device: str, budget: Budget
+    head: Head,
+    vectors: np.ndarray,
+    miner: Miner,
+    options: RoundOptions,
+    device: str,
+    budget: Budget,
+    closing_s: float = 0,
 ) -> Head:
+    """It stops early where the budget would not cover `closing_s` of work after it."""
     trainer, inputs = Trainer(head, _margin(options), pick_device(device)), torch.from_numpy(head.standardise(vectors))
     batches, n_steps = miner.batches(HEAD_BATCH), max(HEAD_STEPS, 3 * len(miner.trained) // HEAD_BATCH)
     for regrowth in range(HEAD_REGROWTHS):
@@ -62,6 +70,8 @@ def train_head(
                 losses.append(trainer.step(inputs[rows], triplets, (regrowth + step / n_steps) / HEAD_REGROWTHS))
             budget.rest()
         miner.regrow(_features(trainer.head, inputs), "head", fmean(losses) if losses else None)
+        if budget.left_after(closing_s) < 0:
+            break
     return trainer.head
 
 
@@ -72,18 +82,22 @@ def embed_again(trunk: Tunable, rows: np.ndarray, vectors: np.ndarray, budget: B
 
 
 def train_trunk(
-    trunk: Tunable, head: Head, depth: str, miner: Miner, options: RoundOptions, budget: Budget, seconds: float
+    trunk: Tunable, head: Head, depth: str, miner: Miner, options: RoundOptions, budget: Budget, closing_s: float
 ) -> Head:
-    """Train the head and the trunk together, for a number of epochs or until the seconds are up.
+    """Train the head and the trunk together, for a number of epochs or until only `closing_s` of work fits.
 
     The head must not have been trained alone first: it would fit the samples, and leave the trunk no loss.
     """
     trainer = Trainer(head, _margin(options), trunk.device, trunk.unfreeze(depth == "whole", options.augment))
     n_epochs = GPU_EPOCHS if trunk.device.type == "cuda" else CPU_EPOCHS
     n_steps, started = n_epochs * (len(miner.trained) // TRUNK_BATCH or 1), budget.spent_s
-    vectors, losses, n_regrowths = trunk.frozen.copy(), list[float](), 0
+    vectors, losses, n_regrowths, progress = trunk.frozen.copy(), list[float](), 0, 0.0
     for step, (rows, triplets) in enumerate(miner.batches(TRUNK_BATCH)):
-        progress = min(1, max(step / n_steps, (budget.spent_s - started) / seconds))
+        spent_s = budget.spent_s - started
+        seconds = max(
+            spent_s + budget.left_after(closing_s), LEAST_SHARE * budget.seconds * (options.depth != "auto"), 1
+        )
+        progress = min(1, max(progress, step / n_steps, spent_s / seconds))
         if progress * TRUNK_REGROWTHS >= n_regrowths + 1:
             n_regrowths = int(progress * TRUNK_REGROWTHS)
             # The other rows keep the vectors that training last gave them, which cost nothing.

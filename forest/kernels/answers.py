@@ -1,0 +1,197 @@
+"""The served answer, row by row: the ridge's say beside the trees', and teaching both the ridge and the blend."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .blend import RIDGE, TREES, VOTE_FLOOR, Blend, blend_logits, improve_weights, note_sample
+from .discards import ends_run, error_has_risen
+from .jit import inline, kernel, step
+from .layout import NONE, Samples
+from .ridge import (
+    Ridge,
+    Scaling,
+    admit_member,
+    least_needed,
+    place_row,
+    remove_member,
+    score_point,
+    times_inverse,
+    to_logits,
+)
+from .stakes import stake_of
+from .votes import SEEN, WEIGHT
+
+CLEAR_MARGIN = 0.5  # A full ridge does not take a sample whose class already leads by this much.
+LEAST_STAKE = 1 / 64  # nor any ridge one that is lighter than this
+
+PLAN = np.dtype(
+    [
+        ("awake", "<i8"),  # 0 while the ridge is set aside for adding nothing
+        ("budget", "<i8"),  # the most members
+        ("refit_at", "<i8"),  # sample number
+        ("choose_at", "<i8"),  # the number of samples at which the kernel and the ridge are chosen again
+        ("awake_since", "<i8"),  # sample number
+        ("horizon", "<i8"),  # the number of the first sample after labels last changed their meaning
+    ]
+)
+
+
+class Workspace(NamedTuple):
+    point: np.ndarray  # float32[ridge.points.shape[1]]
+    by_member: np.ndarray  # float64[2, places]
+    by_class: np.ndarray  # float64[4, classes]: the rows TREES and RIDGE, the ridge's scores, and a spare one
+
+
+SCORES, SPARE_ROW = 2, 3
+
+
+@inline
+def _listen(ridge: Ridge, scaling: Scaling, row: np.ndarray, trees: np.ndarray, work: Workspace) -> int:
+    """Fill `work` with what both say of a row, and return whether the ridge had a say."""
+    for c in range(len(trees)):
+        work.by_class[TREES, c] = math.log(trees[c] + VOTE_FLOOR)
+        work.by_class[RIDGE, c] = work.by_class[SCORES, c] = 0
+    if not ridge.state[0].size:
+        return 0
+    place_row(scaling, row, work.point)
+    score_point(ridge, work.point, work.by_member[0], work.by_class[SCORES])
+    to_logits(ridge, work.by_class[SCORES], work.by_class[RIDGE])
+    return 1
+
+
+@kernel
+def answer_rows(
+    state: np.ndarray,
+    points: np.ndarray,
+    alpha: np.ndarray,
+    counts: np.ndarray,
+    mean: np.ndarray,
+    factor: np.ndarray,
+    texts: np.ndarray,
+    weights: np.ndarray,
+    classes: np.ndarray,
+    x: np.ndarray,
+    point: np.ndarray,
+    by_member: np.ndarray,
+    by_class: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """`out` has the trees' probabilities, and gets the blend's. `classes` are the forest's `Scores.classes`.
+
+    It takes bare arrays because unpacking tuples of them would double the time of one prediction.
+    """
+    ridge = Ridge(state, points, texts, texts, counts, alpha, counts)  # Answering reads no numbers, labels or inverse.
+    scaling, work = Scaling(mean, factor, texts), Workspace(point, by_member, by_class)
+    class_weights = by_class[SPARE_ROW]
+    for c in range(len(class_weights)):
+        class_weights[c] = classes[WEIGHT, c] * (classes[SEEN, c] > 0)
+    for i in range(len(x)):
+        heard = _listen(ridge, scaling, x[i], out[i], work)
+        blend_logits(weights[heard], by_class, class_weights, out[i])
+
+
+@kernel
+def member_weights(ridge: Ridge, scaling: Scaling, row: np.ndarray, work: Workspace) -> None:
+    """Leave in work.by_member[1] what each member's label adds to the ridge's scores for a row."""
+    place_row(scaling, row, work.point)
+    score_point(ridge, work.point, work.by_member[0], work.by_class[SCORES])
+    times_inverse(ridge, work.by_member[0], work.by_member[1])
+
+
+@kernel
+def note_rows(
+    ridge: Ridge,
+    scaling: Scaling,
+    blend: Blend,
+    x: np.ndarray,
+    labels: np.ndarray,
+    trees: np.ndarray,
+    known: np.ndarray,
+    first_number: int,
+    work: Workspace,
+) -> None:
+    """Score the blend on rows that are about to be learnt as a batch."""
+    for i in range(len(x)):
+        heard = _listen(ridge, scaling, x[i], trees[i], work)
+        if known[labels[i]]:
+            note_sample(blend, work.by_class, known, labels[i], first_number + i, 1.0, heard, work.by_class[SPARE_ROW])
+
+
+@step
+def drop_outdated(ridge: Ridge, label: int, horizon: int, column: np.ndarray) -> bool:
+    """Remove a class's members from before the horizon, and return whether there were any."""
+    size = ridge.state[0].size
+    for i in range(size - 1, -1, -1):
+        if ridge.label[i] == label and ridge.number[i] < horizon:
+            remove_member(ridge, i, column)
+    return bool(ridge.state[0].size < size)
+
+
+@inline
+def _lead(values: np.ndarray, label: int) -> float:
+    rival = -math.inf
+    for c in range(len(values)):
+        rival = rival if c == label else max(rival, values[c])
+    return values[label] - rival
+
+
+@inline
+def _teach_ridge(ridge: Ridge, plan: Any, label: int, number: int, stake: float, in_run: bool, work: Workspace) -> None:
+    scores = work.by_class[SCORES]
+    is_wrong = _lead(work.by_class[RIDGE], label) < 0
+    # As with the trees, a class that has only stopped coming keeps its samples: a mistake on it shows them outdated.
+    if is_wrong and plan.horizon and drop_outdated(ridge, label, plan.horizon, work.by_member[1]):
+        score_point(ridge, work.point, work.by_member[0], scores)
+    if ridge.state[0].size < plan.budget or _lead(scores, label) < CLEAR_MARGIN:
+        admit_member(ridge, work.point, number, label, stake, scores, work.by_member)
+        if ridge.state[0].size > plan.budget:
+            # A run of one class makes room at its own cost.
+            remove_member(ridge, least_needed(ridge, label if in_run else NONE), work.by_member[1])
+
+
+@kernel
+def answer_and_learn(
+    ridge: Ridge,
+    scaling: Scaling,
+    blend: Blend,
+    plans: np.ndarray,
+    watches: np.ndarray,
+    samples: Samples,
+    rules: np.ndarray,
+    start: int,
+    answers: np.ndarray,
+    class_weights: np.ndarray,
+    scored: np.ndarray,
+    work: Workspace,
+) -> int:
+    """Answer for each slot from `start` and then learn it. Stops once Python must step in.
+
+    `answers` has the trees' probabilities for each, and gets the blend's. `watches` is a TREE_STATE[1].
+    Returns after how many slots it stopped, or 0 if it had no need to.
+    """
+    plan, watch = plans[0], watches[0]
+    for i in range(len(answers)):
+        slot = start + i
+        label, number, stake = samples.label[slot], samples.number[slot], stake_of(samples.weight[slot], rules[0])
+        heard = _listen(ridge, scaling, samples.x[slot], answers[i], work)
+        blend_logits(blend.weights[heard], work.by_class, class_weights[i], answers[i])
+        is_known, in_run = class_weights[i, label] > 0, ends_run(samples.label, slot)
+        if scored[i] and is_known and not in_run and stake >= LEAST_STAKE:
+            spare = work.by_class[SPARE_ROW]
+            note_sample(blend, work.by_class, class_weights[i], label, number, min(1.0, stake), heard, spare)
+            if blend.count[0] < 128 or blend.count[0] % 16 == 0:
+                for both in range(heard + 1):
+                    improve_weights(blend, both)
+        alarmed = False
+        if heard and stake >= LEAST_STAKE:
+            is_wrong = _lead(work.by_class[RIDGE], label) < 0
+            if not (rules[0].quiet or (is_wrong and in_run)):
+                watch.age += 1
+                alarmed = error_has_risen(watch, is_wrong, number, min(1.0, stake))
+            _teach_ridge(ridge, plan, label, number, stake, in_run, work)
+        is_full = plan.awake and ridge.state[0].size == len(ridge.number)
+        if alarmed or is_full or number >= plan.refit_at or (plan.awake and not heard) or not (plan.awake or is_known):
+            return i + 1
+    return 0

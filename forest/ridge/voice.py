@@ -1,0 +1,240 @@
+"""The ridge and the blend of one forest: which samples are members, when to solve afresh, and when to rest."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..kernels.answers import PLAN, Workspace, answer_and_learn, answer_rows, note_rows
+from ..kernels.blend import N_CELLS, WINDOW, Blend, improve_weights, loss_where_heard
+from ..kernels.layout import TREE_STATE, Samples, resized
+from ..kernels.ridge import RIDGE_STATE, TEXT_WIDTH, Ridge, Scaling, boost, remove_member
+from ..memory import Memory, survivors
+from .arrays import Past, members_within, new_ridge, reserved_bytes, with_places
+from .fitting import (
+    GAMMAS,
+    N_SCALED,
+    N_TRIED,
+    RIDGES,
+    choose_kernel,
+    choose_sharpness,
+    evenly,
+    inverse_of,
+    labels_have_changed,
+    mean_squared_distance,
+    one_blas_thread,
+    one_hot,
+    points_of,
+    scaling_of,
+    squared_distances,
+    trial_rows,
+)
+
+MIN_MEMBERS, MEMBERS_PER_CLASS = 128, 32
+ALARM_LEVEL = 12
+WIDE = 64  # features, from which a row is taken for an embedding until the scores say otherwise
+PRIORS = {"alone": (1.5, 0.0), "narrow": (1.0, 0.4), "wide": (0.1, 1.0)}  # of a and b
+TRIAL = 512  # samples that a full ridge is heard on before it is judged
+LEAST_GAIN = 0.05  # of the trees' own loss
+REST = 8192  # samples, at least
+CHEAP_REFIT = 128  # members
+
+
+class RidgeVoice:
+    """Until its members reach their budget, it is kernel ridge regression on all remembered samples."""
+
+    def __init__(self, memory_mb: float) -> None:
+        self._memory_mb = memory_mb
+        self.plan, self.watch = np.zeros(1, PLAN), np.zeros(1, TREE_STATE)
+        self.plan["awake"], self.watch["alarm_level"] = 1, ALARM_LEVEL
+        self.choice = np.array([GAMMAS[0], RIDGES[0]])  # the entry of GAMMAS, and the ridge
+        self.scaling = Scaling(np.zeros(0), np.zeros(0), np.zeros(0, np.int64))
+        self.ridge = new_ridge(1, 0, 0)
+        weights = np.array([PRIORS["alone"], PRIORS["narrow"]])
+        by_sample = (np.zeros(WINDOW, dtype) for dtype in (np.float32, np.uint8, np.int64))
+        cells = np.zeros((WINDOW, N_CELLS, 3), np.float32)
+        self.blend = Blend(weights, weights.copy(), np.zeros(1, np.int64), cells, *by_sample)
+
+    @property
+    def size(self) -> int:
+        return int(self.ridge.state["size"][0])
+
+    @property
+    def members(self) -> np.ndarray:
+        """Their sample numbers."""
+        return self.ridge.number[: self.size]
+
+    @property
+    def nbytes(self) -> int:
+        return sum(array.nbytes for array in (*self.ridge, *self.blend))
+
+    def most_members(self, width: int, n_classes: int) -> int:
+        return max(1, members_within(reserved_bytes(self._memory_mb), width, n_classes))
+
+    def workspace(self) -> Workspace:
+        (n_classes, n_places), width = self.ridge.alpha.shape, self.ridge.points.shape[1]
+        return Workspace(np.empty(width, np.float32), np.empty((2, n_places)), np.empty((4, n_classes)))
+
+    def answer(self, x: np.ndarray, answers: np.ndarray, classes: np.ndarray) -> None:
+        """`answers` has the trees' probabilities, and gets the blend's."""
+        state, points, _, _, _, alpha, counts = self.ridge
+        answer_rows(
+            state, points, alpha, counts, *self.scaling, self.blend.weights, classes, x, *self.workspace(), answers
+        )
+
+    def learn(
+        self, memory: Memory, rules: np.ndarray, answers: np.ndarray, class_weights: np.ndarray, scored: np.ndarray
+    ) -> None:
+        """The memory's newest samples, one for each row of `answers`, which are as for `answer`."""
+        start, done = memory.size - len(answers), 0
+        while done < len(answers):
+            arrays = self.ridge, self.scaling, self.blend, self.plan, self.watch, memory.samples, rules
+            rest = answers[done:], class_weights[done:], scored[done:]
+            if not (n := answer_and_learn(*arrays, start + done, *rest, self.workspace())):
+                return
+            done += n
+            with one_blas_thread():
+                self._step_in(Past.of(memory, rules, start + done))
+
+    def add_classes(self, n: int) -> None:
+        n_classes, n_places = self.ridge.alpha.shape
+        alpha, counts = (
+            resized(self.ridge.alpha, (n_classes + n, n_places)),
+            resized(self.ridge.counts, (n_classes + n,)),
+        )
+        self.ridge = self.ridge._replace(alpha=alpha, counts=counts)
+
+    def drop_class(self, past: Past) -> None:
+        """Call it once the memory has the classes' new numbers."""
+        self.ridge = self.ridge._replace(alpha=self.ridge.alpha[:-1], counts=self.ridge.counts[:-1])
+        self.refit(past)
+
+    def forget(self, numbers: Sequence[int], past: Past) -> None:
+        """These have left the memory. Nothing of the scaling is theirs after a refit, which many are worth."""
+        self.blend.stake[np.isin(self.blend.number, numbers)] = 0
+        gone = np.flatnonzero(np.isin(self.members, numbers))
+        if len(numbers) == 1 and self.size > CHEAP_REFIT:
+            for member in gone.tolist():
+                remove_member(self.ridge, member, np.empty(self.size))
+            return
+        if self.plan["horizon"][0] >= min(numbers):  # The change may have been theirs.
+            self.plan["horizon"] = 0
+        self.plan["choose_at"] = self.watch["alarm"] = 0
+        self.refit(past)
+        self._fit_weights()
+
+    def score(self, x: np.ndarray, labels: np.ndarray, trees: np.ndarray, known: np.ndarray, first_number: int) -> None:
+        """Weigh the blend on rows that it has not learnt, for a forest that learns a batch as a whole."""
+        note_rows(self.ridge, self.scaling, self.blend, x, labels, trees, known, first_number, self.workspace())
+        self._fit_weights()
+
+    def _fit_weights(self) -> None:
+        for both in [0, 1] * 8:
+            improve_weights(self.blend, both)
+
+    def refit(self, past: Past) -> None:
+        with one_blas_thread():
+            self._refit(past)
+
+    def _step_in(self, past: Past) -> None:
+        plan = self.plan[0]
+        if not plan["awake"]:
+            plan["awake"], plan["awake_since"], plan["choose_at"] = 1, past.newest, 0
+        elif self.watch["alarm"][0] > ALARM_LEVEL:
+            if not self._follow_change(past):
+                return
+        elif self._adds_nothing(past):
+            plan["awake"], plan["refit_at"] = 0, past.newest + max(REST, past.newest // 2)
+            self.blend.prior[1] = self.blend.weights[1] = self.blend.weights[0]
+            self.blend.heard[:] = 0
+        self._refit(past)
+
+    def _adds_nothing(self, past: Past) -> bool:
+        plan = self.plan[0]
+        if self.size < plan["budget"] or past.newest < plan["awake_since"] + TRIAL:
+            return False
+        return bool(loss_where_heard(self.blend, 1) > (1 - LEAST_GAIN) * loss_where_heard(self.blend, 0))
+
+    def _follow_change(self, past: Past) -> bool:
+        """The ridge's error has risen. If labels now mean something else, set the horizon, and return True."""
+        since, state = int(self.watch["alarm_since"][0]), self.ridge.state[0]
+        self.watch["alarm"] = 0
+        new, old = past.slots[past.numbers >= since][-N_TRIED // 2 :], np.flatnonzero(self.members < since)
+        old = evenly(old, N_TRIED)
+        labels = np.concatenate([self.ridge.label[old], past.samples.label[new]])
+        points = self.ridge.points[old], points_of(self.scaling, past.samples.x, new)
+        if not (len(old) and len(new) and labels_have_changed(*points, labels, state["gamma"], state["ridge"])):
+            return False
+        self.plan["horizon"], self.watch["age"] = since, 0
+        return True
+
+    def _refit(self, past: Past) -> None:
+        plan, n_classes = self.plan[0], len(self.ridge.counts)
+        current = past.current(int(plan["horizon"]))
+        if not (plan["awake"] and len(current) and past.n_features):
+            self.ridge = new_ridge(1, 0, n_classes)
+            self.scaling = Scaling(np.zeros(0), np.zeros(0), np.zeros(0, np.int64))
+            return
+        x, labels = past.samples.x, past.samples.label
+        self.scaling = scaling_of(x[evenly(current, N_SCALED), : past.n_features])
+        if len(current) >= plan["choose_at"]:
+            tried = current[trial_rows(labels[current])]
+            self.choice[:] = choose_kernel(points_of(self.scaling, x, tried), labels[tried])
+            plan["choose_at"] = len(current) * (2 if len(current) < N_TRIED else 4)
+        if not self.blend.count[0]:
+            self.blend.prior[1] = self.blend.weights[1] = PRIORS["wide" if past.n_features >= WIDE else "narrow"]
+        plan["budget"] = self._budget(len(np.unique(labels[current])))
+        self._solve(past, self._choose_members(past, current), current)
+        growth = 0.25 if self.size < N_TRIED else 0.5 if self.size < plan["budget"] else 2
+        plan["refit_at"] = past.newest + min(1 + int(growth * len(current)), REST)
+        if self.size == plan["budget"] and past.newest < plan["awake_since"] + TRIAL:
+            plan["refit_at"] = min(plan["refit_at"], plan["awake_since"] + TRIAL)
+        n_places = min(plan["budget"], self.size + plan["refit_at"] - past.newest) + 1
+        self.ridge = with_places(self.ridge, int(n_places))
+
+    def _budget(self, n_classes: int) -> int:
+        """Wide rows and many classes need more members, and make the trees slower too."""
+        width = len(self.scaling.mean) + TEXT_WIDTH * len(self.scaling.texts)
+        wanted = max(MIN_MEMBERS, width + min(MEMBERS_PER_CLASS, width // 16) * n_classes)
+        return min(wanted, self.most_members(width, n_classes))
+
+    def _choose_members(self, past: Past, current: np.ndarray) -> np.ndarray:
+        """Those that are members already, then each class's newest, then the newest."""
+        samples = past.samples
+        kept = survivors(
+            samples.label[current], samples.number[current], set(self.members.tolist()), self.plan["budget"][0]
+        )
+        return current[kept]
+
+    def _solve(self, past: Past, slots: np.ndarray, current: np.ndarray) -> None:
+        x, n_classes = past.samples.x, len(self.ridge.counts)
+        points, labels = points_of(self.scaling, x, slots), past.samples.label[slots]
+        gamma = self.choice[0] / mean_squared_distance(points_of(self.scaling, x, evenly(current, N_SCALED)))
+        inverse = inverse_of(np.exp(-gamma * squared_distances(points)), self.choice[1] / past.stakes(slots))
+        targets = one_hot(labels, n_classes)
+        alpha = np.ascontiguousarray(targets.T @ inverse)
+        state = np.array([(len(slots), gamma, self.choice[1], 1.0)], RIDGE_STATE)
+        packed = inverse[np.tri(len(slots), dtype=bool)]
+        self.ridge = Ridge(state, points, past.samples.number[slots], labels, packed, alpha, targets.sum(axis=0))
+        tried = evenly(current[np.bincount(past.samples.label[current])[past.samples.label[current]] > 1], N_SCALED)
+        state["sharpness"] = choose_sharpness(self.left_out_logits(past.samples, tried), past.samples.label[tried])
+
+    def left_out_logits(self, samples: Samples, slots: np.ndarray) -> np.ndarray:
+        """What the ridge says of remembered samples, each without itself."""
+        ridge, size = self.ridge, self.size
+        order = np.argsort(self.members)
+        at = order[np.searchsorted(self.members, samples.number[slots], sorter=order).clip(max=size - 1)]
+        is_member = ridge.number[at] == samples.number[slots]
+        scores, at = np.empty((len(slots), len(ridge.counts))), at[is_member]
+        residuals = ridge.alpha[:, at].T / ridge.inverse[at * (at + 3) // 2, None]
+        scores[is_member] = one_hot(ridge.label[at], len(ridge.counts)) - residuals
+        members = ridge.points[:size]
+        for rows in np.array_split(np.flatnonzero(~is_member), len(slots) // N_SCALED + 1):
+            others = points_of(self.scaling, samples.x, slots[rows])
+            apart = np.square(others).sum(axis=1)[:, None] + np.square(members).sum(axis=1) - 2 * others @ members.T
+            scores[rows] = np.exp(-ridge.state["gamma"][0] * apart) @ ridge.alpha[:, :size].T
+        logits: np.ndarray = ridge.state["sharpness"][0] * scores * boosts(ridge.counts)
+        return logits
+
+
+def boosts(counts: np.ndarray) -> np.ndarray:
+    return np.array([boost.py_func(count, counts.max()) for count in counts])
