@@ -10,6 +10,12 @@ import numpy as np
 
 from liveforest.data.images import decode_image
 from liveforest.encoders.recipe import Recipe
+from liveforest.spec import Embedding
+
+from .data import Rows
+from .report import Run
+
+MAX_TESTED = 1000
 
 
 class Images(NamedTuple):
@@ -39,7 +45,7 @@ def image_set(folder: Path, name: str) -> tuple[Images, Images]:
         paths = sorted(path for path in files if path.split("/")[-3] == part)
         random.Random(0).shuffle(paths)
         parts.append(Images([files[path] for path in paths], [path.split("/")[-2] for path in paths]))
-    return parts[0], parts[1]
+    return parts[0], parts[1].first(MAX_TESTED)
 
 
 def embed(recipe: Recipe, images: Images) -> np.ndarray:
@@ -49,10 +55,32 @@ def embed(recipe: Recipe, images: Images) -> np.ndarray:
     return trunk.embed(trunk.prepare(decode_image(file)) for file in images.files)
 
 
-def frozen_features(cache: Path, backbone: str, images: Images) -> np.ndarray:
-    """What generation 0 sees. Kept on disk, since several benchmarks need the same."""
-    path = cache / f"{hashlib.blake2b(repr([backbone, images.digests()]).encode(), digest_size=8).hexdigest()}.npy"
+def frozen_features(cache: Path, backbone: str, images: Images, embedding: Embedding = "output") -> np.ndarray:
+    """The backbone's own output, or with "stages" what generation 0 sees. It is kept on disk for the next time."""
+    key = repr([backbone, embedding, images.digests()])
+    path = cache / f"{hashlib.blake2b(key.encode(), digest_size=8).hexdigest()}.npy"
     if not path.exists():
         cache.mkdir(parents=True, exist_ok=True)
-        np.save(path, embed(Recipe(backbone), images))
+        np.save(path, embed(Recipe(backbone, embedding=embedding), images))
     return np.load(path).astype(float)
+
+
+class Embedded(NamedTuple):
+    """An image set twice over: as liveforest sees it, and as the rivals do."""
+
+    train: Rows
+    test: Rows
+    plain_train: Rows
+    plain_test: Rows
+
+
+def embedded(run: Run, backbone: str, name: str) -> Embedded:
+    images = image_set(run.data, name)
+    classes, embeddings = sorted(set(images[0].labels)), list[Embedding](["stages", "output"])
+    return Embedded(
+        *(
+            Rows(frozen_features(run.out / "cache", backbone, each, embedding), np.searchsorted(classes, each.labels))
+            for embedding in embeddings
+            for each in images
+        )
+    )

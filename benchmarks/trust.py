@@ -2,68 +2,43 @@
 
 import argparse
 from collections.abc import Callable, Iterator
-from itertools import count
 
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
-from liveforest.forest_options import ForestOptions
+from liveforest.forest import OnlineForestClassifier
 from liveforest.model.insight.novelty import novelties
 from liveforest.model.insight.review import N_POOLED, most_worth_labelling
 from liveforest.model.insight.space import distances
 from liveforest.model.insight.suspects import suspects
-from liveforest.model.live import LiveModel
-from liveforest.model.updates import apply_block
 from liveforest.model.view import ModelView
-from liveforest.records import LEARN, Record
 from liveforest.settings import DEFAULT_BACKBONE, FAST_BACKBONE
 
 from .data import Rows, table
-from .images import frozen_features, image_set
+from .images import embedded
+from .live import accuracy, calibration_error, is_right, taught, teach
 from .report import Run, parse_arguments, print_table
 
-N_BINS = 15
 N_FIRST, N_AT_ONCE, N_REVIEWED, N_RANDOM = 50, 10, 600, 1000
-_positions = count(1)
 
 
-def data_sets(run: Run) -> Iterator[tuple[str, Rows, Rows]]:
-    images = image_set(run.data, "scene15")
-    classes = sorted(set(images[0].labels))
-    for backbone in (DEFAULT_BACKBONE, FAST_BACKBONE):
-        train, test = (
-            Rows(frozen_features(run.out / "cache", backbone, each), np.searchsorted(classes, each.labels))
-            for each in images
-        )
-        yield f"Scene-15, {backbone}", train, test
+def data_sets(run: Run, backbones: list[str]) -> Iterator[tuple[str, Rows, Rows]]:
+    for backbone in backbones:
+        yield f"Scene-15, {backbone}", *embedded(run, backbone, "scene15")[:2]
     for name in ("letter", "usps", "satimage"):
         yield name, *table(run.data, name)
 
 
-def teach(model: LiveModel, rows: Rows, served: str | None = None) -> LiveModel:
-    numbered = zip(_positions, rows.y.tolist(), strict=False)
-    apply_block(
-        model, [Record(LEARN, f"{n}-0", None, str(y), 1.0, f"{n:016x}", served=served) for n, y in numbered], rows.x
-    )
-    return model
-
-
-def taught(rows: Rows, seed: int) -> LiveModel:
-    return teach(LiveModel(ForestOptions(seed=seed)), rows)
-
-
-def is_right(model: LiveModel, probabilities: np.ndarray, y: np.ndarray) -> np.ndarray:
-    return np.array(model.forest.labels, int)[probabilities.argmax(axis=1)] == y
-
-
 def calibration(train: Rows, test: Rows, seed: int) -> dict[str, float]:
-    model, errors = taught(train.shuffled(seed), seed), {}
-    for name, p in (("calibrated", model.predict(test.x)), ("votes", model.forest.engine.predict_proba(test.x))):
-        confidence = p.max(axis=1)
-        gaps = np.bincount(
-            (confidence * N_BINS).astype(int).clip(max=N_BINS - 1), confidence - is_right(model, p, test.y)
+    errors = {}
+    for n in (50, 200, None):
+        rows = train.shuffled(seed).take(slice(n))
+        model, estimator = taught(rows, seed), OnlineForestClassifier(seed=seed).fit(*rows)
+        served, estimated = model.predict(test.x), estimator.predict_proba(test.x)
+        errors[f"{n or 'all'} labels"] = calibration_error(served, is_right(model, served, test.y))
+        errors[f"{n or 'all'}, estimator"] = calibration_error(
+            estimated, estimator.classes_[estimated.argmax(axis=1)] == test.y
         )
-        errors[name] = np.abs(gaps).sum() / len(p)
     return errors
 
 
@@ -95,7 +70,7 @@ def review(train: Rows, test: Rows, seed: int) -> dict[str, float]:
         waiting = np.delete(waiting, chosen)
     models = {f"{N_REVIEWED} from the queue": model}
     models |= {f"{n} random": taught(train.take(slice(n)), seed) for n in (N_RANDOM, N_REVIEWED)}
-    return {name: is_right(each, each.predict(test.x), test.y).mean() for name, each in models.items()}
+    return {name: accuracy(each, test) for name, each in models.items()}
 
 
 def wrong_labels(train: Rows, test: Rows, seed: int) -> dict[str, float]:
@@ -116,9 +91,11 @@ PARTS: dict[str, tuple[str, Callable[[Rows, Rows, int], dict[str, float]]]] = {
 
 
 def main() -> None:
-    given = parse_arguments(argparse.ArgumentParser(description=__doc__), PARTS, "images/ and tabular/")
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--backbone", action="append", help="in place of DINOv2 and ResNet-18")
+    given = parse_arguments(parser, PARTS, "images/ and tabular/")
     run = Run(given.data, given.out, range(given.seeds), range(0))
-    sets = list(data_sets(run))
+    sets = list(data_sets(run, given.backbone or [DEFAULT_BACKBONE, FAST_BACKBONE]))
     for title, measure in map(PARTS.get, given.parts or PARTS):
         runs = {name: [measure(train, test, seed) for seed in run.seeds] for name, train, test in sets}
         columns = list(runs[sets[0][0]][0])

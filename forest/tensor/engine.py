@@ -16,7 +16,7 @@ from ..kernels.layout import Samples
 from ..kernels.votes import SEEN, WEIGHT
 from ..memory import survivors
 from ..old_pickles import with_new_names
-from ..ridge.arrays import Past
+from ..ridge.arrays import MAX_MEMBERS, Past
 from .growth import Growth
 from .ridge import blended
 from .splits import Splits

@@ -215,7 +215,7 @@ def test_a_crop_applies_to_learning_predicting_and_late_labels(url, http):
 def test_ordinary_samples_are_not_novel_where_features_outnumber_samples():
     x, y = blobs(460, n_features=500)
     yardstick = Yardstick(x[:60], y[:60])
-    scores = np.concatenate([yardstick.score(x[60:][y[60:] == c], x[:60][y[:60] == c]) for c in range(3)])
+    scores = np.concatenate([yardstick.score(x[60:][y[60:] == c], c, x[:60][y[:60] == c]) for c in range(3)])
     assert 0.8 < (scores < 0.5).mean() < 1
 
 
