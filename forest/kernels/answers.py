@@ -24,6 +24,7 @@ from .stakes import stake_of
 from .votes import SEEN, WEIGHT
 
 CLEAR_MARGIN = 0.5  # A full ridge does not take a sample whose class already leads by this much.
+UNFAIR_RUN = 8  # samples
 LEAST_STAKE = 1 / 64  # nor any ridge one that is lighter than this
 
 PLAN = np.dtype(
@@ -130,11 +131,44 @@ def drop_outdated(ridge: Ridge, label: int, horizon: int, column: np.ndarray) ->
 
 
 @inline
+def _follows_run(labels: np.ndarray, slot: int) -> bool:
+    """Whether either of the last two runs is long. Sorted data is no fair test of the blend.
+
+    The sample's own label has no part in this, or those that are left would be biased.
+    """
+    length = n_runs = 0
+    for before in range(slot - 1, max(-1, slot - 2 * UNFAIR_RUN), -1):
+        is_same = before < slot - 1 and labels[before] == labels[before + 1]
+        length, n_runs = length + 1 if is_same else 1, n_runs + (not is_same)
+        if n_runs <= 2 and length == UNFAIR_RUN:
+            return True
+    return False
+
+
+@inline
 def _lead(values: np.ndarray, label: int) -> float:
     rival = -math.inf
     for c in range(len(values)):
         rival = rival if c == label else max(rival, values[c])
     return values[label] - rival
+
+
+@step
+def _oldest_of_largest(ridge: Ridge, label: int) -> int:
+    """The oldest member of this class, or of the largest if this one has less than its share."""
+    if not _has_its_share(ridge, label):
+        for c in range(len(ridge.counts)):
+            label = c if ridge.counts[c] > ridge.counts[label] else label
+    chosen = NONE
+    for i in range(ridge.state[0].size):
+        if ridge.label[i] == label and (chosen == NONE or ridge.number[i] < ridge.number[chosen]):
+            chosen = i
+    return chosen
+
+
+@inline
+def _has_its_share(ridge: Ridge, label: int) -> bool:
+    return bool(ridge.counts[label] * len(ridge.counts) >= ridge.state[0].size)
 
 
 @inline
@@ -144,11 +178,30 @@ def _teach_ridge(ridge: Ridge, plan: Any, label: int, number: int, stake: float,
     # As with the trees, a class that has only stopped coming keeps its samples: a mistake on it shows them outdated.
     if is_wrong and plan.horizon and drop_outdated(ridge, label, plan.horizon, work.by_member[1]):
         score_point(ridge, work.point, work.by_member[0], scores)
-    if ridge.state[0].size < plan.budget or _lead(scores, label) < CLEAR_MARGIN:
+    has_room = ridge.state[0].size < plan.budget or (in_run and not _has_its_share(ridge, label))
+    if has_room or _lead(scores, label) < CLEAR_MARGIN:
         admit_member(ridge, work.point, number, label, stake, scores, work.by_member)
         if ridge.state[0].size > plan.budget:
-            # A run of one class makes room at its own cost.
-            remove_member(ridge, least_needed(ridge, label if in_run else NONE), work.by_member[1])
+            # In a run, keeping the hardest would leave a class with nothing but its outliers.
+            gone = _oldest_of_largest(ridge, label) if in_run else least_needed(ridge)
+            remove_member(ridge, gone, work.by_member[1])
+
+
+@kernel
+def offer_slots(
+    ridge: Ridge,
+    scaling: Scaling,
+    plans: np.ndarray,
+    samples: Samples,
+    slots: np.ndarray,
+    stakes: np.ndarray,
+    work: Workspace,
+) -> None:
+    """Let a full ridge take those of these samples that it needs more than its members."""
+    for i in range(len(slots)):
+        slot = slots[i]
+        _listen(ridge, scaling, samples.x[slot], ridge.counts, work)  # The trees' say is not read.
+        _teach_ridge(ridge, plans[0], samples.label[slot], samples.number[slot], stakes[i], False, work)
 
 
 @kernel
@@ -178,7 +231,7 @@ def answer_and_learn(
         heard = _listen(ridge, scaling, samples.x[slot], answers[i], work)
         blend_logits(blend.weights[heard], work.by_class, class_weights[i], answers[i])
         is_known, in_run = class_weights[i, label] > 0, ends_run(samples.label, slot)
-        if scored[i] and is_known and not in_run and stake >= LEAST_STAKE:
+        if scored[i] and is_known and not _follows_run(samples.label, slot) and stake >= LEAST_STAKE:
             spare = work.by_class[SPARE_ROW]
             note_sample(blend, work.by_class, class_weights[i], label, number, min(1.0, stake), heard, spare)
             if blend.count[0] < 128 or blend.count[0] % 16 == 0:

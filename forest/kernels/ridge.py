@@ -12,7 +12,6 @@ import numpy as np
 from liveforest.data.values import TEXT_FLOOR
 
 from .jit import inline, kernel, step, vectorised
-from .layout import NONE
 
 TEXT_WIDTH = 8  # coordinates that stand for one category
 FARTHEST = 8.0  # standard deviations
@@ -181,11 +180,11 @@ def remove_member(ridge: Ridge, gone: int, column: np.ndarray) -> None:
 
 
 @step
-def least_needed(ridge: Ridge, label: int) -> int:
-    """The member whose own class the others predict best: of one class, or of any (NONE)."""
+def least_needed(ridge: Ridge) -> int:
+    """The member whose own class the others predict best."""
     chosen, least = 0, math.inf
     for i in range(ridge.state[0].size):
         residual = ridge.alpha[ridge.label[i], i] / ridge.inverse[row_start(i) + i]
-        if residual < least and (label == NONE or ridge.label[i] == label):
+        if residual < least:
             chosen, least = i, residual
     return chosen

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..kernels.answers import PLAN, Workspace, answer_and_learn, answer_rows, note_rows
+from ..kernels.answers import PLAN, Workspace, answer_and_learn, answer_rows, note_rows, offer_slots
 from ..kernels.blend import N_CELLS, WINDOW, Blend, improve_weights, loss_where_heard
 from ..kernels.layout import TREE_STATE, Samples, resized
 from ..kernels.ridge import RIDGE_STATE, TEXT_WIDTH, Ridge, Scaling, boost, remove_member
@@ -134,6 +134,13 @@ class RidgeVoice:
     def refit(self, past: Past) -> None:
         with one_blas_thread():
             self._refit(past)
+
+    def take_batch(self, past: Past, first_number: int) -> None:
+        """For a forest that learns a batch as a whole. Its samples are those from this number on."""
+        self.refit(past)
+        slots = past.slots[(past.numbers >= first_number) & ~np.isin(past.numbers, self.members)]
+        if self.size and len(slots):
+            offer_slots(self.ridge, self.scaling, self.plan, past.samples, slots, past.stakes(slots), self.workspace())
 
     def _step_in(self, past: Past) -> None:
         plan = self.plan[0]

@@ -134,7 +134,7 @@ class TensorEngine:
         )
         self._take_note(labels, weights)
         if self._voice:
-            self._voice.refit(self._past())
+            self._voice.take_batch(self._past(self._voice.members), self._n_seen - len(x))
 
     def to_engine(self) -> Engine:
         if self._growth is None:
@@ -154,10 +154,10 @@ class TensorEngine:
         engine.count_remembered_weights()
         return engine
 
-    def _past(self) -> Past:
-        """As many of the samples as a ridge could take, on the host."""
+    def _past(self, members: np.ndarray) -> Past:
+        """The ridge's members and as many samples again as it could take, on the host."""
         labels, numbers = self._labels.cpu().numpy(), self._numbers.cpu().numpy()
-        kept = self._put(survivors(labels, numbers, set(), MAX_MEMBERS))
+        kept = self._put(survivors(labels, numbers, set(members.tolist()), 2 * MAX_MEMBERS))
         parts = self._x[kept].double(), self._labels[kept].int(), self._weights[kept].float(), self._numbers[kept]
         samples = Samples(*(part.contiguous().cpu().numpy() for part in parts))
         return Past(samples, np.arange(len(kept)), self.n_features, self._usual_weight, self._n_seen - 1)

@@ -116,7 +116,7 @@ def test_one_pass_is_as_good_as_an_offline_forest_among_irrelevant_features():
 
 def test_trees_are_discarded_when_labels_change_meaning_and_not_otherwise():
     x, y = drifting(6000)
-    adaptive, fixed = OnlineForestClassifier(20), OnlineForestClassifier(20, discard_rate=0)
+    adaptive, fixed = OnlineForestClassifier(20), OnlineForestClassifier(20, discard_rate=0, ridge=False)
     before = (adaptive.test_then_train(x[:3000], y[:3000]) == y[:3000]).mean()
     assert adaptive.diagnostics().discards.sum() <= 4
     fixed.partial_fit(x[:3000], y[:3000])
@@ -316,13 +316,13 @@ def test_labels_and_names_keep_their_types_through_a_file(tmp_path):
 
 def test_a_damaged_newer_or_lying_file_is_refused(tmp_path):
     data = saved(OnlineForestClassifier(5).fit(*blobs(100)), tmp_path)
-    meta, arrays = unpack("model file", 2, data)
+    meta, arrays = unpack("model file", 3, data)
     files = {
         "cut short": data[:-10],
         "checksum": data[:-10] + bytes(10 * [255]),
         "not a liveforest": pickle.dumps([1]),
-        "version 3": pack("model file", 3, meta, arrays),
-        "out of range": pack("model file", 2, meta, arrays | {"splits.feature": arrays["splits.feature"] + 99}),
+        "version 4": pack("model file", 4, meta, arrays),
+        "out of range": pack("model file", 3, meta, arrays | {"splits.feature": arrays["splits.feature"] + 99}),
     }
     for cause, content in files.items():
         (tmp_path / "bad").write_bytes(content)

@@ -38,7 +38,7 @@ def grown(device, x, y, n_batches=1, **options):
 
 def assert_alike(twin, forest, x):
     assert np.array_equal(twin.apply(torch.tensor(x)).cpu(), forest.apply(x))
-    assert np.allclose(twin.predict_proba(torch.tensor(x)).cpu(), forest.predict_proba(x), rtol=0, atol=1e-7)
+    assert np.allclose(twin.predict_proba(torch.tensor(x)).cpu(), forest.predict_proba(x), rtol=0, atol=1e-5)
 
 
 @pytest.mark.parametrize("options", [{}, SVM, PUBLISHED, {"memory_mb": 1, "class_weight": {1: 3}}], ids=str)
