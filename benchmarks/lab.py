@@ -31,15 +31,24 @@ def spread(scores: Any) -> str:
 
 
 class Lab:
-    """Rows number the images of all the sets, one set after another. `rows[i]` are those of set i."""
+    """Rows number the images of all the sets, one set after another. `rows[i]` are those of set i.
+
+    `frozen` is the backbone's own output, which the rivals get, and `first` is what generation 0 sees.
+    """
 
     def __init__(self, out: Path, *sets: Images, backbone: str = FAST_BACKBONE) -> None:
         images = joined(*sets)
         self.rows = np.split(np.arange(len(images.files)), np.cumsum([len(each.files) for each in sets])[:-1])
         self.labels = np.unique(images.labels, return_inverse=True)[1]
         self.frozen = np.concatenate([frozen_features(out / "cache", backbone, each) for each in sets])
-        self.trunk = Tunable(Recipe(backbone), images.files, "auto")
-        list(self.trunk.embed_frozen())
+        self.first = np.concatenate([frozen_features(out / "cache", backbone, each, "stages") for each in sets])
+        self._recipe, self._files = Recipe(backbone, embedding="stages"), images.files
+
+    @functools.cached_property
+    def trunk(self) -> Tunable:
+        trunk = Tunable(self._recipe, self._files, "auto")
+        list(trunk.embed_frozen())
+        return trunk
 
     def tuned(
         self, train: np.ndarray, test: np.ndarray, seed: int, live: np.ndarray | None = None, **settings: Any
@@ -49,7 +58,7 @@ class Lab:
         `live` are the serving generation's features. After training a stage, only `train` and `test` are right.
         """
         options, budget, regrowths = RoundOptions(**settings), Budget(NO_LIMIT_S, 1, 1), []
-        live, vectors = self.frozen if live is None else live, self.trunk.frozen.copy()
+        live = self.first if live is None else live
         held = np.random.default_rng(seed).random(len(train)) < HELD_OUT_SHARE
         trained, labels = np.sort(train[~held]), self.labels
         forest = grow(ForestOptions(seed=seed), live[train], labels[train], np.ones(len(train)), labels.max() + 1)
@@ -57,17 +66,18 @@ class Lab:
             labels, trained, train[held], leaves_of(forest, live[trained]), options.negatives, seed, regrowths.append
         )
         miner.measure(live, "nothing", None)
-        untrained = Head.untrained_for_trunk(vectors[trained], self.trunk.recipe.widths)
-        head = first_head(untrained, vectors, miner)
         if options.depth == "head":
-            return train_head(head, vectors, miner, options, "auto", budget).apply(vectors), regrowths
+            head = first_head(Head.untrained(self.first[trained]), self.first, miner)
+            return train_head(head, self.first, miner, options, "auto", budget).apply(self.first), regrowths
+        vectors = self.trunk.frozen.copy()
+        head = first_head(Head.untrained_for_trunk(vectors[trained], self.trunk.recipe.widths), vectors, miner)
         head = train_trunk(self.trunk, head, "last_stage", miner, options, budget, 0)
         self.trunk.finish()
         embed_again(self.trunk, np.union1d(train, test), vectors, budget)
         return head.apply(vectors), regrowths
 
     def score(self, features: np.ndarray, train: np.ndarray, test: np.ndarray, **options: Any) -> float:
-        forest = OnlineForestClassifier(n_jobs=-1, **options).partial_fit(features[train], self.labels[train])
+        forest = OnlineForestClassifier(**options).partial_fit(features[train], self.labels[train])
         return float(forest.score(features[test], self.labels[test]))
 
 

@@ -23,7 +23,7 @@ from liveforest.workers.follower import Follower
 from tests.support.processes import Deployment, deployed, wait_until
 
 from . import data
-from .images import Images, embed, frozen_features, image_set
+from .images import Images, embed, embedded, image_set
 from .report import Run, print_table
 
 SPLITS = {
@@ -50,9 +50,13 @@ def _live_model(deployment: Deployment, name: str) -> LiveModel:
         return follower.replicas[name].model
 
 
+def _trunk_of(model: LiveModel, backbone: str) -> Recipe:
+    return model.trunk or Recipe(backbone, embedding="stages")
+
+
 def _by_split(model: LiveModel, backbone: str, test: Images, seeds: range) -> dict[str, str]:
     """The serving forest, and others grown on its features. Embedding the test images once serves them all."""
-    vectors = embed(model.trunk or Recipe(backbone), test)
+    vectors = embed(_trunk_of(model, backbone), test)
     served = np.array(model.forest.labels)[model.predict(vectors).argmax(axis=1)]
     (records, x), rows = model.memory.contents(), {"test accuracy": f"{np.mean(served == test.labels):.2%}"}
     for split, options in SPLITS.items():
@@ -75,19 +79,20 @@ def tune_once(run: Run, backbone: str, name: str) -> None:
         replies = client.predict_many("m", test.first(32).samples())
     rows = {key: str(outcome[key]) for key in ("promoted", "depth", "seconds", "reason")}
     rows["held-out accuracy at each regrowth"] = " ".join(f"{each['accuracy']:.1%}" for each in regrowths)
-    here = model.predict(embed(model.trunk or Recipe(backbone), test.first(32))).argmax(axis=1)
+    here = model.predict(embed(_trunk_of(model, backbone), test.first(32))).argmax(axis=1)
     assert [reply["label"] for reply in replies] == [model.forest.labels[c] for c in here]
     rows |= _by_split(model, backbone, test, run.seeds)
     print_table(name, [backbone], {key: [cell] for key, cell in rows.items()})
 
 
 def frozen_baselines(run: Run, backbone: str, name: str) -> None:
-    train, test = image_set(run.data, name)
-    x, test_x = (frozen_features(run.out / "cache", backbone, images) for images in (train, test))
+    images = embedded(run, backbone, name)
     probe = GridSearchCV(LogisticRegression(max_iter=500), {"C": [3, 10, 30, 100, 300]}, cv=3)
-    learners = {"logistic regression": probe, "generation 0": OnlineForestClassifier()}
-    rows = {key: [f"{each.fit(x, train.labels).score(test_x, test.labels):.2%}"] for key, each in learners.items()}
-    print_table(f"{name}, frozen", [backbone], rows)
+    scores = {
+        "logistic regression": probe.fit(*images.plain_train).score(*images.plain_test),
+        "generation 0": OnlineForestClassifier().partial_fit(*images.train).score(*images.test),
+    }
+    print_table(f"{name}, frozen", [backbone], {key: [f"{score:.2%}"] for key, score in scores.items()})
 
 
 def _measure(client: Client, images: Images, rows: np.ndarray, labels: np.ndarray) -> list[str]:

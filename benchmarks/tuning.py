@@ -7,7 +7,7 @@ from liveforest.settings import DEFAULT_BACKBONE, FAST_BACKBONE
 
 from .domains import generalise
 from .embedding import embedding_speed
-from .labels import against_labels
+from .labels import against_labels, new_classes
 from .report import Run, parse_arguments
 from .targets import during_a_round, frozen_baselines, tune_once
 from .triplets import compare_triplets
@@ -19,6 +19,7 @@ PARTS: dict[str, Callable[..., None]] = {
     "triplets": compare_triplets,
     "domains": generalise,
     "labels": against_labels,
+    "new-classes": new_classes,
     "embedding": embedding_speed,
 }
 TARGETS = [

@@ -107,7 +107,8 @@ def score_point(ridge: Ridge, point: np.ndarray, similarity: np.ndarray, scores:
 @inline
 def boost(count: float, largest: float) -> float:
     """Least squares gives a small class small scores. This factor makes up for that."""
-    return math.sqrt(largest / (largest + SMALL_CLASS) * (count + SMALL_CLASS) / count) if count else 0.0
+    ratio = (largest + 1) / (largest + SMALL_CLASS) * (count + SMALL_CLASS) / (count + 1)
+    return math.pow(ratio, 0.75) if count else 0.0
 
 
 @step
