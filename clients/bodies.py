@@ -1,7 +1,6 @@
 """From samples to request bodies."""
 
 import base64
-import json
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -15,7 +14,7 @@ from liveforest.data.samples import parse_json
 from liveforest.errors import InvalidInput
 from liveforest.limits import MAX_BATCH
 
-from .values import plain
+from .values import as_json
 
 BATCH_BYTES = 4 * 2**20
 BATCH_IMAGES = 32
@@ -43,7 +42,7 @@ def encode_sample(sample: Mapping[str, Any]) -> bytes:
         sample = {**sample, "features": {str(name): value for name, value in features.items()}}
     if isinstance(image, bytes):
         sample = {**sample, "image": base64.b64encode(image).decode()}
-    return json.dumps(dict(sample), default=plain, separators=(",", ":")).encode()
+    return as_json(dict(sample))
 
 
 def as_items(samples: Iterable[Mapping[str, Any]]) -> list[Any]:

@@ -1,6 +1,7 @@
 """What a client can ask of the service. Each call is written once, for `Client` and `AsyncClient`."""
 
 import json
+import logging
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -17,18 +18,15 @@ from liveforest.spec import check_name
 
 from .bodies import bodies, encode_sample
 from .exchange import Reply, Request, Steps, call, exchange
-from .samples import as_samples, completed, with_random_ids
-from .values import plain
+from .samples import as_samples, completed, needs_status, with_random_ids
+from .values import as_json
 
+log = logging.getLogger(__name__)
 Metadata = Mapping[str, Any] | None
 
 
-def _json(body: Mapping[str, Any]) -> bytes:
-    return json.dumps(body, default=plain).encode()
-
-
 def _text(value: Any) -> str:
-    return as_text(json.loads(json.dumps(value, default=plain)))
+    return as_text(json.loads(as_json(value)))
 
 
 def _under(folder: str, name: Any) -> str:
@@ -51,8 +49,8 @@ class Calls:
 
     @call
     def create(self, model: str, **settings: Any) -> Steps[Reply]:
-        """Create a model with `input`, `backbone`, `crop` and `forest` settings, or set its `tuning` and `abstain`."""
-        return self._ask("PUT", model, content=_json(settings))
+        """Create a model with `input`, `backbone`, `crop` and `forest`, or set `columns`, `tuning` and `abstain`."""
+        return self._ask("PUT", model, content=as_json(settings))
 
     @call
     def push(
@@ -80,6 +78,8 @@ class Calls:
                     raise type(error)(f"after {n_stored} samples were stored: {error}") from None
                 raise
             n_stored += reply["accepted"]
+            for warning in reply.get("warnings", ()):
+                log.warning(warning)
             if wait and last and not reply["learned"]:
                 raise Unavailable(f"all {n_stored} samples are stored, but not yet learnt. See the model's status.")
         return n_stored
@@ -132,14 +132,14 @@ class Calls:
     @call
     def label(self, model: str, id: Any, label: Any, *, wait: bool = True) -> Steps[Reply]:
         """Label an earlier prediction, or correct a sample. With `wait`, return once it is learnt."""
-        return self._ask("POST", model, "/labels", _json({"id": id, "label": label}), True, wait=wait)
+        return self._ask("POST", model, "/labels", as_json({"id": id, "label": label}), True, wait=wait)
 
     @call
     def label_many(self, model: str, labels: Mapping[Any, Any], *, wait: bool = True) -> Steps[int]:
         """As `label`, for each id and its label. Returns how many."""
         items = [{"id": id, "label": label} for id, label in labels.items()]
         for start in range(0, len(items), MAX_BATCH):
-            body, last = _json({"labels": items[start : start + MAX_BATCH]}), start + MAX_BATCH >= len(items)
+            body, last = as_json({"labels": items[start : start + MAX_BATCH]}), start + MAX_BATCH >= len(items)
             yield from self._ask("POST", model, "/labels", body, True, wait=wait and last)
         return len(items)
 
@@ -158,7 +158,7 @@ class Calls:
     @call
     def pin(self, model: str, id: Any, pinned: bool = True) -> Steps[Reply]:
         """Keep a sample from ever being evicted, or stop that."""
-        return self._ask("PATCH", model, _under("samples", id), _json({"pinned": pinned}), True)
+        return self._ask("PATCH", model, _under("samples", id), as_json({"pinned": pinned}), True)
 
     @call
     def delete_sample(self, model: str, id: Any) -> Steps[Reply]:
@@ -175,7 +175,7 @@ class Calls:
     @call
     def rename_class(self, model: str, label: Any, new: Any, *, merge: bool = False) -> Steps[Reply]:
         """With `merge`, the new name may be another class's, and the two become one."""
-        return self._ask("PATCH", model, _under("classes", label), _json({"label": new, "merge": merge}))
+        return self._ask("PATCH", model, _under("classes", label), as_json({"label": new, "merge": merge}))
 
     @call
     def remove_class(self, model: str, label: Any, *, wait: bool = True) -> Steps[Reply]:
@@ -209,7 +209,7 @@ class Calls:
     @call
     def tune(self, model: str, *, wait: bool = True, **options: Any) -> Steps[Reply]:
         """Run a tuning round, with options for this one only. With `wait`, the reply is its outcome."""
-        return self._ask("POST", model, "/tune", _json(options), wait=wait)
+        return self._ask("POST", model, "/tune", as_json(options), wait=wait)
 
     @call
     def rounds(self, model: str) -> Steps[Reply]:
@@ -224,7 +224,7 @@ class Calls:
     @call
     def rollback(self, model: str, generation: int | None = None, *, wait: bool = True) -> Steps[Reply]:
         """Go back to an earlier generation's backbone, keeping today's samples."""
-        return self._ask("POST", model, "/rollback", _json({"generation": generation}), wait=wait)
+        return self._ask("POST", model, "/rollback", as_json({"generation": generation}), wait=wait)
 
     @call
     def rebuild(self, model: str, *, wait: bool = True) -> Steps[Reply]:
@@ -281,12 +281,12 @@ class Calls:
     @call
     def replay_dead_letters(self, model: str, ids: Sequence[str] | None = None) -> Steps[int]:
         """Queue these again, or all, and return how many."""
-        return int((yield from self._ask("POST", model, "/dead-letters/replay", _json({"ids": ids})))["replayed"])
+        return int((yield from self._ask("POST", model, "/dead-letters/replay", as_json({"ids": ids})))["replayed"])
 
     @call
     def discard_dead_letters(self, model: str, ids: Sequence[str] | None = None) -> Steps[int]:
         """Remove these for good, or all, and return how many."""
-        return int((yield from self._ask("POST", model, "/dead-letters/discard", _json({"ids": ids})))["discarded"])
+        return int((yield from self._ask("POST", model, "/dead-letters/discard", as_json({"ids": ids})))["discarded"])
 
     def _ask(
         self,
@@ -302,8 +302,7 @@ class Calls:
         return exchange(self._url, request, repeatable or method in ("GET", "PUT"), self._retries)
 
     def _status_for(self, model: str, samples: Any) -> Steps[Reply]:
-        """A file's columns are matched to the model's."""
-        if isinstance(samples, str | os.PathLike):
+        if needs_status(samples):
             with suppress(NotFound):
                 return (yield from self._ask("GET", model))
         return {}

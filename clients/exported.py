@@ -62,7 +62,7 @@ class ExportedModel:
         from liveforest.model.tasks.base import with_ids
 
         replies: list[dict[str, Any]] = []
-        rest = iter(as_samples(samples))
+        rest = iter(as_samples(samples, status=self._schema.described()))
         while batch := list(islice(rest, MAX_BATCH)):
             inputs, ids = parse_inputs(as_items(batch))
             each_sample(inputs, lambda given: self._spec.check_kind(self._name, given.kind))

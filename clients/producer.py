@@ -6,15 +6,19 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 from liveforest.data.items import parse_samples
+from liveforest.data.schema import Schema
 from liveforest.errors import Busy, InvalidInput, NotFound, Unavailable
 from liveforest.settings import Settings
 from liveforest.spec import check_name
-from liveforest.store.formats.entries import write_entries
+from liveforest.store.documents import SCHEMA, SPEC, read_document
+from liveforest.store.formats.entries import with_origin, write_entries
 from liveforest.store.streams import Fields
 
 from .bodies import bodies
 from .exchange import BUSY_PATIENCE_S, FIRST_PAUSE_S
-from .samples import as_samples, completed, with_random_ids
+from .samples import as_samples, completed, needs_status, with_random_ids
+
+ORIGIN_EVERY = 100  # entries, so that each extractor's first batch of a table tells it the types
 
 
 class RedisProducer:
@@ -55,10 +59,15 @@ class RedisProducer:
         pinned: bool = False,
     ) -> int:
         """As `Client.push`."""
-        n_stored = 0
-        for body, _ in bodies(with_random_ids(completed(as_samples(samples, labels, labelled=True), metadata, pinned))):
+        given = as_samples(samples, labels, True, self._status(check_name(model)) if needs_status(samples) else {})
+        n_stored, origin = 0, None
+        for body, _ in bodies(with_random_ids(completed(given, metadata, pinned))):
             items = json.loads(body)["samples"]
-            entries = write_entries(parse_samples(items), items)
+            entries = write_entries(parsed := parse_samples(items), items)
+            for i, sample in enumerate(parsed):
+                origin = sample.origin or origin
+                if origin and (sample.origin or i % ORIGIN_EVERY == 0):
+                    entries[i] = with_origin(entries[i], origin)
             self._add(check_name(model), entries)
             n_stored += len(entries)
         return n_stored
@@ -71,6 +80,12 @@ class RedisProducer:
 
     def __exit__(self, *error: object) -> None:
         self.close()
+
+    def _status(self, model: str) -> dict[str, Any]:
+        """As much of it as reading a table needs."""
+        schema = Schema(**read_document(self._store.blobs, model, SCHEMA))
+        task = read_document(self._store.blobs, model, SPEC).get("spec", {}).get("task")
+        return schema.described() | {"name": model, "classes": list(schema.labels), "task": task}
 
     def _add(self, model: str, entries: list[Fields]) -> None:
         deadline, n_failures = time.monotonic() + BUSY_PATIENCE_S, 0

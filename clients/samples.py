@@ -1,5 +1,6 @@
 """From whatever a caller gives to samples: lists, arrays, DataFrames and paths."""
 
+import datetime
 import itertools
 import logging
 import os
@@ -8,14 +9,18 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from PIL import Image
 
-from liveforest.data.table_samples import Columns
+from liveforest.data.metadata import with_file
+from liveforest.data.table_samples import Columns, check_task, with_origin
 from liveforest.errors import InvalidInput
 
+from .frames import frame_samples
 from .readers.sources import Source, opened
 
 log = logging.getLogger(__name__)
+DATES = (datetime.date, np.datetime64)
 
 
 def _is_image(given: Any) -> bool:
@@ -31,20 +36,36 @@ def as_samples(
             yield from _in_path(Path(given), labels, labelled, status or {})
             return
         given = list(_in_path(Path(given), None, False, status or {}))
-    if hasattr(given, "columns") and hasattr(given, "to_dict"):
-        column = labels if isinstance(labels, str) else "label"
-        if labels is None or isinstance(labels, str):
-            if labelled and column not in given.columns:
-                raise InvalidInput(f"the DataFrame has no column {column!r}. Give its label column's name, or labels.")
-            labels, given = given.get(column), given.drop(columns=column, errors="ignore")
-        given = [{"features": row} for row in given.to_dict("records")]
+    if is_frame(given):
+        yield from frame_samples(given, labels, labelled, status or {})
+        return
     if labels is not None and hasattr(given, "__len__") and (isinstance(labels, str) or len(labels) != len(given)):
         raise InvalidInput(f"there are {len(given)} samples, and not as many labels. Give a list with one for each.")
     samples = (
         each if isinstance(each, Mapping) else {"image" if _is_image(each) else "features": each}
         for each in ([given] if isinstance(given, Mapping) else given)
     )
-    yield from samples if labels is None else ({**s, "label": y} for s, y in zip(samples, labels, strict=True))
+    for sample in samples if labels is None else ({**s, "label": y} for s, y in zip(samples, labels, strict=True)):
+        yield _declaring_dates(sample) if labelled else sample
+
+
+def is_frame(given: Any) -> bool:
+    return hasattr(given, "columns") and hasattr(given, "to_dict")
+
+
+def needs_status(given: Any) -> bool:
+    """A table's columns are matched to the model's, and read by its types."""
+    return isinstance(given, str | os.PathLike) or is_frame(given)
+
+
+def _declaring_dates(sample: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Python's dates are sent as seconds, which every model reads. A new column must be told what they are."""
+    if not isinstance(features := sample.get("features"), dict) or "origin" in sample:
+        return sample
+    if not any(issubclass(kind, DATES) for kind in set(map(type, features.values()))):
+        return sample
+    dates = {str(name): "date" for name, cell in features.items() if isinstance(cell, DATES)}
+    return {**sample, "origin": {"columns": dates}}
 
 
 def _in_path(path: Path, column: str | None, labelled: bool, status: Mapping[str, Any]) -> Iterator[Mapping[str, Any]]:
@@ -52,13 +73,19 @@ def _in_path(path: Path, column: str | None, labelled: bool, status: Mapping[str
     with opened(
         source, lambda: dict(status), labelled, lambda file, why: log.warning("Skipped %s: %s", file, why)
     ) as found:
-        yield from (sample if labelled else sample | {"id": None} for _, sample in found.samples)
+        if labelled:
+            check_task(path, found.labels if found.origin else [], source.columns, status)
+            yield from with_origin((sample for _, sample in found.samples), found.origin)
+        else:
+            yield from (sample | {"id": None} for _, sample in found.samples)
 
 
 def completed(
     samples: Iterable[Mapping[str, Any]], metadata: Mapping[str, Any] | None, pinned: bool = False
 ) -> Iterator[Mapping[str, Any]]:
     for sample in samples:
+        if isinstance(image := sample.get("image"), str | os.PathLike):
+            sample = {**sample, "metadata": with_file(sample.get("metadata"), Path(image).name)}
         common = {"metadata": {**metadata, **(sample.get("metadata") or {})}} if metadata else {}
         yield {**sample, **common, **({"pinned": True} if pinned else {})}
 

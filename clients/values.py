@@ -1,8 +1,14 @@
 """numpy's and pandas' values, and dates, as JSON can hold them."""
 
+import json
 from typing import Any
 
 from liveforest.data.values import encode_value
+
+
+def as_json(value: Any) -> bytes:
+    """In an ASCII locale, Python holds the other bytes of an argument as escapes. They go out as those bytes."""
+    return json.dumps(value, default=plain, separators=(",", ":"), ensure_ascii=False).encode(errors="surrogateescape")
 
 
 def plain(value: Any) -> Any:

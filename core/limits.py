@@ -3,6 +3,9 @@
 MAX_BODY_BYTES = 32 * 2**20  # of a request, and of a stream entry
 MAX_BATCH = 1000  # samples in a request
 MAX_FEATURES = 4096
+MAX_UNZIPPED_BYTES = 2**30  # of a gzipped file or a workbook
+MAX_CELLS = 50_000_000  # of a workbook or a Parquet file
+MAX_UPLOADED_CELLS = 2_000_000  # of a table that the service reads for the dashboard
 MAX_CLASSES = 10_000
 MAX_WEIGHT = 1_000_000  # of a sample, and of a class
 MAX_PIXELS = 50_000_000

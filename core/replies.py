@@ -29,6 +29,8 @@ class Accepted(_Reply):
     accepted: int
     learned: bool
     """Whether this process's predictions already reflect the samples."""
+    warnings: NotRequired[list[str]]
+    """Only if a new label looks like another."""
 
 
 class Changed(_Reply):
@@ -59,6 +61,7 @@ class RememberedSample(_Reply):
 
 class WholeSample(RememberedSample):
     features: NotRequired[dict[str, Any] | list[Any]]
+    """As they were given. For an image, the vector that the backbone made of it."""
 
 
 class SamplePage(_Reply):
@@ -278,6 +281,12 @@ class Status(ModelSpec):
     features: list[str] | None
     """The names, in the order that a list of values must have."""
     n_features: int | None
+    formats: dict[str, dict[str, str]] | None
+    """How columns were first written: `unit`, `decimal` mark, what is `first` in a date. Null without types."""
+    files: list[dict[str, Any]] | None
+    """Hashes by which the clients know the last files again. Their form may change."""
+    warnings: list[str]
+    """Why the data may not work."""
     generation: int
     """0 until tuning first promotes a candidate."""
     lag: int

@@ -7,18 +7,24 @@ from pydantic import ConfigDict, Field, field_validator
 
 from .errors import InvalidInput
 from .forest_options import ForestOptions
-from .limits import MAX_CLASSES, MAX_NAME_LENGTH, MAX_TEXT_LENGTH
+from .limits import MAX_CLASSES, MAX_FEATURES, MAX_NAME_LENGTH, MAX_TEXT_LENGTH
 from .options import Options
 from .tuning_options import TuningOptions
 
 Crop = tuple[float, float, float, float]  # left, top, right and bottom, as shares of the width and the height
 Probability = Annotated[float, Field(ge=0, le=1)]
+Name = Annotated[str, Field(max_length=MAX_TEXT_LENGTH)]
+ColumnType = Literal["number", "category", "date", "ignored"]
+IN_SCHEMA = {
+    "columns",
+    "label_column",
+}  # They are stated with the settings, but kept and forgotten with what is learnt.
 
 
 class Abstain(Options):
     below: Probability = 0
     """The least probability at which a prediction gives a label."""
-    classes: dict[Annotated[str, Field(max_length=MAX_TEXT_LENGTH)], Probability] = Field({}, max_length=MAX_CLASSES)
+    classes: dict[Name, Probability] = Field({}, max_length=MAX_CLASSES)
     """Classes that have their own."""
 
     def threshold(self, label: str) -> float:
@@ -44,6 +50,12 @@ class ModelSpec(Options):
     crop: Crop | None = None
     """The part of each image to use: left, top, right and bottom, as shares of its width and height."""
     abstain: Abstain | None = None
+    task: Literal["classification"] | None = None
+    """Stating it says that labels which look like a quantity are meant as classes."""
+    columns: dict[Name, ColumnType] = Field({}, max_length=2 * MAX_FEATURES)
+    """The types of named features. Those that are left out are proposed from their first data."""
+    label_column: Name | None = None
+    """The column of a table that the model was last taught from."""
 
     @field_validator("crop")
     @classmethod
@@ -54,8 +66,8 @@ class ModelSpec(Options):
 
     def as_document(self) -> dict[str, Any]:
         """In full, so that a later release's defaults cannot change the model."""
-        unused = {name for name in ("crop", "abstain") if not getattr(self, name)}
-        return self.model_dump(mode="json", exclude=unused)
+        unused = {name for name in ("crop", "abstain", "task") if not getattr(self, name)}
+        return self.model_dump(mode="json", exclude=unused | IN_SCHEMA)
 
     def check_kind(self, name: str, kind: str) -> None:
         if self.input not in (None, kind):

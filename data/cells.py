@@ -1,121 +1,117 @@
-"""Reading a table's cells as numbers, dates, categories or missing values."""
+"""What a cell means in a column of a given type. Every way into a model ends in `read_cell`."""
 
-import hashlib
-import json
-import os
+import math
 import re
 import unicodedata
-from collections.abc import Sequence
-from pathlib import Path
-from typing import Any
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 from liveforest.errors import InvalidInput
+from liveforest.spec import ColumnType
 
-from .tables import Table
-from .values import MAX_NUMBER
+from .dates import date_of_number, read_date
+from .numerals import CURRENCY, read_numeral
+from .spelling import TRUTHS
+from .values import MAX_NUMBER, text_code
 
-MISSING = {"", "?", "-", "na", "n/a", "nan", "null", "#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?"}
-WORDS = {"true": 1.0, "false": 0.0}
-_PLAIN = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|[-+]?inf(inity)?", re.IGNORECASE)
-_COMMA = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
-_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
-_THOUSANDS_POINT = re.compile(r"[-+]?[1-9]\d{0,2}\.\d{3}")
-_DRESSED = re.compile(r"[-+(]?[$€£¥]? ?[-+]?\d[\d.,'\u2019\s]*[%$€£¥)-]?")  # as a spreadsheet displays numbers
-_DAY_OR_MONTH = re.compile(r"(\d{1,2})([-/.])(\d{1,2})\2(\d{4}|\d\d)\b.*")
-_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_DATE = re.compile(
-    rf"\d{{4}}([-/.])\d\d?\1\d\d?(\D.*)?|(\w+,? )?(\d\d?[ -]{_MONTH}|{_MONTH}\.? \d\d?),?[ -]\d{{2,4}}\b.*",
-    re.I,
-)
+NO_CATEGORY = {"", "n/a", "null", "#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!"}
+NO_NUMBER = NO_CATEGORY | {"?", "-", "--", "\u2013", "\u2014", "na", "nan", "none"}  # As text, these may be codes.
+UNSURE = "?"  # as a decimal mark: not even 1.200 is clear
+MAX_CACHED_LENGTH = 100
+_WHOLE = re.compile(r"-?(0|[1-9]\d*)\.0")
 
 
-class _BadCell(Exception):
-    def __init__(self, cell: str, problem: str) -> None:
-        self.cell, self.problem = cell, problem
+class Column(NamedTuple):
+    """A type, and how the column's first data was written, which settles a cell that has two meanings."""
+
+    type: ColumnType
+    unit: str | None = None
+    decimal: str | None = None  # "." or ","
+    first: str | None = None  # in a date: "day" or "month"
+
+    def format(self) -> dict[str, str]:
+        return {key: value for key, value in self._asdict().items() if value and key != "type"}
 
 
-def _dates(cells: list[str]) -> dict[str, Any]:
-    """As seconds since 1970, taking a time without a zone as UTC."""
-    import pandas as pd
+class BadCell(InvalidInput):
+    """Whoever catches it knows where the cell stands."""
 
-    numeric = [match for cell in cells if (match := _DAY_OR_MONTH.fullmatch(cell))]
-    day_first = any(int(match[1]) > 12 or match[2] == "." for match in numeric)
-    if numeric and day_first == any(int(match[3]) > 12 for match in numeric):
-        raise _BadCell(numeric[0][0], "could have the day or the month first. Write dates as 2024-01-31")
-    times = pd.to_datetime(cells, format="mixed", dayfirst=day_first, utc=True, errors="coerce")
-    if times.hasnans:
-        raise _BadCell(cells[times.isna().argmax()], "is not a date. Write dates as 2024-01-31")
-    return {cell: time.timestamp() for cell, time in zip(cells, times, strict=True)}
+    def __init__(self, cell: Any, problem: str) -> None:
+        super().__init__(f"{cell[:40] if isinstance(cell, str) else cell!r} {problem}.")
 
 
-def _meanings(cells: list[str], delimiter: str, decimal_commas: bool) -> dict[str, Any]:
-    """What each distinct cell of a column stands for."""
-    if cells and all(_DATE.fullmatch(cell) or _DAY_OR_MONTH.fullmatch(cell) for cell in cells):
-        return _dates(cells)
-    with_comma = [cell for cell in cells if _COMMA.fullmatch(cell)]
-    points = [cell for cell in cells if "." in cell and _PLAIN.fullmatch(cell)]
-    if with_comma and (points or (delimiter != ";" and all(map(_THOUSANDS.fullmatch, with_comma)))):
-        raise _BadCell(with_comma[0], "could have a decimal comma or a thousands separator. Write it as 1234.5")
-    if decimal_commas and points and all(map(_THOUSANDS_POINT.fullmatch, points)):
-        raise _BadCell(points[0], "could have a decimal point or a thousands separator. Write it as 1234,5")
-    meanings: dict[str, Any] = {}
-    for cell in cells:
-        text = unicodedata.normalize("NFKC", cell).replace("\u2212", "-")
-        if _PLAIN.fullmatch(text) or _COMMA.fullmatch(text):
-            meanings[cell] = float(text.replace(",", "."))
-            if abs(meanings[cell]) > MAX_NUMBER:
-                raise _BadCell(cell, "is infinite or beyond float32. Scale the column, or leave the cell empty")
-        elif _DRESSED.fullmatch(text) and text.count(".") < 3:  # Three dots make an address, not a number.
-            raise _BadCell(cell, "is a formatted number. Save it without units or thousands separators")
-        else:
-            meanings[cell] = WORDS.get(cell.lower(), cell)
-    texts = [cell for cell, meaning in meanings.items() if isinstance(meaning, str)]
-    if texts and len(texts) <= len(cells) / 10:
-        raise _BadCell(texts[0], "is text in a column of numbers. Correct it, or leave the cell empty")
-    return meanings
+def read_cell(column: Column, cell: Any) -> float:
+    """From text, a number, a truth or None. A date gives seconds since 1970, and a missing value NaN."""
+    if cell is None or cell != cell or column.type == "ignored":
+        return math.nan
+    if isinstance(cell, str):
+        return (_read_short_text if len(cell) <= MAX_CACHED_LENGTH else _read_text)(column, cell)
+    if column.type == "category":
+        return _read_short_text(column, category_text(cell))
+    if not abs(cell) <= MAX_NUMBER:
+        raise BadCell(cell, "is infinite or beyond float32. Scale the column, or leave the cell empty")
+    if column.type == "number":
+        return float(cell)
+    if isinstance(cell, bool) or (seconds := date_of_number(float(cell))) is None:
+        raise BadCell(cell, "is not a date. Write dates as 2024-01-31")
+    return seconds
 
 
-def _read_column(table: Table, column: int, decimal_commas: bool) -> list[Any]:
-    cells = [row[column] for row in table.rows]
-    distinct = [cell for cell in dict.fromkeys(cells) if cell.lower() not in MISSING]
-    try:
-        meanings = _meanings(distinct, table.delimiter, decimal_commas)
-    except _BadCell as bad:
-        where = f"{table.path}, line {table.lines[cells.index(bad.cell)]}, column {table.names[column]!r}"
-        raise InvalidInput(f"{where}: {bad.cell!r} {bad.problem}.") from None
-    return [meanings.get(cell) for cell in cells]
+def category_text(cell: Any) -> str:
+    """7, 7.0 and "7" are one category, and so are all spellings of a truth. "007" is another. "" is none."""
+    text = unicodedata.normalize("NFC", str(cell).strip())
+    if (lower := text.lower()) in TRUTHS:
+        return lower
+    if lower in NO_CATEGORY or text in ("nan", "NaN"):
+        return ""
+    return text[:-2] if _WHOLE.fullmatch(text) else text
 
 
-def read_features(table: Table, left_out: set[int | None], known: Sequence[str]) -> list[dict[str, Any]]:
-    """Each row by name. A column takes the spelling of the `known` feature that it matches in any case."""
-    spelling = {column: name for name in known if (column := table.find(name)) is not None}
-    spelling |= {column: name for column, name in enumerate(table.names) if name in known}
-    columns = [column for column in range(len(table.names)) if column not in left_out]
-    if not columns:
-        raise InvalidInput(f"{table.path} has no feature columns. Separate cells with commas, semicolons or tabs.")
-    names = [spelling.get(column, table.names[column]) for column in columns]
-    with_commas = (row[column] for row in table.rows for column in columns if "," in row[column])
-    decimal_commas = table.delimiter != "," and any(map(_COMMA.fullmatch, with_commas))
-    rows = zip(*(_read_column(table, column, decimal_commas) for column in columns), strict=True)
-    return [dict(zip(names, row, strict=True)) for row in rows]
+def is_missing(cell: Any) -> bool:
+    """In any column but one of categories."""
+    return cell is None or cell != cell or (isinstance(cell, str) and cell.strip().lower() in NO_NUMBER)
 
 
-def read_labels(table: Table, column: int) -> list[str]:
-    labels = [row[column] for row in table.rows]
-    if "" in labels:
-        raise InvalidInput(
-            f"{table.path}, line {table.lines[labels.index('')]}: the label is empty. Fill or remove the row."
-        )
-    if all(re.fullmatch(r"-?\d+[.,]0+", label) for label in labels):  # whole numbers, saved as decimals
-        return [re.split("[.,]", label)[0] for label in labels]
-    return labels
+def _read_text(column: Column, cell: str) -> float:
+    if column.type == "category":
+        return text_code(text) if (text := category_text(cell)) else math.nan
+    if is_missing(cell):
+        return math.nan
+    return _read_number(column, cell.strip()) if column.type == "number" else _read_date(column, cell.strip())
 
 
-def row_ids(path: Path, features: Sequence[Any]) -> list[str]:
-    """Each is a hash of the file's name and the features of all rows up to it. So pushing a table again, even
-    with new rows at its end, doubles nothing and corrects edited labels, and tables never replace each other."""
-    running, ids = hashlib.blake2b(os.fsencode(path.name), digest_size=12), []
-    for row in features:
-        running.update(json.dumps(row, sort_keys=True).encode())
-        ids.append(running.hexdigest())
-    return ids
+_read_short_text = lru_cache(2**14)(_read_text)
+
+
+def _read_number(column: Column, text: str) -> float:
+    if text.lower() in TRUTHS:
+        return float(text.lower() == "true")
+    if (numeral := read_numeral(text)) is None:
+        raise BadCell(text, "is text in a column of numbers. Correct it, or leave the cell empty")
+    point, comma, unit = numeral
+    if unit and unit != column.unit and (column.unit or not CURRENCY.fullmatch(unit)):
+        usual = f"is in {column.unit}" if column.unit else "has plain numbers"
+        raise BadCell(text, f"is in {unit}, but the column {usual}. Convert it")
+    if point is not None and comma is not None and point != comma:
+        if column.decimal == UNSURE or (column.decimal is None and "," in text):
+            raise BadCell(text, f"could have a decimal mark or a thousands separator. {_both(point, comma)}")
+        point = comma if column.decimal == "," else point
+    return read_cell(column, comma if point is None else point)
+
+
+def _both(*numbers: float) -> str:
+    small, large = sorted(numbers, key=abs)
+    return f"Write it as {large:g}, or as {small:.4f}"
+
+
+def _read_date(column: Column, text: str) -> float:
+    if (date := read_date(text)) is None:
+        if (numeral := read_numeral(text)) is None or numeral.unit:
+            raise BadCell(text, "is not a date. Write dates as 2024-01-31")
+        return read_cell(column, numeral.with_comma if numeral.with_point is None else numeral.with_point)
+    first = date.order or column.first
+    if first is None and date.day_first != date.month_first:
+        raise BadCell(text, "could have the day or the month first. Write dates as 2024-01-31")
+    seconds = date.day_first if first == "day" else date.month_first
+    assert seconds is not None
+    return seconds

@@ -4,10 +4,13 @@ import io
 import os
 import threading
 import warnings
+from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from PIL import Image, ImageOps
+import pi_heif
+from PIL import Image, ImageOps, ImageSequence
 
 from liveforest.errors import InvalidInput, TooLarge
 from liveforest.files import file_errors
@@ -15,7 +18,7 @@ from liveforest.limits import MAX_PIXELS
 from liveforest.spec import Crop
 
 # Pillow reads more, but some of those run other programs.
-FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "PPM")
+FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "PPM", "AVIF", "HEIF")
 SUFFIXES = {
     ".jpg",
     ".jpeg",
@@ -29,28 +32,40 @@ SUFFIXES = {
     ".ppm",
     ".pgm",
     ".pbm",
+    ".avif",
+    ".heic",
+    ".heif",
 }
+SUBFILE_TYPE, REDUCED, MASK = 254, 1, 4  # a TIFF tag, and two of its bits
 KEPT_SIDE = 256  # the shorter side of a stored original
 KEPT_BYTES = 32 * 1024  # A file up to this size is stored as it came.
 _decoding = threading.Semaphore(min(4, os.cpu_count() or 1))  # One image may take 800 MB on the way.
 
+pi_heif.register_heif_opener()
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # Our own limit is lower.
 
 
 def check_image(data: bytes) -> None:
-    decode_image(data, least_side=1)
+    decode_image(data, least_side=1, one_page=True)
 
 
-def decode_image(data: bytes, least_side: int = 1024, as_is: bool = False) -> Image.Image:
-    """An upright image, in RGB unless `as_is`. A JPEG may come scaled down, which is faster."""
+def decode_image(data: bytes, least_side: int = 1024, as_is: bool = False, one_page: bool = False) -> Image.Image:
+    """An upright image, in RGB unless `as_is`. A JPEG may come scaled down, which is faster.
+
+    New images must have `one_page`. Stored ones may not, and are read as their first.
+    """
     try:
         image = Image.open(io.BytesIO(data), formats=FORMATS)
         if image.width * image.height > MAX_PIXELS:
             raise Image.DecompressionBombError
+        if one_page and image.format == "TIFF" and _has_more_pages(image):
+            raise InvalidInput("image is a TIFF of several pages. Save each page as a file of its own.")
         image.draft(None, (least_side, least_side))
         with _decoding:
             ImageOps.exif_transpose(image, in_place=True)
             return image if as_is else as_shown(image)
+    except InvalidInput:
+        raise
     except Image.DecompressionBombError:
         raise TooLarge(f"image has more than {MAX_PIXELS:,} pixels. Scale it down.") from None
     except Image.UnidentifiedImageError:
@@ -59,21 +74,29 @@ def decode_image(data: bytes, least_side: int = 1024, as_is: bool = False) -> Im
         raise InvalidInput(f"image is damaged ({error}). Send the whole file.") from None
 
 
+def _has_more_pages(image: Any) -> bool:
+    """Smaller copies of the first page, and its mask, do not count."""
+    others = islice(ImageSequence.Iterator(image), 1, 64)
+    found = any(not page.tag_v2.get(SUBFILE_TYPE, 0) & (REDUCED | MASK) for page in others)
+    image.seek(0)
+    return found
+
+
 def read_picture(path: Path) -> Image.Image:
     """At its full size, and in its own mode."""
     with file_errors(path):
         data = path.read_bytes()
     try:
-        return decode_image(data, MAX_PIXELS, as_is=True)
+        return decode_image(data, MAX_PIXELS, as_is=True, one_page=True)
     except InvalidInput as error:
         raise type(error)(f"{path}: {error}") from None
 
 
 def decode_cropped(data: bytes, crop: Crop | None) -> Image.Image:
     if crop is None:
-        return decode_image(data)
+        return decode_image(data, one_page=True)
     left, top, right, bottom = crop
-    image = decode_image(data, int(1024 / max(1e-3, min(right - left, bottom - top))))
+    image = decode_image(data, int(1024 / max(1e-3, min(right - left, bottom - top))), one_page=True)
     width, height = image.size
     x, y = min(round(left * width), width - 1), min(round(top * height), height - 1)
     return image.crop((x, y, max(x + 1, round(right * width)), max(y + 1, round(bottom * height))))

@@ -7,7 +7,7 @@ from liveforest.errors import InvalidInput
 
 from .samples import Input, Sample, each_sample, make_sample, parse_features, parse_text
 
-FIELDS = ("features", "image", "label", "id", "weight", "group", "metadata", "pinned")
+FIELDS = ("features", "image", "label", "id", "weight", "group", "metadata", "pinned", "origin")
 
 
 def _image_bytes(given: Any) -> bytes:

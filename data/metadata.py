@@ -9,6 +9,8 @@ from typing import Any
 from liveforest.errors import InvalidInput, TooLarge
 from liveforest.limits import MAX_METADATA_BYTES
 
+from .spelling import from_system
+
 
 def parse_metadata(given: Any) -> str | None:
     if given is None or given == {}:
@@ -22,6 +24,14 @@ def parse_metadata(given: Any) -> str | None:
     if (size := len(text.encode())) > MAX_METADATA_BYTES:
         raise TooLarge(f"metadata takes {size} bytes as JSON. Send at most {MAX_METADATA_BYTES}.")
     return sys.intern(text)
+
+
+def with_file(given: Any, name: str) -> Any:
+    """With an image file's name as `file`, unless the sender has used that key, or all the room."""
+    if not isinstance(given, dict | None):
+        return given
+    named = {"file": from_system(name)} | (given or {})
+    return named if len(json.dumps(named, default=str)) <= MAX_METADATA_BYTES else given
 
 
 def as_object(metadata: str | None) -> dict[str, Any]:

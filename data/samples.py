@@ -16,6 +16,7 @@ from liveforest.errors import InvalidInput, TooLarge
 from liveforest.limits import MAX_FEATURES, MAX_JSON_CONTAINERS, MAX_JSON_VALUES, MAX_TEXT_LENGTH, MAX_WEIGHT
 
 from .metadata import parse_metadata
+from .origins import Origin
 from .values import MAX_NUMBER, encode_value
 
 A = TypeVar("A")
@@ -31,11 +32,20 @@ def _in_order(names: tuple[str, ...] | None) -> tuple[np.ndarray | slice, bytes]
 
 @dataclass(frozen=True, kw_only=True)
 class Input:
-    """Either an image file's bytes, or encoded values with their names (None for a list)."""
+    """Either an image file's bytes, or encoded values with their names (None for a list).
+
+    Each value is what its cell means by itself, until `Schema.read` has read the cells by their columns' types.
+    """
 
     image: bytes | None = None
     values: np.ndarray | None = None
     names: tuple[str, ...] | None = None
+    cells: dict[str, Any] | None = None  # named values, as they came
+    is_read: bool = False
+
+    @property
+    def has_text(self) -> bool:
+        return self.cells is not None and str in map(type, self.cells.values())
 
     @property
     def kind(self) -> str:
@@ -59,6 +69,7 @@ class Sample(Input):
     metadata: str | None = None  # as `parse_metadata` gives it
     pinned: bool = False
     served: str | None = None  # of a late label: the label that was predicted, or "" for none. Its image is cropped.
+    origin: Origin | None = None
 
 
 def each_in_turn(samples: Sequence[A], work: Callable[[A], B]) -> Iterator[B]:
@@ -121,7 +132,7 @@ def parse_features(given: Any) -> Input:
     if isinstance(given, dict):
         if max(map(len, given)) > MAX_TEXT_LENGTH:
             raise InvalidInput(f"features has a name of more than {MAX_TEXT_LENGTH} characters. Shorten it.")
-        return Input(values=np.array([encode_value(*pair) for pair in given.items()]), names=tuple(given))
+        return Input(values=np.array([encode_value(*pair) for pair in given.items()]), names=tuple(given), cells=given)
     with suppress(TypeError, OverflowError):  # The slow way below takes a gap, or says what is wrong.
         values = given.astype(np.float64) if isinstance(given, np.ndarray) else np.frombuffer(array("d", given))
         if not np.count_nonzero(np.abs(values) > MAX_NUMBER):
@@ -145,6 +156,7 @@ def make_sample(content: Input, fields: Mapping[str, Any], served: str | None = 
         image=content.image,
         values=content.values,
         names=content.names,
+        cells=content.cells,
         label=parse_text("label", fields.get("label")),
         id=None if id is None else parse_text("id", id),
         weight=1.0 if weight is None else parse_weight(weight),
@@ -152,4 +164,12 @@ def make_sample(content: Input, fields: Mapping[str, Any], served: str | None = 
         metadata=parse_metadata(fields.get("metadata")),
         pinned=pinned is not None and parse_flag("pinned", pinned),
         served=served,
+        origin=_parse_origin(fields["origin"]) if "origin" in fields else None,
     )
+
+
+def _parse_origin(given: Any) -> Origin:
+    try:
+        return Origin.parse(given)
+    except InvalidInput as error:
+        raise InvalidInput(f"origin is written by liveforest's clients. Leave it out. ({error})") from None

@@ -1,14 +1,36 @@
-"""The columns and classes that a model has been sent."""
+"""The columns, their types and the classes that a model has been sent."""
 
-from collections.abc import Sequence
-from typing import Any, Self
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Self, TypeVar
 
 import numpy as np
+import pydantic_core
 
-from liveforest.errors import InvalidInput
+from liveforest.errors import Conflict, InvalidInput
 from liveforest.limits import MAX_CLASSES, MAX_FEATURES
+from liveforest.spec import ColumnType
 
-from .samples import Input, Sample
+from .cautions import MAX_WARNINGS, column_warnings, quantity_warning
+from .cells import BadCell, Column, is_missing, read_cell
+from .dates import date_of_number, date_text
+from .origins import Origin
+from .proposals import propose_all
+from .samples import Input, Sample, each_sample
+from .spelling import spelt_as
+
+Given = TypeVar("Given", bound=Input)
+VERSION = 2  # Version 1 has no types, and nothing that comes from an `Origin`.
+MAX_FILES = 32
+UNDECIDED = Column("ignored")  # for one that has had only missing values
+
+
+def type_conflict(model: str, name: str, old: str | None, new: str) -> Conflict:
+    was = f"has learnt column {name!r} as {old}" if old else "has learnt without types for its columns"
+    return Conflict(
+        f"model {model!r} {was}, and that cannot change. To start over, run `liveforest reset {model}`, "
+        f"and push again with --column {name}={new}."
+    )
 
 
 class Schema:
@@ -16,56 +38,215 @@ class Schema:
 
     `columns` are in the order of the forest's rows, in which names that come together are sorted, so that their order
     cannot change the model. `listed` is the order in which they came, which a list of values follows.
+
+    `types` may also have names that are not among them: ignored ones, and those stated ahead of their first sample.
+    It is None for a model that version 0.1 taught, which reads each value by itself as `encode_value` does.
     """
 
     def __init__(
-        self, columns: Sequence[str] = (), named: bool = False, labels: Sequence[str] = (), listed: Sequence[str] = ()
+        self,
+        columns: Sequence[str] = (),
+        named: bool = False,
+        labels: Sequence[str] = (),
+        listed: Sequence[str] = (),
+        types: Mapping[str, Sequence[Any]] | None = None,
+        label_column: str | None = None,
+        warnings: Sequence[str] = (),
+        files: Sequence[dict[str, Any]] = (),
+        version: int = VERSION,
     ) -> None:
         self.columns = {name: i for i, name in enumerate(columns)}
         self.listed = list(listed or columns)
         self._reordered = self.listed != list(columns)
         self.named = named
         self.labels = dict.fromkeys(labels)
+        self.is_typed = types is not None or not (columns or labels)
+        self.types = {name: Column(*each) for name, each in (types or {}).items()}
+        self.label_column, self.warnings, self.files = label_column, list(warnings), list(files)
+        self._undecided = self.columns.keys() - self.types.keys() if named and self.is_typed else set()
+        # Those in which even a number needs reading.
+        self._not_numbers = {name for name in columns if self.types.get(name, UNDECIDED).type != "number"}
+        self._ignored = {name for name, column in self.types.items() if column.type == "ignored"}
 
     def as_document(self) -> dict[str, Any]:
         document = {"columns": list(self.columns), "named": self.named, "labels": list(self.labels)}
-        return document | ({"listed": self.listed} if self._reordered else {})
+        added = {"label_column": self.label_column, "warnings": self.warnings, "files": self.files}
+        added = {key: value for key, value in added.items() if value} | ({"types": self.types} if self.is_typed else {})
+        return (
+            document | ({"listed": self.listed} if self._reordered else {}) | (added and added | {"version": VERSION})
+        )
+
+    def described(self) -> dict[str, Any]:
+        """As the status has it, which is also what a reader of files needs."""
+        formats = {name: format for name, column in self.types.items() if (format := column.format())}
+        return {
+            "features": self.listed if self.named else None,
+            "n_features": len(self.columns) or None,
+            "columns": {name: column.type for name, column in self.types.items()},
+            "formats": formats if self._takes_types else None,
+            "label_column": self.label_column,
+            "files": self.files if self.is_typed else None,
+        }
+
+    @property
+    def _takes_types(self) -> bool:
+        return self.is_typed and (self.named or not self.columns)
+
+    def _with(self, **changes: Any) -> Self:
+        return type(self)(**self.as_document() | changes)
+
+    # Growing
 
     def with_labels(self, labels: Sequence[str]) -> Self:
         if len(set(labels)) > MAX_CLASSES:
             raise InvalidInput(f"label would give the model more than {MAX_CLASSES} classes. Use a known label.")
-        return type(self)(list(self.columns), self.named, labels, self.listed)
+        return self._with(labels=labels)
+
+    def stating(self, model: str, types: Mapping[str, ColumnType], label_column: str | None) -> Self:
+        """A type can change until the column has been learnt."""
+        changed = {name: Column(new) for name, new in types.items() if self.types.get(name, (None,))[0] != new}
+        for name, new in changed.items():
+            old = self.types.get(name)
+            if not self._takes_types or (name in self.columns and (old or new.type == "ignored")):
+                raise type_conflict(model, name, old and old.type, new.type)
+        return self._with_types(changed)._with(label_column=label_column or self.label_column)
+
+    def _with_types(self, types: Mapping[str, Column]) -> Self:
+        if len(self.types.keys() | types.keys()) > 2 * MAX_FEATURES:
+            raise InvalidInput(f"the model would have more than {2 * MAX_FEATURES} types. Send fewer names.")
+        return self._with(types=self.types | dict(types)) if types else self
+
+    def _is_open(self, name: str) -> bool:
+        """Whether the next data may still settle its type, or how it is written."""
+        return name in self._undecided or not (name in self.columns or name in self._ignored)
+
+    def knows(self, origin: Origin | None) -> bool:
+        """Whether `knowing` it would surely change nothing."""
+        return origin is None or (
+            not (self._takes_types and any(map(self._is_open, origin.columns)))
+            and origin.label_column in (None, self.label_column)
+            and (origin.file is None or origin.file.model_dump() in self.files)
+            and set(origin.warnings) <= set(self.warnings)
+        )
+
+    def knowing(self, origin: Origin) -> Self:
+        """What the model has already settled stays."""
+        types = {
+            name: Column(type, **dict(origin.formats.get(name, {})))
+            for name, type in origin.columns.items()
+            if self._takes_types and self._is_open(name) and self.types.get(name, (type,))[0] == type
+        }
+        files = self.files
+        if origin.file and self.is_typed and (new := origin.file.model_dump()) not in files:
+            files = [*(old for old in files if (old["place"], old["salt"]) != (new["place"], new["salt"])), new]
+        return self._with_types(types)._with(
+            label_column=origin.label_column or self.label_column,
+            warnings=list(dict.fromkeys([*self.warnings, *origin.warnings]))[: 2 * MAX_WARNINGS],
+            files=files[-MAX_FILES:],
+        )
+
+    def proposing(self, samples: Sequence[Sample], batch: Sequence[Sample]) -> Self:
+        """With types for the new names of these samples, going by all that came in their batch."""
+        names = dict.fromkeys(name for sample in samples for name in sample.names or ())
+        names = {name: None for name in names if self._is_open(name) and not self.types.get(name, UNDECIDED).format()}
+        if not (names and self._takes_types):
+            return self
+        if len(names) > 2 * MAX_FEATURES:
+            raise InvalidInput(f"features would give the model more than {MAX_FEATURES} columns. Send fewer names.")
+        rows = [(sample.cells, sample.label) for sample in batch if sample.cells]
+        cells, labels = {name: [row.get(name) for row, _ in rows] for name in names}, [label for _, label in rows]
+        types = propose_all(cells, {name: column.type for name, column in self.types.items()})
+        warnings = []
+        if not (self.columns or any(sample.origin and sample.origin.label_column for sample in batch)):
+            warnings = [*column_warnings(cells, types, labels), *filter(None, [quantity_warning(labels)])]
+        return self._with_types(types)._with(warnings=self.warnings or warnings)
 
     def covers(self, sample: Sample) -> bool:
-        if sample.label not in self.labels:
+        if spelt_as(sample.label, self.labels) not in self.labels:
             return False
         if sample.values is None:
             return True
+        if self._undecided and not all(is_missing(self._cells(sample).get(name)) for name in self._undecided):
+            return False
         if sample.names is None:
             return len(sample.values) == len(self.columns)
-        return self.named and all(name in self.columns for name in sample.names)
+        return self.named and all(name in self.columns or name in self._ignored for name in sample.names)
 
     def including(self, sample: Sample) -> Self:
+        """Its names must have had their proposals."""
         self.check_shape(sample)
+        if sample.names is None and sample.values is not None and not self.columns and self.types:
+            raise InvalidInput("features is a list, but this model's columns have names. Send an object first.")
         names = sample.names or map(str, range(0 if self.columns or sample.values is None else len(sample.values)))
-        new = [name for name in names if name not in self.columns]
+        new = [name for name in names if name not in self.columns and name not in self._ignored]
         columns = [*self.columns, *sorted(new, key=lambda name: (len(name), name))]
-        grown = type(self)(columns, self.named or sample.names is not None, (), self.listed + new)
-        if len(grown.columns) > MAX_FEATURES:
+        if len(columns) > MAX_FEATURES:
             raise InvalidInput(f"features would give the model more than {MAX_FEATURES} columns. Send fewer names.")
-        return grown.with_labels([*self.labels, sample.label])
+        if sample.names and not columns:
+            raise InvalidInput("all of its features are ignored. Give at least one column another type.")
+        numbers = [name for name in self._undecided if not is_missing(self._cells(sample).get(name))]  # from a list
+        grown = self._with(columns=columns, named=self.named or sample.names is not None, listed=self.listed + new)
+        grown = grown._with_types(dict.fromkeys(numbers, Column("number")))
+        return grown.with_labels([*self.labels, spelt_as(sample.label, self.labels)])
+
+    # Reading
+
+    def _cells(self, given: Input) -> Mapping[str, Any]:
+        if given.cells is not None or given.values is None:
+            return given.cells or {}
+        return dict(zip(self.listed, given.values.tolist(), strict=False))
+
+    def read(self, given: Given) -> Given:
+        """With the values that its cells have under the columns' types."""
+        values = self._values(given)
+        return given if values is given.values else replace(given, values=values, is_read=True)
+
+    def _values(self, given: Input) -> np.ndarray | None:
+        if not (self.named and self.is_typed) or given.is_read or given.values is None:
+            return given.values
+        if not (self._not_numbers or given.has_text):
+            return given.values
+        values = given.values.tolist()
+        for i, (name, cell) in enumerate(self._cells(given).items()):
+            if name in self._not_numbers or (type(cell) is str and name in self.columns):
+                try:
+                    values[i] = read_cell(self.types.get(name, UNDECIDED), cell)
+                except BadCell as bad:
+                    retype = "If its type is wrong, reset the model and state `columns`."
+                    raise InvalidInput(f"feature {name!r}: {bad} {retype}") from None
+        return np.array(values)
+
+    def cells_to_keep(self, given: Input) -> bytes:
+        """Its named features in JSON, unless its row shows them as they came."""
+        if not (self.is_typed and given.cells):
+            return b""
+        is_plain = {float, int, type(None)}.issuperset(map(type, given.cells.values()))
+        if is_plain and self._not_numbers.isdisjoint(given.cells) and self._ignored.isdisjoint(given.cells):
+            return b""
+        return pydantic_core.to_json(given.cells, inf_nan_mode="null")
+
+    def shown(self, cells: Mapping[str, Any]) -> dict[str, Any]:
+        """A date that came as a number, as those of Python do, is shown as a date."""
+
+        def show(column: Column, cell: Any) -> Any:
+            if column.type != "date" or isinstance(cell, str) or is_missing(cell):
+                return None if cell != cell else cell
+            return cell if (seconds := date_of_number(cell)) is None else date_text(seconds)
+
+        return {name: show(self.types.get(name, UNDECIDED), cell) for name, cell in cells.items()}
 
     def rows(self, inputs: Sequence[Input]) -> np.ndarray:
         """The inputs' values in the columns' order. Unknown names are left out, and absent ones are missing."""
-        lists = [given.values for given in inputs if given.names is None and given.values is not None]
+        read = each_sample(inputs, self._values) if self.named else [given.values for given in inputs]
+        lists = [each for given, each in zip(inputs, read, strict=True) if given.names is None and each is not None]
         if len(lists) == len(inputs) and not self._reordered and all(len(each) == len(self.columns) for each in lists):
             return np.array(lists)
         x = np.full((len(inputs), len(self.columns) + 1), np.nan)  # The extra column takes unknown names.
-        for row, given in zip(x, inputs, strict=True):
+        for row, given, values in zip(x, inputs, read, strict=True):
             if given.names is not None:
-                row[[self.columns.get(name, -1) for name in given.names]] = given.values
-            elif given.values is not None:
-                row[[self.columns[name] for name in self.listed[: len(given.values)]]] = given.values
+                row[[self.columns.get(name, -1) for name in given.names]] = values
+            elif values is not None:
+                row[[self.columns[name] for name in self.listed[: len(values)]]] = values
         return x[:, :-1].copy()
 
     def check_for_prediction(self, given: Input) -> None:

@@ -83,8 +83,8 @@ class Encoder(ABC):
         """Today's vector for what was kept under that trunk's key, if it can be had without running a network."""
 
     @abstractmethod
-    def features_in(self, schema: Schema, vector: np.ndarray) -> dict[str, Any] | list[Any] | None:
-        """A stored vector as its sender would know it, if they would."""
+    def features_in(self, schema: Schema, vector: np.ndarray, cells: bytes) -> dict[str, Any] | list[Any]:
+        """A stored original's vector and cells, as near as can be to what its sender gave."""
 
     @abstractmethod
     def untrained_head(self, vectors: np.ndarray) -> Head:
@@ -128,8 +128,8 @@ class TrunkEncoder(Encoder):
     def recall(self, schema: Schema, kept: Kept, trunk: str) -> np.ndarray | None:
         return kept.vector.astype(float) if trunk == key_of(self.recipe) and len(kept.vector) else None
 
-    def features_in(self, schema: Schema, vector: np.ndarray) -> None:
-        return None
+    def features_in(self, schema: Schema, vector: np.ndarray, cells: bytes) -> list[Any]:
+        return list(vector.tolist())
 
     def untrained_head(self, vectors: np.ndarray) -> Head:
         return Head.untrained_for_trunk(vectors, self.recipe.widths if self.recipe else vectors.shape[1:])

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from liveforest.data.samples import Input, Sample, each_sample, parse_features
+from liveforest.data.samples import Input, Sample, each_sample, parse_features, parse_json
 from liveforest.data.schema import Schema
 from liveforest.data.values import TEXT_FLOOR
 from liveforest.errors import InvalidInput
@@ -52,12 +52,14 @@ class ColumnEncoder(Encoder):
             return None
         return row
 
-    def features_in(self, schema: Schema, vector: np.ndarray) -> dict[str, Any] | list[Any]:
-        """Categories are stored only as hashes, so they show as "(text)"."""
-        cells = [None if np.isnan(value) else "(text)" if value >= TEXT_FLOOR else value for value in vector.tolist()]
+    def features_in(self, schema: Schema, vector: np.ndarray, cells: bytes) -> dict[str, Any] | list[Any]:
+        """Without cells, categories are stored only as hashes, so they show as "(text)"."""
+        if cells:
+            return dict.fromkeys(schema.listed) | schema.shown(parse_json("features", cells))
+        values = [None if np.isnan(value) else "(text)" if value >= TEXT_FLOOR else value for value in vector.tolist()]
         if not schema.named:
-            return cells
-        named = dict(zip(schema.columns, cells, strict=False))
+            return values
+        named = dict(zip(schema.columns, values, strict=False))
         return {name: named.get(name) for name in schema.listed}
 
     def untrained_head(self, vectors: np.ndarray) -> Head:

@@ -1,6 +1,7 @@
 """Which settings and which samples a model can take."""
 
 from collections.abc import Sequence
+from itertools import groupby
 from typing import Any
 
 from liveforest.data.samples import Sample, each_sample
@@ -10,17 +11,19 @@ from liveforest.encoders.kinds import ENCODERS, kind_of
 from liveforest.errors import Conflict, InvalidInput
 from liveforest.forest.rules import memory_capacity
 from liveforest.settings import Settings
-from liveforest.spec import ModelSpec
+from liveforest.spec import IN_SCHEMA, ModelSpec
 
 SpecFields = dict[str, Any]  # as stored: in full once the input is known, and until then only what has been set
 
 
 def wanted_fields(given: ModelSpec) -> SpecFields:
     """What a request sets. Naming a backbone or a crop says that the input is images."""
-    wanted = given.model_dump(mode="json", exclude_unset=True, exclude_none=True)
+    wanted = given.model_dump(mode="json", exclude_unset=True, exclude_none=True, exclude=IN_SCHEMA)
     for field in ("backbone", "crop"):
         if field in wanted and wanted.setdefault("input", ImageEncoder.kind) != ImageEncoder.kind:
             raise InvalidInput(f'{field} is for images, but input is "{given.input}". Leave one of them out.')
+    if given.columns and wanted.get("input") == ImageEncoder.kind:
+        raise InvalidInput("columns is for features, but the input is images. Leave it out.")
     return wanted
 
 
@@ -40,8 +43,13 @@ def merged_fields(name: str, stored: SpecFields, wanted: SpecFields, settings: S
     return fields
 
 
-def grown_schema(name: str, spec: ModelSpec, schema: Schema, samples: Sequence[Sample]) -> Schema:
-    """With room for the samples' columns and classes. If one does not fit, it refuses them all."""
+def grown_schema(
+    name: str, spec: ModelSpec, schema: Schema, samples: Sequence[Sample], batch: Sequence[Sample] = ()
+) -> Schema:
+    """With room for the samples' columns and classes. If one does not fit, it refuses them all.
+
+    New columns get their types from the whole `batch` that the samples came in.
+    """
 
     def include(sample: Sample) -> None:
         nonlocal schema
@@ -49,7 +57,12 @@ def grown_schema(name: str, spec: ModelSpec, schema: Schema, samples: Sequence[S
         if not schema.covers(sample):
             schema = schema.including(sample)
             _check_fits(spec, schema)
+        schema.read(sample)
 
+    batch = batch or samples
+    for origin, _ in groupby(sample.origin for sample in batch if sample.origin):
+        schema = schema.knowing(origin)
+    schema = schema.proposing(samples, batch)
     each_sample(samples, include)
     return schema
 

@@ -24,6 +24,7 @@ from .routes.models import model_routes, transfer_routes
 from .routes.predictions import PredictionHandler, prediction_routes
 from .routes.review import review_routes
 from .routes.samples import sample_routes
+from .routes.tables import table_routes
 from .routes.tuning import tuning_routes
 
 
@@ -50,6 +51,7 @@ def create_app(runtime: Runtime) -> ASGIApp:
         tuning_routes(operations),
         transfer_routes(runtime, operations),
         dead_letter_routes(runtime.catalog, operations),
+        table_routes(operations),
         dashboard_routes(operations),
     ):
         app.include_router(router, dependencies=security, responses=_problems(Problem))

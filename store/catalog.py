@@ -7,20 +7,19 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from liveforest.data.samples import Sample
+from liveforest.data.samples import Sample, each_sample
 from liveforest.data.schema import Schema
 from liveforest.errors import Conflict, InvalidInput, NotFound, Unavailable
 from liveforest.model.admission import SpecFields, grown_schema, merged_fields, wanted_fields
 from liveforest.settings import Settings
 from liveforest.spec import ModelSpec, check_name
 
-from .documents import Document, dump_document, parse_document, update_document
+from .documents import SCHEMA, SPEC, Document, dump_document, parse_document, update_document
 from .fences import Fence
 from .generations import Generations
 from .roles import Store
 from .streams import Contents, Tail
 
-SPEC, SCHEMA = "spec", "schema"
 RESCUE_PATIENCE_S = 20
 
 
@@ -126,9 +125,20 @@ class Catalog:
         generations = Generations(self._store.blobs, name)
         if given.backbone and given.backbone == generations.describe(card.tail.generation).backbone:
             del wanted["backbone"]  # Tuning has moved the model to it.
+        if given.columns or given.label_column:
+            self._merged(name, parse_document(SPEC, card.blobs.get(SPEC)), wanted)  # A refusal changes nothing.
+            self._state_columns(card, given)
         update_document(card.store.blobs, name, SPEC, lambda old: self._merged(name, old, wanted))
         self.changed.set()
         return self.look(name, SCHEMA)
+
+    def _state_columns(self, card: Card, given: ModelSpec) -> None:
+        def state(old: Document) -> Document:
+            return Schema(**old).stating(card.name, given.columns, given.label_column).as_document()
+
+        if given.columns:
+            card.spec.check_kind(card.name, "features")
+        update_document(card.store.blobs, card.name, SCHEMA, state)
 
     def reset(self, name: str) -> None:
         card = self.look(name)
@@ -149,12 +159,12 @@ class Catalog:
         grown_schema(name, ModelSpec.parse({"input": samples[0].kind}), Schema(), samples)
         return self.put(name, ModelSpec(), revive=False)
 
-    def admit(self, card: Card, samples: Sequence[Sample]) -> Card:
+    def admit(self, card: Card, samples: Sequence[Sample], batch: Sequence[Sample] = ()) -> Card:
         """Make room for the samples' columns and classes, or refuse them all. The card must have the SCHEMA."""
         name, spec = card.name, card.spec
         if spec.input is None:
             wanted = {"input": samples[0].kind}
-            grown_schema(name, spec.model_copy(update=wanted), Schema(), samples)
+            grown_schema(name, spec.model_copy(update=wanted), card.schema, samples, batch)
 
             def settle(old: Document) -> Document:  # Another process may have had a sample of the other kind first.
                 return old if old.get("spec", {}).get("input") else self._merged(name, old, wanted)
@@ -163,11 +173,15 @@ class Catalog:
             card = card._replace(spec=spec)
             self.changed.set()
         schema = card.schema
-        if all(sample.kind == spec.input and schema.covers(sample) for sample in samples):
+        if all(sample.kind == spec.input and schema.covers(sample) and schema.knows(sample.origin) for sample in samples):
+            if schema.named:
+                each_sample(samples, schema.read)
             return card
-        document = update_document(
-            card.store.blobs, name, SCHEMA, lambda old: grown_schema(name, spec, Schema(**old), samples).as_document()
-        )
+
+        def grow(old: Document) -> Document:
+            return grown_schema(name, spec, Schema(**old), samples, batch).as_document()
+
+        document = update_document(card.store.blobs, name, SCHEMA, grow)
         return card._replace(blobs=card.blobs | {SCHEMA: dump_document(document)})
 
     def admit_labels(self, card: Card, labels: Sequence[str]) -> None:

@@ -11,7 +11,9 @@ from liveforest.packing import check_version
 from .fences import Fence
 from .roles import Blobs
 
-VERSION = 1
+VERSION = 1  # unless a document names its own
+NEWEST_VERSION = 2  # which only a schema has
+SPEC, SCHEMA = "spec", "schema"  # the keys of a model's settings, and of its columns and classes
 PIECE_BYTES = 8 * 2**20  # so that no single write stalls the store
 Document = dict[str, Any]
 Pieces = Iterable[tuple[str, bytes]]
@@ -21,7 +23,7 @@ def parse_document(key: str, data: bytes | None) -> Document:
     if data is None:
         return {}
     document: Document = json.loads(data)
-    check_version(f"{key} document", document.pop("version", None), VERSION)
+    check_version(f"{key} document", document.pop("version", None), NEWEST_VERSION)
     return document
 
 

@@ -8,6 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from liveforest.data.samples import Sample
+from liveforest.data.schema import Schema
+from liveforest.data.spelling import spelt_as
 from liveforest.encoders.base import Prepared
 from liveforest.encoders.kinds import ENCODERS, encoder_of
 from liveforest.encoders.recipe import Recipe, key_of
@@ -32,14 +34,14 @@ def _shape(sample: Sample) -> tuple[str, int | None]:
     return sample.kind, len(sample.values) if sample.values is not None and sample.names is None else None
 
 
-def _record(position: str, sample: Sample, original_bytes: int) -> Record:
+def _record(position: str, schema: Schema, sample: Sample, original_bytes: int) -> Record:
     return Record(
         op=LEARN,
         position=position,
         id=sample.id,
-        label=sample.label,
+        label=spelt_as(sample.label, schema.labels),
         weight=sample.weight,
-        digest=sample.digest(),
+        digest=schema.read(sample).digest(),
         group=sample.group,
         size=original_bytes + len(sample.metadata or ""),
         at=int(time.time()),
@@ -68,15 +70,16 @@ def embed_entries(
             reasons[entry.position] = str(error)
 
     first, encoder = card, encoder_of(card.spec, trunk, device)
+    batch = list(samples.values())
     for position in list(samples) if card.schema.labels else _usual_first(samples):
         sample = samples[position]
         try:
             if sample.kind != card.spec.input:
                 ENCODERS[sample.kind].check(sample)  # A damaged sample must not settle what the model takes.
-                card = catalog.admit(card, [sample])
+                card = catalog.admit(card, [sample], batch)
                 encoder = encoder_of(card.spec, trunk, device)
             prepared[position] = encoder.prepare(sample)
-            card = catalog.admit(card, [sample])
+            card = catalog.admit(card, [sample], batch)
         except InvalidInput as error:
             reasons[position] = str(error)
             del samples[position]
@@ -86,8 +89,10 @@ def embed_entries(
     letters = [dead_letter(entry, reasons[entry.position]) for entry in entries if entry.position in reasons]
     if not samples:
         return Embedded([], np.zeros((0, 0)), {}, letters)
-    vectors = encoder.encode_prepared(card.schema, [prepared[position].ready for position in samples])
-    written = write_originals(vectors, [prepared[position].file for position in samples], key_of(trunk))
+    schema, ready = card.schema, [prepared[position] for position in samples]
+    vectors = encoder.encode_prepared(schema, [each.ready for each in ready])
+    cells = [schema.cells_to_keep(sample) for sample in samples.values()] if schema.named else None
+    written = write_originals(vectors, [each.file for each in ready], key_of(trunk), cells)
     originals = dict(zip(samples, written, strict=True))
-    records = [_record(position, sample, len(originals[position])) for position, sample in samples.items()]
+    records = [_record(position, schema, sample, len(originals[position])) for position, sample in samples.items()]
     return Embedded(records, vectors, originals, letters, card.blobs[SCHEMA] if card.schema.columns else None)

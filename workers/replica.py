@@ -92,7 +92,8 @@ class Replica:
             return self.reload()
         if (model := self._model_for(features.generation)) is None:
             return
-        if (layout := (features.generation, features.x.shape[1])) != self._layout and features.records:
+        layout = features.generation, features.x.shape[1]
+        if (layout != self._layout or self.schema.named) and features.records:  # A type may come at the same width.
             self.schema, self._layout = parse_schema(self.store.blobs.get(self.name, SCHEMA)), layout
         turn, n_records = [self.backlog.popleft()], len(features.records)
         alone = model is not self.model or self._goes_alone(features)

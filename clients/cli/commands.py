@@ -1,5 +1,6 @@
 """The `liveforest` command. Each part is imported only by the command that runs it."""
 
+import io
 import json
 import logging
 import os
@@ -143,6 +144,9 @@ app.add_typer(key_commands, name="keys")
 
 
 def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # Labels are in any script, whatever the locale.
+            stream.reconfigure(encoding="utf-8", errors="surrogateescape")
     try:
         app()
     except LiveForestError as error:

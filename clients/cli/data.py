@@ -11,18 +11,19 @@ from liveforest.errors import InvalidInput
 from ..client import Client
 from ..readers.sources import Source
 from .evaluation import as_text, check_report_path, score, write_report
-from .output import print_rows
-from .parameters import Csv, Model, Url
+from .output import beside_input, print_rows
+from .parameters import Csv, Model, Sheet, Task, Types, Url, parse_types
 from .terminal import say
 from .transfers import predict_source, push_source, wait_until_learnt
 
 commands = typer.Typer()
-FILES = "CSV, TSV, Parquet, JSON lines or .npy; - for standard input."
+FILES = "CSV, TSV, .xlsx, Parquet, JSON or .npy; - for standard input."
 Labelled = Annotated[Path, typer.Argument(help=f"A folder or archive of class folders, or {FILES}")]
 Label = Annotated[str, typer.Option(help="A table's label column.", metavar="COLUMN")]
 Labels = Annotated[Path | None, typer.Option(help="A .npy array's labels: .npy, or text with one on each line.")]
 Id = Annotated[str | None, typer.Option(help='A table\'s id column, or "name" for file names.', metavar="COLUMN")]
 Format = Annotated[str | None, typer.Option(help="Of standard input, as a file's ending.", show_default="csv")]
+Skip = Annotated[bool, typer.Option("--skip-bad-rows", help="Leave out and list a table's rows that cannot be read.")]
 Metadata = Annotated[
     list[str] | None,
     typer.Option(help="For every sample, or a table's column. May be repeated.", metavar="KEY=VALUE|COLUMN"),
@@ -55,10 +56,15 @@ def push(
     shuffle: Annotated[bool, typer.Option("--shuffle", help="Shuffle a table's rows, as images always are.")] = False,
     labels: Labels = None,
     format: Format = None,
+    sheet: Sheet = None,
+    column: Types = None,
+    task: Task = None,
+    skip_bad_rows: Skip = False,
 ) -> None:
     """Send labelled samples. Running it again doubles nothing."""
     common, columns = _split(metadata)
-    source = Source(path, Columns(label, id, group, columns), labels, format, shuffle)
+    said = Columns(label, id, group, columns, parse_types(column), skip_bad_rows, as_classes=task is not None)
+    source = Source(path, said, labels, format, shuffle, sheet)
     with Client(url) as client:
         print(f"Pushed {push_source(client, model, source, common, pin)} samples to {model}.", flush=True)
         if wait:
@@ -80,13 +86,24 @@ def predict(
     metadata: Metadata = None,
     format: Format = None,
     as_csv: Csv = False,
+    as_table: Annotated[
+        bool, typer.Option("--table", help="Print the input as CSV, with columns for the label and its probability.")
+    ] = False,
+    sheet: Sheet = None,
+    skip_bad_rows: Skip = False,
 ) -> None:
     """Print one JSON line for each row or image."""
     common, columns = _split(metadata)
-    source = Source(path, Columns(label, id, None, columns), None, format)
+    source = Source(path, Columns(label, id, None, columns, skip_bad_rows=skip_bad_rows), None, format, sheet=sheet)
+    if as_table and (as_csv or reasons):
+        raise InvalidInput("--table has only plain columns. Leave out --csv and --reasons, or --table.")
     options = {"top_k": top_k, "reasons": reasons or None, "novelty": novelty or None, "metadata": common}
     with Client(url) as client:
-        print_rows((reply for _, reply in predict_source(client, model, source, False, keep, **options)), as_csv)
+        answers = predict_source(client, model, source, False, keep, **options)
+        if as_table:
+            print_rows((beside_input(sample.get("cells"), reply) for sample, reply in answers), as_csv=True)
+        else:
+            print_rows((reply for _, reply in answers), as_csv)
 
 
 @commands.command()
@@ -102,9 +119,12 @@ def evaluate(
     metadata: Metadata = None,
     labels: Labels = None,
     format: Format = None,
+    sheet: Sheet = None,
+    skip_bad_rows: Skip = False,
 ) -> None:
     """Score a model on labelled samples without learning them, and write a report with a confusion matrix."""
-    source = Source(path, Columns(label, id, None, _split(metadata)[1]), labels, format)
+    said = Columns(label, id, None, _split(metadata)[1], skip_bad_rows=skip_bad_rows)
+    source = Source(path, said, labels, format, sheet=sheet)
     with Client(url) as client:
         if not client.status(model)["classes"]:
             raise InvalidInput(f"model {model!r} has learnt nothing yet. Push some samples first.")

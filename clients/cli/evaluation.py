@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from liveforest.data.confusion import Pairs, class_scores
-from liveforest.data.samples import parse_text
 from liveforest.errors import InvalidInput
 from liveforest.files import file_errors, replacing
 from liveforest.logs import printable
@@ -29,7 +28,7 @@ td:first-child,th:first-child{text-align:left}"""
 def score(model: str, predictions: Iterable[tuple[Item, Reply]]) -> Reply:
     pairs, mistakes, generation = Pairs(), [], 0
     for sample, prediction in predictions:
-        label, predicted = parse_text("label", sample["label"]), prediction["label"]
+        label, predicted = sample["label"], prediction["label"]
         generation = prediction["generation"]
         pairs[label, predicted] += 1
         if predicted not in (label, None):
@@ -40,11 +39,13 @@ def score(model: str, predictions: Iterable[tuple[Item, Reply]]) -> Reply:
     confusion: dict[str, dict[str, int]] = {label: {} for label in classes}
     for (label, predicted), count in pairs.items():
         confusion[label][predicted or NO_ANSWER] = count
+    commonest = max(classes, key=lambda label: classes[label]["support"])
     return {
         "model": model,
         "generation": generation,
         "samples": pairs.total(),
         "accuracy": sum(pairs[label, label] for label in classes) / pairs.total(),
+        "baseline": {"label": commonest, "accuracy": classes[commonest]["support"] / pairs.total()},
         "unanswered": sum(count for (_, predicted), count in pairs.items() if predicted is None),
         "classes": classes,
         "confusion": confusion,
@@ -55,6 +56,11 @@ def score(model: str, predictions: Iterable[tuple[Item, Reply]]) -> Reply:
 def headline(report: Reply) -> str:
     unanswered = f", of which {report['unanswered']} got no answer and count as wrong" if report["unanswered"] else ""
     return f"Accuracy {report['accuracy']:.1%} on {report['samples']} samples{unanswered}."
+
+
+def _baseline(report: Reply) -> str:
+    baseline = report["baseline"]
+    return f"Always guessing the commonest class, {baseline['label']!r}, would score {baseline['accuracy']:.1%}."
 
 
 def _class_rows(report: Reply) -> Rows:
@@ -74,9 +80,8 @@ def _confusion_rows(report: Reply) -> Rows:
 def as_text(report: Reply) -> str:
     rows = [[printable(cell) for cell in row] for row in _class_rows(report)]
     width = max(len(row[0]) for row in rows)
-    return "\n".join(
-        [*(row[0].ljust(width) + "".join(cell.rjust(11) for cell in row[1:]) for row in rows), "", headline(report)]
-    )
+    lines = [row[0].ljust(width) + "".join(cell.rjust(11) for cell in row[1:]) for row in rows]
+    return "\n".join([*lines, "", headline(report), _baseline(report)])
 
 
 def _table(rows: Sequence[Sequence[Any]], shaded: bool = False) -> str:
@@ -99,7 +104,8 @@ def _as_html(report: Reply) -> str:
     mistakes = [[m["sample"], m["label"], m["predicted"], f"{m['probability']:.1%}"] for m in report["mistakes"]]
     return (
         f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{title}</title><style>{_STYLE}</style>'
-        f"<h1>{title}</h1><p>{headline(report)}</p><h2>Classes</h2>{_table(_class_rows(report))}"
+        f"<h1>{title}</h1><p>{headline(report)} {escape(_baseline(report))}</p>"
+        f"<h2>Classes</h2>{_table(_class_rows(report))}"
         f"<h2>Confusion matrix</h2>{_table(_confusion_rows(report), shaded=True)}"
         f"<h2>The surest mistakes</h2>{_table([['sample', 'label', 'predicted', 'probability'], *mistakes])}</html>\n"
     )

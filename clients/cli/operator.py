@@ -12,7 +12,7 @@ from liveforest.errors import InvalidInput
 from liveforest.logs import printable
 
 from ..client import Client
-from .parameters import Data, Model, Redis, Url, Yes, load_settings
+from .parameters import Data, Model, Redis, Task, Types, Url, Yes, load_settings, parse_types
 from .terminal import console
 
 commands = typer.Typer()
@@ -48,10 +48,12 @@ def create(
         str | None,
         typer.Option(help="The part of each image to use, in shares of it.", metavar="LEFT,TOP,RIGHT,BOTTOM"),
     ] = None,
+    column: Types = None,
+    task: Task = None,
 ) -> None:
     """Create an empty model. A first push does that too, except under a name that was deleted."""
     with Client(url) as client:
-        client.create(model, backbone=backbone, crop=crop and crop.split(","))
+        client.create(model, backbone=backbone, crop=crop and crop.split(","), columns=parse_types(column), task=task)
     print(f"Created {model}.")
 
 

@@ -24,9 +24,23 @@ def as_typed(cell: str) -> str:
 def _flat(row: Mapping[str, Any]) -> dict[str, Any]:
     """Probabilities get a column for the first, since rows differ in their classes."""
     flat = dict(row)
-    if "probabilities" in flat:
+    if isinstance(flat.get("probabilities"), dict):
         flat["probability"] = next(iter(flat["probabilities"].values()), None)
     return flat
+
+
+def beside_input(cells: Iterable[tuple[str, Any]] | None, prediction: Mapping[str, Any]) -> dict[str, Any]:
+    """A table's row, or else the number or path of what was asked, with its prediction in plain columns."""
+    row = dict(cells) if cells else {key: prediction[key] for key in ("row", "path") if key in prediction}
+    added = {"predicted_label": prediction["label"], "probability": _flat(prediction)["probability"]}
+    added |= {
+        name: prediction[key] for key, name in (("id", "prediction_id"), ("novelty", "novelty")) if key in prediction
+    }
+    for name, value in added.items():
+        while name in row:  # The input keeps its own.
+            name += "_"
+        row[name] = value
+    return row
 
 
 def print_rows(rows: Iterable[Mapping[str, Any]], as_csv: bool) -> None:
@@ -37,5 +51,5 @@ def print_rows(rows: Iterable[Mapping[str, Any]], as_csv: bool) -> None:
             continue
         if writer is None:
             writer = csv.DictWriter(sys.stdout, list(_flat(row)), extrasaction="ignore", quoting=csv.QUOTE_NONNUMERIC)
-            writer.writeheader()
+            writer.writerow({name: safe_cell(name) for name in writer.fieldnames})
         writer.writerow({name: safe_cell(value) for name, value in _flat(row).items()})

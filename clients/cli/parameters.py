@@ -1,12 +1,15 @@
 """The parameters that several commands take."""
 
+from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, get_args
 
 import typer
 
+from liveforest.data.spelling import from_system
 from liveforest.errors import InvalidInput
 from liveforest.settings import Settings
+from liveforest.spec import ColumnType, ModelSpec
 
 from ..client import DEFAULT_URL
 
@@ -14,11 +17,30 @@ Model = Annotated[str, typer.Argument(help="The model's name.")]
 Url = Annotated[str | None, typer.Option(help="The service's address.", show_default=DEFAULT_URL)]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 Csv = Annotated[bool, typer.Option("--csv", help="Print CSV that is safe to open in a spreadsheet.")]
+Sheet = Annotated[str | None, typer.Option(help="Of an .xlsx workbook.", show_default="the first", metavar="NAME")]
+Types = Annotated[
+    list[str] | None,
+    typer.Option("--column", help="number, category, date or ignored. May be repeated.", metavar="NAME=TYPE"),
+]
 Redis = Annotated[str | None, typer.Option(help="Use Redis as the store, as in redis://localhost:6379.", metavar="URL")]
 Data = Annotated[
     Path | None,
     typer.Option(help="The embedded store's folder.", metavar="DIR", show_default="liveforest-data"),
 ]
+
+
+class TaskName(StrEnum):
+    classification = "classification"
+
+
+Task = Annotated[TaskName | None, typer.Option(help="Say that labels which look like a quantity are classes.")]
+
+
+def parse_types(given: list[str] | None) -> dict[str, ColumnType]:
+    types = {name: type.lower() for name, _, type in (from_system(each).rpartition("=") for each in given or ())}
+    if "" in types or not set(types.values()) <= set(get_args(ColumnType)):
+        raise InvalidInput(f"--column takes NAME=TYPE, where TYPE is one of: {', '.join(get_args(ColumnType))}")
+    return ModelSpec.parse({"columns": types}).columns
 
 
 def load_settings(redis: str | None, data: Path | None, **flags: object) -> Settings:

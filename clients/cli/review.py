@@ -6,14 +6,17 @@ from typing import Annotated
 
 import typer
 
-from liveforest.errors import InvalidInput
+from liveforest.data.spelling import from_system
+from liveforest.data.table_samples import column_of
+from liveforest.data.tables import cell_text
+from liveforest.errors import InvalidInput, NotFound
 from liveforest.logs import printable
 
 from ..client import Client
 from ..readers.data_files import read_table
 from .output import as_typed, print_rows
-from .parameters import Csv, Model, Url, Yes
-from .terminal import console
+from .parameters import Csv, Model, Sheet, Url, Yes
+from .terminal import console, say
 
 commands = typer.Typer()
 samples = typer.Typer(help="List, show, pin or delete remembered samples.", no_args_is_help=True)
@@ -34,11 +37,25 @@ def _filter(metadata: list[str] | None) -> dict[str, str]:
     return wanted
 
 
-def _labels_in(path: Path) -> dict[str, str]:
-    table = read_table(path)
-    if (ids := table.find("id")) is None or (labels := table.find("label")) is None:
-        raise InvalidInput(f"{path} needs the columns id and label, but has: {', '.join(table.names[:12])}")
-    return {as_typed(row[ids]): as_typed(row[labels]) for row in table.rows if row[labels]}
+def _labels_in(path: Path, id_column: str, label_column: str, sheet: str | None) -> dict[str, str]:
+    table = read_table(path, sheet)
+    ids, labels = column_of(table, id_column, "--id"), column_of(table, label_column, "--label")
+    if table.ragged:
+        raise InvalidInput(f"{table.where(min(table.ragged))}: {table.ragged[min(table.ragged)]}")
+    pairs = ((cell_text(row[ids]), cell_text(row[labels])) for row in table.rows)
+    return {as_typed(id): as_typed(label) for id, label in pairs if label}
+
+
+def _label_known(client: Client, model: str, labels: dict[str, str]) -> int:
+    """A request with an unknown id is refused whole, so its halves are tried until that id stands alone."""
+    try:
+        return client.label_many(model, labels)
+    except NotFound:
+        if len(pairs := list(labels.items())) == 1:
+            say(f"Skipped {pairs[0][0]!r}: no sample or waiting prediction has this id.")
+            return 0
+    middle = len(pairs) // 2
+    return sum(_label_known(client, model, dict(half)) for half in (pairs[:middle], pairs[middle:]))
 
 
 @commands.command()
@@ -46,14 +63,23 @@ def label(
     model: Model,
     id: Annotated[str | None, typer.Argument(help="A prediction's or a sample's.")] = None,
     label: Annotated[str | None, typer.Argument(help="Its right label.")] = None,
-    file: Annotated[Path | None, typer.Option(help="A table with the columns id and label, for many.")] = None,
+    file: Annotated[Path | None, typer.Option(help="A table of ids and labels, for many.")] = None,
     url: Url = None,
+    id_column: Annotated[str, typer.Option("--id", help="The file's id column.", metavar="COLUMN")] = "id",
+    label_column: Annotated[str, typer.Option("--label", help="Its label column.", metavar="COLUMN")] = "label",
+    sheet: Sheet = None,
+    skip_unknown: Annotated[bool, typer.Option("--skip-unknown", help="Leave out and list unknown ids.")] = False,
 ) -> None:
     """Label an earlier prediction, or correct a sample."""
     if (file is None) == (label is None) or (file and id):
         raise InvalidInput("give an id and a label, or else --file.")
+    labels = _labels_in(file, id_column, label_column, sheet) if file else {str(id): str(label)}
     with Client(url) as client:
-        count = client.label_many(model, _labels_in(file) if file else {id: label})
+        client.status(model)  # An unknown model is no unknown id.
+        try:
+            count = _label_known(client, model, labels) if skip_unknown else client.label_many(model, labels)
+        except NotFound as error:
+            raise NotFound(f"{error} --skip-unknown leaves out such ids." if file else str(error)) from None
     print(f"Labelled {count} {'sample' if count == 1 else 'samples'}.")
 
 
@@ -160,7 +186,7 @@ def rename(
 def merge(model: Model, label: Class, into: Class, url: Url = None) -> None:
     """Make the first class part of the second."""
     with Client(url) as client:
-        if into not in client.status(model)["classes"]:
+        if from_system(into) not in client.status(model)["classes"]:
             raise InvalidInput(f"model {model!r} has no class {into!r} to merge into. To give a new name, use rename.")
         print(
             f"Merged {client.rename_class(model, label, into, merge=True)['changed']} samples into {printable(into)}."

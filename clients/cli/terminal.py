@@ -1,6 +1,8 @@
 """Messages and progress bars. They go to standard error, so that standard output holds only results."""
 
+import logging
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 
@@ -15,6 +17,22 @@ console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_
 
 def say(text: object) -> None:
     console.print(printable(text))
+
+
+class _Saying(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(f"Warning: {record.getMessage()}")
+
+
+@contextmanager
+def saying_warnings() -> Iterator[None]:
+    """Those that the client logs."""
+    log, handler = logging.getLogger("liveforest.clients"), _Saying(logging.WARNING)
+    log.addHandler(handler)
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)
 
 
 def report_skipped(path: Path, reason: str) -> None:

@@ -1,49 +1,51 @@
 """Pushing and predicting what a path names, with progress and notes on the terminal."""
 
 import time
-import unicodedata
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterator
+from functools import cache
 from itertools import islice
-from typing import Any
+from typing import Any, get_args
 
+from liveforest.data.samples import parse_text
+from liveforest.data.spelling import spelt_as
+from liveforest.data.table_samples import check_task, is_first, with_origin
 from liveforest.errors import NotFound, Unavailable
 from liveforest.limits import MAX_BATCH, MAX_EXPLAINED
+from liveforest.spec import ColumnType
 
 from ..bodies import BATCH_IMAGES
 from ..client import Client
 from ..exchange import Reply
-from ..readers.sources import Item, Source, opened
-from .terminal import progress_bar, report_skipped, say, tracked
+from ..readers.sources import Found, Item, Source, opened
+from .terminal import progress_bar, report_skipped, say, saying_warnings, tracked
 
 STALL_S = 60
+N_NAMED = 12
+HEADINGS = {"number": "Numbers", "category": "Categories", "date": "Dates", "ignored": "Ignored"}
 
 
-def _look(text: str) -> str:
-    """The same for spellings that may be slips for each other. A single letter's case is taken as meant."""
-    return unicodedata.normalize("NFKC", text).casefold().rstrip(".") if len(text) > 1 else text
+def _summarise(found: Found, status: Reply) -> None:
+    """On a first push: the columns by their types, and the classes."""
+    types = {**status.get("columns", {}), **found.origin.get("columns", {})}
+    for type in get_args(ColumnType):
+        if names := [name for name in types if types[name] == type]:
+            say(f"{HEADINGS[type]}: {_some(names)}")
+    counts = Counter(map(str, found.labels)).most_common()
+    say(f"Classes: {_some([f'{label} ({count})' for label, count in counts])}")
 
 
-def _point_out_lookalikes(labels: Iterable[Any]) -> None:
-    first: dict[str, str] = {}
-    for label in sorted(set(map(str, labels))):
-        if (other := first.setdefault(_look(label), label)) != label:
-            say(f"Note: {other!r} and {label!r} are two classes. If that is a slip, correct it and push again.")
+def _some(texts: list[str]) -> str:
+    return ", ".join(texts[:N_NAMED]) + (f", and {len(texts) - N_NAMED} more" if len(texts) > N_NAMED else "")
 
 
-def _pointing_out_categories(samples: Iterable[Item]) -> Iterator[Item]:
-    """Passes the samples on, and names the first two lookalikes of each column."""
-    first, noted = dict[tuple[str, str], str](), set[str]()
-    for sample in samples:
-        row = sample.get("features")
-        texts = [pair for pair in row.items() if isinstance(pair[1], str)] if isinstance(row, dict) else []
-        for name, text in texts:
-            if name not in noted and (other := first.setdefault((name, _look(text)), text)) != text:
-                noted.add(name)
-                say(f"Note: {other!r} and {text!r} are two categories of {name!r}.")
-        yield sample
+def _note_sheet(source: Source, found: Found) -> None:
+    if found.table and source.sheet is None and (others := found.table.sheets[1:]):
+        say(f"Reading the sheet {found.table.sheets[0]!r}. For another, give --sheet one of: {', '.join(others)}")
 
 
 def push_source(client: Client, model: str, source: Source, metadata: dict[str, str], pinned: bool) -> int:
+    @cache
     def status() -> Reply:
         try:
             return client.status(model)
@@ -51,9 +53,16 @@ def push_source(client: Client, model: str, source: Source, metadata: dict[str, 
             return {}
 
     with opened(source, status, True, report_skipped) as found:
-        _point_out_lookalikes(found.labels)
+        _note_sheet(source, found)
+        if found.origin:  # Class folders are classes, whatever their names.
+            check_task(source.path, found.labels, source.columns, status())
+        if found.origin and is_first(status()):
+            _summarise(found, status())
+        for warning in found.origin.get("warnings", ()):
+            say(f"Warning: {warning}")
         samples = (sample for _, sample in tracked(found.samples, "Pushing", len(found.labels)))
-        return client.push(model, _pointing_out_categories(samples), metadata=metadata, pinned=pinned)
+        with saying_warnings():
+            return client.push(model, with_origin(samples, found.origin), metadata=metadata, pinned=pinned)
 
 
 def wait_until_learnt(client: Client, model: str) -> Reply:
@@ -80,10 +89,11 @@ def wait_until_learnt(client: Client, model: str) -> Reply:
 def predict_source(
     client: Client, model: str, source: Source, labelled: bool = False, keep: bool = False, **options: Any
 ) -> Iterator[tuple[Item, Reply]]:
-    """Each sample, and its prediction with its "row" or "path"."""
+    """Each sample, and its prediction with its "row" or "path". A table's sample gains its row's "cells"."""
     status = client.status(model)
     size = MAX_EXPLAINED if options.get("reasons") else MAX_BATCH if status["input"] == "features" else BATCH_IMAGES
     with opened(source, lambda: status, labelled, report_skipped) as found:
+        _note_sheet(source, found)
         rest, first = tracked(found.samples, "Predicting", len(found.labels)), True
         while batch := list(islice(rest, size)):
             if first and isinstance(row := batch[0][1].get("features"), dict):
@@ -93,6 +103,10 @@ def predict_source(
             for (where, sample), prediction in zip(
                 batch, client.predict_many(model, asked, keep=keep, **options), strict=True
             ):
+                if found.table:
+                    sample = sample | {"cells": zip(found.table.names, found.table.rows[where["row"] - 1], strict=True)}
+                if labelled:
+                    sample = sample | {"label": spelt_as(parse_text("label", sample["label"]), status["classes"])}
                 yield sample, where | prediction
 
 

@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from liveforest.data.images import SUFFIXES, decode_image
+from liveforest.data.metadata import with_file
+from liveforest.data.spelling import from_system
 from liveforest.errors import InvalidInput
 from liveforest.limits import MAX_BODY_BYTES
 
@@ -60,7 +62,8 @@ def find_labelled(root: Path, skip: Report, grouped: bool = False) -> list[Label
         if len(parts := path.relative_to(root).parts) < 2:
             skip(path, "not in a class folder")
         else:
-            label, group = (unicodedata.normalize("NFC", text) for text in (parts[0], "/".join(parts[1:-1])))
+            names = map(from_system, (parts[0], "/".join(parts[1:-1])))
+            label, group = (unicodedata.normalize("NFC", text) for text in names)
             files.append(LabelledFile(path, label, group if grouped and group else None))
     if not files:
         raise InvalidInput(f"{root} has no class folders. Put each image in a folder named after its label.")
@@ -78,7 +81,7 @@ def read_image(path: Path, skip: Report) -> bytes | None:
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise InvalidInput(f"the file is larger than {MAX_FILE_BYTES // 2**20} MB. Scale it down.")
-        decode_image(data := path.read_bytes())
+        decode_image(data := path.read_bytes(), one_page=True)
         return data
     except InvalidInput as error:
         skip(path, str(error))
@@ -96,4 +99,5 @@ def image_id(path: Path, data: bytes) -> str:
 def read_samples(files: Iterable[LabelledFile], skip: Report) -> Iterator[dict[str, Any]]:
     for path, label, group in files:
         if data := read_image(path, skip):
-            yield {"id": image_id(path, data), "image": data, "label": label} | ({"group": group} if group else {})
+            sample = {"id": image_id(path, data), "image": data, "label": label, "metadata": with_file(None, path.name)}
+            yield sample | ({"group": group} if group else {})

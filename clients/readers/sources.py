@@ -10,7 +10,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from liveforest.data.images import SUFFIXES
+from liveforest.data.metadata import with_file
+from liveforest.data.spelling import from_system
 from liveforest.data.table_samples import Columns
+from liveforest.data.tables import Table
 from liveforest.errors import InvalidInput
 
 from .archives import archive_of, unpacked
@@ -26,11 +29,14 @@ class Source(NamedTuple):
     labels: Path | None = None  # beside an array
     format: str | None = None  # of standard input, as a suffix
     shuffle: bool = False  # a table's rows; images always are
+    sheet: str | None = None  # of a workbook
 
 
 class Found(NamedTuple):
     labels: list[Any]  # one for each sample or file, before any is skipped
     samples: Iterator[tuple[dict[str, Any], Item]]  # each with its "row" or "path"
+    origin: Mapping[str, Any] = {}  # for the first sample of a push
+    table: Table | None = None
 
 
 @contextmanager
@@ -38,9 +44,10 @@ def opened(source: Source, status: Callable[[], Mapping[str, Any]], labelled: bo
     """`status` gives the model's, or an empty one. Each sample has an id that is the same the next time."""
     path = source.path
     if str(path) == "-":
+        columns = source.columns._replace(has_folder=False)
         with (
             _standard_input(source.format or "csv") as file,
-            opened(source._replace(path=file), status, labelled, skip) as found,
+            opened(source._replace(path=file, columns=columns), status, labelled, skip) as found,
         ):
             yield found
     elif archive := archive_of(path):
@@ -51,11 +58,13 @@ def opened(source: Source, status: Callable[[], Mapping[str, Any]], labelled: bo
     elif path.is_dir() or path.suffix.lower() in SUFFIXES:
         yield _images(path, source.columns, labelled, skip, lambda file: file)
     else:
-        samples = read_data(path, source.columns, status(), labelled, source.labels)
-        rows = [({"row": row}, sample) for row, sample in enumerate(samples, 1)]
+        batch = read_data(path, source.columns, status(), labelled, source.labels, source.sheet)
+        for line, reason in batch.skipped:
+            skip(Path(batch.table.where(line)) if batch.table else path, reason)
+        rows = [({"row": row + 1}, sample) for row, sample in zip(batch.rows, batch.samples, strict=True)]
         if source.shuffle:
             random.Random(0).shuffle(rows)
-        yield Found([sample.get("label") for sample in samples], iter(rows))
+        yield Found([sample.get("label") for sample in batch.samples], iter(rows), batch.origin, batch.table)
 
 
 @contextmanager
@@ -78,6 +87,8 @@ def _images(root: Path, columns: Columns, labelled: bool, skip: Report, name_of:
             raise InvalidInput(f"{flag} is {given!r}, but images have no columns. Give {flag} {allowed}.")
     if columns.metadata:
         raise InvalidInput(f"--metadata is {columns.metadata[0]!r}, but images have no columns. Give KEY=VALUE.")
+    if columns.types:
+        raise InvalidInput("--column is for a table, but images have no columns. Leave it out.")
     if labelled and not root.is_dir():
         raise InvalidInput(f"{root} is one image, without a label. Give a folder of class folders.")
 
@@ -99,7 +110,8 @@ def _images(root: Path, columns: Columns, labelled: bool, skip: Report, name_of:
         for path, label, group in files:
             if data := read_image(path, report):
                 n_read += 1
-                given = {"id": path.name if columns.id else image_id(path, data), "label": label, "group": group}
+                id = from_system(path.name) if columns.id else image_id(path, data)
+                given = {"id": id, "label": label, "group": group, "metadata": with_file(None, path.name)}
                 yield {"path": str(name_of(path))}, {"image": data} | {key: text for key, text in given.items() if text}
         if not n_read:
             raise InvalidInput(f"none of the images in {root} could be read.")

@@ -6,6 +6,7 @@ from fastapi import Request
 from python_multipart.exceptions import FormParserError
 from starlette.datastructures import UploadFile
 
+from liveforest.data.metadata import with_file
 from liveforest.data.samples import parse_json, parse_text
 from liveforest.errors import InvalidInput, TooLarge
 from liveforest.limits import MAX_BATCH, MAX_BODY_BYTES
@@ -46,10 +47,13 @@ async def read_items(request: Request) -> tuple[list[Any], bool]:
 async def _read_form(request: Request) -> list[Item]:
     """Repeated fields go together in order, and one of anything but an id serves all the images."""
     columns: dict[str, list[Any]] = {}
+    files: list[str | None] = []
     try:
         async with request.form(max_files=MAX_BATCH, max_fields=6 * MAX_BATCH, max_part_size=MAX_BODY_BYTES) as form:
             for field, value in form.multi_items():
                 given = await value.read() if isinstance(value, UploadFile) else value
+                if field == "image":
+                    files.append(value.filename if isinstance(value, UploadFile) else None)
                 if field in ("features", "metadata"):
                     given = parse_json(field, given if isinstance(given, bytes) else given.encode())
                 columns.setdefault(field, []).append(given)
@@ -63,7 +67,11 @@ async def _read_form(request: Request) -> list[Item]:
             values *= n
         if len(values) != n:
             raise InvalidInput(f"the form has {n} samples but {len(values)} of {field[:80]!r}. Send one for each.")
-    return [{field: values[i] for field, values in columns.items()} for i in range(n)]
+    items = [{field: values[i] for field, values in columns.items()} for i in range(n)]
+    for item, file in zip(items, files, strict=False):
+        if file:
+            item["metadata"] = with_file(item.get("metadata"), file)
+    return items
 
 
 async def read_labels(request: Request) -> dict[str, str]:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+from liveforest.data.spelling import spelt_as
 from liveforest.errors import Busy, Conflict, InvalidInput, NotFound, Unavailable
 from liveforest.model.view import ModelView
 from liveforest.records import Edit
@@ -52,7 +53,7 @@ class Editor:
         position = None
         if waiting:
             samples, items = zip(*(labelled(id, each, labels[id]) for id, each in waiting.items()), strict=True)
-            position = self._pushes.push(name, samples, items)
+            position = self._pushes.push(name, samples, items).position
         followed = self._make(replica, corrections) and not absent and not waiting
         self._review_queue.drop(replica, list(found))  # only now, so that a crash loses no label
         return Done(len(labels), followed, position, absent=absent)
@@ -144,6 +145,7 @@ class Editor:
         card = self._catalog.look(name)
         if card.spec.input is None and not card.tail.n_queued:
             return True
+        edits = _as_spelt(edits, replica.view)
         if labels := [edit.to for edit in edits if edit.to is not None]:
             self._catalog.admit_labels(card, labels)
         if not poll(lambda: try_edits(replica.store, name, edits), PAUSE_PATIENCE_S, pause_s=0.05):
@@ -153,6 +155,12 @@ class Editor:
             replica.erase_released(before)
             return self._progress.has_followed(name, tail)
         return False
+
+
+def _as_spelt(edits: Sequence[Edit], view: ModelView) -> list[Edit]:
+    """A correction to TRUE is one to the class True. A class can still be renamed to either."""
+    classes = view.class_sizes()
+    return [edit._replace(to=spelt_as(str(edit.to), classes)) if edit.op == "relabel" else edit for edit in edits]
 
 
 def _has_target(view: ModelView, edit: Edit) -> bool:

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache, partial
 
 from anyio import to_thread
 
+from liveforest.data.cautions import label_warnings
 from liveforest.errors import DamagedFile, InvalidInput, NotFound
 from liveforest.records import generation_number
 from liveforest.replies import Status
@@ -23,6 +24,9 @@ from .progress import FOLLOW_PATIENCE_S, Progress
 
 STATUS_KEYS = (SCHEMA, STATE, ERROR, MANIFEST)
 SWITCH_PATIENCE_S = 60
+
+
+_label_warnings = lru_cache(256)(label_warnings)
 
 
 class Models:
@@ -64,15 +68,14 @@ class Models:
         n_waiting, last_reason = card.store.waiting.count(card.name), self._last_reason(card)
         view = (self._progress.replica_of(card) or Replica(card, None)).view
         with view.unchanging():
-            hits = view.hits
+            hits, classes = view.hits, sorted(view.class_sizes())
             return Status(
-                **dict(card.spec) | ({"backbone": view.trunk.name} if view.trunk else {}),
+                **dict(card.spec) | schema.described() | ({"backbone": view.trunk.name} if view.trunk else {}),
                 name=card.name,
                 samples_learned=view.samples_learned,
                 samples_remembered=view.n_remembered,
-                classes=sorted(view.class_sizes()),
-                features=schema.listed if schema.named else None,
-                n_features=len(schema.columns) or None,
+                classes=classes,
+                warnings=[*schema.warnings, *_label_warnings(card.name, tuple(classes))],
                 generation=generation_number(view.generation),
                 lag=tail.n_queued + max(0, tail.n_embedded - view.cursor.n_embedded),
                 accuracy=sum(hits) / len(hits) if hits else None,

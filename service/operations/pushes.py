@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
+from liveforest.data.cautions import label_warnings
 from liveforest.data.samples import Sample, each_sample
 from liveforest.encoders.kinds import ENCODERS
 from liveforest.errors import Busy, Conflict, NotFound
@@ -16,13 +17,18 @@ from .progress import Progress
 UNLEARNT_RECORD_BYTES = 200
 
 
+class Pushed(NamedTuple):
+    position: str  # of the last sample
+    warnings: list[str]
+
+
 class Pushes:
     def __init__(self, runtime: Runtime, progress: Progress) -> None:
         self._settings, self._catalog, self._progress = runtime.settings, runtime.catalog, progress
         self._registry = runtime.store.registry
 
-    def push(self, name: str, samples: Sequence[Sample], items: Sequence[Mapping[str, Any]]) -> str:
-        """Store all of the samples or none. `items` are what they were parsed from. Returns the last one's position."""
+    def push(self, name: str, samples: Sequence[Sample], items: Sequence[Mapping[str, Any]]) -> Pushed:
+        """Store all of the samples or none. `items` are what they were parsed from."""
         card = None
         with suppress(NotFound):
             card = self._catalog.look(name, SCHEMA)
@@ -30,8 +36,10 @@ class Pushes:
         if card and (pinned := [sample.id for sample in samples if sample.pinned]):
             self.check_pins(card, pinned)
         each_sample(samples, lambda sample: ENCODERS[sample.kind].check(sample))
+        known = card.schema.labels if card else {}
         card = self._catalog.admit(card or self._catalog.create_for(name, samples), samples)
-        return card.store.queue.add(name, write_entries(samples, items))[-1]
+        position, labels = card.store.queue.add(name, write_entries(samples, items))[-1], card.schema.labels
+        return Pushed(position, label_warnings(name, labels, labels.keys() - known) if len(labels) > len(known) else [])
 
     def check_room(self, name: str, card: Card | None) -> None:
         """Samples that are embedded, but that this process has yet to learn, count as queued."""

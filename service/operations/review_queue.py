@@ -10,6 +10,7 @@ import numpy as np
 from liveforest.data.items import parse_content
 from liveforest.data.metadata import as_object, parse_metadata
 from liveforest.data.samples import Input, Sample, each_sample, make_sample, parse_text
+from liveforest.data.schema import Schema
 from liveforest.encoders.base import Encoder
 from liveforest.encoders.head import widened
 from liveforest.encoders.kinds import ENCODERS, encoder_of
@@ -39,7 +40,7 @@ def _details_of(item: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def as_waiting(predicted: Predicted, inputs: Sequence[Input], items: Sequence[Mapping[str, Any]]) -> list[Waiting]:
-    predictions, encoder, vectors, _, _ = predicted
+    predictions, encoder, vectors, replica, _ = predicted
 
     def one(i: int) -> Waiting:
         given = inputs[i]  # A model with no sample yet takes any kind.
@@ -51,7 +52,7 @@ def as_waiting(predicted: Predicted, inputs: Sequence[Input], items: Sequence[Ma
             fields=_details_of(items[i]) | ({"features": kept.features} if kept.features else {}),
             trunk=key_of(encoder.recipe),
             vector=kept.vector,
-            digest=given.digest(),
+            digest=(replica.schema.read(given) if replica else given).digest(),
         )
         return Waiting(write_served(served), kept.file)
 
@@ -110,7 +111,9 @@ class ReviewQueue:
         places |= {id: rank / len(rest) for rank, id in enumerate(rest)}
         chosen = sorted(places, key=places.__getitem__)[:limit]
         return {
-            "predictions": [_shown(encoder, id, pool[id], best.get(id, pool[id].likeliest)) for id in chosen],
+            "predictions": [
+                _shown(encoder, replica.schema, id, pool[id], best.get(id, pool[id].likeliest)) for id in chosen
+            ],
             "waiting": replica.store.waiting.count(replica.name),
         }
 
@@ -136,7 +139,9 @@ def _best_to_label(view: ModelView, vectors: dict[str, np.ndarray], limit: int) 
     return {ids[row]: likeliest(ranked(labels, estimates[row]), N_LIKELIEST) for row in rows}
 
 
-def _shown(encoder: Encoder, id: str, served: Served, probabilities: dict[str, float]) -> WaitingPrediction:
+def _shown(
+    encoder: Encoder, schema: Schema, id: str, served: Served, probabilities: dict[str, float]
+) -> WaitingPrediction:
     shown: WaitingPrediction = {
         "id": id,
         "label": next(iter(probabilities), None),
@@ -146,5 +151,6 @@ def _shown(encoder: Encoder, id: str, served: Served, probabilities: dict[str, f
         "metadata": served.fields["metadata"],
     }
     if not encoder.has_trunk:
-        shown["features"] = served.kept().content()["features"] or None
+        features = served.kept().content()["features"] or None
+        shown["features"] = schema.shown(features) if isinstance(features, dict) else features
     return shown

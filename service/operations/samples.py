@@ -69,7 +69,7 @@ def original_of(replica: Replica, record: Record) -> Original | None:
 def whole_sample(replica: Replica, id: str) -> WholeSample:
     record, encoder = find_sample(replica, id), encoder_of(replica.spec, None, "cpu")
     original = original_of(replica, record)
-    features = None if original is None else encoder.features_in(replica.schema, original.vector)
+    features = original and encoder.features_in(replica.schema, original.vector, original.cells)
     return {**shown(record)} if features is None else {**shown(record), "features": features}
 
 

@@ -53,7 +53,7 @@ def model_routes(operations: Operations) -> APIRouter:
 
     @router.put("/{name}", openapi_extra=SPEC_BODY)
     async def put_model(name: Name, request: Request) -> Json[Status]:
-        """Create a model, or change its tuning or thresholds. A first sample creates one too, with defaults."""
+        """Create a model, or set its tuning, thresholds or column types. A first sample creates one too."""
         spec = ModelSpec.parse(await read_object(request))
         return Json(await run_in_threadpool(models.put, name, spec))
 
@@ -70,7 +70,7 @@ def model_routes(operations: Operations) -> APIRouter:
 
     @router.post("/{name}/reset")
     async def reset_model(name: Name) -> Json[Status]:
-        """Forget all samples, classes, columns and generations. Settings and dead letters stay."""
+        """Forget all samples, classes, columns with their types, and generations. Settings and dead letters stay."""
         return Json(await models.reset(name))
 
     return router

@@ -83,9 +83,12 @@ def sample_routes(operations: Operations) -> APIRouter:
     async def push(name: Name, request: Request, wait: Wait = False) -> Json[Accepted]:
         """Store labelled samples: all of them, or none if one is refused."""
         items, _ = await read_items(request)
-        position = await run_in_threadpool(lambda: operations.pushes.push(name, parse_samples(items), items))
+        position, warnings = await run_in_threadpool(lambda: operations.pushes.push(name, parse_samples(items), items))
         learned = wait and await progress.wait_until_learnt(name, position)
-        return Json({"accepted": len(items), "learned": learned}, 200 if learned else 202)
+        reply: Accepted = {"accepted": len(items), "learned": learned}
+        if warnings:
+            reply["warnings"] = warnings
+        return Json(reply, 200 if learned else 202)
 
     @router.post("/labels", responses=NOT_YET, openapi_extra=LABELS_BODY)
     async def label(name: Name, request: Request, wait: Wait = False) -> Json[Accepted]:

@@ -6,6 +6,9 @@ import numpy as np
 from pydantic import TypeAdapter
 
 from liveforest.data.metadata import as_object, parse_metadata
+from liveforest.data.origins import Origin, PushedFile
+from liveforest.data.samples import parse_features, parse_json
+from liveforest.data.schema import MAX_FILES
 from liveforest.encoders.head import Head
 from liveforest.encoders.kinds import kind_of
 from liveforest.encoders.recipe import Backbone
@@ -42,6 +45,9 @@ def check_bundle(bundle: Bundle, probe: np.ndarray | None) -> None:
     _require(len(schema.columns) <= MAX_FEATURES and len(schema.labels) <= MAX_CLASSES, "columns and classes")
     _require(all(type(name) is str for name in names) and type(schema.named) is bool, "columns and classes")
     _require(sorted(schema.listed) == sorted(schema.columns), "columns")
+    known = {key: value for key, value in schema.described().items() if key in Origin.model_fields and value}
+    Origin.parse(known | {"warnings": schema.warnings})
+    _require(len([PushedFile.parse(file) for file in schema.files]) <= MAX_FILES, "files")
     ids = [*(generation.id for generation, _ in generations), FIRST_GENERATION]
     _require(model.generation == ids[0], "generations")
     for (generation, backbone), previous in zip(generations, ids[1:], strict=True):
@@ -117,4 +123,5 @@ def _try_out(model: LiveModel, vectors: np.ndarray) -> None:
 
 def check_originals(originals: Contents) -> None:
     for data in originals.values():
-        read_original(data)
+        if cells := read_original(data).cells:
+            parse_features(parse_json("features", cells))

@@ -29,7 +29,7 @@ from ..generations import N_GENERATIONS_KEPT
 from ..streams import Contents
 from .checks import check_bundle, check_originals
 
-KIND, VERSION = "exported model", 1
+KIND, VERSION = "exported model", 2  # Version 1 has no types in its schema.
 INDEX = "model.json"
 NETWORK_FILES = ("config.json", "model.safetensors", "preprocessor_config.json")
 MAX_DIRECTORY_BYTES = 8 * 2**20  # of the archive's list of members

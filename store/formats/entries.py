@@ -7,16 +7,18 @@ from typing import Any
 import numpy as np
 import pydantic_core
 
+from liveforest.data.origins import Origin
 from liveforest.data.samples import Input, Sample, make_sample, parse_features, parse_json, parse_text
 from liveforest.errors import InvalidInput, TooLarge
 from liveforest.limits import MAX_BODY_BYTES
 
 from ..streams import Entry, Fields
 
-VERSION = b"1"  # An entry is written as version 1 unless it has a field that came with version 2.
-ADDED = (b"metadata", b"pinned", b"served")
+VERSION = b"1"  # An entry is written as version 1 unless it has a field that came with a later one.
+ADDED = (b"metadata", b"pinned", b"served")  # with version 2
+ORIGIN = b"origin"  # with version 3
 CONTENT = (b"features", b"features_f32", b"image")
-KNOWN = (*CONTENT, b"label", b"id", b"weight", b"group", *ADDED, b"version")
+KNOWN = (*CONTENT, b"label", b"id", b"weight", b"group", *ADDED, ORIGIN, b"version")
 REASON, POSITION, CUT = b"reason", b"position", b"cut"  # what a dead letter adds
 KEPT_FIELDS, CUT_BYTES = 16, 2**20
 
@@ -44,18 +46,24 @@ def write_entries(samples: Sequence[Sample], items: Sequence[Mapping[str, Any]])
     return [write_entry(sample, item.get("features")) for sample, item in zip(samples, items, strict=True)]
 
 
+def with_origin(fields: Fields, origin: Origin) -> Fields:
+    """For a producer that writes to the queue itself. The service has told the catalog by then."""
+    return fields | {ORIGIN: origin.model_dump_json(exclude_defaults=True).encode(), b"version": b"3"}
+
+
 def read_entry(fields: Fields) -> Sample:
     if not fields:
         raise InvalidInput("the entry was trimmed before it was read. Do not pass MAXLEN to XADD.")
-    if fields.get(b"version", VERSION) not in (VERSION, b"2"):
-        raise InvalidInput(f"version is {fields[b'version'][:20]!r}. This release reads versions 1 and 2.")
+    if fields.get(b"version", VERSION) not in (VERSION, b"2", b"3"):
+        raise InvalidInput(f"version is {fields[b'version'][:20]!r}. This release reads versions 1 to 3.")
     if unknown := fields.keys() - KNOWN:
         raise InvalidInput(f"unknown field {min(unknown)[:80]!r}. Use: {b', '.join(KNOWN).decode()}.")
     if sum(map(len, fields.values())) > MAX_BODY_BYTES:
         raise TooLarge(f"the entry is larger than {MAX_BODY_BYTES} bytes. Send a smaller image.")
     given: dict[str, Any] = {name.decode(): _text(fields, name) for name in fields if name not in CONTENT}
-    if b"metadata" in fields:
-        given["metadata"] = parse_json("metadata", fields[b"metadata"])
+    for name in ("metadata", "origin"):
+        if name in given:
+            given[name] = parse_json(name, fields[name.encode()])
     return make_sample(_content(fields), given, given.get("served") and parse_text("served", given["served"]))
 
 

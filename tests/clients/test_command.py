@@ -51,10 +51,19 @@ def test_a_table_is_pushed_once_however_often_it_is_sent(url, tmp_path):
 
 def test_spellings_that_look_alike_are_pointed_out(url, tmp_path):
     (table := tmp_path / "table.csv").write_text("shade,size,label\nred,m,ok\nRED,M,Ok\nred.,m,dent\n")
-    assert [line for line in run("push", "alike", table, "--url", url).stderr.splitlines() if "Note" in line] == [
-        "Note: 'Ok' and 'ok' are two classes. If that is a slip, correct it and push again.",
-        "Note: 'red' and 'RED' are two categories of 'shade'.",
+    assert [line for line in run("push", "alike", table, "--url", url).stderr.splitlines() if "Warn" in line] == [
+        "Warning: column 'shade' has 'red' and 'RED' as two categories.",
+        "Warning: 'ok' and 'Ok' are two classes. If that is a slip, merge them: liveforest classes merge alike Ok ok",
     ]
+
+
+def test_labels_and_names_in_any_script_work_in_an_ascii_locale(url, tmp_path, monkeypatch):
+    (table := tmp_path / "größen.csv").write_text("maß,größe\n1,klein\n9,groß\n", encoding="utf-8")
+    for name, value in {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}.items():
+        monkeypatch.setenv(name, value)
+    run("push", "ascii", table, "--label", "größe", "--column", "maß=category", "--url", url, "--wait")
+    run("classes", "rename", "ascii", "groß", "大", "--url", url)
+    assert '"9","groß","大"' in run("predict", "ascii", table, "--table", "--url", url).stdout
 
 
 def test_a_damaged_image_is_named_and_the_rest_of_its_folder_is_learnt(url, tmp_path):

@@ -1,13 +1,16 @@
 """Tables and folders as people really save them."""
 
+import datetime
 import gzip
 import io
 import json
+import re
 import shutil
 import zipfile
 from pathlib import Path
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
 from parts import blobs, drawing, write_drawings
@@ -15,29 +18,29 @@ from parts import blobs, drawing, write_drawings
 from liveforest.clients import Client
 from liveforest.clients.cli.output import as_typed, safe_cell
 from liveforest.clients.readers import archives
-from liveforest.clients.readers.data_files import read_table
 from liveforest.clients.readers.folders import find_labelled, read_samples
 from liveforest.clients.readers.sources import Source, opened
-from liveforest.data.cells import read_features, read_labels
+from liveforest.data.table_samples import Columns
 from liveforest.errors import InvalidInput
 
 CLEAN = "mass,shade,day,label\n1.5,dark,2024-01-31,a\n,light,2024-02-01,b\n-1200.25,dark,2024-02-02,a\n"
-DAY = 1706659200.0
 EXPECTED = (
     [
-        {"mass": 1.5, "shade": "dark", "day": DAY},
-        {"mass": None, "shade": "light", "day": DAY + 86400},
-        {"mass": -1200.25, "shade": "dark", "day": DAY + 2 * 86400},
+        {"mass": 1.5, "shade": "dark", "day": "2024-01-31"},
+        {"mass": None, "shade": "light", "day": "2024-02-01"},
+        {"mass": -1200.25, "shade": "dark", "day": "2024-02-02"},
     ],
     ["a", "b", "a"],
 )
 
 
-def read(tmp_path, content, name="table.csv"):
+def read(tmp_path, content, name="table.csv", **options):
+    """For a model whose columns are named but have no types yet."""
     (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    table = read_table(tmp_path / name)
-    label = table.find("label")
-    return read_features(table, {label}, ["mass", "shade", "day"]), read_labels(table, label)
+    status = {"features": ["mass", "shade", "day"], "n_features": 3, "formats": {}}
+    with opened(Source(tmp_path / name, **options), lambda: status, True, print) as found:
+        samples = [sample for _, sample in found.samples]
+    return [each["features"] for each in samples], [each["label"] for each in samples]
 
 
 def dates(*spellings):
@@ -66,6 +69,14 @@ VARIANTS = {
     "full-width digits": CLEAN.replace("1.5", "\uff11\uff0e\uff15"),
     "day first": dates("31/01/2024", "01/02/2024", "02/02/2024"),
     "month first": dates("1/31/2024", "2/1/2024", "2/2/2024"),
+    "thousands": CLEAN.replace("-1200.25", '"-1,200.25"'),
+    "German thousands": CLEAN.replace(",", ";").replace("1.5", "1,5").replace("1200.25", "1.200,25"),
+    "French thousands": CLEAN.replace(",", ";").replace("1.5", "1,5").replace("1200.25", "1\u202f200,25"),
+    "currency": CLEAN.replace("1.5", "$1.50").replace("-1200.25", '"($1,200.25)"'),
+    "a unit": CLEAN.replace("1.5", "1.5 kg").replace("1200.25", "1200.25kg"),
+    "percent": CLEAN.replace("1.5", "150%").replace("1200.25", "120025%"),
+    "a note beside it": CLEAN.replace("\n", ",,\n").replace("b,,", "b,checked,twice"),
+    "a title of two cells": "Exported by,Ann\nSite,North\n" + CLEAN,
     "month names": dates("31 Jan 2024", "1-Feb-2024", '"February 2, 2024"'),
 }
 
@@ -73,6 +84,34 @@ VARIANTS = {
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_a_table_reads_the_same_however_it_was_saved(tmp_path, variant):
     assert read(tmp_path, VARIANTS[variant]) == EXPECTED
+
+
+def test_bad_rows_are_skipped_and_listed_when_asked(tmp_path, capsys):
+    content = CLEAN + "2,dark,2024-02-03,\n1,dark\ninf,dark,2024-02-03,a\nTotal,,,\n"
+    assert read(tmp_path, content, columns=Columns(skip_bad_rows=True)) == EXPECTED
+    assert re.findall(r"line (\d) ", capsys.readouterr().out.replace("on line", "")) == ["5", "6", "7", "8"]
+
+
+def test_a_spreadsheets_count_of_days_is_a_date(tmp_path):
+    assert read(tmp_path, dates("45322", "45323", "45324"), columns=Columns(types={"day": "date"})) == EXPECTED
+
+
+def test_a_workbook_gives_its_dates_and_codes_from_the_sheet_that_is_named(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["About these weighings"])
+    table, codes = book.create_sheet("Weighings"), book.create_sheet("Codes")
+    for row in [["February"], [], ["mass", "shade", "day", "label"]]:
+        table.append(row)
+    for row, label in zip(*EXPECTED, strict=True):
+        table.append([row["mass"], row["shade"], datetime.date.fromisoformat(row["day"]), label])
+    for row in [["zip", "label"], [501, 1], [90210, 2]]:
+        codes.append(row)
+    codes["A2"].number_format = codes["A3"].number_format = "00000"
+    book.save(file := io.BytesIO())
+    assert read(tmp_path, file.getvalue(), "t.xlsx") == EXPECTED
+    assert read(tmp_path, file.getvalue(), "t.xlsx", sheet="codes") == ([{"zip": "00501"}, {"zip": "90210"}], ["1", "2"])
+    with pytest.raises(InvalidInput, match="--sheet one of: Sheet, Weighings, Codes"):
+        read(tmp_path, file.getvalue(), "t.xlsx", sheet="March")
 
 
 def test_a_gzipped_table(tmp_path):
@@ -92,7 +131,8 @@ def test_a_gzipped_table(tmp_path):
         (CLEAN.replace("1.5", "inf"), "line 2, column 'mass'"),
         (CLEAN.replace("-1200.25", '"1,200"'), "thousands separator"),
         ("width;mass;label\n1,5;980;a\n2,5;1.232;b\n", "line 3, column 'mass'.*thousands separator"),
-        (CLEAN.replace("-1200.25", '"-1,200.25"'), "formatted number"),
+        (CLEAN + "Total,,,a\n", "line 5: this looks like a row of totals.*--skip-bad-rows"),
+        (CLEAN.replace(",b", ",b,checked,twice"), "line 3: 6 cells, but the header on line 1 has 4"),
         (dates("03/01/2024", "01/02/2024", "02/02/2024"), "day or the month first"),
     ],
 )
@@ -134,6 +174,7 @@ def test_every_format_gives_the_same_samples(tmp_path):
     frame.set_axis([7, 3, 9]).to_parquet(tmp_path / "t.parquet")
     frame.to_json(tmp_path / "t.jsonl.gz", orient="records", lines=True, date_format="iso")
     frame.iloc[:, ::-1].to_csv(tmp_path / "t.tsv", sep="\t", index=False)
+    frame.to_json(tmp_path / "t.json", orient="records", date_format="iso", indent=2)
     nested = [json.dumps({"features": row, "label": label}) for row, label in zip(*EXPECTED, strict=True)]
     (tmp_path / "t.ndjson").write_text("\r\n\r\n".join(nested))
     for path in tmp_path.iterdir():
@@ -154,7 +195,7 @@ def test_an_array_takes_its_labels_from_another_file(tmp_path):
         samples_in(tmp_path / "x.npy", labels=tmp_path / "y.txt")
 
 
-@pytest.mark.parametrize("name", ["t.parquet", "t.jsonl", "t.npy", "t.zip", "t.tar.gz", "t.csv.gz"])
+@pytest.mark.parametrize("name", ["t.parquet", "t.jsonl", "t.xlsx", "t.xls", "t.npy", "t.zip", "t.tar.gz", "t.csv.gz"])
 def test_a_damaged_file_is_named(tmp_path, name):
     (tmp_path / name).write_bytes(b"[not what it says")
     with pytest.raises(InvalidInput, match=name):

@@ -1,0 +1,55 @@
+"""A pandas DataFrame as a table, with the types that it declares."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from liveforest.data.cautions import quantity_warning
+from liveforest.data.table_samples import is_first, is_typed, origin_of, typed_features, with_origin
+from liveforest.data.tables import Table, as_cell, check_names
+from liveforest.errors import InvalidInput
+from liveforest.spec import ColumnType
+
+NAME = "the DataFrame"
+
+
+def _declared(dtype: Any) -> ColumnType | None:
+    if dtype.name == "category":
+        return "category"
+    return "date" if dtype.kind == "M" else "number" if dtype.kind in "biuf" else None
+
+
+def _as_table(frame: Any) -> Table:
+    names = list(map(str, frame.columns))
+    columns = [list(map(as_cell, series.tolist())) for _, series in frame.items()]
+    declared = {name: type for name, dtype in zip(names, frame.dtypes, strict=True) if (type := _declared(dtype))}
+    texts = [name for name, cells in zip(names, columns, strict=True) if set(map(type, cells)) <= {str, type(None)}]
+    rows = list(map(list, zip(*columns, strict=True)))
+    return Table(Path(NAME), names, list(range(len(rows))), rows, declared=declared, texts=texts, counted="position")
+
+
+def frame_samples(frame: Any, labels: Any, labelled: bool, status: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """`labels` is one for each row, or a column's name."""
+    check_names(NAME, map(str, frame.columns))
+    column = None
+    if labels is None or isinstance(labels, str):
+        column = labels or ("label" if "label" in frame.columns else status.get("label_column") or "label")
+        if labelled and column not in frame.columns:
+            raise InvalidInput(f"{NAME} has no column {column!r}. Give its label column's name, or labels.")
+        labels, frame = frame.get(column), frame.drop(columns=column, errors="ignore")
+    elif hasattr(labels, "__len__") and len(labels) != len(frame):
+        raise InvalidInput(f"there are {len(frame)} samples, and not as many labels. Give a list with one for each.")
+    if is_typed(status) and not frame.empty:
+        rows, types = typed_features(_as_table(frame), status, labelled)
+    else:
+        rows, types = frame.to_dict("records"), {}
+    samples = [{"features": row} for row in rows]
+    if labels is not None:
+        samples = [sample | {"label": label} for sample, label in zip(samples, labels, strict=True)]
+    if not (labelled and types):
+        return samples
+    origin = origin_of(samples, types, status) | {"label_column": column}
+    origin["warnings"] += filter(
+        None, [is_first(status) and quantity_warning([str(each["label"]) for each in samples])]
+    )
+    return list(with_origin(samples, origin))

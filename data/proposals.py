@@ -1,0 +1,89 @@
+"""Proposing a column's type, and finding how it is written, from its first cells."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from liveforest.spec import ColumnType
+
+from .cells import Column, is_missing
+from .dates import read_date
+from .numerals import PLAIN, read_numeral
+from .spelling import TRUTHS
+
+STRAY_SHARE = 0.1  # Up to this share of a column's distinct cells are slips, which are named. More make it text.
+ENOUGH_ROWS = 20  # to say anything of how often cells repeat
+_CODE = re.compile(r"0\d+|\d{16,}")  # A number would lose its first or its last digits.
+
+
+def distinct(cells: Iterable[Any]) -> list[Any]:
+    """Without the missing."""
+    return [cell.strip() if isinstance(cell, str) else cell for cell in dict.fromkeys(cells) if not is_missing(cell)]
+
+
+def _agreed(marks: Iterable[str | None]) -> str | None:
+    found = set(marks) - {None}
+    return found.pop() if len(found) == 1 else None
+
+
+def written_as(type: ColumnType, cells: Iterable[Any]) -> Column:
+    """With what these cells prove about their unit, their decimal mark or the order of their dates."""
+    texts = [cell for cell in distinct(cells) if isinstance(cell, str)] if type in ("number", "date") else []
+    if type == "date":
+        return Column(type, first=_agreed(date.order for text in texts if (date := read_date(text))))
+    numerals = [numeral for text in texts if (numeral := read_numeral(text))]
+    units = Counter(numeral.unit for numeral in numerals if numeral.with_point != 0 or numeral.unit)
+    unit = units.most_common(1)[0][0] if units else ""
+    return Column(type, unit or None, _agreed(numeral.decimal for numeral in numerals))
+
+
+def count_numbers(cells: Sequence[Any], unit: str | None) -> int:
+    def is_number(cell: Any) -> bool:
+        if not isinstance(cell, str) or PLAIN.fullmatch(cell) or cell.lower() in TRUTHS:
+            return True
+        return (numeral := read_numeral(cell)) is not None and numeral.unit in ("", unit)
+
+    return sum(map(is_number, cells))
+
+
+def is_free_text(cells: Sequence[Any]) -> bool:
+    """Whether they are phrases that seldom come again, of which nothing can be learnt as categories."""
+    texts = [cell for cell in cells if isinstance(cell, str) and cell]
+    different = set(texts)
+    if len(texts) < ENOUGH_ROWS or len(different) <= len(texts) / 2:
+        return False
+    return sum(len(text.split()) for text in different) >= 3 * len(different)
+
+
+def propose(cells: Sequence[Any], is_text: bool = False) -> Column | None:
+    """None while all are missing. `is_text` if the source declares them to be, so that digits are codes."""
+    if not (found := distinct(cells)):
+        return None
+    texts, least = [cell for cell in found if isinstance(cell, str)], (1 - STRAY_SHARE) * len(found)
+    if not texts:
+        return Column("number")
+    if sum(read_date(text) is not None for text in texts) >= least:
+        return written_as("date", found)
+    has_codes = any(map(_CODE.fullmatch, texts)) and not any("." in text or "," in text for text in texts)
+    if has_codes or (is_text and all(PLAIN.fullmatch(cell) for cell in cells if cell)):
+        return Column("category")
+    if count_numbers(found, (column := written_as("number", found)).unit) >= least:
+        return column
+    return Column("ignored" if is_free_text(cells) else "category")
+
+
+def propose_all(
+    cells: Mapping[str, Sequence[Any]], stated: Mapping[str, ColumnType], texts: Iterable[str] = ()
+) -> dict[str, Column]:
+    """For each of these columns that has a stated type or a value. `texts` are declared to be text."""
+    texts = set(texts)
+    found = {
+        name: written_as(stated[name], each) if name in stated else propose(each, name in texts)
+        for name, each in cells.items()
+    }
+    columns = {name: column for name, column in found.items() if column}
+    others = [type for name, type in stated.items() if name not in columns]
+    if set(others) | {column.type for column in columns.values()} == {"ignored"}:  # Free text is all that there is.
+        return {name: column if name in stated else Column("category") for name, column in columns.items()}
+    return columns
