@@ -22,7 +22,7 @@ def _declared(dtype: Any) -> ColumnType | None:
 def _as_table(frame: Any) -> Table:
     names = list(map(str, frame.columns))
     columns = [list(map(as_cell, series.tolist())) for _, series in frame.items()]
-    declared = {name: type for name, dtype in zip(names, frame.dtypes, strict=True) if (type := _declared(dtype))}
+    declared = {name: kind for name, dtype in zip(names, frame.dtypes, strict=True) if (kind := _declared(dtype))}
     texts = [name for name, cells in zip(names, columns, strict=True) if set(map(type, cells)) <= {str, type(None)}]
     rows = list(map(list, zip(*columns, strict=True)))
     return Table(Path(NAME), names, list(range(len(rows))), rows, declared=declared, texts=texts, counted="position")
@@ -48,8 +48,8 @@ def frame_samples(frame: Any, labels: Any, labelled: bool, status: Mapping[str, 
         samples = [sample | {"label": label} for sample, label in zip(samples, labels, strict=True)]
     if not (labelled and types):
         return samples
-    origin = origin_of(samples, types, status) | {"label_column": column}
-    origin["warnings"] += filter(
-        None, [is_first(status) and quantity_warning([str(each["label"]) for each in samples])]
-    )
+    origin = origin_of(samples, types, status)
+    origin["label_column"] = column
+    if is_first(status) and (warning := quantity_warning([str(each["label"]) for each in samples])):
+        origin["warnings"].append(warning)
     return list(with_origin(samples, origin))

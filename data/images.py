@@ -4,6 +4,7 @@ import io
 import os
 import threading
 import warnings
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -76,7 +77,7 @@ def decode_image(data: bytes, least_side: int = 1024, as_is: bool = False, one_p
 
 def _has_more_pages(image: Any) -> bool:
     """Smaller copies of the first page, and its mask, do not count."""
-    others = islice(ImageSequence.Iterator(image), 1, 64)
+    others: Iterator[Any] = islice(ImageSequence.Iterator(image), 1, 64)
     found = any(not page.tag_v2.get(SUBFILE_TYPE, 0) & (REDUCED | MASK) for page in others)
     image.seek(0)
     return found

@@ -69,12 +69,14 @@ class Schema:
         self._ignored = {name for name, column in self.types.items() if column.type == "ignored"}
 
     def as_document(self) -> dict[str, Any]:
-        document = {"columns": list(self.columns), "named": self.named, "labels": list(self.labels)}
-        added = {"label_column": self.label_column, "warnings": self.warnings, "files": self.files}
-        added = {key: value for key, value in added.items() if value} | ({"types": self.types} if self.is_typed else {})
-        return (
-            document | ({"listed": self.listed} if self._reordered else {}) | (added and added | {"version": VERSION})
-        )
+        document: dict[str, Any] = {"columns": list(self.columns), "named": self.named, "labels": list(self.labels)}
+        if self._reordered:
+            document["listed"] = self.listed
+        if self.is_typed:
+            document |= {"types": self.types, "files": self.files}
+        if self.is_typed or self.label_column or self.warnings:
+            document |= {"label_column": self.label_column, "warnings": self.warnings, "version": VERSION}
+        return document
 
     def described(self) -> dict[str, Any]:
         """As the status has it, which is also what a reader of files needs."""

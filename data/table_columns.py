@@ -40,7 +40,7 @@ def _decimal_mark(table: Table, cells: Sequence[Any], marks: set[str | None], le
     """For a column that does not prove its own. `marks` are those that the file's other columns prove."""
     texts = [cell for cell in set(cells) if isinstance(cell, str)]
     with_point, with_comma = ([text for text in texts if mark in text] for mark in ".,")
-    if with_point and with_comma:
+    if bool(with_point) == bool(with_comma):  # It needs no mark, or none fits.
         return None
     if marks == {"."} or (learnt and marks <= {learnt}):
         return "." if marks == {"."} else learnt

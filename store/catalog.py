@@ -173,7 +173,9 @@ class Catalog:
             card = card._replace(spec=spec)
             self.changed.set()
         schema = card.schema
-        if all(sample.kind == spec.input and schema.covers(sample) and schema.knows(sample.origin) for sample in samples):
+        if all(
+            sample.kind == spec.input and schema.covers(sample) and schema.knows(sample.origin) for sample in samples
+        ):
             if schema.named:
                 each_sample(samples, schema.read)
             return card

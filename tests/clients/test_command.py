@@ -74,6 +74,9 @@ def test_a_damaged_image_is_named_and_the_rest_of_its_folder_is_learnt(url, tmp_
     assert "learnt 12 samples of 2 classes" in pushed.stdout
     predictions = lines(run("predict", "folder", folder, "--url", url))
     assert [each["label"] for each in predictions] == ["circle"] * 6 + ["stripes"] * 6
+    with Client(url) as client:
+        sample = client.sample("folder", client.samples("folder", metadata={"file": "3.png"}, label="circle")[0]["id"])
+    assert len(sample["features"]) > 100
 
 
 @pytest.mark.parametrize(

@@ -109,7 +109,10 @@ def test_a_workbook_gives_its_dates_and_codes_from_the_sheet_that_is_named(tmp_p
     codes["A2"].number_format = codes["A3"].number_format = "00000"
     book.save(file := io.BytesIO())
     assert read(tmp_path, file.getvalue(), "t.xlsx") == EXPECTED
-    assert read(tmp_path, file.getvalue(), "t.xlsx", sheet="codes") == ([{"zip": "00501"}, {"zip": "90210"}], ["1", "2"])
+    assert read(tmp_path, file.getvalue(), "t.xlsx", sheet="codes") == (
+        [{"zip": "00501"}, {"zip": "90210"}],
+        ["1", "2"],
+    )
     with pytest.raises(InvalidInput, match="--sheet one of: Sheet, Weighings, Codes"):
         read(tmp_path, file.getvalue(), "t.xlsx", sheet="March")
 
@@ -129,7 +132,7 @@ def test_a_gzipped_table(tmp_path):
         (CLEAN.partition("\n")[2], "Add a header"),
         ("mass,label\n" + "".join(f"{i},a\n" for i in range(20)) + "about 3,a\n", "line 22.*text in a column"),
         (CLEAN.replace("1.5", "inf"), "line 2, column 'mass'"),
-        (CLEAN.replace("-1200.25", '"1,200"'), "thousands separator"),
+        (CLEAN.replace("-1200.25", '"1,200"').replace("1.5", "15"), "thousands separator"),
         ("width;mass;label\n1,5;980;a\n2,5;1.232;b\n", "line 3, column 'mass'.*thousands separator"),
         (CLEAN + "Total,,,a\n", "line 5: this looks like a row of totals.*--skip-bad-rows"),
         (CLEAN.replace(",b", ",b,checked,twice"), "line 3: 6 cells, but the header on line 1 has 4"),

@@ -1,5 +1,6 @@
 """Decoding images."""
 
+import base64
 import struct
 import zlib
 
@@ -8,8 +9,17 @@ import pytest
 from parts import drawing, file_bytes
 from PIL import Image
 
-from liveforest.data.images import KEPT_SIDE, decode_image, shrink
+from liveforest.data.images import KEPT_SIDE, check_image, decode_cropped, decode_image, shrink
 from liveforest.errors import InvalidInput, TooLarge
+
+RED_HEIC = base64.b64decode(  # Its library here has no encoder.
+    "AAAAHGZ0eXBoZWljAAAAAG1pZjFoZWljbWlhZgAAAX1tZXRhAAAAAAAAACFoZGxyAAAAAAAAAABwaWN0AAAAAAAAAAAAAAAAAAAAACJpbG9jAAAA"
+    "AERAAAEAAQAAAAABoQABAAAAAAAAAB0AAAAjaWluZgAAAAAAAQAAABVpbmZlAgAAAAABAABodmMxAAAAAA5waXRtAAAAAAABAAAA/WlwcnAAAADd"
+    "aXBjbwAAAHZodmNDAQNwAAAAkAAAAAAAHvAA/P34+AAADwNgAAEAGEABDAH//wNwAAADAJAAAAMAAAMAHroCQGEAAQAqQgEBA3AAAAMAkAAAAwAA"
+    "AwAeoCCBBZbq5Ka5uAhoMCAAAAMDIAAAAwAhYgABAAZEAcFzwIkAAAATY29scm5jbHgAAQANAAaAAAAAFGlzcGUAAAAAAAAAQAAAAEAAAAAoY2xh"
+    "cAAAAEAAAAABAAAAIAAAAAEAAAAAAAAAAv///+AAAAACAAAAEHBpeGkAAAAAAwgICAAAABhpcG1hAAAAAAAAAAEAAQWBAgMFhAAAACVtZGF0AAAA"
+    "GSgBrxOA9SeBP//gpUf/utZ4fg8Lfnny1PA="
+)
 
 
 def palette_with_transparency():
@@ -30,8 +40,22 @@ def palette_with_transparency():
         (file_bytes(Image.new("CMYK", (8, 8), (255, 0, 0, 0)), "JPEG"), (0, 255, 255)),
         (file_bytes(Image.fromarray(np.full((8, 8), 16448, np.uint16))), (64, 64, 64)),
         (file_bytes(Image.fromarray(np.full((8, 8), 16448, ">u2")), "TIFF"), (64, 64, 64)),
+        (file_bytes(Image.new("RGB", (8, 8), (200, 30, 30)), "AVIF"), (200, 30, 30)),
+        (RED_HEIC, (200, 30, 30)),
     ],
-    ids=["grey", "bilevel", "palette", "clear palette", "RGBA", "LA", "CMYK", "16-bit PNG", "16-bit TIFF"],
+    ids=[
+        "grey",
+        "bilevel",
+        "palette",
+        "clear palette",
+        "RGBA",
+        "LA",
+        "CMYK",
+        "16-bit PNG",
+        "16-bit TIFF",
+        "AVIF",
+        "HEIC",
+    ],
 )
 def test_every_mode_decodes_as_a_viewer_shows_it(data, shown):
     assert decode_image(data).getpixel((4, 4)) == pytest.approx(shown, abs=2)
@@ -63,3 +87,11 @@ def test_too_many_pixels_are_refused_from_the_header(side):
 def test_a_large_original_is_scaled_down():
     data = file_bytes(Image.fromarray(np.random.default_rng(0).integers(255, size=(600, 900, 3), dtype=np.uint8)))
     assert decode_image(shrink(data, decode_image(data))).size == (384, KEPT_SIDE)
+
+
+def test_a_tiff_of_several_pages_is_refused_unless_it_was_stored():
+    data = file_bytes(Image.new("L", (8, 8), 90), "TIFF", save_all=True, append_images=[Image.new("L", (8, 8))])
+    for read in (check_image, lambda data: decode_cropped(data, None)):
+        with pytest.raises(InvalidInput, match="TIFF of several pages"):
+            read(data)
+    assert decode_image(data).getpixel((4, 4)) == (90, 90, 90)
