@@ -4,8 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from liveforest.data.cautions import quantity_warning
-from liveforest.data.table_samples import is_first, is_typed, origin_of, typed_features, with_origin
+from liveforest.data.table_samples import is_typed, origin_of, typed_features, with_origin
 from liveforest.data.tables import Table, as_cell, check_names
 from liveforest.errors import InvalidInput
 from liveforest.spec import ColumnType
@@ -48,8 +47,4 @@ def frame_samples(frame: Any, labels: Any, labelled: bool, status: Mapping[str, 
         samples = [sample | {"label": label} for sample, label in zip(samples, labels, strict=True)]
     if not (labelled and types):
         return samples
-    origin = origin_of(samples, types, status)
-    origin["label_column"] = column
-    if is_first(status) and (warning := quantity_warning([str(each["label"]) for each in samples])):
-        origin["warnings"].append(warning)
-    return list(with_origin(samples, origin))
+    return list(with_origin(samples, origin_of(samples, types, status) | {"label_column": column}))

@@ -2,8 +2,9 @@
 
 import re
 import shlex
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import groupby, pairwise
 from typing import Any
 
 from .cells import Column, category_text, is_missing
@@ -11,6 +12,7 @@ from .numerals import read_numeral
 from .proposals import ENOUGH_ROWS, count_numbers, distinct, is_free_text, written_as
 from .spelling import lookalikes
 
+MAX_EXAMINED = 5000  # rows, spread over the table
 MAX_WARNINGS = 20  # of each kind
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|index|row|rownames|key))$|[a-z]I[dD]$|^Unnamed: 0$")
 
@@ -25,9 +27,9 @@ def label_warnings(model: str, labels: Iterable[str], among: Collection[str] | N
     ]
 
 
-def quantity_warning(labels: Sequence[str]) -> str | None:
-    """For many different numbers, unless they are whole and numbered in a row, as classes are."""
-    different = set(labels)
+def quantity_warning(sizes: Mapping[str, int]) -> str | None:
+    """From each label's count. For many different numbers, unless they are whole and recur as classes do."""
+    different, n_rows = list(sizes), sum(sizes.values())
     if len(different) < ENOUGH_ROWS:
         return None
     numerals = [numeral for label in different if (numeral := read_numeral(label))]
@@ -35,11 +37,11 @@ def quantity_warning(labels: Sequence[str]) -> str | None:
         return None
     numbers = [numeral.with_point or numeral.with_comma or 0.0 for numeral in numerals]
     whole = all(number.is_integer() for number in numbers) and not any(numeral.unit for numeral in numerals)
-    in_a_row = max(numbers) - min(numbers) < len(numbers)
-    if whole and len(labels) >= (2 if in_a_row else 20) * len(different):
+    numbered = min(numbers) >= 0 and max(numbers) <= len(numbers)
+    if whole and n_rows >= (2 if numbered else 20) * len(different):
         return None
     return (
-        f"the label looks like a quantity: {len(different)} different numbers in {len(labels)} rows, from "
+        f"the label looks like a quantity: {len(different)} different numbers in {n_rows} rows, from "
         f"{min(numbers):g} to {max(numbers):g}. Each would be a class of its own, unrelated to the next."
     )
 
@@ -49,11 +51,14 @@ def column_warnings(
 ) -> list[str]:
     """At most one for each column."""
     alone = sum(column.type != "ignored" for column in columns.values()) < 2
-    found = ((name, _trouble(name, column, cells[name], labels, alone)) for name, column in columns.items())
+    first = next(iter(columns), None)
+    found = ((name, _trouble(name, each, cells[name], labels, alone, name == first)) for name, each in columns.items())
     return [f"column {name!r} {trouble}" for name, trouble in found if trouble][:MAX_WARNINGS]
 
 
-def _trouble(name: str, column: Column, cells: Sequence[Any], labels: Sequence[str], alone: bool) -> str | None:
+def _trouble(
+    name: str, column: Column, cells: Sequence[Any], labels: Sequence[str], alone: bool, leads: bool
+) -> str | None:
     if column.type in ("ignored", "category") and is_free_text(cells):
         if column.type == "ignored":
             return "is free text, which cannot be learnt yet, so it is ignored."
@@ -62,9 +67,10 @@ def _trouble(name: str, column: Column, cells: Sequence[Any], labels: Sequence[s
         return None
     if column.type == "category":
         cells = [None if cell is None else category_text(cell) or None for cell in cells]
-    if _is_ids(name, column, cells):
+    if _is_ids(name, column, cells) or (leads and not column.unit and _is_row_number(cells)):
         return "looks like an id, which says nothing about a new row. If it is one, give it the type ignored."
-    if not alone and _gives_away(cells, labels):
+    step = 1 + len(labels) // MAX_EXAMINED
+    if not alone and _gives_away(column, cells[::step], labels[::step]):
         return "gives the label away. If it is not known when you predict, give it the type ignored."
     if column.type != "category":
         return None
@@ -81,18 +87,35 @@ def _is_ids(name: str, column: Column, cells: Sequence[Any]) -> bool:
     given = [cell for cell in cells if not is_missing(cell)]
     if len(given) < ENOUGH_ROWS or len(set(given)) < 0.95 * len(given) or column.type == "date":
         return False
-    if column.type == "category" or _ID_NAME.search(name):
-        return True
-    return given[0] in (0, 1) and all(cell == given[0] + i for i, cell in enumerate(given))  # a row number
+    return column.type == "category" or bool(_ID_NAME.search(name))
 
 
-def _gives_away(cells: Sequence[Any], labels: Sequence[str]) -> bool:
-    """Whether a cell that has come before nearly always tells the label, where a guess would not."""
-    by_cell: dict[Any, Counter[str]] = defaultdict(Counter)
-    if len(labels) < ENOUGH_ROWS or len(set(cells)) > len(cells) / 4:
+def _is_row_number(cells: Sequence[Any]) -> bool:
+    return (
+        len(cells) >= ENOUGH_ROWS and cells[0] in (0, 1) and all(cell == cells[0] + i for i, cell in enumerate(cells))
+    )
+
+
+def _gives_away(column: Column, cells: Sequence[Any], labels: Sequence[str]) -> bool:
+    """By its value, by whether it has one, or by the range that a number is in."""
+    if len(labels) < ENOUGH_ROWS:
         return False
-    for cell, label in zip(cells, labels, strict=True):
-        by_cell[cell][label] += 1
-    wrong = len(labels) - sum(max(counts.values()) for counts in by_cell.values())
+    if _tells(cells, labels) or (None in cells and _tells([cell is None for cell in cells], labels)):
+        return True
+    if column.type != "number" or len(labels) < 5 * ENOUGH_ROWS or not set(map(type, cells)) <= {int, float}:
+        return False
+    ordered = sorted(zip(cells, labels, strict=True))
+    runs = [label for label, _ in groupby(label for _, label in ordered)]
+    is_cut = all(a != b for (a, one), (b, other) in pairwise(ordered) if one != other)
+    return is_cut and 1 < len(runs) == len(set(runs)) <= len(labels) / ENOUGH_ROWS
+
+
+def _tells(cells: Sequence[Any], labels: Sequence[str]) -> bool:
+    """Whether a cell that has come before nearly always tells the label, where a guess would not."""
+    if len(set(cells)) > len(cells) / 4:
+        return False
+    most: dict[Any, int] = {}
+    for (cell, _), count in Counter(zip(cells, labels, strict=True)).items():
+        most[cell] = max(count, most.get(cell, 0))
     guessed_wrong = len(labels) - max(Counter(labels).values())
-    return guessed_wrong >= 5 and wrong <= guessed_wrong / 50
+    return guessed_wrong >= 5 and len(labels) - sum(most.values()) <= guessed_wrong / 50

@@ -14,6 +14,8 @@ from .spelling import TRUTHS
 
 STRAY_SHARE = 0.1  # Up to this share of a column's distinct cells are slips, which are named. More make it text.
 ENOUGH_ROWS = 20  # to say anything of how often cells repeat
+_DATE_NAME = re.compile(r"(?i:(^|[\W_])(date|day|datetime|timestamp)($|[\W_]))|[a-z]Date$")
+_SERIAL = re.compile(r"[2-5]\d{4}([.,]\d+)?")
 _CODE = re.compile(r"0\d+|\d{16,}")  # A number would lose its first or its last digits.
 
 
@@ -73,15 +75,21 @@ def propose(cells: Sequence[Any], is_text: bool = False) -> Column | None:
     return Column("ignored" if is_free_text(cells) else "category")
 
 
+def _are_serial_dates(name: str, cells: Sequence[Any]) -> bool:
+    """A spreadsheet's counts of days, from 1954 to 2064, in a column that is named for dates."""
+    found = distinct(cells) if _DATE_NAME.search(name) else []
+    return bool(found) and all(_SERIAL.fullmatch(str(cell)) for cell in found)
+
+
 def propose_all(
     cells: Mapping[str, Sequence[Any]], stated: Mapping[str, ColumnType], texts: Iterable[str] = ()
 ) -> dict[str, Column]:
     """For each of these columns that has a stated type or a value. `texts` are declared to be text."""
     texts = set(texts)
-    found = {
-        name: written_as(stated[name], each) if name in stated else propose(each, name in texts)
-        for name, each in cells.items()
-    }
+    found: dict[str, Column | None] = {}
+    for name, each in cells.items():
+        type = stated.get(name) or ("date" if _are_serial_dates(name, each) else None)
+        found[name] = written_as(type, each) if type else propose(each, name in texts)
     columns = {name: column for name, column in found.items() if column}
     others = [type for name, type in stated.items() if name not in columns]
     if set(others) | {column.type for column in columns.values()} == {"ignored"}:  # Free text is all that there is.

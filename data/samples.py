@@ -41,11 +41,6 @@ class Input:
     values: np.ndarray | None = None
     names: tuple[str, ...] | None = None
     cells: dict[str, Any] | None = None  # named values, as they came
-    is_read: bool = False
-
-    @property
-    def has_text(self) -> bool:
-        return self.cells is not None and str in map(type, self.cells.values())
 
     @property
     def kind(self) -> str:

@@ -11,7 +11,7 @@ from liveforest.errors import Conflict, InvalidInput
 from liveforest.limits import MAX_CLASSES, MAX_FEATURES
 from liveforest.spec import ColumnType
 
-from .cautions import MAX_WARNINGS, column_warnings, quantity_warning
+from .cautions import MAX_WARNINGS, column_warnings
 from .cells import BadCell, Column, is_missing, read_cell
 from .dates import date_of_number, date_text
 from .origins import Origin
@@ -65,7 +65,8 @@ class Schema:
         self.label_column, self.warnings, self.files = label_column, list(warnings), list(files)
         self._undecided = self.columns.keys() - self.types.keys() if named and self.is_typed else set()
         # Those in which even a number needs reading.
-        self._not_numbers = {name for name in columns if self.types.get(name, UNDECIDED).type != "number"}
+        self._not_numbers = {name for name in columns if named and self.types.get(name, UNDECIDED).type != "number"}
+        self._takes_lists_whole = not (self._reordered or self._not_numbers)
         self._ignored = {name for name, column in self.types.items() if column.type == "ignored"}
 
     def as_document(self) -> dict[str, Any]:
@@ -160,7 +161,7 @@ class Schema:
         types = propose_all(cells, {name: column.type for name, column in self.types.items()})
         warnings = []
         if not (self.columns or any(sample.origin and sample.origin.label_column for sample in batch)):
-            warnings = [*column_warnings(cells, types, labels), *filter(None, [quantity_warning(labels)])]
+            warnings = column_warnings(cells, types, labels)
         return self._with_types(types)._with(warnings=self.warnings or warnings)
 
     def covers(self, sample: Sample) -> bool:
@@ -187,7 +188,11 @@ class Schema:
         if sample.names and not columns:
             raise InvalidInput("all of its features are ignored. Give at least one column another type.")
         numbers = [name for name in self._undecided if not is_missing(self._cells(sample).get(name))]  # from a list
-        grown = self._with(columns=columns, named=self.named or sample.names is not None, listed=self.listed + new)
+        grown = (
+            self._with(columns=columns, named=sample.names is not None or self.named, listed=self.listed + new)
+            if new
+            else self
+        )
         grown = grown._with_types(dict.fromkeys(numbers, Column("number")))
         return grown.with_labels([*self.labels, spelt_as(sample.label, self.labels)])
 
@@ -199,14 +204,14 @@ class Schema:
         return dict(zip(self.listed, given.values.tolist(), strict=False))
 
     def read(self, given: Given) -> Given:
-        """With the values that its cells have under the columns' types."""
+        """With the values that its cells have under the columns' types, for its digest. It must not be read again."""
         values = self._values(given)
-        return given if values is given.values else replace(given, values=values, is_read=True)
+        return given if values is given.values else replace(given, values=values)
 
     def _values(self, given: Input) -> np.ndarray | None:
-        if not (self.named and self.is_typed) or given.is_read or given.values is None:
+        if not (self.named and self.is_typed) or given.values is None:
             return given.values
-        if not (self._not_numbers or given.has_text):
+        if not (self._not_numbers or (given.cells and str in map(type, given.cells.values()))):
             return given.values
         values = given.values.tolist()
         for i, (name, cell) in enumerate(self._cells(given).items()):
@@ -239,12 +244,15 @@ class Schema:
 
     def rows(self, inputs: Sequence[Input]) -> np.ndarray:
         """The inputs' values in the columns' order. Unknown names are left out, and absent ones are missing."""
-        read = each_sample(inputs, self._values) if self.named else [given.values for given in inputs]
-        lists = [each for given, each in zip(inputs, read, strict=True) if given.names is None and each is not None]
-        if len(lists) == len(inputs) and not self._reordered and all(len(each) == len(self.columns) for each in lists):
+        lists = [given.values for given in inputs if given.names is None and given.values is not None]
+        if (
+            len(lists) == len(inputs)
+            and self._takes_lists_whole
+            and all(len(each) == len(self.columns) for each in lists)
+        ):
             return np.array(lists)
         x = np.full((len(inputs), len(self.columns) + 1), np.nan)  # The extra column takes unknown names.
-        for row, given, values in zip(x, inputs, read, strict=True):
+        for row, given, values in zip(x, inputs, each_sample(inputs, self._values), strict=True):
             if given.names is not None:
                 row[[self.columns.get(name, -1) for name in given.names]] = values
             elif values is not None:

@@ -1,6 +1,7 @@
 """From a table's rows to samples, as a request holds them."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -242,7 +243,7 @@ def check_task(path: Path, labels: Iterable[Any], columns: Columns, status: Stat
     """Stop a first push of labels that look like a quantity."""
     if columns.as_classes or status.get("task") or not is_first(status):
         return
-    if warning := quantity_warning(list(map(str, labels))):
+    if warning := quantity_warning(Counter(map(str, labels))):
         raise InvalidInput(
             f"{path}: {warning} If classes are meant, give --task classification, to `push` or to `create`. "
             "If not, put the numbers into a few ranges, or name another column with --label."

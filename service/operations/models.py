@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from functools import lru_cache, partial
+from functools import partial
 
 from anyio import to_thread
 
-from liveforest.data.cautions import label_warnings
+from liveforest.data.cautions import label_warnings, quantity_warning
 from liveforest.errors import DamagedFile, InvalidInput, NotFound
 from liveforest.records import generation_number
 from liveforest.replies import Status
@@ -24,9 +24,6 @@ from .progress import FOLLOW_PATIENCE_S, Progress
 
 STATUS_KEYS = (SCHEMA, STATE, ERROR, MANIFEST)
 SWITCH_PATIENCE_S = 60
-
-
-_label_warnings = lru_cache(256)(label_warnings)
 
 
 class Models:
@@ -68,14 +65,14 @@ class Models:
         n_waiting, last_reason = card.store.waiting.count(card.name), self._last_reason(card)
         view = (self._progress.replica_of(card) or Replica(card, None)).view
         with view.unchanging():
-            hits, classes = view.hits, sorted(view.class_sizes())
-            return Status(
+            hits, sizes = view.hits, view.class_sizes()
+            status = Status(
                 **dict(card.spec) | schema.described() | ({"backbone": view.trunk.name} if view.trunk else {}),
                 name=card.name,
                 samples_learned=view.samples_learned,
                 samples_remembered=view.n_remembered,
-                classes=classes,
-                warnings=[*schema.warnings, *_label_warnings(card.name, tuple(classes))],
+                classes=sorted(sizes),
+                warnings=[],
                 generation=generation_number(view.generation),
                 lag=tail.n_queued + max(0, tail.n_embedded - view.cursor.n_embedded),
                 accuracy=sum(hits) / len(hits) if hits else None,
@@ -87,6 +84,9 @@ class Models:
                 tuning_state=tuning.phase,
                 error=self._progress.error_of(card),
             )
+        quantity = None if card.spec.task else quantity_warning(sizes)  # Learning need not wait for these.
+        warnings = [*schema.warnings, *filter(None, [quantity]), *label_warnings(card.name, status.classes)]
+        return status.model_copy(update={"warnings": warnings})
 
     def _last_reason(self, card: Card) -> str | None:
         """Read once for each new letter, which may be large."""

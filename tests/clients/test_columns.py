@@ -182,7 +182,10 @@ def test_a_quantity_stops_a_first_push_until_classes_are_meant(client, command, 
         client.status("prices")
     assert "Pushed 60" in command("push", "prices", path, "--task", "classification").stdout
     client.create("meant", task="classification")
-    assert client.push("meant", path) == 60
+    client.push("meant", path, wait=True)
+    client.push("unasked", [[i] for i in range(30)], [i * 1.5 for i in range(30)], wait=True)
+    assert (client.status("meant")["samples_learned"], client.status("meant")["warnings"]) == (60, [])
+    assert "looks like a quantity" in client.status("unasked")["warnings"][0]
 
 
 def test_the_input_comes_back_with_predictions_and_takes_labels(client, command, tmp_path):

@@ -93,7 +93,10 @@ def test_bad_rows_are_skipped_and_listed_when_asked(tmp_path, capsys):
 
 
 def test_a_spreadsheets_count_of_days_is_a_date(tmp_path):
-    assert read(tmp_path, dates("45322", "45323", "45324"), columns=Columns(types={"day": "date"})) == EXPECTED
+    content = dates("45322", "45323", "45324")
+    assert read(tmp_path, content) == EXPECTED
+    rows, _ = read(tmp_path, content.replace("day", "due"), columns=Columns(types={"due": "date"}))
+    assert rows[0]["due"] == "2024-01-31"
 
 
 def test_a_workbook_gives_its_dates_and_codes_from_the_sheet_that_is_named(tmp_path):

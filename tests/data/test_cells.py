@@ -88,25 +88,35 @@ def test_a_type_is_proposed(cells, column):
 
 
 def test_columns_that_cannot_work_are_named():
-    labels = ["a", "b", "c"] * 20
+    labels = ["a", "b"] * 60
     cells = {
-        "fair": [i % 7 for i in range(60)],
-        "measured": [i * 1.37 for i in range(60)],
+        "count": list(range(120)),
+        "fair": [i % 7 for i in range(120)],
+        "constant": [1] * 120,
+        "measured": [i * 1.37 for i in range(120)],
         "leak": [f"code {label}" for label in labels],
-        "tag": [f"{i * 7919:x}z" for i in range(60)],
-        "count": list(range(60)),
-        "notes": [f"it broke after day {i}" for i in range(60)],
+        "refund": [i * 1.5 if i % 2 else None for i in range(120)],
+        "score": [i % 2 + i / 200 for i in range(120)],
+        "tag": [f"{i * 7919:x}z" for i in range(120)],
+        "notes": [f"it broke after day {i}" for i in range(120)],
     }
     warnings = column_warnings(cells, {name: propose(each) for name, each in cells.items()}, labels)
-    starts = ["'leak' gives the label away", "'tag' looks like an id", "'count' looks like an id", "'notes' is free"]
-    assert [text.removeprefix("column ")[: len(start)] for text, start in zip(warnings, starts, strict=True)] == starts
+    assert [" ".join(text.split()[1:4]) for text in warnings] == [
+        "'count' looks like",
+        "'leak' gives the",
+        "'refund' gives the",
+        "'score' gives the",
+        "'tag' looks like",
+        "'notes' is free",
+    ]
 
 
 def test_a_price_is_a_quantity_and_numbered_classes_are_not():
-    assert "200 different numbers" in quantity_warning([str(1e5 + 1371.5 * i) for i in range(200)])
-    assert quantity_warning([f"${100 * i}" for i in range(30)] * 30)
-    assert quantity_warning([str(i % 100) for i in range(500)]) is None
-    assert quantity_warning(["0.5", "1.5"] * 50) is None
+    assert "200 different numbers" in quantity_warning({str(1e5 + 1371.5 * i): 1 for i in range(200)})
+    assert quantity_warning({f"${100 * i}": 30 for i in range(30)})
+    assert quantity_warning({str(age): 10 for age in range(18, 80)})
+    assert quantity_warning({str(i): 5 for i in range(100)}) is None
+    assert quantity_warning({"0.5": 50, "1.5": 50}) is None
 
 
 @pytest.mark.parametrize("padding", ["", ",,"])

@@ -9,12 +9,14 @@ import json
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from parts import blobs, drawing, hidden_direction
 from stored_files import STORED, unzipped
 
 from liveforest.clients import Client, ExportedModel
+from liveforest.errors import Conflict
 from liveforest.service.server import serving
 from liveforest.settings import Settings
 
@@ -53,6 +55,10 @@ def test_stored_models_answer_as_they_did(tmp_path):
         client.push("table", tmp_path / "table.csv", wait=True)
         assert client.status("table")["samples_learned"] == 60
         assert_same(client.predict_many("table", ROWS), "table")
+        with pytest.raises(Conflict, match="liveforest reset table"):
+            client.create("table", columns={"code": "category"})
+        assert client.create("table", columns={}, label_column="label")["formats"] is None
+        assert_same(client.predict_many("table", pd.DataFrame(ANSWERS["rows"], dtype=object)), "table")
 
 
 def test_an_exported_model_answers_as_it_did(tmp_path):
