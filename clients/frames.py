@@ -1,8 +1,11 @@
 """A pandas DataFrame as a table, with the types that it declares."""
 
+import datetime
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from liveforest.data.table_samples import is_typed, origin_of, typed_features, with_origin
 from liveforest.data.tables import Table, as_cell, check_names
@@ -18,9 +21,16 @@ def _declared(dtype: Any) -> ColumnType | None:
     return "date" if dtype.kind == "M" else "number" if dtype.kind in "biuf" else None
 
 
+def _cells(name: Any, values: list[Any]) -> list[Any]:
+    for kind in set(map(type, values)):
+        if issubclass(kind, list | tuple | set | dict | np.ndarray | datetime.timedelta):
+            raise InvalidInput(f"{NAME}'s column {name!r} holds a {kind.__name__}. Give numbers, text or dates.")
+    return list(map(as_cell, values))
+
+
 def _as_table(frame: Any) -> Table:
     names = list(map(str, frame.columns))
-    columns = [list(map(as_cell, series.tolist())) for _, series in frame.items()]
+    columns = [_cells(name, series.tolist()) for name, series in frame.items()]
     declared = {name: kind for name, dtype in zip(names, frame.dtypes, strict=True) if (kind := _declared(dtype))}
     texts = [name for name, cells in zip(names, columns, strict=True) if set(map(type, cells)) <= {str, type(None)}]
     rows = list(map(list, zip(*columns, strict=True)))
@@ -32,7 +42,9 @@ def frame_samples(frame: Any, labels: Any, labelled: bool, status: Mapping[str, 
     check_names(NAME, map(str, frame.columns))
     column = None
     if labels is None or isinstance(labels, str):
-        column = labels or ("label" if "label" in frame.columns else status.get("label_column") or "label")
+        column = labels or "label"
+        if not labelled and column not in frame.columns:  # A kept prediction must not bring its label as a feature.
+            column = status.get("label_column") or column
         if labelled and column not in frame.columns:
             raise InvalidInput(f"{NAME} has no column {column!r}. Give its label column's name, or labels.")
         labels, frame = frame.get(column), frame.drop(columns=column, errors="ignore")

@@ -110,7 +110,7 @@ class Schema:
         changed = {name: Column(new) for name, new in types.items() if self.types.get(name, (None,))[0] != new}
         for name, new in changed.items():
             old = self.types.get(name)
-            if not self._takes_types or (name in self.columns and (old or new.type == "ignored")):
+            if not self._takes_types or (old and name in self.columns):
                 raise type_conflict(model, name, old and old.type, new.type)
         return self._with_types(changed)._with(label_column=label_column or self.label_column)
 

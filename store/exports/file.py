@@ -30,6 +30,7 @@ from ..streams import Contents
 from .checks import check_bundle, check_originals
 
 KIND, VERSION = "exported model", 2  # Version 1 has no types in its schema.
+ORIGINALS_VERSION = 1
 INDEX = "model.json"
 NETWORK_FILES = ("config.json", "model.safetensors", "preprocessor_config.json")
 MAX_DIRECTORY_BYTES = 8 * 2**20  # of the archive's list of members
@@ -61,7 +62,12 @@ def write_export(path: Path, bundle: Bundle, encoder: Encoder) -> None:
 
 def _pack_originals(originals: Contents) -> bytes:
     sizes = {position: len(data) for position, data in originals.items()}
-    return pack("originals", VERSION, {"sizes": sizes}, {"data": np.frombuffer(b"".join(originals.values()), np.uint8)})
+    return pack(
+        "originals",
+        ORIGINALS_VERSION,
+        {"sizes": sizes},
+        {"data": np.frombuffer(b"".join(originals.values()), np.uint8)},
+    )
 
 
 def _add_network(archive: zipfile.ZipFile, encoder: TrunkEncoder) -> None:
@@ -147,7 +153,7 @@ class ExportFile:
         for member in self._archive.namelist():
             if member.startswith("originals/"):
                 with as_damage():
-                    meta, arrays = unpack("originals", VERSION, self._archive.read(member))
+                    meta, arrays = unpack("originals", ORIGINALS_VERSION, self._archive.read(member))
                     data, at, originals = arrays["data"].tobytes(), 0, {}
                     for position, size in meta["sizes"].items():
                         positions.remove(position)

@@ -112,6 +112,8 @@ def test_declared_types_are_kept(client, tmp_path):
         assert client.status(name)["columns"] == {"zip": "category", "line": "category", "n": "number", "day": "date"}
     with pytest.raises(InvalidInput, match="two columns are named 'n'"):
         client.push("twice", frame.rename(columns={"zip": "n"}))
+    with pytest.raises(InvalidInput, match="'n' holds a list"):
+        client.push("nested", frame.assign(n=[[1], [2]]))
 
 
 def test_a_type_can_change_until_it_is_learnt_and_then_the_message_says_how_to_start_over(client, command, tmp_path):
