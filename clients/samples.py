@@ -86,6 +86,8 @@ def completed(
     for sample in samples:
         if isinstance(image := sample.get("image"), str | os.PathLike):
             sample = {**sample, "metadata": with_file(sample.get("metadata"), Path(image).name)}
+        if metadata and "file" in metadata and sample.get("image") is not None:  # The caller's own, over the name.
+            sample = {**sample, "metadata": {**(sample.get("metadata") or {}), "file": metadata["file"]}}
         common = {"metadata": {**metadata, **(sample.get("metadata") or {})}} if metadata else {}
         yield {**sample, **common, **({"pinned": True} if pinned else {})}
 
