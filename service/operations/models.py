@@ -6,6 +6,7 @@ from functools import partial
 
 from anyio import to_thread
 
+from liveforest.data.cautions import label_warnings, quantity_warning
 from liveforest.errors import DamagedFile, InvalidInput, NotFound
 from liveforest.records import generation_number
 from liveforest.replies import Status
@@ -64,15 +65,14 @@ class Models:
         n_waiting, last_reason = card.store.waiting.count(card.name), self._last_reason(card)
         view = (self._progress.replica_of(card) or Replica(card, None)).view
         with view.unchanging():
-            hits = view.hits
-            return Status(
-                **dict(card.spec) | ({"backbone": view.trunk.name} if view.trunk else {}),
+            hits, sizes = view.hits, view.class_sizes()
+            status = Status(
+                **dict(card.spec) | schema.described() | ({"backbone": view.trunk.name} if view.trunk else {}),
                 name=card.name,
                 samples_learned=view.samples_learned,
                 samples_remembered=view.n_remembered,
-                classes=sorted(view.class_sizes()),
-                features=schema.listed if schema.named else None,
-                n_features=len(schema.columns) or None,
+                classes=sorted(sizes),
+                warnings=[],
                 generation=generation_number(view.generation),
                 lag=tail.n_queued + max(0, tail.n_embedded - view.cursor.n_embedded),
                 accuracy=sum(hits) / len(hits) if hits else None,
@@ -84,6 +84,9 @@ class Models:
                 tuning_state=tuning.phase,
                 error=self._progress.error_of(card),
             )
+        quantity = None if card.spec.task else quantity_warning(sizes)  # Learning need not wait for these.
+        warnings = [*schema.warnings, *filter(None, [quantity]), *label_warnings(card.name, status.classes)]
+        return status.model_copy(update={"warnings": warnings})
 
     def _last_reason(self, card: Card) -> str | None:
         """Read once for each new letter, which may be large."""
