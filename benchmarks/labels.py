@@ -73,7 +73,6 @@ def against_labels(run: Run) -> None:
     draw(run.out / "labels.png", panels, "labels", "test accuracy, %")
 
 
-
 def _with_new_classes(lab: Lab, depth: str | None, seed: int) -> list[float]:
     """The new classes' recall, and the old ones' accuracy before and after they came."""
     rng, y = np.random.default_rng(seed), lab.labels

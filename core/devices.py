@@ -1,5 +1,7 @@
 """Where torch runs."""
 
+import functools
+import logging
 import re
 from contextlib import AbstractContextManager
 
@@ -7,10 +9,22 @@ import torch
 
 from .errors import InvalidInput, LiveForestError
 
+log = logging.getLogger(__name__)
+
+
+@functools.cache
+def _has_working_gpu() -> bool:
+    """torch also counts a GPU that its build has no kernels for."""
+    try:
+        return torch.cuda.is_available() and bool((torch.ones(1, device="cuda") + 1).item())
+    except (RuntimeError, AssertionError) as error:
+        log.warning("Using the CPU, since torch cannot compute on this GPU: %.200s", error)
+        return False
+
 
 def pick_device(setting: str | torch.device) -> torch.device:
     if (setting := str(setting)) == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        return torch.device("cuda" if _has_working_gpu() else "cpu")
     if not re.fullmatch(r"cpu|cuda(:\d+)?", setting):
         raise InvalidInput(f"the device is {setting!r}. Give cpu, cuda or cuda:N.")
     if setting != "cpu" and not torch.cuda.is_available():
@@ -22,5 +36,6 @@ def pick_device(setting: str | torch.device) -> torch.device:
     return torch.device(setting)
 
 
-def mixed_precision(device: torch.device) -> AbstractContextManager[object]:
-    return torch.autocast(device.type, torch.float16, enabled=device.type == "cuda")
+def mixed_precision(device: torch.device, training: bool) -> AbstractContextManager[object]:
+    """Only for training, which skips a step that overflows. Vectors that are learnt or served need float32."""
+    return torch.autocast(device.type, torch.float16, enabled=training and device.type == "cuda")

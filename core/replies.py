@@ -30,7 +30,7 @@ class Accepted(_Reply):
     learned: bool
     """Whether this process's predictions already reflect the samples."""
     warnings: NotRequired[list[str]]
-    """Only if a new label looks like another."""
+    """Only if a new label looks like another, or a label has replaced a sample's content."""
 
 
 class Changed(_Reply):
@@ -301,6 +301,8 @@ class Status(ModelSpec):
     """How many stream entries have ever been refused."""
     last_dead_letter: str | None
     """Why the last one was refused."""
+    trimmed: int
+    """Stream entries that a producer removed, as with MAXLEN, before they were learnt. They are lost."""
     last_tuning: Outcome | None
     tuning_state: TuningPhase
     error: str | None

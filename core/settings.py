@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, SecretStr, ValidationError, field_validator
+from pydantic_core import PydanticUseDefault
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from .errors import InvalidInput
@@ -67,6 +68,14 @@ class Settings(BaseSettings):
     @classmethod
     def _split_commas(cls, given: Any) -> Any:
         return [name.strip() for name in given.split(",") if name.strip()] if isinstance(given, str) else given
+
+    @field_validator("port", "health_port", mode="before")
+    @classmethod
+    def _pass_over_service_links(cls, given: Any) -> Any:
+        """Kubernetes sets NAME_PORT=tcp://ADDRESS for each service, and so ours for a service named liveforest."""
+        if isinstance(given, str) and given.startswith("tcp://"):
+            raise PydanticUseDefault
+        return given
 
     @classmethod
     def load(cls, **flags: Any) -> Self:

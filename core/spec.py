@@ -33,6 +33,13 @@ class Abstain(Options):
         return self.classes.get(label, self.below)
 
 
+class Weights(Options):
+    revision: str | None = Field(None, pattern="^[0-9a-f]{40}$")
+    """The commit on the hub. A folder has none."""
+    fingerprint: str = Field(pattern="^[0-9a-f]{16}$")
+    """The start of the SHA-256 of the weights' file."""
+
+
 class ModelSpec(Options):
     model_config = ConfigDict(
         json_schema_extra={
@@ -47,6 +54,8 @@ class ModelSpec(Options):
     """If left out: "image" when a backbone is named, else whatever the first sample is."""
     backbone: str | None = Field(None, min_length=1, max_length=256)
     """A timm or Hugging Face vision model that the server allows."""
+    weights: Weights | None = None
+    """The backbone's, as the first sample met them. Other weights are refused. A request cannot set this."""
     embedding: Embedding = "stages"
     """Of images. "stages" pools several of the backbone's, over the whole image. "output" is its own, of the centre."""
     forest: ForestOptions = ForestOptions()
@@ -77,7 +86,7 @@ class ModelSpec(Options):
 
     def as_document(self) -> dict[str, Any]:
         """In full, so that a later release's defaults cannot change the model."""
-        unused = {name for name in ("crop", "abstain", "task") if not getattr(self, name)}
+        unused = {name for name in ("crop", "abstain", "task", "weights") if not getattr(self, name)}
         return self.model_dump(mode="json", exclude=unused | IN_SCHEMA)
 
     def check_kind(self, name: str, kind: str) -> None:

@@ -2,6 +2,11 @@
 groups:
   - name: liveforest
     rules:
+      - alert: LiveforestDown
+        expr: up{job="liveforest"} == 0 or absent(up{job="liveforest"}) # Give your own scrape job's name.
+        for: 2m
+        labels: { severity: page }
+        annotations: { summary: "An API process does not answer, so no other rule here can fire for it." }
       - alert: LiveforestStoreDown
         expr: min(liveforest_store_up) == 0
         for: 1m
@@ -23,7 +28,8 @@ groups:
         labels: { severity: page }
         annotations: { summary: "{{ $labels.model }} is not learning. Its status has the error." }
       - alert: LiveforestLagging
-        expr: max by (model) (min_over_time(liveforest_lag[10m])) > 1000
+        expr: max by (model) (liveforest_lag) > 1000
+        for: 10m
         labels: { severity: warn }
         annotations: { summary: "{{ $labels.model }} has been over 1,000 samples behind for ten minutes." }
       - alert: LiveforestNotSaving
@@ -33,8 +39,14 @@ groups:
         annotations: { summary: "{{ $labels.model }} gets no checkpoints, so its stream only grows." }
       - alert: LiveforestDeadLetters
         expr: max by (model) (increase(liveforest_dead_letters_total[15m])) > 0
+        for: 1m
         labels: { severity: warn }
         annotations: { summary: "Run: liveforest dead-letters list {{ $labels.model }}" }
+      - alert: LiveforestEntriesTrimmed
+        expr: max by (model) (increase(liveforest_trimmed_total[15m])) > 0
+        for: 1m
+        labels: { severity: page }
+        annotations: { summary: "A producer trims the stream of {{ $labels.model }}, and samples are lost." }
       - alert: LiveforestAccuracyDropped
         expr: max by (model) (avg_over_time(liveforest_accuracy[1d]) - liveforest_accuracy) > 0.1
         for: 15m
@@ -42,6 +54,7 @@ groups:
         annotations: { summary: "{{ $labels.model }} is ten points below its mean of the last day." }
       - alert: LiveforestDrift
         expr: max by (model) (increase(liveforest_discards_total[15m])) > 200
+        for: 1m
         labels: { severity: info }
         annotations: { summary: "{{ $labels.model }} is replacing its trees, so its data has probably changed." }
       - alert: LiveforestTuningStuck

@@ -10,7 +10,7 @@ import numpy as np
 from liveforest.data.samples import Input, Sample
 from liveforest.data.schema import Schema
 from liveforest.limits import MAX_FEATURES
-from liveforest.spec import ModelSpec
+from liveforest.spec import ModelSpec, Weights
 
 from .head import Head
 from .recipe import Recipe, key_of
@@ -94,6 +94,10 @@ class Encoder(ABC):
         """The vector of a fixed input, which shows that the trunk runs and what weights it has."""
         return None
 
+    def weights(self) -> Weights | None:
+        """Those of the pretrained network that it runs, if there is one and they can be told from others."""
+        return None
+
 
 class TrunkEncoder(Encoder):
     """One whose vectors come from a pretrained network."""
@@ -107,7 +111,7 @@ class TrunkEncoder(Encoder):
 
     @property
     def serving(self) -> Recipe:
-        return self.recipe or Recipe(self.backbone, embedding=self.spec.embedding)
+        return self.recipe or Recipe(self.backbone, embedding=self.spec.embedding, pin=self.spec.weights)
 
     @abstractmethod
     def encode_files(self, files: Iterable[bytes]) -> np.ndarray:

@@ -11,6 +11,8 @@ from PIL import Image
 from liveforest.data.images import check_image, decode_cropped, decode_image, shrink
 from liveforest.data.samples import Input, Sample, each_in_turn
 from liveforest.data.schema import Schema
+from liveforest.errors import Unavailable
+from liveforest.spec import Weights
 
 from .base import Kept, Prepared, TrunkEncoder
 from .recipe import Recipe
@@ -39,7 +41,10 @@ class ImageEncoder(TrunkEncoder):
         """A few at a time, since a prepared image is far larger than its file may be."""
         trunk, crop = self._trunk, self.spec.crop
         prepared = each_in_turn(inputs, lambda given: trunk.prepare(decode_cropped(given.image or b"", crop)))
-        return trunk.embed(prepared).astype(float)
+        try:
+            return trunk.embed(prepared).astype(float)
+        except FloatingPointError as error:
+            raise Unavailable(str(error)) from None
 
     def prepare(self, sample: Sample) -> Prepared:
         crop = self.spec.crop if sample.served is None else None  # A late label's image was cropped when it was kept.
@@ -62,6 +67,9 @@ class ImageEncoder(TrunkEncoder):
         vector: np.ndarray = self._trunk.embed([self._trunk.prepare(picture)])[0]
         return vector
 
+    def weights(self) -> Weights | None:
+        return self._trunk.pin
+
     def tunable(self, recipe: Recipe, files: Sequence[bytes], cache: bool) -> "Tunable":
         from .training.tunable import Tunable
 
@@ -70,7 +78,7 @@ class ImageEncoder(TrunkEncoder):
     def save_network(self, folder: Path) -> None:
         from .networks.pretrained import load_network
 
-        load_network(self.backbone).save(folder)
+        load_network(self.backbone, self.serving.pin).save(folder)
 
     def use_network(self, folder: Path) -> None:
         from .networks.pretrained import network_in

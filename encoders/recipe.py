@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
 from liveforest.packing import Arrays
-from liveforest.spec import Embedding
+from liveforest.spec import Embedding, Weights
 
 from .head import Head
 
@@ -21,6 +21,7 @@ class Recipe:
     weights: Arrays = field(default_factory=dict)  # in float16, of the parameters that were tuned
     # "stages" sees the whole image. Without `pooled` it takes the stages worth pooling, and the network's own output.
     embedding: Embedding = "output"
+    pin: Weights | None = None  # the pretrained weights; None for whichever go by the name now
 
 
 def key_of(trunk: Recipe | None) -> str:

@@ -18,7 +18,7 @@ SpecFields = dict[str, Any]  # as stored: in full once the input is known, and u
 
 def wanted_fields(given: ModelSpec) -> SpecFields:
     """What a request sets. Naming a backbone or a crop says that the input is images."""
-    wanted = given.model_dump(mode="json", exclude_unset=True, exclude_none=True, exclude=IN_SCHEMA)
+    wanted = given.model_dump(mode="json", exclude_unset=True, exclude_none=True, exclude={*IN_SCHEMA, "weights"})
     for field in ("backbone", "crop"):
         if field in wanted and wanted.setdefault("input", ImageEncoder.kind) != ImageEncoder.kind:
             raise InvalidInput(f'{field} is for images, but input is "{given.input}". Leave one of them out.')

@@ -25,14 +25,14 @@ def relabel(model: LiveModel, number: int, label: str) -> None:
     if memory.remembered[number].record.label != label:
         row = memory.row(number)
         (old,) = memory.take_out([number])
-        learn_correction(model, old._replace(label=label), row)
+        learn_correction(model, old, old._replace(label=label), row)
         memory.remove_class_if_empty(old.label)
 
 
-def learn_correction(model: LiveModel, record: Record, row: np.ndarray) -> None:
+def learn_correction(model: LiveModel, old: Record, record: Record, row: np.ndarray) -> None:
     """Of a sample that has just been taken out. It was scored when it first came, so that score is amended."""
     model.memory.learn([record], row, quiet=True, scored=np.zeros(1, bool))
-    model.task.quality.amend(record.digest, record.label)
+    model.task.quality.amend(old, record.label)
 
 
 def _edit_sample(model: LiveModel, edit: Edit, id: str) -> None:
@@ -68,7 +68,7 @@ def _delete(model: LiveModel, numbers: Sequence[int]) -> None:
     for record in records:
         _strike(model, record.id)
         model.memory.released.append(record.position)
-    model.task.quality.withdraw({record.digest for record in records})
+    model.task.quality.withdraw(records)
     for label in dict.fromkeys(record.label for record in records):
         model.memory.remove_class_if_empty(label)
 

@@ -1,5 +1,6 @@
 """A forest together with the record of each sample that it remembers."""
 
+import bisect
 import copy
 from collections import Counter
 from collections.abc import Sequence
@@ -8,6 +9,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from liveforest.forest.labelled import LabelledForest
+from liveforest.forest.rules import memory_capacity
 from liveforest.forest_options import ForestOptions
 from liveforest.limits import ORIGINALS_FACTOR
 from liveforest.records import Record
@@ -25,6 +27,13 @@ class Forecasts(NamedTuple):
 
     predicted: list[str | None]
     top: np.ndarray  # the largest probabilities
+
+
+def usable_width(options: ForestOptions, n_pinned: int, width: int) -> int:
+    """How many of so many columns leave the pins their half of the memory. Wider rows mean fewer of them."""
+    if not n_pinned or memory_capacity(options, width) // 2 >= n_pinned:
+        return width
+    return bisect.bisect_left(range(1, width), True, key=lambda n: memory_capacity(options, n) // 2 < n_pinned)
 
 
 class SampleMemory:
@@ -69,6 +78,12 @@ class SampleMemory:
         engine = self.forest.engine
         few = len(engine.memory.pinned) + count <= engine.capacity // 2
         return few and self._pinned_bytes + size <= self._budget / 2
+
+    def usable_width(self, width: int) -> int:
+        engine = self.forest.engine
+        if width <= engine.n_features:
+            return width
+        return max(engine.n_features, usable_width(engine.options, len(engine.memory.pinned), width))
 
     def copy(self) -> Self:
         twin = copy.copy(self)
@@ -153,7 +168,9 @@ class SampleMemory:
         memory = self.forest.engine.memory
         first, size = memory.n_seen, memory.size
         labels, weights = [record.label for record in records], np.array([record.weight for record in records])
-        predicted = self.forest.learn_widening(x, labels, weights, quiet, scored, top)
+        predicted = self.forest.learn_widening(
+            x[:, : self.usable_width(x.shape[1])], labels, weights, quiet, scored, top
+        )
         for number, (record, label) in enumerate(zip(records, predicted, strict=True), first):
             if record.pinned and not self.can_pin(1, record.size):
                 record = record._replace(pinned=False)

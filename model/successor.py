@@ -14,7 +14,7 @@ from liveforest.records import Record
 
 from .gate import is_held_out
 from .live import LiveModel
-from .memory import Forecasts
+from .memory import Forecasts, usable_width
 from .standing_edits import StandingEdits
 
 N_IN_ORDER = 2000  # The newest samples are always learnt one by one, which scores and calibrates the forest.
@@ -34,6 +34,7 @@ def grow_successor(
     features, engine = backbone.head.apply(vectors), successor.forest.engine
     successor.forest.declare(model.forest.labels)
     engine.scores.classes[WEIGHT] = model.forest.engine.scores.classes[WEIGHT]  # which a renamed class has kept
+    features = features[:, : usable_width(options, sum(record.pinned for record in records), features.shape[1])]
     engine.widen(features.shape[1])
     if device and (n_older := min(_n_order_free(model, len(records)), engine.capacity)):
         successor.memory.grow_on(device, records[:n_older], features[:n_older])

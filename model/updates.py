@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from liveforest.data.metadata import as_object
 from liveforest.encoders.head import widened
 from liveforest.records import LEARN, Edit, Record, is_before
 
@@ -74,7 +75,7 @@ def _take_one(model: LiveModel, pushed: Record, record: Record | None, row: np.n
     if record.op != LEARN:
         return
     if replaced and known and known.digest == pushed.digest:
-        learn_correction(model, _inheriting(record, replaced), row)
+        learn_correction(model, replaced, _inheriting(record, replaced), row)
     else:
         _learn_and_score(model, [record], row, quiet=record.served is not None and _is_doubtful(model, row))
 
@@ -104,8 +105,10 @@ def _take_repeat(model: LiveModel, record: Record, number: int | None) -> None:
 
 
 def _inheriting(record: Record, old: Record) -> Record:
-    """The same content sent again keeps its pin, and its metadata unless it brings other."""
-    return _with_metadata(record, record.metadata or old.metadata)._replace(pinned=record.pinned or old.pinned)
+    """The same content sent again keeps its pin, and its metadata unless it brings more than a file's name."""
+    says_more = as_object(record.metadata).keys() - {"file"}
+    metadata = record.metadata if says_more else old.metadata or record.metadata
+    return _with_metadata(record, metadata)._replace(pinned=record.pinned or old.pinned)
 
 
 def _with_metadata(record: Record, metadata: str | None) -> Record:

@@ -152,6 +152,9 @@ class ModelView:
             sizes = [record.size if record else usual for record in found if not (record and record.pinned)]
             return not sizes or self._model.memory.can_pin(len(sizes), sum(sizes))
 
+    def usable_width(self, width: int) -> int:
+        return self._model.memory.usable_width(width)
+
     def spread_rows(self, most: int, label: str | None = None) -> Rows:
         """Evenly spaced from the newest back, of one class or of all."""
         with self._lock:

@@ -9,9 +9,9 @@ from liveforest.encoders.recipe import Backbone
 from liveforest.model.live import LiveModel
 from liveforest.spec import ModelSpec
 
-from .catalog import SCHEMA, SPEC, spec_document
+from .catalog import spec_document
 from .checkpoints import first_checkpoints
-from .documents import dump_document
+from .documents import SCHEMA, SPEC, dump_document
 from .formats.generations import Generation
 from .generations import head_blob, trunk_blobs
 from .jobs import STATE, TuningState

@@ -12,7 +12,7 @@ from liveforest.data.schema import Schema
 from liveforest.errors import Conflict, InvalidInput, NotFound, Unavailable
 from liveforest.model.admission import SpecFields, grown_schema, merged_fields, wanted_fields
 from liveforest.settings import Settings
-from liveforest.spec import ModelSpec, check_name
+from liveforest.spec import ModelSpec, Weights, check_name
 
 from .documents import SCHEMA, SPEC, Document, dump_document, parse_document, update_document
 from .fences import Fence
@@ -140,9 +140,18 @@ class Catalog:
             card.spec.check_kind(card.name, "features")
         update_document(card.store.blobs, card.name, SCHEMA, state)
 
+    def pin_weights(self, card: Card, weights: Weights) -> Card:
+        """Unless another process has been first."""
+
+        def pin(old: Document) -> Document:
+            return old | {"spec": {"weights": weights.model_dump(), **old["spec"]}}
+
+        document = update_document(card.store.blobs, card.name, SPEC, pin)
+        return card._replace(spec=ModelSpec.from_stored(document["spec"]))
+
     def reset(self, name: str) -> None:
         card = self.look(name)
-        blobs = {SPEC: spec_document(card.spec)} if card.spec.input else card.blobs
+        blobs = {SPEC: spec_document(card.spec.model_copy(update={"weights": None}))} if card.spec.input else card.blobs
         card.store.registry.reset(name, new_epoch(), blobs)
         self.changed.set()
 

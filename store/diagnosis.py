@@ -51,27 +51,31 @@ def _node(server: Any) -> Iterator[Finding]:
     if not info:
         yield Finding("unsafe", "This user may not run INFO, so a full Redis goes unnoticed. Give it +info.")
         return
-    version = str(info.get("valkey_version") or info["redis_version"])
+    version = str(info.get("valkey_version") or info.get("redis_version", 7))
     if int(version.partition(".")[0]) < 7:
         yield Finding("unsafe", f"The version is {version}. liveforest needs Redis 7 or later, or Valkey.")
     if not config:
-        yield Finding("note", "CONFIG GET is not allowed, so appendfsync and min-replicas-to-write are unchecked.")
+        yield Finding(
+            "note", "CONFIG GET is absent or not allowed, so appendfsync and min-replicas-to-write are unchecked."
+        )
     yield from _durability(info, config)
     yield from _memory(info)
-    if info["role"] != "master":
+    if info.get("role", "master") != "master":
         yield Finding("unsafe", "This is a replica, which takes no writes. Give the primary, or its Sentinels.")
     elif info.get("connected_slaves"):
         unbounded = config.get("min-replicas-to-write") == "0"
         more = " With min-replicas-to-write 0, that is all that a cut-off primary accepts." if unbounded else ""
         yield Finding("note", f"A failover loses what has not reached the replica, even after a 202.{more}")
     with suppress(redis.ResponseError):
-        if {"on", "nopass"} <= set(server.acl_getuser("default")["flags"]):
+        if {"on", "nopass"} <= set((server.acl_getuser("default") or {}).get("flags", ())):
             yield Finding("note", "Redis needs no password, so whoever reaches its port can change every model.")
 
 
 def _durability(info: dict[str, Any], config: dict[str, str]) -> Iterator[Finding]:
     sync = config.get("appendfsync")
-    if not info.get("aof_enabled"):
+    if not info.get("aof_enabled") and not config:  # A host that hides CONFIG has its own ways of keeping data.
+        yield Finding("note", "There is no append-only file, so a 202 is as safe as your host's replicas and backups.")
+    elif not info.get("aof_enabled"):
         lost = "everything" if config.get("save") == "" else "all since its last snapshot"
         yield Finding("unsafe", f"appendonly is no, so a crash of Redis loses {lost}. Set appendonly yes.")
     elif sync == "no":
@@ -88,7 +92,7 @@ def _durability(info: dict[str, Any], config: dict[str, str]) -> Iterator[Findin
 
 
 def _memory(info: dict[str, Any]) -> Iterator[Finding]:
-    policy, limit, used = info.get("maxmemory_policy"), info.get("maxmemory", 0), info["used_memory"]
+    policy, limit, used = info.get("maxmemory_policy"), info.get("maxmemory", 0), info.get("used_memory", 0)
     if policy and policy.startswith("allkeys"):
         yield Finding("unsafe", f"maxmemory-policy is {policy}, which can drop a whole stream. Set it to noeviction.")
     elif policy and policy != "noeviction":

@@ -14,6 +14,7 @@ from .streams import Batch, Block, Contents, Entry, Fields, Tail, Waiting
 
 Shelf = Literal["blobs", "originals"]
 PAUSE = "pause"  # While anyone holds this lease, `Log.commit` refuses.
+DEAD_SHARE = 0.1  # of the store's room, that one model's dead letters may take
 STAGING_LIFE_S = 3600  # since the last piece was staged
 
 
@@ -91,6 +92,10 @@ class Queue(Role, ABC):
     def size_bytes(self, name: str) -> int:
         """About how much the uncommitted entries take."""
 
+    def n_trimmed(self, name: str) -> int:
+        """How many entries someone else has removed before they were learnt, where a store lets others do that."""
+        return 0
+
     @abstractmethod
     def take(self, names: Sequence[str], consumer: str, count: int, block_ms: int) -> dict[str, list[Entry]]:
         """Up to `count` entries of each model that nobody has taken, waiting up to `block_ms` for any."""
@@ -132,7 +137,7 @@ class Log(Role, ABC):
 
 
 class DeadLetters(Role, ABC):
-    """Entries that were refused. The oldest give way beyond MAX_DEAD_LETTERS, or the store's budget in bytes."""
+    """Entries that were refused. The oldest give way beyond MAX_DEAD_LETTERS, a budget, or the store's room."""
 
     @abstractmethod
     def newest(self, name: str, count: int, through: str | None = None) -> list[Entry]:

@@ -9,8 +9,9 @@ from contextlib import suppress
 from liveforest.errors import DamagedFile, InvalidInput, LiveForestError, NotFound, Unavailable
 from liveforest.logs import about
 from liveforest.spec import check_name
-from liveforest.store.catalog import SPEC, Card, Catalog, Deleted, Lost, new_epoch
+from liveforest.store.catalog import Card, Catalog, Deleted, Lost, new_epoch
 from liveforest.store.checkpoints import MANIFEST
+from liveforest.store.documents import SPEC
 from liveforest.store.jobs import STATE
 from liveforest.store.roles import Leases, Registry
 from liveforest.store.streams import Contents, Tail

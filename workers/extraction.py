@@ -15,7 +15,8 @@ from liveforest.encoders.kinds import ENCODERS, encoder_of
 from liveforest.encoders.recipe import Recipe, key_of
 from liveforest.errors import InvalidInput
 from liveforest.records import LEARN, Record
-from liveforest.store.catalog import SCHEMA, Card, Catalog
+from liveforest.store.catalog import Card, Catalog
+from liveforest.store.documents import SCHEMA
 from liveforest.store.fences import Outdated
 from liveforest.store.formats.entries import dead_letter, read_entry
 from liveforest.store.formats.originals import write_originals
@@ -89,6 +90,9 @@ def embed_entries(
     letters = [dead_letter(entry, reasons[entry.position]) for entry in entries if entry.position in reasons]
     if not samples:
         return Embedded([], np.zeros((0, 0)), {}, letters)
+    if trunk is None and card.spec.weights is None and (weights := encoder.weights()):
+        card = catalog.pin_weights(card, weights)
+        encoder = encoder_of(card.spec, trunk, device)
     schema, ready = card.schema, [prepared[position] for position in samples]
     vectors = encoder.encode_prepared(schema, [each.ready for each in ready])
     cells = [schema.cells_to_keep(sample) for sample in samples.values()] if schema.named else None

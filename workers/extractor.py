@@ -12,8 +12,8 @@ from liveforest.errors import LiveForestError, NotFound, Unavailable
 from liveforest.logs import about
 from liveforest.records import FIRST_GENERATION
 from liveforest.settings import Settings
-from liveforest.store.catalog import SCHEMA, Card, Catalog, Lost
-from liveforest.store.documents import update_document
+from liveforest.store.catalog import Card, Catalog, Lost
+from liveforest.store.documents import SCHEMA, update_document
 from liveforest.store.fences import Fence, Outdated
 from liveforest.store.formats.blocks import Features, write_block
 from liveforest.store.formats.entries import REASON, dead_letter

@@ -2,11 +2,12 @@
 
 import logging
 import threading
+import time
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 
-from liveforest.errors import DamagedFile, LiveForestError, Unavailable
+from liveforest.encoders.kinds import kind_of
+from liveforest.errors import DamagedFile, Unavailable
 from liveforest.logs import about
 from liveforest.store.catalog import Card, Lost
 from liveforest.store.roles import Log
@@ -19,6 +20,7 @@ from .rescue import rescue
 log = logging.getLogger(__name__)
 BLOCKS_PER_READ = 16
 RETRY_S = 2
+WARMING_PATIENCE_S = 30
 
 
 class Follower:
@@ -38,6 +40,7 @@ class Follower:
         self._cards: dict[str, Card] | None = None
         self._upkeep = Every(RETRY_S)
         self._start: dict[str, int] | None = None
+        self._warming, self._warm_by = list[threading.Thread](), 0.0
 
     def step(self, block_ms: int = 100) -> bool:
         """Returns False if it has just caught up."""
@@ -84,10 +87,24 @@ class Follower:
     def _open(self, card: Card) -> Replica:
         replica = Replica(card, self._warm_up)
         self._guarded(replica, replica.reload)
-        if self._warm_up and self._start is None:
-            with suppress(LiveForestError):  # The first prediction tries again, and reports the cause.
-                self._warm_up(card.spec, replica.view.trunk)
+        if self._warm_up and self._start is None and kind_of(card.spec).has_trunk:
+            self._warming.append(threading.Thread(target=self._warm, args=(replica,), name="warming", daemon=True))
+            self._warming[-1].start()
+            self._warm_by = time.monotonic() + WARMING_PATIENCE_S
         return replica
+
+    def _warm(self, replica: Replica) -> None:
+        """On a thread of its own, since a backbone that cannot be had must hold up no other model."""
+        assert self._warm_up
+        try:
+            self._warm_up(replica.spec, replica.view.trunk)
+        except Exception as error:  # Each prediction tries again.
+            log.error("cannot predict: %s", error, extra=about(replica.name))
+
+    @property
+    def is_warm(self) -> bool:
+        """Whether the backbones of the models that were there at the start have loaded, failed, or had their time."""
+        return time.monotonic() > self._warm_by or not any(thread.is_alive() for thread in self._warming)
 
     def _guarded(self, replica: Replica, action: Callable[[], None]) -> None:
         """One model's fault must not stop the others. It keeps answering, and is reloaded shortly."""

@@ -17,8 +17,9 @@ from liveforest.model.live import Cursor, LiveModel
 from liveforest.model.updates import apply_block
 from liveforest.model.view import ModelView
 from liveforest.spec import ModelSpec
-from liveforest.store.catalog import SCHEMA, Card, parse_schema
+from liveforest.store.catalog import Card, parse_schema
 from liveforest.store.checkpoints import MANIFEST, Checkpoints, parse_manifest
+from liveforest.store.documents import SCHEMA
 from liveforest.store.fences import Fence
 from liveforest.store.formats.blocks import Features, read_block
 from liveforest.store.streams import Block

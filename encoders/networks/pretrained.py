@@ -1,19 +1,24 @@
 """Pretrained vision models with their own preprocessing, from timm, Hugging Face or a folder, and their stages."""
 
-import functools
 import inspect
 import json
+import threading
+import time
+from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from PIL import Image
 
 from liveforest.errors import Unavailable
-from liveforest.spec import Embedding
+from liveforest.spec import Embedding, Weights
+
+from .weights import FILE, cached_file, hub_file, weights_in
 
 MAX_ASPECT = 4
+RETRY_S = 30  # after a network has failed to load, which may have taken as long
 N_POOLED_STAGES = 4
 MAX_STAGES = 7  # A longer list is one of a transformer's blocks, and a stage is a sixth of it.
 
@@ -24,6 +29,7 @@ class Network(NamedTuple):
     preprocess_whole: Callable[[Image.Image], torch.Tensor]
     blocks: list[str]  # the modules that follow one another, by name
     save: Callable[[Path], None]  # as a folder for `network_in`
+    pin: Weights | None  # None for a timm model that is not on the hub
 
     def prepare(self, image: Image.Image, embedding: Embedding = "output") -> torch.Tensor:
         if embedding == "stages":
@@ -59,31 +65,56 @@ def _first_list(module: torch.nn.Module, name: str) -> list[str]:
 
 
 class _Pooled(torch.nn.Module):
-    """A Hugging Face model that returns one vector for each image."""
+    """A Hugging Face model that returns one vector for each image: the one that its authors classify or compare."""
 
-    def __init__(self, model: torch.nn.Module, has_pooler: bool) -> None:
+    def __init__(self, model: Any, has_pooler: bool) -> None:
         super().__init__()
         self.model = model
         self.has_pooler = has_pooler
-        resizes = "interpolate_pos_encoding" in inspect.signature(model.forward).parameters
-        self.options = {"interpolate_pos_encoding": True} if resizes else {}
+        self.has_text = hasattr(model, "get_image_features")  # as CLIP and SigLIP do
+        takes = inspect.signature(model.get_image_features if self.has_text else model.forward).parameters
+        self.options: dict[str, Any] = {"interpolate_pos_encoding": True} if "interpolate_pos_encoding" in takes else {}
+        if model.config.model_type == "vit_mae":  # It would hide most patches, at random.
+            model.config.mask_ratio = 0
+            self.options = {"noise": torch.arange(model.embeddings.patch_embeddings.num_patches)[None].float()}
 
     def forward(self, pixels: torch.Tensor) -> torch.Tensor:
-        output = self.model(pixel_values=pixels, **self.options)
-        pooled = getattr(output, "pooler_output", None) if self.has_pooler else None
-        vectors: torch.Tensor = output.last_hidden_state[:, 0] if pooled is None else pooled.flatten(1)
-        return vectors
+        output = self.run(pixels)
+        vectors: torch.Tensor | None = output if torch.is_tensor(output) else getattr(output, "pooler_output", None)
+        if vectors is not None and self.has_pooler:
+            return vectors.flatten(1)
+        last: torch.Tensor = output.last_hidden_state
+        return last.mean((2, 3)) if last.dim() == 4 else last[:, 0]
+
+    def run(self, pixels: torch.Tensor) -> Any:
+        options = dict(self.options)
+        if "noise" in options:
+            options["noise"] = options["noise"].to(pixels.device).expand(pixels.shape[0], -1)
+        return (self.model.get_image_features if self.has_text else self.model)(pixel_values=pixels, **options)
+
+    def blocks(self, pixels: torch.Tensor) -> list[str]:
+        """None of a model that ends in a bare map, whose first list is not its stages."""
+        with torch.no_grad():
+            output = self.run(pixels)
+        if self.has_text:
+            return _first_list(self.model.vision_model, "model.vision_model")
+        is_bare = getattr(output, "pooler_output", None) is None and output.last_hidden_state.dim() == 4
+        return [] if is_bare else _first_list(self.model, "model")
 
 
-def _from_hugging_face(name: str) -> Network:
+def _from_hugging_face(name: str, revision: str | None = None) -> Network:
     import transformers
 
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    processor = transformers.AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
+    is_local = Path(name).is_dir()
+    at_hand = is_local or all(cached_file(name, revision, file) for file in (FILE, "preprocessor_config.json"))
+    source: dict[str, Any] = {"revision": revision, "local_files_only": at_hand, "trust_remote_code": False}
+    processor = transformers.AutoImageProcessor.from_pretrained(name, **source)
     model, report = transformers.AutoModel.from_pretrained(
-        name, use_safetensors=True, trust_remote_code=False, output_loading_info=True, dtype=torch.float32
+        name, use_safetensors=True, output_loading_info=True, dtype=torch.float32, **source
     )
+    folder = Path(name) if is_local else Path(str(cached_file(name, revision, "config.json"))).parent
     # A classifier's checkpoint has no pooler, and a randomly filled one would differ between processes.
     pooled = _Pooled(model, has_pooler=not any(key.startswith("pooler.") for key in report["missing_keys"]))
 
@@ -102,38 +133,80 @@ def _from_hugging_face(name: str) -> Network:
     def preprocess_whole(image: Image.Image) -> torch.Tensor:
         return preprocess(image.resize((width, height), Image.Resampling.BICUBIC), **as_it_is)
 
-    return Network(pooled.eval(), preprocess, preprocess_whole, _first_list(model, "model"), save)
+    blocks = pooled.eval().blocks(torch.zeros(1, 3, height, width))
+    pin = weights_in(folder, None if is_local else folder.name)
+    return Network(pooled, preprocess, preprocess_whole, blocks, save, pin)
 
 
-def _from_timm(name: str) -> Network:
+def _from_timm(name: str, revision: str | None = None) -> Network:
     import timm
     from timm.models._hub import save_for_hf
 
-    model = timm.create_model(name, pretrained=True, num_classes=0)
+    pin, overlay = None, {}
+    if name.startswith("local-dir:"):
+        pin = weights_in(Path(name.removeprefix("local-dir:")), None)
+    elif repository := getattr(timm.models.get_pretrained_cfg(name), "hf_hub_id", None):
+        file = hub_file(repository, revision)
+        pin, overlay = weights_in(file.parent, file.parent.name), {"file": str(file), "custom_load": False}
+    model = timm.create_model(name, pretrained=True, num_classes=0, pretrained_cfg_overlay=overlay)
     config = timm.data.resolve_model_data_config(model)
     preprocess = timm.data.create_transform(**config)
     whole = timm.data.create_transform(**config | {"crop_pct": 1.0, "crop_mode": "squash"})
     modules = dict(model.named_modules())
     blocks = [stage["module"] for stage in getattr(model, "feature_info", ()) if stage["module"] in modules]
     return Network(
-        model.eval(), preprocess, whole, blocks, lambda folder: save_for_hf(model, folder, safe_serialization=True)
+        model.eval(), preprocess, whole, blocks, lambda folder: save_for_hf(model, folder, safe_serialization=True), pin
     )
 
 
 def network_in(folder: Path) -> Network:
-    if not (folder / "model.safetensors").is_file():
+    if not (folder / FILE).is_file():
         raise ValueError("that is not a folder with config.json and model.safetensors in it.")
     is_timm = "architecture" in json.loads((folder / "config.json").read_bytes())
     return _from_timm(f"local-dir:{folder}") if is_timm else _from_hugging_face(str(folder))
 
 
-@functools.cache
-def load_network(name: str) -> Network:
-    """Shared, so copy the model before using it. A name with a slash is Hugging Face's, unless it starts "timm/"."""
+def _load(name: str, revision: str | None) -> Network:
+    """A name with a slash is Hugging Face's, unless it starts "timm/"."""
     short_name = name.removeprefix("timm/")
-    try:
-        if name.startswith(("/", ".")) or ("/" in name and Path(name).is_dir()):
-            return network_in(Path(name))
-        return _from_hugging_face(name) if "/" in short_name else _from_timm(short_name)
-    except (OSError, RuntimeError, ValueError) as error:
-        raise Unavailable(f"backbone {name!r} could not be loaded: {error}") from error
+    if name.startswith(("/", ".")) or ("/" in name and Path(name).is_dir()):
+        return network_in(Path(name))
+    return _from_hugging_face(name, revision) if "/" in short_name else _from_timm(short_name, revision)
+
+
+class OtherWeights(Unavailable):
+    def __init__(self, name: str) -> None:
+        super().__init__(
+            f"backbone {name!r} has other weights than the model learnt with. Put the old ones back and restart, "
+            f"or move the model to these with `liveforest tune MODEL --backbone {name} --force`."
+        )
+
+
+_networks: dict[tuple[str, str | None], Network] = {}  # by name and revision
+_failures: dict[tuple[str, str | None], tuple[float, str]] = {}  # until when, and why
+_loading = defaultdict[str, threading.Lock](threading.Lock)  # by name, so that one which hangs holds up no other
+
+
+def load_network(name: str, pin: Weights | None = None) -> Network:
+    """Shared, so copy the model before using it. Without a pin, it has the weights that go by the name here."""
+    key = name, pin.revision if pin else None
+    if key not in _networks:
+        with _loading[name]:
+            if key not in _networks:
+                _remember(*key)
+    if pin and _networks[key].pin != pin:
+        raise OtherWeights(name)
+    return _networks[key]
+
+
+def _remember(name: str, revision: str | None) -> None:
+    until, reason = _failures.get((name, revision), (0, ""))
+    if time.monotonic() >= until:
+        try:
+            network = _networks[name, revision] = _load(name, revision)
+            _networks.setdefault((name, network.pin.revision if network.pin else None), network)
+            return
+        except Exception as error:  # Each library and architecture fails in its own way.
+            reason = str(error) or type(error).__name__
+            _failures[name, revision] = time.monotonic() + RETRY_S, reason
+    raise Unavailable(f"backbone {name!r} could not be loaded: {reason}")

@@ -9,8 +9,6 @@ from collections.abc import Callable
 import numpy as np
 import torch
 
-from liveforest.devices import mixed_precision
-
 from .embedder import Embedder
 
 log = logging.getLogger(__name__)
@@ -22,7 +20,7 @@ def with_torch(embedder: Embedder, device: torch.device, keep: bool = False) -> 
     embedder.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def run(pixels: torch.Tensor) -> list[np.ndarray]:
-        with torch.no_grad(), mixed_precision(device):
+        with torch.no_grad():
             outputs = embedder(pixels.to(device, memory_format=torch.channels_last), keep)
         return [output.cpu().numpy() for output in outputs]
 

@@ -34,13 +34,13 @@ class _Request:
 
 class Trunk:
     def __init__(self, recipe: Recipe, device: str, network: Network | None = None) -> None:
-        network = network or load_network(recipe.name)
+        network = network or load_network(recipe.name, recipe.pin)
+        self.pin, self._name = network.pin, recipe.name
         self.prepare, self._device = partial(network.prepare, embedding=recipe.embedding), pick_device(device)
         self._is_folded = recipe.embedding == "stages" and not recipe.pooled  # No head makes it narrower.
         self._run = fastest(Embedder(network, recipe), self.prepare(Image.new("RGB", (8, 8))).shape, self._device)
-        self._dtype = (
-            np.float16 if recipe.pooled or self._is_folded else np.float32
-        )  # Pooled vectors are long, and each is stored.
+        # Pooled vectors are long, and each is stored.
+        self._dtype = np.float16 if recipe.pooled or self._is_folded else np.float32
         self._lock = threading.Lock()  # One batch already uses every core.
         self._waiting = deque[_Request]()
 
@@ -65,6 +65,8 @@ class Trunk:
             images += served[-1].images
         rows = self._run(torch.stack(images))[0]
         rows = (folded(rows) if self._is_folded else rows).astype(self._dtype)
+        if not np.isfinite(rows).all():
+            raise FloatingPointError(f"backbone {self._name!r} has given NaN or infinity for an image.")
         for each in served:
             each.rows, rows = rows[: len(each.images)], rows[len(each.images) :]
 
@@ -77,10 +79,11 @@ _loading = threading.Lock()
 
 def load_trunk(recipe: Recipe, device: str) -> Trunk:
     """One copy for each process, shared by all its models and threads."""
-    key = recipe.name, recipe.key, recipe.embedding, device
+    network = load_network(recipe.name, recipe.pin)
+    key = recipe.name, str(network.pin), recipe.key, recipe.embedding, device
     if (trunk := _loaded.get(key)) is None:
         with _loading:
-            trunk = _loaded[key] = _loaded.get(key) or Trunk(recipe, device)
+            trunk = _loaded[key] = _loaded.get(key) or Trunk(recipe, device, network)
     if recipe.key:
         _in_use[recipe] = trunk
     else:

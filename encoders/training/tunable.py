@@ -43,8 +43,8 @@ class Tunable:
     def __init__(self, recipe: Recipe, images: Sequence[bytes], device: str, cache: bool = True) -> None:
         self.device = pick_device(device)
         self.frozen = np.zeros((0, 0), np.float32)  # each image's vector before training
-        self._network, self._images = load_network(recipe.name), images
-        recipe = replace(recipe, pooled=self._network.worth_pooling())
+        self._network, self._images = load_network(recipe.name, recipe.pin), images
+        recipe = replace(recipe, pooled=self._network.worth_pooling(), pin=self._network.pin)
         self.embedder = Embedder(self._network, recipe)
         self._cache: list[np.ndarray] = []  # what the last stage is given, at each scale
         self._augment = False
@@ -94,7 +94,7 @@ class Tunable:
         return [(last, rate), (early, rate * EARLY_RATE)]
 
     def vectors(self, rows: np.ndarray, training: bool) -> Tensor:
-        with torch.set_grad_enabled(training), mixed_precision(self.device):
+        with torch.set_grad_enabled(training), mixed_precision(self.device, training):
             if not self._cache:
                 pixels = self._pixels(rows, training and self._augment)
                 vectors: Tensor = self.embedder(pixels.to(self.device, memory_format=torch.channels_last))[0]
@@ -122,7 +122,7 @@ class Tunable:
     def _resume(self, vectors: np.ndarray, kept: list[Tensor]) -> np.ndarray | None:
         """None if the last stage cannot run by itself on these, as when it has windows or relative positions."""
         try:
-            with torch.no_grad(), mixed_precision(self.device):
+            with torch.no_grad():
                 return self.embedder.resume(torch.from_numpy(vectors).to(self.device), kept).cpu().numpy()
         except (RuntimeError, ValueError, TypeError, AssertionError):
             return None

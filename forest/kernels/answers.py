@@ -234,7 +234,7 @@ def answer_and_learn(
         if scored[i] and is_known and not _follows_run(samples.label, slot) and stake >= LEAST_STAKE:
             spare = work.by_class[SPARE_ROW]
             note_sample(blend, work.by_class, class_weights[i], label, number, min(1.0, stake), heard, spare)
-            if blend.count[0] < 128 or blend.count[0] % 16 == 0:
+            if blend.n_noted[0] < 128 or blend.n_noted[0] % 16 == 0:
                 for both in range(heard + 1):
                     improve_weights(blend, both)
         alarmed = False

@@ -24,7 +24,7 @@ SLIPS = 0.001
 class Blend(NamedTuple):
     weights: np.ndarray  # float64[2, 2]: (a, b) for the trees alone, where b is 0, and for both
     prior: np.ndarray  # the same
-    count: np.ndarray  # int64[1]; samples ever noted
+    n_noted: np.ndarray  # int64[1]
     cells: np.ndarray  # float32[WINDOW, N_CELLS, 3], as a ring
     stake: np.ndarray  # float32[WINDOW]; 0 where there is no sample
     heard: np.ndarray  # uint8[WINDOW]; whether the ridge had a say
@@ -60,8 +60,8 @@ def note_sample(
     work: np.ndarray,
 ) -> None:
     """Keep what the voices said of a sample. `known` is 0 for a class without samples, and `work` as long."""
-    at, weights = blend.count[0] % WINDOW, blend.weights[heard]
-    blend.count[0] += 1
+    at, weights = blend.n_noted[0] % WINDOW, blend.weights[heard]
+    blend.n_noted[0] += 1
     blend.stake[at], blend.heard[at], blend.number[at] = stake, heard, number
     for c in range(len(work)):
         work[c] = weights[TREES] * logs[TREES, c] + weights[RIDGE] * logs[RIDGE, c] if known[c] else -math.inf
@@ -88,10 +88,10 @@ def note_sample(
 @step
 def _measure(blend: Blend, both: int, heard_only: int) -> tuple[float, float, float, float, float, float]:
     """The log loss, its gradient in a and b, and its second derivatives aa, ab and bb. Newer samples count for more."""
-    a, b, n = blend.weights[both, TREES], blend.weights[both, RIDGE], min(blend.count[0], WINDOW)
+    a, b, n = blend.weights[both, TREES], blend.weights[both, RIDGE], min(blend.n_noted[0], WINDOW)
     loss = by_a = by_b = aa = ab = bb = 0.0
     for age in range(n):
-        at = (blend.count[0] - 1 - age) % WINDOW
+        at = (blend.n_noted[0] - 1 - age) % WINDOW
         if not blend.stake[at] or (heard_only and not blend.heard[at]):
             continue
         cells, stake = blend.cells[at], blend.stake[at] * (1 - age / n)

@@ -25,7 +25,7 @@ def project(split: Any, x: np.ndarray, row: int) -> float:
 
 @inline
 def bucket_of(value: float) -> int:
-    return np.int64(value / TEXT_FLOOR) % SET_BUCKETS
+    return int(value / TEXT_FLOOR) % SET_BUCKETS
 
 
 @inline

@@ -137,7 +137,7 @@ def _set_test(test: Any, samples: Samples, scratch: Scratch, n_rows: int, label:
     bits = n_used = 0
     for bucket in range(SET_BUCKETS):
         n_used += everyone[bucket] > 0
-        bits |= np.int64(own[bucket] * mass > own_mass * everyone[bucket]) << bucket
+        bits |= (1 if own[bucket] * mass > own_mass * everyone[bucket] else 0) << bucket
     if n_used < MIN_SET or not bits:
         return 0.0
     test.weight[0], test.threshold = salt, SET_FLOOR * (1 + bits / 2.0**SET_BUCKETS)

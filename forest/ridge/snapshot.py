@@ -54,7 +54,7 @@ def restore_voice(voice: RidgeVoice, arrays: Arrays, n_features: int, n_classes:
         and ((texts >= 0) & (texts < n_features)).all()
         and np.isin(voice.members, memory.samples.number[memory.slots()]).all()
         and ((ridge.label[:size] >= 0) & (ridge.label[:size] < n_classes)).all()
-        and 0 <= blend.count[0] < 2**53
+        and 0 <= blend.n_noted[0] < 2**53
         and (size == 0 or size <= voice.plan["budget"][0])
     ):
         raise ValueError("its ridge is out of range")

@@ -1,6 +1,7 @@
 """The ridge and the blend of one forest: which samples are members, when to solve afresh, and when to rest."""
 
 from collections.abc import Sequence
+from typing import Any, cast
 
 import numpy as np
 
@@ -187,7 +188,7 @@ class RidgeVoice:
             tried = current[trial_rows(labels[current])]
             self.choice[:] = choose_kernel(points_of(self.scaling, x, tried), labels[tried])
             plan["choose_at"] = len(current) * (2 if len(current) < N_TRIED else 4)
-        if not self.blend.count[0]:
+        if not self.blend.n_noted[0]:
             self.blend.prior[1] = self.blend.weights[1] = PRIORS["wide" if past.n_features >= WIDE else "narrow"]
         plan["budget"] = self._budget(len(np.unique(labels[current])))
         self._solve(past, self._choose_members(past, current), current)
@@ -244,4 +245,4 @@ class RidgeVoice:
 
 
 def boosts(counts: np.ndarray) -> np.ndarray:
-    return np.array([boost.py_func(count, counts.max()) for count in counts])
+    return np.array([cast(Any, boost).py_func(count, counts.max()) for count in counts])

@@ -113,8 +113,8 @@ class TensorEngine:
                 self._learn(x[: tested.start], labels[: tested.start], weights[: tested.start])
                 x, labels, weights, tested = x[tested], labels[tested], weights[tested], slice(None)
             trees, known = self._predict_by_trees(x[tested]), self.scores.classes[SEEN]
-            rows = (each.cpu().numpy() for each in (x[tested].double().contiguous(), labels[tested].int(), trees))
-            self._voice.score(*rows, known, self._n_seen + len(x) - len(trees))
+            rows, classes = x[tested].double().contiguous().cpu().numpy(), labels[tested].int().cpu().numpy()
+            self._voice.score(rows, classes, trees.cpu().numpy(), known, self._n_seen + len(x) - len(trees))
         self._learn(x, labels, weights)
 
     def _learn(self, x: Tensor, labels: Tensor, weights: Tensor) -> None:

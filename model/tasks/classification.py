@@ -58,7 +58,7 @@ class Classification(Task):
         for record, forecast in zip(records, forecasts.predicted, strict=True):
             if record.served != "":  # An abstention is neither right nor wrong.
                 predicted = record.served or forecast
-                scored = Scored(record.label == predicted, record.label, predicted, record.digest)
+                scored = Scored(record.label == predicted, record.label, predicted, record.digest, record.id)
                 self.quality.score(scored, record.at, watch=not quiet)
 
     def copy(self) -> Self:

@@ -1,13 +1,14 @@
 """How a model's predictions have fared against the labels that came for them."""
 
-from collections import Counter, deque
-from collections.abc import Collection, Mapping
+from collections import Counter, defaultdict, deque
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 
 from liveforest.data.confusion import Pairs, class_scores
 from liveforest.limits import ACCURACY_WINDOW
+from liveforest.records import Record
 from liveforest.replies import ClassScores, DriftEvent, HistoryPoint, QualityReport
 
 N_DRIFTS_KEPT = 50
@@ -21,6 +22,7 @@ class Scored(NamedTuple):
     label: str | None = None  # None if it is from a checkpoint of version 3 or less
     predicted: str | None = None
     digest: str = ""
+    id: str | None = None  # of the sample; None if it has none, and in a checkpoint of version 4 or less
 
 
 class Drift(NamedTuple):
@@ -44,18 +46,28 @@ class Quality:
         if watch:
             self._watch(int(outcome.hit), at)
 
-    def amend(self, digest: str, label: str) -> None:
-        for i in [i for i, outcome in enumerate(self.outcomes) if outcome.digest == digest]:
+    def amend(self, old: Record, label: str) -> None:
+        for i in self._places([old]):
             self.outcomes[i] = self.outcomes[i]._replace(hit=label == self.outcomes[i].predicted, label=label)
 
-    def withdraw(self, digests: Collection[str]) -> None:
-        self.outcomes = deque((each for each in self.outcomes if each.digest not in digests), ACCURACY_WINDOW)
+    def withdraw(self, records: Sequence[Record]) -> None:
+        gone = self._places(records)
+        self.outcomes = deque((each for i, each in enumerate(self.outcomes) if i not in gone), ACCURACY_WINDOW)
+
+    def _places(self, records: Sequence[Record]) -> set[int]:
+        """One outcome for each sample at most, since others may have the same content. Its id tells, or its label."""
+        digests, alike = {record.digest for record in records}, defaultdict[tuple[str, ...], list[int]](list)
+        for i, each in enumerate(self.outcomes):
+            if each.digest in digests:
+                alike[each.digest, each.id or "", "" if each.id else str(each.label)].append(i)
+        found = (alike[r.digest, r.id or "", ""] or alike[r.digest, "", r.label] for r in records)
+        return {places.pop() for places in found if places}
 
     def rename(self, old: str, new: str) -> None:
-        for i, (_, label, predicted, digest) in enumerate(list(self.outcomes)):
+        for i, (_, label, predicted, *_) in enumerate(list(self.outcomes)):
             if old in (label, predicted):
                 label, predicted = (new if each == old else each for each in (label, predicted))
-                self.outcomes[i] = Scored(label == predicted, label, predicted, digest)
+                self.outcomes[i] = self.outcomes[i]._replace(hit=label == predicted, label=label, predicted=predicted)
 
     def report(self, class_sizes: Mapping[str, int]) -> QualityReport:
         """`class_sizes` has how many samples are remembered of each class that the model has."""

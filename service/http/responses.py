@@ -6,12 +6,22 @@ from typing import Annotated, Any, Generic, TypeVar, get_args, get_origin
 import pydantic_core
 from fastapi import APIRouter, Path, Query, Response
 from fastapi.routing import APIRoute
+from starlette.convertors import PathConvertor, register_url_convertor
 
 T = TypeVar("T")
 
 Name = Annotated[str, Path(description="Up to 64 letters, digits, dots, dashes and underscores.", examples=["iris"])]
 
 Wait = Annotated[bool, Query(description="Answer 200 once it is done, and not 202 once it is stored.")]
+
+
+class _AnyText(PathConvertor):
+    """An id or a label at the end of a path. It may hold slashes and line breaks."""
+
+    regex = "(?s:.*)"
+
+
+register_url_convertor("text", _AnyText())
 
 
 class Json(Response, Generic[T]):

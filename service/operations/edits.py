@@ -31,6 +31,7 @@ class Done(NamedTuple):
     position: str | None = None  # of the last sample that was queued
     rebuild: int | None = None  # the ticket of one that was asked for
     absent: Sequence[str] = ()  # ids that are not learnt, but may be queued
+    replaced: Sequence[str] = ()  # ids whose samples give way to a prediction of other content
 
 
 class Editor:
@@ -38,13 +39,20 @@ class Editor:
         self._catalog, self._registry = runtime.catalog, runtime.store.registry
         self._progress, self._pushes, self._review_queue = progress, pushes, review_queue
 
-    def label(self, name: str, labels: dict[str, str]) -> Done:
+    def label(self, name: str, labels: dict[str, str], may_push: bool = False) -> Done:
         """A waiting prediction becomes a sample, and a sample is corrected. If an id is neither, nothing changes."""
         replica = self._progress.caught_up(name)
         found = self._review_queue.read(replica, list(labels), files=True)
         waiting = {
             id: each for id, each in found.items() if not is_remembered(replica.view, id, read_served(each.summary))
         }
+        replaced = [id for id in waiting if replica.view.find(id)]
+        for id in replaced:
+            if not (may_push and read_served(waiting[id].summary).may_push):
+                raise Conflict(
+                    f"{id[:80]!r} is both a sample and a waiting prediction of other content. Only keys with the scope "
+                    "push may replace a sample. Dismiss the prediction or delete the sample, and label it again."
+                )
         corrections = [Edit("relabel", id=id, to=label) for id, label in labels.items() if id not in waiting]
         try:
             replica, absent = self._await_samples(name, corrections)
@@ -54,9 +62,9 @@ class Editor:
         if waiting:
             samples, items = zip(*(labelled(id, each, labels[id]) for id, each in waiting.items()), strict=True)
             position = self._pushes.push(name, samples, items).position
-        followed = self._make(replica, corrections) and not absent and not waiting
+        followed = self.make(replica, corrections) and not absent and not waiting
         self._review_queue.drop(replica, list(found))  # only now, so that a crash loses no label
-        return Done(len(labels), followed, position, absent=absent)
+        return Done(len(labels), followed, position, absent=absent, replaced=replaced)
 
     def check_arrived(self, name: str, ids: Sequence[str]) -> None:
         """For the samples that were hoped to be in the queue, once it has been learnt."""
@@ -72,7 +80,7 @@ class Editor:
         replica, absent = self._await_samples(name, edits)
         if pinned:
             self._pushes.check_pins(self._catalog.look(name), [id])
-        return Done(1, self._make(replica, edits) and not absent)
+        return Done(1, self.make(replica, edits) and not absent)
 
     def delete(self, name: str, id: str) -> Done:
         edits, dropped = [Edit("delete", id=id)], self._catalog.look(name).store.waiting.drop(name, [id])
@@ -82,7 +90,7 @@ class Editor:
             if dropped:
                 return Done(1, True)
             raise
-        return Done(1, self._make(replica, edits) and not absent)
+        return Done(1, self.make(replica, edits) and not absent)
 
     def delete_all(self, name: str, wanted: Filter) -> Done:
         """If trees were discarded since the first of them, it asks for a rebuild, which alone brings those back."""
@@ -92,7 +100,7 @@ class Editor:
         view = replica.view
         found = selected(view, wanted)
         harmed = 0 < len(found) < view.n_remembered and view.has_discarded_since(found[-1][0])
-        followed = self._make(replica, [Edit("delete_all", label=wanted.label, metadata=wanted.metadata)])
+        followed = self.make(replica, [Edit("delete_all", label=wanted.label, metadata=wanted.metadata)])
         if replica.store.waiting.count(name):
             self._review_queue.drop(replica, [record.id for _, record in found if record.id])
         ticket = Jobs(replica.store.blobs, name).request(Job(action="rebuild")) if harmed else None
@@ -113,7 +121,7 @@ class Editor:
         if (abstain := self._catalog.look(name).spec.abstain) and label in abstain.classes and not merging:
             classes = {new if each == label else each: least for each, least in abstain.classes.items()}
             self._catalog.put(name, ModelSpec(abstain=abstain.model_copy(update={"classes": classes})))
-        return Done(sizes.get(label, 0), self._make(replica, [Edit("rename", label=label, to=new)]))
+        return Done(sizes.get(label, 0), self.make(replica, [Edit("rename", label=label, to=new)]))
 
     def _with_class(self, name: str, label: str) -> Replica:
         replica = self._progress.caught_up(name)
@@ -137,7 +145,7 @@ class Editor:
             raise unknown_sample(replica, absent[0])
         return absent
 
-    def _make(self, replica: Replica, edits: Sequence[Edit]) -> bool:
+    def make(self, replica: Replica, edits: Sequence[Edit]) -> bool:
         """Whether this process has followed them."""
         if not edits:
             return True

@@ -1,7 +1,9 @@
 """Prometheus metrics."""
 
+import threading
 from collections import Counter
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 from prometheus_client import CollectorRegistry, Histogram, ProcessCollector, generate_latest
@@ -18,11 +20,13 @@ from .models import Models
 from .progress import Progress
 
 ReplyCounts = Counter[tuple[str, int]]  # by the scope that the request needed, and the status
+STORE_PATIENCE_S = 2
 PER_MODEL = {
-    "samples_learned": (CounterMetricFamily, "Distinct samples learnt."),
+    "samples_learned": (CounterMetricFamily, "Distinct samples learnt. Deleting one does not lower it."),
     "predictions": (CounterMetricFamily, "Samples that this process has predicted."),
     "dead_letters": (CounterMetricFamily, "Stream entries refused."),
-    "discards": (CounterMetricFamily, "Trees discarded in this generation."),
+    "discards": (CounterMetricFamily, "Trees discarded."),
+    "trimmed": (CounterMetricFamily, "Stream entries that a producer removed before they were learnt."),
     "tuning_jobs": (CounterMetricFamily, "Rounds, approvals and rollbacks that have ended."),
     "lag": (GaugeMetricFamily, "Samples stored but not yet learnt by this process."),
     "queue_bytes": (GaugeMetricFamily, "The size of the samples that are not yet embedded."),
@@ -43,6 +47,9 @@ class Metrics(Collector):
         self.replies = ReplyCounts()
         self._store = runtime.store
         self._models, self._progress = models, progress
+        self._totals: dict[tuple[str, str], tuple[int, int]] = {}  # by model and field: the last figure, and the total
+        self._asking, self._lock = ThreadPoolExecutor(1, "metrics"), threading.Lock()
+        self._roles: Future[Counter[str]] | None = None
         self._registry = CollectorRegistry()
         self._registry.register(self)
         ProcessCollector(registry=self._registry)
@@ -59,9 +66,10 @@ class Metrics(Collector):
             requests.add_metric([scope, str(status)], count)
         yield requests
         try:
-            models = [self._figures(card) for card in self._models.cards()]
-            roles = self._store.leases.count_roles()
-        except Unavailable:
+            roles = self._count_roles()
+            with self._lock:
+                models = self._rising([self._figures(card) for card in self._models.cards()])
+        except (Unavailable, TimeoutError):
             yield GaugeMetricFamily("liveforest_store_up", "Whether the store answers.", value=0)
             return
         yield GaugeMetricFamily("liveforest_store_up", "Whether the store answers.", value=1)
@@ -78,6 +86,23 @@ class Metrics(Collector):
 
     def text(self) -> bytes:
         return generate_latest(self._registry)
+
+    def _count_roles(self) -> Counter[str]:
+        """The first question to the store. One that hangs is waited for by later scrapes too, but only briefly."""
+        if self._roles is None or self._roles.done():
+            self._roles = self._asking.submit(self._store.leases.count_roles)
+        return self._roles.result(STORE_PATIENCE_S)
+
+    def _rising(self, models: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        """Deletions, resets and new generations lower a model's figures. A counter takes only their rises."""
+        totals = {}
+        for figures in models:
+            for field in (field for field, (family, _) in PER_MODEL.items() if family is CounterMetricFamily):
+                last, total = self._totals.get((figures["name"], field), (0, 0))
+                totals[figures["name"], field] = figures[field], total + max(0, figures[field] - last)
+                figures[field] = totals[figures["name"], field][1]
+        self._totals = totals
+        return models
 
     def _figures(self, card: Card) -> dict[str, Any]:
         status, replica = self._models.status_of(card), self._progress.replica_of(card)

@@ -11,8 +11,9 @@ from liveforest.errors import DamagedFile, InvalidInput, NotFound
 from liveforest.records import generation_number
 from liveforest.replies import Status
 from liveforest.spec import ModelSpec
-from liveforest.store.catalog import SCHEMA, Card, Lost
+from liveforest.store.catalog import Card, Lost
 from liveforest.store.checkpoints import MANIFEST
+from liveforest.store.documents import SCHEMA
 from liveforest.store.formats.entries import REASON
 from liveforest.store.jobs import STATE, as_outcome, parse_state
 from liveforest.timers import poll
@@ -63,7 +64,10 @@ class Models:
     def status_of(self, card: Card) -> Status:
         tail, schema, tuning = card.tail, card.schema, parse_state(card.blobs.get(STATE))
         n_waiting, last_reason = card.store.waiting.count(card.name), self._last_reason(card)
-        view = (self._progress.replica_of(card) or Replica(card, None)).view
+        view, n_trimmed = (
+            (self._progress.replica_of(card) or Replica(card, None)).view,
+            card.store.queue.n_trimmed(card.name),
+        )
         with view.unchanging():
             hits, sizes = view.hits, view.class_sizes()
             status = Status(
@@ -80,12 +84,17 @@ class Models:
                 waiting=n_waiting,
                 dead_letters=tail.n_dead,
                 last_dead_letter=last_reason,
+                trimmed=n_trimmed,
                 last_tuning=as_outcome(tuning.outcome) if tuning.outcome else None,
                 tuning_state=tuning.phase,
                 error=self._progress.error_of(card),
             )
         quantity = None if card.spec.task else quantity_warning(sizes)  # Learning need not wait for these.
         warnings = [*schema.warnings, *filter(None, [quantity]), *label_warnings(card.name, status.classes)]
+        if n_trimmed:
+            warnings.append(f"{n_trimmed} entries were trimmed from the stream unlearnt. Do not pass MAXLEN to XADD.")
+        if (n_unused := len(schema.columns) - view.usable_width(len(schema.columns))) > 0:
+            warnings.append(f"{n_unused} new columns are not learnt, as pinned samples need the memory. Unpin some.")
         return status.model_copy(update={"warnings": warnings})
 
     def _last_reason(self, card: Card) -> str | None:

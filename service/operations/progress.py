@@ -33,7 +33,7 @@ class Progress:
     @property
     def is_ready(self) -> bool:
         """Whether the kernels are warm, and the models that were there at the start are loaded."""
-        return self._follower.ready.is_set()
+        return self._follower.ready.is_set() and self._follower.is_warm
 
     def replica_of(self, card: Card) -> Replica | None:
         replica = self._follower.replicas.get(card.name)

@@ -8,7 +8,8 @@ from liveforest.data.cautions import label_warnings
 from liveforest.data.samples import Sample, each_sample
 from liveforest.encoders.kinds import ENCODERS
 from liveforest.errors import Busy, Conflict, NotFound
-from liveforest.store.catalog import SCHEMA, Card
+from liveforest.store.catalog import Card
+from liveforest.store.documents import SCHEMA
 from liveforest.store.formats.entries import write_entries
 from liveforest.workers.runtime import Runtime
 

@@ -39,7 +39,9 @@ def _details_of(item: Mapping[str, Any]) -> dict[str, Any]:
     return details
 
 
-def as_waiting(predicted: Predicted, inputs: Sequence[Input], items: Sequence[Mapping[str, Any]]) -> list[Waiting]:
+def as_waiting(
+    predicted: Predicted, inputs: Sequence[Input], items: Sequence[Mapping[str, Any]], may_push: bool
+) -> list[Waiting]:
     predictions, encoder, vectors, replica, _ = predicted
 
     def one(i: int) -> Waiting:
@@ -53,6 +55,7 @@ def as_waiting(predicted: Predicted, inputs: Sequence[Input], items: Sequence[Ma
             trunk=key_of(encoder.recipe),
             vector=kept.vector,
             digest=(replica.schema.read(given) if replica else given).digest(),
+            may_push=may_push,
         )
         return Waiting(write_served(served), kept.file)
 

@@ -72,7 +72,7 @@ class SeenChanges:
         harmed = 0 < len(found) < view.n_remembered and view.has_discarded_since(found[0][0])
         for start in range(0, len(found), MAX_BATCH):
             some = [id for _, id in found[start : start + MAX_BATCH]]
-            self._editor._make(replica, [Edit("delete", id=id) for id in some])
+            self._editor.make(replica, [Edit("delete", id=id) for id in some])
             self._review_queue.drop(replica, some)
         if harmed:
             self._tuning.rebuild(name)

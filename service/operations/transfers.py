@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 
@@ -31,7 +32,7 @@ def import_file(runtime: Runtime, name: str, path: Path) -> None:
         for _, (trunk, _) in generations:
             if trunk:
                 runtime.catalog.check_backbone(trunk.name)
-        with as_damage():
+        with as_damage():  # It refuses other weights than the file has pinned. Older files have only the probe.
             probe = encoder_of(spec, model.trunk, runtime.settings.device).probe()
         if probe is not None and file.probe is not None:
             gap = np.linalg.norm(probe - file.probe) if probe.shape == file.probe.shape else np.inf
@@ -45,7 +46,7 @@ def import_file(runtime: Runtime, name: str, path: Path) -> None:
     runtime.catalog.changed.set()
 
 
-def export_file(replica: Replica, path: Path, device: str) -> None:
+def export_file(replica: Replica, file: BinaryIO, device: str) -> None:
     name, store, model = replica.name, replica.store, replica.view.snapshot()
     kept = Generations(store.blobs, name)
     *lineage, _ = kept.lineage(model.generation)
@@ -54,7 +55,7 @@ def export_file(replica: Replica, path: Path, device: str) -> None:
     generations = [(generation, kept.backbone(generation.id)) for generation in lineage]
     originals = _renumbered_originals(store.originals, name, renumber_positions(model))
     bundle = Bundle(replica.spec, replica.schema_of(model), model, generations, originals)
-    write_export(path, bundle, encoder_of(replica.spec, model.trunk, device))
+    write_export(file, bundle, encoder_of(replica.spec, model.trunk, device))
     if store.registry.tail(name).epoch != replica.epoch:
         raise Outdated(name)
 

@@ -64,7 +64,7 @@ def inference_routes(operations: Operations, handler: PredictionHandler) -> APIR
         inference, items = await run_in_threadpool(
             read_inference, await request.body(), request.headers.get(HEADER_LENGTH)
         )
-        predictions = await handler.predict(name, items)
+        predictions = await handler.predict(name, items, request.scope["key"])
         result: InferenceResult = {
             "model_name": name,
             "parameters": {"generation": predictions[0]["generation"]},

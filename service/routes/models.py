@@ -30,16 +30,16 @@ CHUNK_BYTES = 2**20
 
 
 @contextmanager
-def _scratch_file() -> Iterator[Path]:
+def _scratch_errors() -> Iterator[None]:
     try:
-        with tempfile.TemporaryDirectory(prefix="liveforest-") as folder:
-            yield Path(folder, "model")
+        yield
     except OSError as error:
         raise Unavailable(f"the server cannot write a temporary file: {error.strerror}. Check its TMPDIR.") from None
 
 
 def _chunks(file: BinaryIO) -> Iterator[bytes]:
     with file:
+        file.seek(0)
         yield from iter(lambda: file.read(CHUNK_BYTES), b"")
 
 
@@ -94,9 +94,11 @@ def transfer_routes(runtime: Runtime, operations: Operations) -> APIRouter:
         if turn.locked():
             raise Busy("another export or import is in progress. Try again.")
         async with turn:
-            with _scratch_file() as path:
-                await run_in_threadpool(export_file, replica, path, runtime.settings.device)
-                file, size = path.open("rb"), path.stat().st_size  # It stays readable until it is closed.
+            with _scratch_errors():
+                # The reply closes it, which removes it. Windows cannot remove a file that is open.
+                file = tempfile.TemporaryFile(prefix="liveforest-")  # noqa: SIM115
+                await run_in_threadpool(export_file, replica, file, runtime.settings.device)
+                size = file.tell()
         headers = {"Content-Length": str(size), "Content-Disposition": f'attachment; filename="{name}.liveforest"'}
         return StreamingResponse(_chunks(file), headers=headers, media_type="application/zip")
 
@@ -104,8 +106,8 @@ def transfer_routes(runtime: Runtime, operations: Operations) -> APIRouter:
     async def import_model(name: Name, request: Request) -> Json[Status]:
         """Make a model of an exported file, which is the whole body. The name must be free."""
         await run_in_threadpool(catalog.check_vacant, name)
-        with _scratch_file() as path:
-            with path.open("wb") as file:
+        with _scratch_errors(), tempfile.TemporaryDirectory(prefix="liveforest-") as folder:
+            with (path := Path(folder, "model")).open("wb") as file:
                 async for chunk in request.stream():
                     await run_in_threadpool(file.write, chunk)
             try:

@@ -71,10 +71,12 @@ class PredictionHandler:
         if query.reasons and not request.scope["key"].may(keys.Scope.review):
             raise Forbidden("reasons show remembered samples, which needs the scope review. Use a key that has it.")
         items, several = await read_items(request)
-        predictions = await self.predict(name, items, query)
+        predictions = await self.predict(name, items, request.scope["key"], query)
         return Json(Predictions(predictions=predictions) if several else predictions[0])
 
-    async def predict(self, name: str, items: list[Any], query: PredictionQuery = PLAIN) -> list[Prediction]:
+    async def predict(
+        self, name: str, items: list[Any], key: keys.Key, query: PredictionQuery = PLAIN
+    ) -> list[Prediction]:
         started = time.perf_counter()
         if query.reasons and len(items) > MAX_EXPLAINED:
             raise TooLarge(f"reasons are asked for {len(items)} samples. Send at most {MAX_EXPLAINED} at a time.")
@@ -90,7 +92,7 @@ class PredictionHandler:
             await self._in_thread(add_reasons, predicted)
         if query.novelty:
             await self._in_thread(add_novelty, predicted)
-        if keeping and not await self._keep(name, predicted, items, inputs, ids):
+        if keeping and not await self._keep(name, predicted, items, inputs, ids, key):
             for each in predicted.predictions:
                 each["kept"] = False
         if query.top_k:
@@ -112,10 +114,16 @@ class PredictionHandler:
         return dispatch
 
     async def _keep(
-        self, name: str, predicted: Predicted, items: list[Any], inputs: Sequence[Input], ids: Sequence[str | None]
+        self,
+        name: str,
+        predicted: Predicted,
+        items: list[Any],
+        inputs: Sequence[Input],
+        ids: Sequence[str | None],
+        key: keys.Key,
     ) -> bool:
         """Predictions go on while the store is down or full, so this may fail but never for long."""
-        waiting = await self._in_thread(as_waiting, predicted, inputs, items)
+        waiting = await self._in_thread(as_waiting, predicted, inputs, items, key.may(keys.Scope.push))
         kept = {id: each for id, each in zip(ids, waiting, strict=True) if id}
         if "directory" not in self._complaints:
             with move_on_after(KEEP_PATIENCE_S), suppress(Unavailable, NotFound):

@@ -25,7 +25,7 @@ def review_routes(operations: Operations) -> APIRouter:
         """The waiting predictions most worth labelling, best first."""
         return Json(await to_thread.run_sync(lambda: queue.review(progress.caught_up(name), limit), limiter=few))
 
-    @router.delete("/review/{id:path}")
+    @router.delete("/review/{id:text}")
     def dismiss(name: Name, id: str) -> Json[Dismissed]:
         """Drop a waiting prediction without labelling it."""
         queue.dismiss(progress.caught_up(name), id)

@@ -16,6 +16,7 @@ from liveforest.limits import MAX_BATCH, MAX_METADATA_BYTES
 from liveforest.options import Options
 from liveforest.replies import Accepted, Changed, DeletedSamples, SamplePage, WholeSample
 from liveforest.service.http.responses import Json, Name
+from liveforest.store.formats.keys import Scope
 
 from ..http.access import PREFIX
 from ..http.bodies import read_items, read_labels, read_object
@@ -93,12 +94,19 @@ def sample_routes(operations: Operations) -> APIRouter:
     @router.post("/labels", responses=NOT_YET, openapi_extra=LABELS_BODY)
     async def label(name: Name, request: Request, wait: Wait = False) -> Json[Accepted]:
         """Label earlier predictions, or correct samples, by id."""
-        done = await run_in_threadpool(editor.label, name, await read_labels(request))
+        done = await run_in_threadpool(
+            editor.label, name, await read_labels(request), request.scope["key"].may(Scope.push)
+        )
         if wait and not done.followed:
             done = done._replace(followed=await progress.wait_until_learnt(name, done.position))
             if done.followed and done.absent:
                 await run_in_threadpool(editor.check_arrived, name, done.absent)
-        return Json({"accepted": done.n_samples, "learned": done.followed}, _status_of(done))
+        reply: Accepted = {"accepted": done.n_samples, "learned": done.followed}
+        if done.replaced:
+            reply["warnings"] = [
+                f"sample {id!r} is replaced by the newer prediction of that id." for id in done.replaced
+            ]
+        return Json(reply, _status_of(done))
 
     @router.get("/samples")
     def get_samples(
@@ -121,24 +129,24 @@ def sample_routes(operations: Operations) -> APIRouter:
         wanted = Filter(label, _metadata_filter(request, "label", "wait"))
         return await deleted(name, await run_in_threadpool(editor.delete_all, name, wanted), wait)
 
-    @router.get("/samples/{id:path}")
+    @router.get("/samples/{id:text}")
     def get_sample(name: Name, id: str) -> Json[WholeSample]:
         """One remembered sample, with its features."""
         return Json(whole_sample(progress.caught_up(name), id))
 
-    @router.patch("/samples/{id:path}", responses=NOT_YET, openapi_extra=options_body(SampleChange, {"pinned": True}))
+    @router.patch("/samples/{id:text}", responses=NOT_YET, openapi_extra=options_body(SampleChange, {"pinned": True}))
     async def change_sample(name: Name, id: str, request: Request) -> Json[Changed]:
         """Correct a sample's label, or pin or unpin it."""
         change = SampleChange.parse(await read_object(request))
         label = None if change.label is None else parse_text("label", change.label)
         return _changed(await run_in_threadpool(editor.change, name, parse_text("id", id), label, change.pinned))
 
-    @router.delete("/samples/{id:path}", responses=NOT_YET)
+    @router.delete("/samples/{id:text}", responses=NOT_YET)
     async def delete_sample(name: Name, id: str) -> Json[DeletedSamples]:
         """Take a sample out of the leaves and erase its original, and any prediction that waits under its id."""
         return await deleted(name, await run_in_threadpool(editor.delete, name, parse_text("id", id)), wait=False)
 
-    @router.get("/images/{id:path}", response_class=Response, responses={200: {"content": IMAGE_TYPES}})
+    @router.get("/images/{id:text}", response_class=Response, responses={200: {"content": IMAGE_TYPES}})
     def get_image(name: Name, id: str, waiting: bool = False) -> Response:
         """The stored image of a sample or, with `waiting`, of a prediction."""
         replica = progress.caught_up(name)
@@ -152,7 +160,7 @@ def sample_routes(operations: Operations) -> APIRouter:
         return _for_browsers(found.file)
 
     @router.patch(
-        "/classes/{label:path}", responses=NOT_YET, openapi_extra=options_body(ClassChange, {"label": "scratch"})
+        "/classes/{label:text}", responses=NOT_YET, openapi_extra=options_body(ClassChange, {"label": "scratch"})
     )
     async def rename_class(name: Name, label: str, request: Request) -> Json[Changed]:
         """Rename a class, or merge it into another."""
@@ -160,7 +168,7 @@ def sample_routes(operations: Operations) -> APIRouter:
         new = parse_text("label", change.label)
         return _changed(await run_in_threadpool(editor.rename_class, name, label, new, change.merge))
 
-    @router.delete("/classes/{label:path}", responses=NOT_YET)
+    @router.delete("/classes/{label:text}", responses=NOT_YET)
     async def remove_class(name: Name, label: str, wait: Wait = False) -> Json[DeletedSamples]:
         """Remove a class, and delete its samples."""
         return await deleted(name, await run_in_threadpool(editor.remove_class, name, label), wait)

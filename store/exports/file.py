@@ -9,7 +9,7 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -36,7 +36,7 @@ NETWORK_FILES = ("config.json", "model.safetensors", "preprocessor_config.json")
 MAX_DIRECTORY_BYTES = 8 * 2**20  # of the archive's list of members
 
 
-def write_export(path: Path, bundle: Bundle, encoder: Encoder) -> None:
+def write_export(file: BinaryIO, bundle: Bundle, encoder: Encoder) -> None:
     spec, schema, model, generations, originals = bundle
     probe = encoder.probe()
     index = {
@@ -47,7 +47,7 @@ def write_export(path: Path, bundle: Bundle, encoder: Encoder) -> None:
         "generations": [generation.id for generation, _ in generations],
         "probe": None if probe is None else probe.tolist(),
     }
-    with zipfile.ZipFile(path, "w") as archive:
+    with zipfile.ZipFile(file, "w") as archive:
         archive.writestr(INDEX, json.dumps(index))
         archive.writestr("checkpoint", write_checkpoint(model))
         for generation, (trunk, head) in generations:

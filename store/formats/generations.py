@@ -6,10 +6,11 @@ from liveforest.encoders.head import Head
 from liveforest.encoders.recipe import Recipe
 from liveforest.packing import pack, unpack
 from liveforest.records import FIRST_GENERATION
+from liveforest.spec import Weights
 
 HEAD_VERSION = 3  # Version 1 has only the head's arrays, and up to 2 it has no gain.
 
-TRUNK_VERSION = 2  # Version 1 names no embedding.
+TRUNK_VERSION = 2  # Version 1 names no embedding and no pin.
 
 
 class Generation(NamedTuple):
@@ -36,10 +37,16 @@ def read_head(id: str, data: bytes) -> tuple[Generation, Head]:
 
 def write_trunk(trunk: Recipe) -> bytes:
     meta = {"name": trunk.name, "pooled": trunk.pooled, "widths": trunk.widths, "scales": trunk.scales}
-    return pack("trunk", TRUNK_VERSION, meta | {"embedding": trunk.embedding}, trunk.weights)
+    return pack(
+        "trunk",
+        TRUNK_VERSION,
+        meta | {"embedding": trunk.embedding, "pin": trunk.pin and trunk.pin.model_dump()},
+        trunk.weights,
+    )
 
 
 def read_trunk(key: str, data: bytes) -> Recipe:
     meta, weights = unpack("trunk", TRUNK_VERSION, data)
     pooled, widths, scales = (tuple(meta[field]) for field in ("pooled", "widths", "scales"))
-    return Recipe(meta["name"], key, pooled, widths, scales, weights, meta.get("embedding", "output"))
+    pin = Weights.parse(meta["pin"]) if meta.get("pin") else None
+    return Recipe(meta["name"], key, pooled, widths, scales, weights, meta.get("embedding", "output"), pin)

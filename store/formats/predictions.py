@@ -7,7 +7,7 @@ import numpy as np
 from liveforest.encoders.base import Kept
 from liveforest.packing import narrowed, pack, unpack
 
-VERSION = 1
+VERSION = 2  # Version 1 has no `may_push`.
 
 
 class Served(NamedTuple):
@@ -18,6 +18,7 @@ class Served(NamedTuple):
     trunk: str  # the key of the one that gave the vector
     vector: np.ndarray  # the head's input; empty if the model had learnt nothing
     digest: str | None = None  # of the input as it came, before any crop or scaling
+    may_push: bool = False  # whether the key that asked for it could have pushed it as a sample
 
     def kept(self, file: bytes = b"") -> Kept:
         return Kept(self.vector, file, self.fields.get("features"))

@@ -7,7 +7,7 @@ from typing import Any
 from liveforest.limits import MAX_DEAD_LETTERS
 
 from ..fences import Fence
-from ..roles import Log
+from ..roles import DEAD_SHARE, Log
 from ..streams import Batch, Block, Fields, block_hash
 from . import scripts
 from .server import RedisRole, Server, counted, counted_pairs, redis_key
@@ -25,8 +25,13 @@ class RedisLog(RedisRole, Log):
     def commit(self, name: str, generation: str, batch: Batch) -> bool:
         block = batch.block or b""
         args = [generation, *counted(batch.positions), block_hash(block), block, batch.n_embedded]
-        args += [*counted_pairs(batch.originals), MAX_DEAD_LETTERS, self._max_dead_bytes]
+        args += [*counted_pairs(batch.originals), MAX_DEAD_LETTERS, self._dead_bytes(name) if batch.dead_letters else 0]
         return bool(self._write(scripts.COMMIT, name, *args, *flatten(*map(counted_pairs, batch.dead_letters))))
+
+    def _dead_bytes(self, name: str) -> int:
+        limit, used = self._server.memory(name)
+        share = DEAD_SHARE if used < limit / 2 else DEAD_SHARE / 10  # so that those of many models leave room too
+        return min(self._max_dead_bytes, int(limit * share)) if limit else self._max_dead_bytes
 
     def promote(self, name: str, chain: str, generation: str, block: bytes) -> bool:
         return bool(self._write(scripts.PROMOTE, name, chain, generation, block_hash(block), block))

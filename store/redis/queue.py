@@ -44,6 +44,9 @@ class RedisQueue(RedisRole, Queue):
     def size_bytes(self, name: str) -> int:
         return int(self._run(scripts.QUEUE_BYTES, name))
 
+    def n_trimmed(self, name: str) -> int:
+        return int(self._run(scripts.N_TRIMMED, name))
+
     def take(self, names: Sequence[str], consumer: str, count: int, block_ms: int) -> dict[str, list[Entry]]:
         read = partial(self._read_group, consumer, count)
         found = self._server.read_streams(read, consumer, dict.fromkeys(names, ">"), block_ms)
@@ -55,7 +58,7 @@ class RedisQueue(RedisRole, Queue):
             return []  # There is no stream.
         entries = own[0][1]
         with self._server.connected() as client:
-            while not entries:
+            while not entries:  # It also lets go of entries that are no longer there, which `n_trimmed` counts.
                 cursor, entries, *_ = client.xautoclaim(stream, GROUP, consumer, idle_ms, cursor, count)
                 if cursor == b"0-0":
                     self._run(scripts.DROP_IDLE_CONSUMERS, name)

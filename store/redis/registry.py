@@ -18,7 +18,7 @@ class RedisRegistry(RedisRole, Registry):
             return sorted(set(map(name_in, client.scan_iter(redis_key("*", "samples"), 1000, "stream"))))
 
     def survey(self, names: Sequence[str], keys: Sequence[str]) -> dict[str, tuple[Tail, Contents]]:
-        size, found = 1 if self._server.is_cluster() else 128, {}
+        size, found = 1 if self._server.keeps_models_apart() else 128, {}
         for start in range(0, len(names), size):
             some = names[start : start + size]
             parts = [redis_key(name, part) for name in some for part in ("tail", "samples", "blobs")]
@@ -59,8 +59,8 @@ class RedisRegistry(RedisRole, Registry):
         return bool(self._run(scripts.INSTALL, name, n_staged, int(revive), *counted_pairs(fields), staged=token))
 
     def is_nearly_full(self, name: str, reserve_bytes: int = 0) -> bool:
-        limit, used, uncounted = map(int, self._run(scripts.MEMORY, name))
-        return limit > 0 and used - uncounted > min(limit * FULL_SHARE, limit - reserve_bytes)
+        limit, used = self._server.memory(name)
+        return limit > 0 and used > min(limit * FULL_SHARE, limit - reserve_bytes)
 
 
 class RedisLeases(RedisRole, Leases):

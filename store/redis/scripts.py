@@ -15,6 +15,7 @@ GROUP = "extractors"
 PARTS = ("tail", "samples", "features", "originals", "blobs", "dead", f"lease:{PAUSE}", "waiting", "waiting:order")
 OUTDATED = "OUTDATED"
 CONSUMER_LIFE_MS = 3_600_000
+IN_HAND_MS = 10_000  # An extractor touches the entries that it works on far more often.
 
 _MODEL = f"""
 local tail, samples, features, originals, blobs, dead, pause, waiting, waiting_order = unpack(KEYS)
@@ -38,7 +39,20 @@ end
 local function take_shelf() return take() == 'blobs' and blobs or originals end
 local function field(name, default) return redis.call('HGET', tail, name) or default end
 local function text(number) return string.format('%d', number) end
-local function open_queue() redis.pcall('XGROUP', 'CREATE', samples, group, '0', 'MKSTREAM') end
+-- How many entries we have taken off the queue, counted from wherever the tail's counts began.
+local function n_removed() return field('embedded', 0) + field('dead', 0) + field('placed', 0) end
+local function open_queue()
+    if redis.pcall('XGROUP', 'CREATE', samples, group, '0', 'MKSTREAM').ok then
+        redis.call('HSET', tail, 'removed_before', text(n_removed()))
+    end
+end
+-- How many entries have ever left the queue, by whatever hand, and the oldest that has not.
+local function queue_losses()
+    local reply, info = redis.pcall('XINFO', 'STREAM', samples), {{}}
+    for i = 1, #reply, 2 do info[reply[i]] = reply[i + 1] end
+    if not info['entries-added'] then return nil end
+    return info['entries-added'] - info.length, info['first-entry'] and info['first-entry'][1]
+end
 local function reaches(number, chain)
     if field('number', '0') == number then return field('chain', '') == chain end
     local id = text(number + 1) .. '-0'
@@ -184,23 +198,37 @@ NEW_POSITION = _script(
     """
 local position = redis.call('XADD', samples, '*', 'position', 1)
 redis.call('XDEL', samples, position)
+redis.call('HINCRBY', tail, 'placed', 1)
 return position
 """,
 )
 
+# Some hosts have no MEMORY USAGE. There the newest few entries stand for all.
 QUEUE_BYTES = _script(
-    "return redis.call('XLEN', samples) > 0 and redis.call('MEMORY', 'USAGE', samples, 'SAMPLES', 20) or 0",
+    _LETTERS,
+    """
+local length = redis.call('XLEN', samples)
+local usage = length > 0 and redis.pcall('MEMORY', 'USAGE', samples, 'SAMPLES', 20) or 0
+if type(usage) == 'number' then return usage end
+local newest, total = redis.call('XREVRANGE', samples, '+', '-', 'COUNT', 8), 0
+for _, entry in ipairs(newest) do total = total + size_of(entry[2]) end
+return total / #newest * length
+""",
     flags="no-writes",
 )
 
-# A script, so that a Cluster sends it to the model's node. An ACL user may lack INFO.
-MEMORY = _script(
-    """
-local info, reply = redis.pcall('INFO', 'memory'), {}
-for i, name in ipairs({'maxmemory', 'used_memory', 'mem_not_counted_for_evict'}) do
-    reply[i] = type(info) == 'string' and string.match(info, '\\n' .. name .. ':(%d+)') or '0'
+# One that is trimmed while an extractor has it in hand is still learnt, or becomes a dead letter.
+N_TRIMMED = _script(
+    f"""
+local n_gone, oldest = queue_losses()
+if not (n_gone and field('removed_before')) then return 0 end
+local n_trimmed = n_gone - n_removed() + field('removed_before')
+if n_trimmed > 0 then
+    for _, entry in ipairs(redis.pcall('XPENDING', samples, group, '-', oldest and '(' .. oldest or '+', 10000)) do
+        if entry[3] < {IN_HAND_MS} then n_trimmed = n_trimmed - 1 end
+    end
 end
-return reply
+return math.max(0, n_trimmed)
 """,
     flags="no-writes",
 )
@@ -240,6 +268,9 @@ for i, position in ipairs(positions) do
     end
 end
 
+if not field('removed_before') then  -- The queue is older than this count, which starts here.
+    redis.call('HSET', tail, 'removed_before', text(n_removed() - (queue_losses() or 0)))
+end
 local hash, block, n_embedded = take(), take(), take()
 if block ~= '' then append(hash, block) end
 redis.call('HINCRBY', tail, 'embedded', n_embedded)

@@ -3,13 +3,13 @@
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import chain as flatten
-from typing import Any
+from typing import Any, NamedTuple
 
 import redis
-from redis.exceptions import OutOfMemoryError, RedisClusterException
+from redis.exceptions import ClusterCrossSlotError, OutOfMemoryError, RedisClusterException
 
 from liveforest.errors import Busy, Unavailable
 
@@ -45,12 +45,18 @@ def counted_pairs(mapping: Mapping[Any, Any]) -> list[Any]:
     return counted(flatten(*mapping.items()))
 
 
+class Memory(NamedTuple):
+    limit: int  # in bytes; 0 for none
+    used: int
+
+
 class Server:
     def __init__(self, url: str) -> None:
         self._address = parse_address(url)
         self._client: Any = None  # opened at the first use, since the server may be down until then
         self._scripts: dict[str, Any] = {}
         self._by_thread = threading.local()
+        self._is_sharded = False  # behind a proxy that looks like one server, as on Redis Enterprise
 
     @contextmanager
     def connected(self) -> Iterator[Any]:
@@ -60,6 +66,7 @@ class Server:
         except OutOfMemoryError as error:
             raise Busy("Redis is full. Wait for the lag to fall, or raise its maxmemory.") from error
         except (redis.RedisError, RedisClusterException) as error:
+            self._is_sharded |= isinstance(error, ClusterCrossSlotError)
             raise Unavailable(f"Redis is unavailable: {error}") from error
 
     def call(self, script: str, keys: Sequence[str], *args: Any) -> Any:
@@ -68,15 +75,26 @@ class Server:
                 self._scripts[script] = server.register_script(script)
             return self._scripts[script](keys, args)
 
-    def is_cluster(self) -> bool:
+    def keeps_models_apart(self) -> bool:
+        """Whether one command may name only one model's keys."""
         with self.connected() as server:
-            return isinstance(server, redis.RedisCluster)
+            return self._is_sharded or isinstance(server, redis.RedisCluster)
+
+    def memory(self, name: str) -> Memory:
+        """Of the model's node. It is zeros for a user who may not run INFO, which some hosts refuse in scripts too."""
+        info: dict[str, Any] = {}
+        with self.connected() as server, suppress(redis.ResponseError):
+            if isinstance(server, redis.RedisCluster):
+                info = server.info("memory", target_nodes=server.get_node_from_key(redis_key(name, "tail")))
+            else:
+                info = server.info("memory")
+        return Memory(info.get("maxmemory", 0), info.get("used_memory", 0) - info.get("mem_not_counted_for_evict", 0))
 
     def read_streams(self, read: Read, purpose: str, start: Mapping[str, str], block_ms: int) -> dict[str, Any]:
         if not start:
             time.sleep(block_ms / 1000)
             return {}
-        if not self.is_cluster():
+        if not self.keeps_models_apart():
             replies = [read(start, block_ms)]
         elif block_ms:
             standing = vars(self._by_thread).setdefault(purpose, StandingReads())

@@ -15,7 +15,10 @@ from liveforest.records import FIRST_GENERATION
 
 T = TypeVar("T")
 POLL_S = 0.05  # Writes in this process wake a reader at once; those of another are seen by polling.
-SETUP = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 67108864"
+# On macOS only `fullfsync` gets a write past the drive's cache. Elsewhere it does nothing.
+SETUP = (
+    "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA journal_size_limit = 67108864"
+)
 # Each leads from the version before to its own.
 MIGRATIONS = (
     f"""

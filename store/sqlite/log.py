@@ -8,7 +8,7 @@ from sqlite3 import Connection
 from liveforest.limits import MAX_DEAD_LETTERS
 
 from ..fences import Fence
-from ..roles import PAUSE, Log
+from ..roles import DEAD_SHARE, PAUSE, Log
 from ..streams import Batch, Block, block_hash
 from .database import Database
 from .statements import IN_LIST, SQLiteRole, as_row_list, join_fields, lease_owner, log_reaches, read_tail, shelve
@@ -35,6 +35,7 @@ class SQLiteLog(SQLiteRole, Log):
 
     def commit(self, name: str, generation: str, batch: Batch) -> bool:
         rows = as_row_list(batch.positions)
+        dead_bytes = min(self._max_dead_bytes, DEAD_SHARE * self._database.free_bytes()) if batch.dead_letters else 0
         with self._writing(name, wake=True) as db:
             tail, query = read_tail(db, name), f"SELECT count(consumer) FROM samples WHERE position {IN_LIST}"
             still_pending = db.execute(query, (rows,)).fetchone()[0] == len(batch.positions)
@@ -46,7 +47,7 @@ class SQLiteLog(SQLiteRole, Log):
             shelve(db, name, "originals", batch.originals)
             if letters := [(name, tail.n_dead + i, join_fields(each)) for i, each in enumerate(batch.dead_letters, 1)]:
                 db.executemany("INSERT INTO dead VALUES (?, ?, ?)", letters)
-                db.execute(TRIM_LETTERS, (name, MAX_DEAD_LETTERS, self._max_dead_bytes))
+                db.execute(TRIM_LETTERS, (name, MAX_DEAD_LETTERS, dead_bytes))
             update = "UPDATE models SET n_dead = n_dead + ?, n_embedded = n_embedded + ? WHERE name = ?"
             db.execute(update, (len(letters), batch.n_embedded, name))
             db.execute(f"DELETE FROM samples WHERE position {IN_LIST}", (rows,))

@@ -1,5 +1,8 @@
 """Real backbones: loading, embedding and training them."""
 
+import socket
+import ssl
+
 import numpy as np
 import pytest
 import timm
@@ -9,7 +12,7 @@ from parts import drawing
 from PIL import Image
 
 from liveforest.data.images import decode_image
-from liveforest.encoders.networks import runtimes
+from liveforest.encoders.networks import pretrained, runtimes
 from liveforest.encoders.networks.embedder import Embedder
 from liveforest.encoders.networks.pretrained import load_network
 from liveforest.encoders.networks.trunk import Trunk
@@ -37,7 +40,7 @@ def test_a_real_backbone_puts_like_images_together(name, width):
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_mixed_precision_on_a_gpu_agrees_with_the_cpu():
+def test_a_gpu_agrees_with_the_cpu():
     on_cpu, on_gpu = (embed_drawings(Trunk(Recipe(FAST_BACKBONE), device)) for device in ("cpu", "cuda"))
     assert (on_cpu * on_gpu).sum(axis=1).min() > 0.999
 
@@ -142,3 +145,68 @@ def test_a_scale_that_a_backbone_cannot_take_is_named(tmp_path):
 def test_a_folder_without_a_model_is_named(tmp_path):
     with pytest.raises(Unavailable, match=r"model\.safetensors"):
         load_network(str(tmp_path))
+
+
+TINY = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
+PATCHES = {**TINY, "image_size": 32, "patch_size": 8}
+
+
+def of_images(model, pixels):
+    return model(pixel_values=pixels, input_ids=torch.zeros(1, 4, dtype=torch.long)).image_embeds
+
+
+def mean_of_the_map(model, pixels):
+    return model(pixel_values=pixels).last_hidden_state.mean((2, 3))
+
+
+def unmasked(model, pixels):
+    model.config.mask_ratio = 0
+    return model(pixel_values=pixels).last_hidden_state[:, 0]
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings", "intended"),
+    [
+        ("clip", {"text_config": TINY, "vision_config": PATCHES, "projection_dim": 8}, of_images),
+        ("siglip", {"text_config": TINY, "vision_config": PATCHES}, of_images),
+        ("segformer", {"depths": [1] * 4, "sr_ratios": [1] * 4}, mean_of_the_map),
+        ("poolformer", {"depths": [1] * 4, "hidden_sizes": [8] * 4}, mean_of_the_map),
+        ("vit_mae", PATCHES, unmasked),
+    ],
+)
+def test_a_model_gives_the_vector_that_its_authors_intend(tmp_path, kind, settings, intended):
+    torch.manual_seed(0)
+    save_hugging_face(tmp_path, kind, **settings)
+    trunk = Trunk(Recipe(str(tmp_path)), "cpu")
+    pixels = torch.stack([trunk.prepare(decode_image(file)) for file in DRAWINGS])
+    with torch.no_grad():
+        expected = torch.nn.functional.normalize(intended(transformers.AutoModel.from_pretrained(tmp_path), pixels))
+    assert embed_drawings(trunk) == pytest.approx(expected.numpy(), abs=1e-4)
+    staged = embed_drawings(Trunk(Recipe(str(tmp_path), embedding="stages"), "cpu"))
+    assert staged[:, -expected.shape[1] :] == pytest.approx(expected.numpy(), abs=1e-3)
+
+
+@pytest.mark.parametrize("name", [FAST_BACKBONE, DEFAULT_BACKBONE])
+def test_a_cached_backbone_loads_at_its_revision_without_the_network(monkeypatch, name):
+    pin, asked = load_network(name).pin, []
+    monkeypatch.setattr(pretrained, "_networks", {})
+    monkeypatch.setattr(socket.socket, "send", lambda *given: asked.append(given) or 1 / 0)
+    monkeypatch.setattr(socket.socket, "connect", lambda *given: asked.append(given) or 1 / 0)
+    monkeypatch.setattr(ssl.SSLSocket, "send", lambda *given: asked.append(given) or 1 / 0)
+    assert load_network(name, pin).pin == pin
+    assert pin.revision
+    assert not asked
+
+
+def test_a_vector_with_nan_is_never_returned():
+    weights = {"conv1.weight": np.full((64, 3, 7, 7), np.nan, np.float16)}
+    with pytest.raises(FloatingPointError, match="NaN"):
+        embed_drawings(Trunk(Recipe(FAST_BACKBONE, "1-a", weights=weights), "cpu"))
+
+
+def test_a_new_model_sees_the_edge_of_a_strip():
+    strips = [Image.new("RGB", (900, 60), "grey") for _ in range(2)]
+    strips[1].paste("black", (0, 0, 40, 60))
+    trunk = Trunk(Recipe(FAST_BACKBONE, embedding="stages"), "cpu")
+    plain, marked = trunk.embed(map(trunk.prepare, strips))
+    assert np.linalg.norm(plain - marked) > 0.1 * np.linalg.norm(plain)

@@ -11,7 +11,7 @@ from liveforest.forest_options import ForestOptions
 from liveforest.model.checkpoint import read_checkpoint, write_checkpoint
 from liveforest.model.live import LiveModel
 from liveforest.model.updates import apply_block
-from liveforest.records import LEARN, Edit, Record
+from liveforest.records import LEARN, Edit, Record, handle_of
 
 
 def record(n, label, id=None, **more):
@@ -129,3 +129,20 @@ def test_a_pin_brings_an_evicted_sample_back():
     for n, pinned in ((500, False), (501, True)):
         apply_block(model, [record(n, str(y[0]), "s0", pinned=pinned)._replace(digest=f"{1:016x}")], x[:1])
         assert (model.find("s0") is not None, model.samples_learned) == (pinned, 300)
+
+
+@pytest.mark.parametrize("ids", [["a", "b", "c"], [None] * 3])
+def test_an_edit_changes_the_score_of_its_own_sample_alone(ids):
+    model = LiveModel(ForestOptions(n_trees=5))
+    same = [record(n + 1, "x", id, metadata=f'{{"n":"{n}"}}')._replace(digest="d") for n, id in enumerate(ids)]
+    apply_block(model, same, np.ones((3, 2)))
+    edit(model, Edit("relabel", id=ids[2] or handle_of(same[2]), to="y"))
+    assert [outcome.label for outcome in model.task.quality.outcomes] == ["x", "x", "y"]
+    edit(model, Edit("delete_all", metadata={"n": "0"}))
+    assert [outcome.label for outcome in model.task.quality.outcomes] == ["x", "y"]
+
+
+def test_a_file_pushed_again_without_metadata_keeps_its_batch():
+    model, first = LiveModel(ForestOptions(n_trees=5)), record(1, "x", "a", metadata='{"batch":"1","file":"a.png"}')
+    apply_block(model, [first, first._replace(position="2-0", metadata='{"file":"a.png"}')], np.ones((2, 2)))
+    assert [each.metadata for each in model.memory.records()] == [first.metadata]

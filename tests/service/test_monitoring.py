@@ -5,6 +5,7 @@ import logging
 import re
 import subprocess
 
+import yaml
 from parts import as_samples, blobs
 from processes import ROOT, free_port, program, wait_until, web
 
@@ -30,7 +31,9 @@ def test_prometheus_scrapes_the_service_and_the_example_rules_fire(tmp_path):
         config = {
             "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
             "rule_files": [str(RULES)],
-            "scrape_configs": [{"job_name": "liveforest", "static_configs": [{"targets": [url[7:]]}]}],
+            "scrape_configs": [
+                {"job_name": "liveforest", "static_configs": [{"targets": [url[7:], f"127.0.0.1:{free_port()}"]}]}
+            ],
         }
         (tmp_path / "prometheus.yml").write_text(json.dumps(config))
         command = [program("prometheus"), f"--web.listen-address=127.0.0.1:{port}", "--log.level=error"]
@@ -47,10 +50,16 @@ def test_prometheus_scrapes_the_service_and_the_example_rules_fire(tmp_path):
                 assert ("LiveforestDeadLetters", "m") not in alerts()
                 connect(settings).queue.add("m", [{b"label": b"no features"}])
                 wait_until(lambda: ("LiveforestDeadLetters", "m") in alerts(), 60)
+                wait_until(lambda: ("LiveforestDown", None) in alerts(), 60)
                 groups = web.get(f"http://127.0.0.1:{port}/api/v1/rules").json()["data"]["groups"]
                 assert {rule["health"] for rule in groups[0]["rules"]} == {"ok"}
             finally:
                 prometheus.kill()
+
+
+def test_every_alert_waits_before_it_fires():
+    rules = yaml.safe_load(RULES.read_text())["groups"][0]["rules"]
+    assert [rule["alert"] for rule in rules if "for" not in rule] == []
 
 
 def test_a_label_cannot_forge_a_log_line():

@@ -21,8 +21,9 @@ from liveforest.model.gate import Verdict
 from liveforest.records import Edit
 from liveforest.settings import Settings
 from liveforest.spec import ModelSpec
-from liveforest.store.catalog import SCHEMA, Catalog
+from liveforest.store.catalog import Catalog
 from liveforest.store.checkpoints import Checkpoints
+from liveforest.store.documents import SCHEMA
 from liveforest.store.edits import try_edits
 from liveforest.store.formats.entries import entry_in, read_entry
 from liveforest.store.generations import Generations

@@ -67,6 +67,14 @@ def test_a_rebuild_is_refused_where_the_originals_are_lost(process, store):
     assert len(process.model.memory.remembered) == 100
 
 
+def test_a_rollback_is_refused_where_the_originals_are_lost(process, store):
+    process.learn(as_samples(*blobs(100)))
+    assert process.serve(process.jobs.request(Job(action="rebuild")))["promoted"]
+    store.originals.delete("m", store.originals.keys("m")[5:])
+    assert "only 5 of the 100" in process.roll_back("0")["reason"]
+    assert len(process.model.memory.remembered) == 100
+
+
 def test_a_deletion_that_overtook_its_sample_clears_the_stream_too(process, store):
     process.learn(as_samples(*blobs(50)))
     process.push(as_samples(*blobs(5), prefix="late"))

@@ -133,7 +133,7 @@ class Attempt:
             vectors.save(generation.id, model.memory.positions())
             self._outcome["pending"] = True
             return f"waiting for approval: {reason}"
-        self._promotion(backbone, vectors).run(generation, compare=not options.force)
+        self._promotion(backbone, vectors).run(generation, compare=not options.force, force=options.force)
         return reason
 
     def _approve(self) -> str:
@@ -160,14 +160,14 @@ class Attempt:
         serving = self._generations.describe(self._replica.view.generation)
         restores = 0 if serving.id == FIRST_GENERATION else serving.restores
         rebuilt = serving._replace(id=self._running.candidate, previous=serving.id, restores=restores)
-        self._swap(rebuilt, serving.id, compare=False, needs_most=True)
+        self._swap(rebuilt, serving.id, compare=False)
         return f"rebuilt the forest from {self._replica.view.n_remembered} samples"
 
-    def _swap(self, generation: Generation, source: str, compare: bool, needs_most: bool = False) -> None:
+    def _swap(self, generation: Generation, source: str, compare: bool) -> None:
         backbone = self._generations.backbone(source)
         vectors = self._vectors(backbone)
         vectors.recall([generation, *self._generations.lineage(generation.previous)])
-        self._promotion(backbone, vectors).run(generation, compare, needs_most)
+        self._promotion(backbone, vectors).run(generation, compare)
 
     def _vectors(self, backbone: Backbone) -> Vectors:
         encoder = encoder_of(self._replica.spec, backbone.trunk, self._context.settings.device)

@@ -96,7 +96,10 @@ def main() -> None:
         pickle.dump(message, pipe, pickle.HIGHEST_PROTOCOL)
         pipe.flush()
 
-    task = pickle.load(sys.stdin.buffer)
+    try:
+        task = pickle.load(sys.stdin.buffer)
+    except (EOFError, pickle.UnpicklingError):  # The tuner has ended before it could hand the task over.
+        return
     threading.Thread(target=_end_with_parent, daemon=True).start()
     try:
         from .round import run_round  # torch

@@ -50,14 +50,14 @@ class Promotion:
         self._backbone, self._vectors, self._device = backbone, vectors, device
         self._lacks_rows = False
 
-    def run(self, generation: Generation, compare: bool, needs_most: bool = False) -> None:
-        """Comparing with the live forest, or `needs_most`, refuses a candidate that lacks many of its samples."""
+    def run(self, generation: Generation, compare: bool, force: bool = False) -> None:
+        """Without `force`, it refuses a candidate that lacks many of the live forest's samples."""
         for _ in range(N_TRIES - 1):
             with suppress(_Overtaken):
-                return self._try(generation, compare, needs_most)
-        self._try(generation, compare, needs_most)
+                return self._try(generation, compare, force)
+        self._try(generation, compare, force)
 
-    def _try(self, generation: Generation, compare: bool, needs_most: bool) -> None:
+    def _try(self, generation: Generation, compare: bool, force: bool) -> None:
         if self._store.registry.is_nearly_full(self._name, self._replica.view.nbytes):
             raise CannotTune("the store is nearly full, which leaves no room for another generation")
         with holding(self._store.leases, self._name, TRIM, self._owner, patience_s=10):
@@ -69,7 +69,7 @@ class Promotion:
             records = live.memory.records()
             vectors, there = self._vectors.of(records)
             self._lacks_rows = not there.all()
-            if not there.any() or ((compare or needs_most) and there.mean() < LEAST_KEPT):
+            if not there.any() or (not force and there.mean() < LEAST_KEPT):
                 raise CannotTune(
                     f"only {there.sum()} of the {len(records)} remembered samples still have their originals, "
                     "and a new generation would know only those"

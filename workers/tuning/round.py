@@ -12,6 +12,7 @@ import torch
 from liveforest.encoders.base import TrunkEncoder
 from liveforest.encoders.head import Head
 from liveforest.encoders.kinds import encoder_of
+from liveforest.encoders.networks.pretrained import load_network
 from liveforest.encoders.recipe import Backbone, Recipe
 from liveforest.encoders.training.tunable import Tunable
 from liveforest.model.gate import Verdict, calibrated, hold_out, judge
@@ -91,8 +92,12 @@ class Round:
         if not isinstance(encoder, TrunkEncoder):
             return None
         serving = encoder.serving
-        recipe = Recipe(options.backbone or serving.name, task.id, scales=tuple(options.scales), embedding="stages")
-        needed = recipe.name != serving.name or recipe.scales not in ((), serving.scales)
+        # A backbone that is named is taken as it is now, which is how a model moves to new weights.
+        name, pin = (
+            (options.backbone, load_network(options.backbone).pin) if options.backbone else (serving.name, serving.pin)
+        )
+        recipe = Recipe(name, task.id, scales=tuple(options.scales), embedding="stages", pin=pin)
+        needed = name != serving.name or serving.pin not in (None, pin) or recipe.scales not in ((), serving.scales)
         if options.depth == "head" and not needed:
             return None
         cache = options.depth in ("auto", "last_stage") and not options.augment
