@@ -11,43 +11,60 @@ from liveforest.store.formats.keys import Key, Keys, Scope, hash_of
 from liveforest.timers import Every
 
 log = logging.getLogger(__name__)
-PREFIX, SEGMENT = "/v1/models", "/segment"
+PREFIX = "/v1/models"
+SEGMENT, PREVIEW, LIVE = "/segment", "/dashboard/preview", "/dashboard/live"
 MAIN_KEY = "LIVEFOREST_API_KEY"
 ANYONE = Key(sha256=hash_of(b""), scopes=(Scope.admin,))
+Scopes = tuple[Scope, ...]  # Any one of them will do, and any key will if there are none.
+PREDICT, PUSH, REVIEW, ADMIN = (Scope.predict,), (Scope.push,), (Scope.review,), (Scope.admin,)
 # By method and by the path's part after the model's name, up to any id. Whatever is not here needs "admin".
-SCOPES: dict[tuple[str, str], Scope | None] = {
-    ("GET", ""): None,
-    ("GET", "rounds"): None,
-    ("GET", "generations"): None,
-    ("GET", "quality"): None,
-    ("GET", "ready"): None,
-    ("POST", "predict"): Scope.predict,
-    ("POST", "infer"): Scope.predict,
-    ("POST", "read-table"): Scope.push,
-    ("POST", "samples"): Scope.push,
-    ("POST", "labels"): Scope.push,
-    ("GET", "samples"): Scope.review,
-    ("GET", "samples/"): Scope.review,
-    ("PATCH", "samples/"): Scope.review,
-    ("GET", "images/"): Scope.review,
-    ("GET", "review"): Scope.review,
-    ("DELETE", "review/"): Scope.review,
-    ("GET", "suspects"): Scope.review,
+SCOPES: dict[tuple[str, str], Scopes] = {
+    ("GET", ""): (),
+    ("GET", "rounds"): (),
+    ("GET", "generations"): (),
+    ("GET", "quality"): (),
+    ("GET", "ready"): (),
+    ("POST", "predict"): PREDICT,
+    ("POST", "infer"): PREDICT,
+    ("POST", "read-table"): PUSH,
+    ("POST", "samples"): PUSH,
+    ("POST", "dashboard-known"): PUSH,
+    ("POST", "labels"): PUSH + REVIEW,
+    ("GET", "samples"): REVIEW,
+    ("GET", "samples/"): REVIEW,
+    ("PATCH", "samples/"): REVIEW,
+    ("GET", "images/"): REVIEW,
+    ("GET", "review"): REVIEW,
+    ("DELETE", "review/"): REVIEW,
+    ("GET", "suspects"): REVIEW,
+    ("POST", "dashboard-label"): REVIEW,
 }
+OF_NO_MODEL = (PREFIX, SEGMENT, PREVIEW, LIVE, "/v2")  # These touch no model, or show only those of the key.
 MAX_BUCKETS = 10_000
 
 
 class Target(NamedTuple):
     model: str | None
     action: str
-    scope: Scope | None
+    scopes: Scopes
+
+    @property
+    def scope(self) -> Scope | None:
+        """The one that the request is counted under."""
+        return self.scopes[0] if self.scopes else None
 
 
 def target_of(method: str, path: str) -> Target:
     if not path.startswith((f"{PREFIX}/", "/v2/models/")):
-        return Target(None, path, None if method == "GET" else Scope.predict if path == SEGMENT else Scope.admin)
+        return Target(None, path, () if method == "GET" else PREDICT if path in (SEGMENT, PREVIEW) else ADMIN)
     model, _, action = path[len(PREFIX) + 1 :].partition("/")
-    return Target(model or None, action, SCOPES.get((method, action[: action.find("/") + 1 or None]), Scope.admin))
+    return Target(model or None, action, SCOPES.get((method, action[: action.find("/") + 1 or None]), ADMIN))
+
+
+class Caller(NamedTuple):
+    name: str | None  # of the key; None if the service needs none
+    key: Key
+    rate_limit: float | None
 
 
 class TooOften(Busy):
@@ -67,7 +84,7 @@ class Access:
         self._keys = self._read()
         self._rereading = Every(1)
         self._complaint: str | None = None
-        self._buckets: dict[str, tuple[float, float]] = {}  # requests in hand, and when
+        self._buckets: dict[tuple[str, bool], tuple[float, float]] = {}  # requests in hand, and when
 
     def identify(self, authorization: bytes) -> tuple[str, Key]:
         if self._path and self._rereading.due():
@@ -77,22 +94,23 @@ class Access:
             return found
         raise Unauthorized("the API key is missing or wrong. Send the header Authorization: Bearer KEY.")
 
-    def permit(self, caller: str, key: Key, target: Target) -> None:
-        if not key.may(target.scope):
-            raise Forbidden(f"key {caller!r} lacks the scope {target.scope}. Use a key that has it.")
-        if key.models is not None and not (
-            key.covers(target.model) if target.model else target.action in (PREFIX, SEGMENT, "/v2")
-        ):
-            raise Forbidden(f"key {caller!r} is only for the models {', '.join(key.models)}. Use another key.")
+    def permit(self, name: str, key: Key, target: Target) -> Caller:
+        """`name` is the key's or, without keys, the client's address."""
+        if target.scopes and not any(map(key.may, target.scopes)):
+            raise Forbidden(f"key {name!r} lacks the scope {' or '.join(target.scopes)}. Use a key that has it.")
+        if key.models is not None and not (key.covers(target.model) if target.model else target.action in OF_NO_MODEL):
+            raise Forbidden(f"key {name!r} is only for the models {', '.join(key.models)}. Use another key.")
         if rate := key.rate_limit or self._rate:
-            self._spend(caller, rate)
+            # An open dashboard asks all the time, which must not use up what the key has for its work.
+            self._spend((name, target.model is None and target.action == LIVE), rate)
+        return Caller(name if self.needs_key else None, key, rate or None)
 
-    def _spend(self, caller: str, rate: float) -> None:
+    def _spend(self, bucket: tuple[str, bool], rate: float) -> None:
         """A bucket that holds a second's worth."""
         now, most = time.monotonic(), max(1, rate)
-        left, then = self._buckets.pop(caller, (most, now))
+        left, then = self._buckets.pop(bucket, (most, now))
         left = min(most, left + (now - then) * rate)
-        self._buckets[caller] = left - (left >= 1), now
+        self._buckets[bucket] = left - (left >= 1), now
         if len(self._buckets) > MAX_BUCKETS:
             del self._buckets[next(iter(self._buckets))]
         if left < 1:

@@ -37,7 +37,7 @@ def error_reply(error: LiveForestError, path: str) -> JSONResponse:
 
 
 class Guard:
-    """Leaves the caller's key in the request's scope, as "key"."""
+    """Leaves the caller's key in the request's scope, as "key", and all that is known of the caller as "caller"."""
 
     def __init__(self, app: ASGIApp, access: Access, replies: ReplyCounts, max_import_bytes: int) -> None:
         self._app = app
@@ -71,7 +71,7 @@ class Guard:
         try:
             if scope["path"] not in OPEN_PATHS and not scope["path"].startswith(OPEN_FOLDER):
                 caller, scope["key"] = self._identify(scope, headers)
-                self._access.permit(caller, scope["key"], target)
+                scope["caller"] = self._access.permit(caller, scope["key"], target)
             self._check_size(int(headers.get(b"content-length", 0)), to_disk)
             await self._app(scope, counting, noting)
         except LiveForestError as error:

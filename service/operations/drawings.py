@@ -4,14 +4,15 @@ import hashlib
 import math
 import threading
 from itertools import pairwise
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
 
 import numpy as np
 from PIL import Image, ImageDraw
-from pydantic import Field
+from pydantic import Field, PositiveInt
 
 from liveforest.data.images import decode_image, encode_image
 from liveforest.errors import Busy, TooLarge
+from liveforest.limits import MAX_PIXELS
 from liveforest.options import Options
 
 if TYPE_CHECKING:
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
 N_KEPT = 4
 MAX_SIDE = 4096
 MAX_INK = 10 * MAX_SIDE**2  # pixels that the strokes of one drawing may paint
+MAX_MASK_PIXELS = 4 * MAX_PIXELS
+PREVIEW_SIDE = 2048
 PATIENCE_S = 10
 Coordinate = Annotated[int, Field(ge=-10 * MAX_SIDE, le=10 * MAX_SIDE)]
 
@@ -37,6 +40,27 @@ class Stroke(Options):
 class Drawing(Options):
     session: str = Field(max_length=64)
     strokes: list[Stroke] = Field(max_length=2000)
+    size: tuple[PositiveInt, PositiveInt] | None = None
+    """Of the mask, if the image is a smaller copy of a photo."""
+
+
+class _Solved(NamedTuple):
+    segmenter: "Segmenter"
+    size: tuple[int, int]
+    strokes: list[Stroke]
+    mask: np.ndarray | None = None
+
+
+def preview(file: bytes) -> tuple[bytes, tuple[int, int]]:
+    """A JPEG of an image that a browser cannot show, and the size of the image itself, upright."""
+    size = (image := decode_image(file, MAX_PIXELS)).size
+    image.thumbnail((PREVIEW_SIDE, PREVIEW_SIDE))
+    return encode_image(image, "JPEG", quality=95), size
+
+
+def _resized(mask: Image.Image, size: tuple[int, int]) -> Image.Image:
+    """Through grey, so that the outline gets no steps."""
+    return mask.convert("L").resize(size, Image.Resampling.BILINEAR).convert("1", dither=Image.Dither.NONE)
 
 
 def _painted(strokes: list[Stroke], size: tuple[int, int], values: dict[str, int]) -> np.ndarray:
@@ -53,16 +77,19 @@ class Drawings:
 
     def __init__(self, device: str) -> None:
         self._device, self._lock = device, threading.Lock()
-        self._kept: dict[tuple[str, bytes], tuple[Segmenter, tuple[int, int], list[Stroke]]] = {}
+        self._kept: dict[tuple[str, bytes], _Solved] = {}
 
     def mask(self, file: bytes, drawing: Drawing) -> bytes:
         """As a PNG."""
         if sum(stroke.ink for stroke in drawing.strokes) > MAX_INK:
             raise TooLarge("the drawing has too many strokes. Clear it, or use a smaller brush.")
+        if drawing.size and math.prod(drawing.size) > MAX_MASK_PIXELS:
+            raise TooLarge(f"the mask would have more than {MAX_MASK_PIXELS:,} pixels. Scale the photo down.")
         if not self._lock.acquire(timeout=PATIENCE_S):
             raise Busy("other images are being segmented. Try again.")
         try:
-            return encode_image(Image.fromarray(self._update(file, drawing)), "PNG")
+            mask = Image.fromarray(self._update(file, drawing))
+            return encode_image(_resized(mask, drawing.size) if drawing.size else mask, "PNG")
         finally:
             self._lock.release()
 
@@ -70,12 +97,13 @@ class Drawings:
         from liveforest.vision import Segmenter  # torch
 
         key = drawing.session, hashlib.blake2b(file).digest()
-        if (kept := self._kept.pop(key, None)) is None or drawing.strokes[: len(kept[2])] != kept[2]:
+        if (kept := self._kept.pop(key, None)) is None or drawing.strokes[: len(kept.strokes)] != kept.strokes:
             if max((image := decode_image(file, MAX_SIDE)).size) > MAX_SIDE:
                 raise TooLarge(f"the image is more than {MAX_SIDE} pixels across. Scale it down.")
-            kept = Segmenter(image, device=self._device), image.size, []
-        segmenter, size, known = kept
+            kept = _Solved(Segmenter(image, device=self._device), image.size, [])
+        segmenter, size, known, mask = kept
         values = {"object": Segmenter.OBJECT, "background": Segmenter.BACKGROUND}
-        mask = segmenter.update(_painted(drawing.strokes[len(known) :], size, values))
-        self._kept = dict([*self._kept.items(), (key, (segmenter, size, drawing.strokes))][-N_KEPT:])
+        if mask is None or drawing.strokes != known:  # So what is saved is what was shown.
+            mask = segmenter.update(_painted(drawing.strokes[len(known) :], size, values))
+        self._kept = dict([*self._kept.items(), (key, _Solved(segmenter, size, drawing.strokes, mask))][-N_KEPT:])
         return mask

@@ -13,10 +13,14 @@ from liveforest.data.table_samples import Columns, table_samples
 from liveforest.data.tables import DELIMITERS, parse_table
 from liveforest.errors import NotFound, TooLarge
 from liveforest.service.http.responses import Json, Name
+from liveforest.store.formats.keys import Scope
 
-from ..http.access import PREFIX, SEGMENT
+from ..http.access import LIVE, PREFIX, PREVIEW, SEGMENT
+from ..http.bodies import read_object
 from ..operations.container import Operations
-from ..operations.drawings import Drawing
+from ..operations.drawings import Drawing, preview
+from ..operations.seen_changes import Ids, LabelChange, SeenChanges, ThresholdChange, TuningJob
+from ..operations.watching import Detail, known_ids, watch
 
 FILES = {path.name: path for path in (Path(__file__).parent.parent / "dashboard").glob("*.*")}
 TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
@@ -29,7 +33,7 @@ MAX_CELLS = 2_000_000
 
 
 def dashboard_routes(operations: Operations) -> APIRouter:
-    router = APIRouter(include_in_schema=False)
+    router, changes = APIRouter(include_in_schema=False), SeenChanges(operations)
 
     @router.get("/")
     def page() -> Response:
@@ -55,6 +59,39 @@ def dashboard_routes(operations: Operations) -> APIRouter:
     async def read_table(name: Name, request: Request, file: str = "table.csv", label: str = "label") -> Response:
         """A table's samples as the command would read them, or its columns if none is the label."""
         return await run_in_threadpool(read, name, await request.body(), file, label)
+
+    @router.get(LIVE)
+    def live(request: Request, model: str | None = None, detail: Detail | None = None) -> Response:
+        return Json(watch(operations, request.scope["caller"], model, detail))
+
+    @router.post(f"{PREFIX}/{{name}}/dashboard-known")
+    async def known(name: Name, request: Request) -> Response:
+        return Json(await known_ids(operations, name, Ids.parse(await read_object(request)).ids))
+
+    @router.post(f"{PREFIX}/{{name}}/dashboard-label")
+    async def label(name: Name, request: Request) -> Response:
+        change, may_push = LabelChange.parse(await read_object(request)), request.scope["key"].may(Scope.push)
+        return Json({"label": await run_in_threadpool(changes.label, name, change, may_push)})
+
+    @router.post(f"{PREFIX}/{{name}}/dashboard-delete")
+    async def delete(name: Name, request: Request) -> Response:
+        ids = Ids.parse(await read_object(request)).ids
+        return Json({"deleted": await run_in_threadpool(changes.delete, name, ids)})
+
+    @router.post(f"{PREFIX}/{{name}}/dashboard-threshold")
+    async def threshold(name: Name, request: Request) -> Response:
+        await run_in_threadpool(changes.set_threshold, name, ThresholdChange.parse(await read_object(request)))
+        return Json({})
+
+    @router.post(f"{PREFIX}/{{name}}/dashboard-tune")
+    async def tune(name: Name, request: Request) -> Response:
+        await run_in_threadpool(changes.start, name, TuningJob.parse(await read_object(request)))
+        return Json({})
+
+    @router.post(PREVIEW)
+    async def show(request: Request) -> Response:
+        jpeg, (width, height) = await run_in_threadpool(preview, await request.body())
+        return Response(jpeg, media_type="image/jpeg", headers={"Image-Size": f"{width} {height}"})
 
     @router.post(SEGMENT)
     async def segment(image: UploadFile, drawing: Annotated[str, Form()]) -> Response:

@@ -1,0 +1,109 @@
+"""Changes that a person makes to what a page showed them, which somebody else may have changed since."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Literal
+
+from liveforest.data.samples import parse_text
+from liveforest.errors import Busy, Conflict
+from liveforest.limits import MAX_BATCH
+from liveforest.options import Options
+from liveforest.records import Edit, handle_of
+from liveforest.spec import Abstain, ModelSpec, Probability
+from liveforest.store.formats.predictions import read_served
+from liveforest.timers import poll
+from liveforest.tuning_options import TuneRequest
+from liveforest.workers.leases import holding, worker_name
+from liveforest.workers.replica import Replica
+
+from .container import Operations
+from .edits import QUEUE_PATIENCE_S
+from .review_queue import is_remembered
+
+LEASE, TURN_PATIENCE_S = "dashboard", 10
+
+
+class Ids(Options):
+    ids: list[str]
+
+
+class LabelChange(Options):
+    id: str
+    label: str
+    seen: str | None = None
+    """The label that the page showed. None for a prediction that waited for one."""
+
+
+class ThresholdChange(Options):
+    label: str
+    below: Probability
+    seen: Probability
+
+
+class TuningJob(Options):
+    action: Literal["tune", "rebuild"]
+
+
+class SeenChanges:
+    def __init__(self, operations: Operations) -> None:
+        self._progress, self._editor, self._review_queue = operations.progress, operations.editor, operations.review_queue
+        self._models, self._tuning = operations.models, operations.tuning
+
+    def label(self, name: str, change: LabelChange, may_push: bool) -> str | None:
+        """Returns the label that the sample now has, which is another's if they came first, or None if it has none."""
+        id, label = parse_text("id", change.id), parse_text("label", change.label)
+        with self._turn(name) as replica:
+            if change.seen is None and self._waits(replica, id):
+                self._editor.label(name, {id: label})
+                return label
+            record = poll(lambda: replica.view.find(id), QUEUE_PATIENCE_S)
+            if change.seen is None or (record and record.label != change.seen):
+                return record.label if record else None
+            self._editor.change(name, id, label, None)
+            return label
+
+    def delete(self, name: str, ids: Sequence[str]) -> int:
+        """These and no others. As for a whole batch, trees that were discarded over them are grown again."""
+        replica, wanted = self._progress.caught_up(name), set(ids)
+        view = replica.view
+        found = [(number, handle_of(record)) for number, record in view.records() if handle_of(record) in wanted]
+        harmed = 0 < len(found) < view.n_remembered and view.has_discarded_since(found[0][0])
+        for start in range(0, len(found), MAX_BATCH):
+            some = [id for _, id in found[start : start + MAX_BATCH]]
+            self._editor._make(replica, [Edit("delete", id=id) for id in some])
+            self._review_queue.drop(replica, some)
+        if harmed:
+            self._tuning.rebuild(name)
+        return len(found)
+
+    def set_threshold(self, name: str, change: ThresholdChange) -> None:
+        """Of one class, leaving the others' as they are now."""
+        with self._turn(name):
+            abstain = self._models.status(name).abstain or Abstain()
+            if (now := abstain.threshold(change.label)) not in (change.seen, change.below):
+                raise Conflict(f"someone has just set this threshold to {100 * now:g}%. Set it again to replace that.")
+            classes = abstain.classes | {change.label: change.below}
+            self._models.put(name, ModelSpec.parse({"abstain": {"below": abstain.below, "classes": classes}}))
+
+    def start(self, name: str, job: TuningJob) -> None:
+        """Unless a job is under way, behind which the public routes would queue this one."""
+        with self._turn(name):
+            if (state := self._models.status(name).tuning_state) in ("queued", "running"):
+                raise Conflict(f"a round is already {state}. Ask for another once it has ended.")
+            if job.action == "tune":
+                self._tuning.tune(name, TuneRequest())
+            else:
+                self._tuning.rebuild(name)
+
+    def _waits(self, replica: Replica, id: str) -> bool:
+        waiting = self._review_queue.read(replica, [id], files=False).get(id)
+        return waiting is not None and not is_remembered(replica.view, id, read_served(waiting.summary))
+
+    @contextmanager
+    def _turn(self, name: str) -> Iterator[Replica]:
+        """So that no other page, through any process, gets in between a look and the change that rests on it."""
+        leases = self._progress.caught_up(name).store.leases
+        with holding(leases, name, LEASE, worker_name(), TURN_PATIENCE_S) as held:
+            if not held:
+                raise Busy(f"others are changing model {name!r}. Try again.")
+            yield self._progress.caught_up(name)
