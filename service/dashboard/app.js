@@ -1,76 +1,134 @@
-// The frame: the list of models, the tabs, and the clock that keeps the open page live.
+// The frame: the list of models, the key, the tabs, and the clock that keeps the open page live.
 //
-// A page is a function of the model's status. It returns {node}, and may add `update(status)`, which is called
-// every second, and `key(event)`.
+// A page is a function of the model's status. It returns {node}, and may add `update(status, live)`, which is called
+// every second and after each action, `key(event)`, and `leave()`.
 
-import { api, askForKey } from "./api.js";
-import { clip, count, empty, fill, h, reporting } from "./dom.js";
+import { readLive } from "./api.js";
+import { ask } from "./dialog.js";
+import { clip, empty, fill, h } from "./dom.js";
+import { currentKey, learnKey, secret, unlessMay, useSecret } from "./key.js";
 import { newModel } from "./new-model.js";
 import { overview } from "./overview.js";
 import { predict } from "./predict.js";
 import { review } from "./review.js";
 import { samples, suspects } from "./samples.js";
 import { segment } from "./segment.js";
+import { keyInUse, signIn } from "./sign-in.js";
 import { teach } from "./teach.js";
-import { tuning } from "./tuning.js";
+import { capital, count, counted } from "./text.js";
+import { PHASES, tuning } from "./tuning.js";
+import { isUploading, stopUpload, uploadBanner } from "./upload.js";
 
-const TABS = { overview, teach, predict, review, samples, suspects, tuning };
-const TOOLS = new Map([["new", newModel], ["segment", segment]]);
-const main = document.querySelector("main"), trouble = h("p.notice", { hidden: true });
-let page = null, shown = null, listed = "", timer = null, round = 0;
+// `needs` is a scope, and what cannot be done without it. `detail` is what the page reads beside the status.
+const TABS = {
+  overview: { open: overview, detail: "quality" },
+  teach: { open: teach, needs: ["push", "add samples"] },
+  predict: { open: predict, needs: ["predict", "predict"] },
+  review: { open: review, needs: ["review", "see the review queue"] },
+  samples: { open: samples, needs: ["review", "see samples"] },
+  suspects: { open: suspects, needs: ["review", "see suspect labels"] },
+  tuning: { open: tuning, detail: "tuning" },
+};
+const TOOLS = {
+  new: { open: newModel, needs: ["admin", "create models"] },
+  segment: { open: segment, needs: ["predict", "segment images"] },
+};
+const TICK_MS = 1000;
+const main = document.querySelector("main"), trouble = h("p.notice", { role: "alert", hidden: true });
+let page = null, shown = null, drawnAt = null, listed = "", timer = null, round = 0;
 
 function route() {
   const [first, name, tab] = location.hash.split("/").slice(1);
-  return first === "models" ? { name, tab: Object.hasOwn(TABS, tab) ? tab : "overview" } : { tool: first };
+  if (first === "models" && name) return { name, tab: Object.hasOwn(TABS, tab) ? tab : "overview" };
+  return { tool: Object.hasOwn(TOOLS, first) ? first : null };
 }
 
-function listModels(models, current) {
-  const state = JSON.stringify([current, models.map((model) => [model.name, model.samples_learned])]);
+function drawSide(key, models, current) {
+  const state = JSON.stringify([key, models, current]);
   if (state === listed) return;
   listed = state;
+  fill(document.getElementById("key"), key && keyInUse(key, signOut));
   fill(document.getElementById("models"), models.map(({ name, samples_learned }) =>
     h("a.side", { href: `#/models/${name}`, "aria-current": name === current && "page" }, clip(name), h("small", count(samples_learned)))));
 }
 
+function openIfAllowed({ open, needs }, status) {
+  const refusal = needs && unlessMay(...needs);
+  return refusal ? { node: refusal } : open(status);
+}
+
 function openModel(status, tab) {
-  const link = (each) => h("a", { href: `#/models/${status.name}/${each}`, "aria-current": each === tab && "page" }, each[0].toUpperCase() + each.slice(1));
-  const about = h("span.soft"), error = h("p.notice"), inner = TABS[tab](status);
-  const node = [h("div.heading", h("h1", status.name), about), h("nav.tabs", Object.keys(TABS).map(link)), error, inner.node];
-  const update = (now) => {
-    const input = now.backbone ? `images through ${now.backbone}` : now.n_features ? `${now.n_features} features` : "no samples yet";
-    about.textContent = `${input} · ${now.classes.length} classes · generation ${now.generation}`;
+  const link = (each) => h("a", { href: `#/models/${status.name}/${each}`, "aria-current": each === tab && "page" }, capital(each));
+  const about = h("span.soft"), phase = h("span.chip.warn"), error = h("p.notice"), inner = openIfAllowed(TABS[tab], status);
+  const node = [h("div.heading", h("h1", status.name), about, phase), h("nav.tabs", Object.keys(TABS).map(link)), error, inner.node];
+  function update(now, live) {
+    const input = now.backbone ? `images through ${now.backbone}` : now.n_features ? counted(now.n_features, "feature") : "no samples yet";
+    about.textContent = `${input} · ${counted(now.classes.length, "class", "classes")} · generation ${now.generation}`;
+    [phase.hidden, phase.textContent] = [now.tuning_state === "idle", PHASES[now.tuning_state]];
     [error.hidden, error.textContent] = [!now.error, `Not learning: ${now.error}`];
-    return inner.update?.(now);
-  };
-  return { node, update, key: inner.key };
+    inner.update?.(now, live);
+  }
+  return { ...inner, node, update };
+}
+
+/** Opens the page unless it is open, so that what was typed into it stays. */
+function show(which, open) {
+  if (shown === which) return;
+  page?.leave?.();
+  document.querySelectorAll("dialog").forEach((dialog) => dialog.close());
+  [page, shown] = [open(), which];
+  fill(main, trouble, currentKey() && uploadBanner, page.node);
+}
+
+function showSignIn(why) {
+  useSecret(null);
+  drawSide(null, []);
+  [document.title, trouble.hidden] = ["liveforest", true];
+  show("sign in", () => signIn(why));
+}
+
+async function signOut() {
+  if (isUploading() && !(await ask(h("p", "An upload is under way. Signing out stops it."), { "Sign out": stopUpload }))) return;
+  await page?.leave?.();
+  round++; // A reply that is on its way must not bring the page back.
+  showSignIn(null);
+}
+
+function draw(live, { name, tab, tool }) {
+  learnKey(live.key);
+  drawSide(live.key, live.models, name);
+  if (!name && !tool) return location.replace(live.models.length ? `#/models/${live.models[0].name}` : "#/new");
+  const missing = () => ({ node: empty(`There is no model ${name}${live.key.models ? " that this key is for" : ""}.`) });
+  const open = tool ? () => openIfAllowed(TOOLS[tool]) : live.status ? () => openModel(live.status, tab) : missing;
+  show(JSON.stringify([name, tab, tool, Boolean(live.status), live.key.scopes]), open);
+  drawnAt = location.hash;
+  document.title = name ? `${name} · liveforest` : "liveforest";
+  page.update?.(live.status, live);
 }
 
 async function refresh() {
-  const mine = ++round;
+  const mine = ++round, where = route(), used = secret();
+  let wait = TICK_MS;
   clearTimeout(timer);
   try {
-    const { models } = await api("GET", []), { name, tab, tool } = route();
+    const live = await readLive({ model: where.name, detail: TABS[where.tab]?.detail });
     if (mine !== round) return;
-    if (!name && !TOOLS.has(tool)) return location.replace(models.length ? `#/models/${models[0].name}` : "#/new");
-    const status = models.find((model) => model.name === name), wanted = `${location.hash} ${Boolean(status)}`;
-    listModels(models, name);
-    if (shown !== wanted) {
-      page = status ? openModel(status, tab) : (TOOLS.get(tool)?.() ?? { node: empty(`There is no model ${name}.`) });
-      shown = wanted;
-      document.title = name ? `${name} · liveforest` : "liveforest";
-      fill(main, trouble, page.node);
-    }
-    await page.update?.(status);
+    draw(live, where);
     trouble.hidden = true;
+    wait = Math.max(TICK_MS, 2000 / (live.key.rate_limit ?? Infinity)); // The other half is for changes of page.
   } catch (error) {
-    [trouble.hidden, trouble.textContent] = [false, error.message];
+    if (mine !== round) return;
+    if (error.status === 401) return used === secret() && showSignIn(used && "That key is no longer accepted.");
+    const isSlowed = error.status === 429, isAwaited = !currentKey() || drawnAt !== location.hash;
+    if (!isSlowed || isAwaited) [trouble.hidden, trouble.textContent] = [false, isSlowed ? "Waiting for the key's rate limit…" : error.message];
   }
-  if (mine === round) timer = setTimeout(() => (document.hidden ? null : refresh()), 1000);
+  timer = setTimeout(() => document.hidden || refresh(), wait);
 }
 
 fill(main, trouble);
 addEventListener("hashchange", refresh);
+addEventListener("acted", refresh);
+addEventListener("pagehide", () => page?.leave?.());
+addEventListener("keydown", (event) => document.querySelector("dialog") || page?.key?.(event));
 document.addEventListener("visibilitychange", refresh);
-addEventListener("keydown", reporting((event) => document.querySelector("dialog") || page?.key?.(event)));
-document.getElementById("key").onclick = async () => (await askForKey()) && location.reload();
 refresh();

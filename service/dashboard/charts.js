@@ -1,4 +1,5 @@
-import { clip, count, h, percent } from "./dom.js";
+import { clip, h } from "./dom.js";
+import { count, percent } from "./text.js";
 
 /** `series` is [{points: [[x, y]], colour}], and `marks` are x values. */
 export function lineChart(series, { low = 0, high = 1, format = (y) => `${Math.round(100 * y)}%`, ends = null, marks = [], height = 170 } = {}) {

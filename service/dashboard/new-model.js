@@ -1,7 +1,23 @@
+// Creating a model.
+
+import { panel } from "./action.js";
 import { api } from "./api.js";
 import { field, h } from "./dom.js";
 
+function parseName(text) {
+  if (/^[A-Za-z0-9][A-Za-z0-9._-]*$/.test(text)) return text;
+  throw new Error("A name starts with a letter or a digit, and has only the letters A to Z, digits, dots, dashes and underscores.");
+}
+
+function parseCrop(text) {
+  if (!text) return null;
+  const crop = text.split(/[\s,]+/).map(Number), [left, top, right, bottom] = crop;
+  if (crop.length === 4 && 0 <= left && left < right && right <= 1 && 0 <= top && top < bottom && bottom <= 1) return crop;
+  throw new Error("A crop is four numbers from 0 to 1: left, top, right and bottom. For the middle half, write 0.25, 0, 0.75, 1.");
+}
+
 export function newModel() {
+  const form = panel("div.card.narrow");
   const name = h("input", { required: true, maxlength: 64, placeholder: "line-3", autofocus: true });
   const input = h("select", { onchange: () => (forImages.hidden = input.value !== "image") },
     h("option", { value: "image" }, "Images"), h("option", { value: "features" }, "Rows of a table, or vectors"));
@@ -12,15 +28,15 @@ export function newModel() {
     h("option", { value: "manual" }, "Tune, and wait for my approval"), h("option", { value: "off" }, "Tune only when I ask"));
 
   async function create() {
-    const { models } = await api("GET", []), model = name.value.trim();
-    if (models.some((each) => each.name === model)) throw new Error(`There is already a model ${model}.`);
-    const images = { backbone: backbone.value || null, crop: crop.value.trim() ? crop.value.split(",") : null };
+    const model = parseName(name.value.trim());
+    const images = input.value === "image" && { backbone: backbone.value || null, crop: parseCrop(crop.value.trim()) };
     const tuning = auto.value === "off" ? { auto: false } : { approval: auto.value };
-    await api("PUT", [model], { body: { input: input.value, tuning, ...(input.value === "image" && images) } });
+    if ((await api("GET", [])).models.some((each) => each.name === model)) throw new Error(`There is already a model ${model}.`);
+    await api("PUT", [model], { body: { input: input.value, tuning, ...images } });
     location.hash = `#/models/${model}/teach`;
   }
 
-  const form = h("form.card.stack.narrow", { onsubmit: create }, field("Name", name), field("It learns from", input), forImages,
-    field("Tuning", auto), h("div", h("button.primary", "Create model")));
-  return { node: h("div.stack", h("h1", "New model"), form) };
+  form.fill(h("form.stack", { onsubmit: form.act(create) }, field("Name", name), field("It learns from", input), forImages,
+    field("Tuning", auto), h("div", h("button.primary", "Create model"))));
+  return { node: h("div.stack", h("h1", "New model"), form.node) };
 }

@@ -1,70 +1,129 @@
-// Trying a prediction, and seeing its reasons.
+// Trying a prediction, seeing its reasons, and teaching its right label.
+//
+// What is tried is {id, features} or {id, image}. A result belongs to one of those, and goes when the form changes.
 
-import { api, picture, storedPicture } from "./api.js";
+import { panel } from "./action.js";
+import { api, unlessGone } from "./api.js";
 import { bars } from "./charts.js";
-import { button, card, classList, clip, dropZone, empty, field, fill, h, percent, ranked, table, toast } from "./dom.js";
+import { button, card, clip, empty, field, fill, h, table } from "./dom.js";
+import { ANY_IMAGE, dropZone } from "./drop.js";
+import { idOfFile, idOfRow } from "./ids.js";
+import { may, needing, unlessMay } from "./key.js";
+import { classList, meantLabel } from "./labels.js";
+import { filePicture, storedPicture } from "./pictures.js";
+import { rowForm } from "./row-form.js";
+import { nameOf, percent, ranked } from "./text.js";
 
-const MAX_FIELDS = 48, N_CONTRIBUTIONS = 10, NOVEL = 0.5;
+const NOVEL = 0.5;
 
-export function predict({ name, input, features, n_features, classes }) {
-  if (!classes.length) return { node: empty(["It has learnt nothing yet. ", h("a", { href: `#/models/${name}/teach` }, "Teach it first.")]) };
-  const result = h("div.stack", card("Prediction", null, empty("It shows here, with its reasons."))), preview = h("div");
+function bodyOf({ features, image }, more = {}) {
+  if (!image) return { features, ...more };
+  const form = new FormData();
+  Object.entries({ image, ...more }).forEach((pair) => form.append(...pair));
+  form.append("metadata", JSON.stringify({ file: image.name }));
+  return form;
+}
 
-  function similar(samples) {
-    if (input !== "image") return table(["Sample", "Label", "Shared leaves"], samples.map((each) => [clip(each.id), clip(each.label), percent(each.shared_leaves)]));
-    return h("div.gallery.few", samples.map((each) => h("div", { title: each.id }, storedPicture(name, each.id), clip(each.label), h("small", percent(each.shared_leaves)))));
+function contributions({ features, baseline }) {
+  const rows = Object.entries(features).sort((a, b) => Math.abs(b[1]) - Math.abs(a[1]));
+  const signed = (value) => `${value < 0 ? "−" : "+"}${Math.abs(100 * value).toFixed(1)}`;
+  return card("What each feature adds", `in points, from ${percent(baseline)} for a typical sample`, h("div.scroll", bars(rows, signed, Math.abs(rows[0][1]) || 1)));
+}
+
+function similar({ name, input }, samples) {
+  const row = (each) => [clip(each.id), clip(each.label), percent(each.shared_leaves)];
+  const tile = (each) => h("div", storedPicture(name, each.id), clip(each.label), h("small", clip(nameOf(each)), percent(each.shared_leaves)));
+  const shown = input === "image" ? h("div.gallery.few", samples.map(tile)) : table(["Sample", "Label", "Shared leaves"], samples.map(row));
+  return card("Most like these samples", "by the share of trees that put them together", shown);
+}
+
+function verdict(answer) {
+  const isNovel = answer.novelty > NOVEL;
+  const novelty = h(isNovel ? "span.chip.warn" : "span.chip", `${isNovel ? "unlike what it knows" : "familiar"} · novelty ${answer.novelty.toFixed(2)}`);
+  return [h("div.heading", h("span.verdict", answer.label ?? "Abstains"), novelty), bars(ranked(answer.probabilities))];
+}
+
+/** A sample that the model has is corrected, which keeps its metadata. Returns whether the model has followed. */
+async function teach(model, sample, label) {
+  const query = { wait: true };
+  const corrected = await api("POST", [model, "labels"], { body: { id: sample.id, label }, query }).catch(unlessGone);
+  return corrected?.learned || (await api("POST", [model, "samples"], { body: bodyOf(sample, { id: sample.id, label }), query })).learned;
+}
+
+function predictor(status) {
+  const { name } = status, form = panel(), result = h("div.stack");
+  let current = null;
+
+  function clear() {
+    current = null;
+    fill(result, card("Prediction", null, empty("It shows here, with its reasons.")));
   }
 
-  function contributions({ features, baseline }) {
-    const rows = Object.entries(features).sort((a, b) => Math.abs(b[1]) - Math.abs(a[1])).slice(0, N_CONTRIBUTIONS);
-    const signed = (value) => `${value < 0 ? "−" : "+"}${Math.abs(100 * value).toFixed(1)}`;
-    return card("What each feature adds", `in points, from ${percent(baseline)} for a typical sample`, bars(rows, signed, Math.abs(rows[0][1]) || 1));
+  async function show(sample, news = null) {
+    const answer = await api("POST", [name, "predict"], { body: bodyOf(sample), query: { reasons: may("review"), novelty: true, top_k: 5 } });
+    if (current !== sample) return;
+    const { reasons } = answer;
+    fill(result, card("Prediction", null, h("div.stack", verdict(answer), unlessMay("push", "teach the right label") || correction(sample, news))),
+      unlessMay("review", "see the reasons"), reasons?.features && contributions(reasons), reasons && similar(status, reasons.samples));
   }
 
-  async function run(bodyWith) {
-    const answer = await api("POST", [name, "predict"], { body: bodyWith({}), query: { reasons: true, novelty: true, top_k: 5 } });
-    const label = h("input", { list: "classes", required: true });
+  function correction(sample, news) {
+    const own = panel(), input = h("input", { list: "classes", required: true });
     async function learn() {
-      await api("POST", [name, "samples"], { body: bodyWith({ label: label.value.trim() }), query: { wait: true } });
-      toast(`Learnt as ${label.value.trim()}.`);
-      await run(bodyWith);
+      const label = await meantLabel(input.value, status.classes);
+      if (label === null) return;
+      const learnt = await teach(name, sample, label);
+      await show(sample, `${learnt ? "Learnt" : "Stored, but not yet learnt,"} as ${label}. Another label would correct that.`);
     }
-    const novelty = h(answer.novelty > NOVEL ? "span.chip.warn" : "span.chip", `${answer.novelty > NOVEL ? "unlike what it knows" : "familiar"} · novelty ${answer.novelty.toFixed(2)}`);
-    fill(result,
-      card("Prediction", null, h("div.stack", h("div.heading", h("span.verdict", answer.label ?? "Abstains"), novelty), bars(ranked(answer.probabilities)),
-        h("form.row", { onsubmit: learn }, field("Wrong? Give the right label", label), classList(classes), h("button", "Learn it")))),
-      answer.reasons.features && contributions(answer.reasons),
-      card("Most like these samples", "by the share of trees that put them together", similar(answer.reasons.samples)));
+    return own.fill(h("form.row", { onsubmit: own.act(learn) }, field("Wrong? Give the right label", input), classList(status.classes), h("button", "Learn it")),
+      news && h("p.notice.news", news));
   }
 
   function imageForm() {
-    const take = ([{ file }]) => {
-      fill(preview, picture(file, "img.large"));
-      return run((more) => Object.entries({ image: file, ...more }).reduce((form, pair) => (form.append(...pair), form), new FormData()));
-    };
-    return h("div.stack", dropZone("Drop an image here, or click to pick one", take, { accept: "image/*", "aria-label": "Image" }), preview);
+    const preview = h("div.stack");
+    async function take([{ file }]) {
+      clear();
+      fill(preview);
+      const picture = await filePicture(file);
+      await show((current = { id: await idOfFile(file), image: file }));
+      fill(preview, picture, h("small", clip(file.name)));
+    }
+    return [dropZone(form, "Drop an image here, or click to pick one", take, { accept: ANY_IMAGE, "aria-label": "Image" }), preview];
   }
 
   function featureForm() {
-    const inputs = features?.length <= MAX_FIELDS ? features.map(() => h("input")) : null, text = h("textarea", { rows: 8 });
-    function values() {
-      const cells = inputs?.map((each) => each.value) ?? text.value.replace(/^\s*\[|\]\s*$/g, "").split(/[,;\t]/);
-      if (cells.length !== n_features) throw new Error(`That is ${cells.length} values, but the model takes ${n_features}.`);
-      const typed = cells.map((cell) => cell.trim().replace(/^([-+]?\d+),(\d+)$/, "$1.$2")).map((cell) => (cell === "" ? null : Number.isFinite(+cell) ? +cell : cell));
-      return features ? Object.fromEntries(features.map((feature, i) => [feature, typed[i]])) : typed;
+    const row = rowForm(status);
+    let filledId = null; // Until it is edited, the row is that remembered sample.
+    const oninput = () => (clear(), (filledId = null));
+    async function fillIn() {
+      oninput();
+      const { samples } = await api("GET", [name, "samples"]), id = samples[Math.floor(Math.random() * samples.length)]?.id;
+      const features = id && (await api("GET", [name, "samples", id])).features;
+      if (!features) throw new Error("The model remembers no sample to fill in.");
+      row.write(features);
+      filledId = id;
     }
-    async function example() {
-      const { samples } = await api("GET", [name, "samples"]), { id } = samples[Math.floor(Math.random() * samples.length)];
-      const given = (await api("GET", [name, "samples", id])).features ?? [];
-      const cells = (features?.map((feature) => given[feature]) ?? given).map((cell) => (typeof cell === "number" ? cell : ""));
-      inputs?.forEach((each, i) => (each.value = cells[i]));
-      text.value = cells.join(", ");
+    async function submit() {
+      clear();
+      const features = row.read();
+      await show((current = { id: filledId ?? (await idOfRow(features)), features }));
     }
-    const onsubmit = () => ((given) => run((more) => ({ features: given, ...more })))(values());
-    return h("form.stack", { onsubmit },
-      inputs ? h("div.fields", features.map((feature, i) => field(feature, inputs[i]))) : field(`${n_features} values, with commas between`, text),
-      h("div.row", h("button.primary", "Predict"), button("Fill in a sample", example)));
+    return h("form.stack", { oninput, onsubmit: form.act(submit) }, row.node,
+      h("div.row", h("button.primary", "Predict"), needing("review", button("Fill in a sample", form.act(fillIn)))));
   }
 
-  return { node: h("div.columns", card("Try a sample", input !== "image" && "an empty value counts as missing", input === "image" ? imageForm() : featureForm()), result) };
+  clear();
+  const isImage = status.input === "image";
+  const node = h("div.columns", card("Try a sample", !isImage && "an empty value counts as missing", form.fill(isImage ? imageForm() : featureForm())), result);
+  return { node, update: (now) => (status = now) };
+}
+
+export function predict({ name }) {
+  const node = h("div", empty(["It has learnt nothing yet. ", h("a", { href: `#/models/${name}/teach` }, "Teach it first.")]));
+  let inner = null;
+  function update(status) {
+    if (!inner && status.classes.length) fill(node, (inner = predictor(status)).node);
+    inner?.update(status);
+  }
+  return { node, update };
 }

@@ -1,66 +1,106 @@
 // Labelling the review queue from the keyboard.
+//
+// Back takes the last step back. A dismissal cannot be taken back once the service has it, so it is held here until it
+// is too old for that, or the page is left. If it never gets there, the prediction merely goes on waiting.
 
-import { api, storedPicture } from "./api.js";
-import { button, card, classList, clip, count, empty, field, fill, h, pairs, percent, ranked, table, when } from "./dom.js";
+import { panel } from "./action.js";
+import { api, unlessGone } from "./api.js";
+import { ask } from "./dialog.js";
+import { button, card, clip, empty, featureTable, field, h } from "./dom.js";
+import { may } from "./key.js";
+import { classList, labelIfUnchanged, meantLabel } from "./labels.js";
+import { storedPicture } from "./pictures.js";
+import { count, nameOf, otherMetadata, percent, ranked, when } from "./text.js";
 
-const BATCH = 10, MAX_SHOWN = 200;
+const BATCH = 10, MAX_ASKED = 1000, N_UNDONE = 20, N_CHOICES = 9;
 
 export function review({ name, input }) {
-  const node = h("div", empty("Choosing what is most worth labelling…")), skipped = new Set(), done = [];
-  let queue = [], classes = [], waiting = null, busy = false, choices = [], other = null;
+  // An item is a waiting prediction. It gets `shown` when it is first drawn, and `given` once it has a label.
+  const page = panel(), skipped = new Set(), dismissed = new Set();
+  let queue = [], steps = [], classes = [], waiting = null, nLabelled = 0, choices = [], other = null;
 
   async function load() {
-    const reply = await api("GET", [name, "review"], { query: { limit: Math.min(1000, BATCH + skipped.size) } });
-    [queue, waiting] = [reply.predictions.filter(({ id }) => !skipped.has(id)), reply.waiting];
+    waiting = null; // until it is known again
+    const reply = await api("GET", [name, "review"], { query: { limit: Math.min(MAX_ASKED, BATCH + skipped.size + dismissed.size) } });
+    [queue, waiting] = [reply.predictions.filter(({ id }) => !skipped.has(id) && !dismissed.has(id)), reply.waiting];
   }
 
-  /** One at a time, so that a key that is pressed twice cannot label a sample that nobody has seen. */
-  async function step(work) {
-    if (busy) return;
-    busy = true;
+  async function sendDismissal(id) {
+    dismissed.delete(id);
+    if (await api("DELETE", [name, "review", id], { keepalive: true }).catch(unlessGone)) waiting--;
+  }
+
+  const step = (work) => page.run(async () => {
     try {
       await work(queue[0]);
-      if (!queue.length) await load();
+      const oldest = steps.length > N_UNDONE && steps.shift();
+      if (dismissed.has(oldest.id)) await sendDismissal(oldest.id);
     } finally {
-      busy = false;
-      draw();
+      if (!queue.length) await load().finally(draw);
+      else draw();
     }
+  });
+
+  const label = (typed) => step(async (item) => {
+    const text = await meantLabel(typed, classes);
+    if (text === null) return;
+    const { now, isMine } = await labelIfUnchanged(name, item.id, text, item.given ?? null);
+    if (item.given === undefined) [waiting, nLabelled] = [waiting - 1, nLabelled + isMine];
+    queue.shift();
+    if (now === null) throw new Error(`${nameOf(item)} no longer waits, so your label was not learnt. Someone has labelled or dismissed it, or it has expired.`);
+    steps.push(Object.assign(item, { given: now }));
+    if (!isMine) throw new Error(`Someone else has labelled ${nameOf(item)} as ${now}, and that stands. To change it, go back.`);
+  });
+
+  const skip = () => step((item) => {
+    if (item.given === undefined) skipped.add(item.id);
+    steps.push(queue.shift());
+  });
+
+  const dismiss = () => step(async (item) => {
+    if (item.given !== undefined) return deleteSample(item);
+    dismissed.add(item.id);
+    steps.push(queue.shift());
+  });
+
+  async function deleteSample(item) {
+    if (!may("admin")) throw new Error("It is a sample now. This key may correct its label, but not delete it.");
+    const question = h("p", `${nameOf(item)} has been learnt as ${item.given}. Delete that sample? That cannot be undone.`);
+    if (await ask(question, { Delete: () => api("DELETE", [name, "samples", item.id]).catch(unlessGone) })) queue.shift();
   }
 
-  const unlessGone = (error) => (error.status === 404 ? null : Promise.reject(error));
-  const label = (text) => step(async (item) => {
-    const reply = await api("POST", [name, "labels"], { body: { id: item.id, label: text }, query: { wait: queue.length === 1 } }).catch(unlessGone);
-    queue.shift();
-    if (!reply) throw new Error("That prediction no longer waits, so its label was not learnt.");
-    waiting -= !item.again;
-    done.push(item);
+  const back = () => steps.length && step(() => {
+    const item = steps.pop();
+    skipped.delete(item.id);
+    dismissed.delete(item.id);
+    queue = [item, ...queue.filter(({ id }) => id !== item.id)];
   });
-  const skip = () => step(() => skipped.add(queue.shift().id));
-  const dismiss = () => step(async (item) => {
-    await api("DELETE", [name, item.again ? "samples" : "review", item.id]).catch(unlessGone);
-    waiting -= !queue.shift().again;
-  });
-  const back = () => done.length && step(() => queue.unshift({ ...done.pop(), again: true }));
+
+  const keyed = (text, letter, work, disabled = false) => Object.assign(button([`${text} `, h("kbd", letter)], work), { disabled });
+
+  function drawNothing() {
+    const text = skipped.size ? "You have skipped all that is left." : "Nothing waits for a label. Predictions that are sent with an id come here.";
+    const why = waiting === null ? h("div", button("Try again", () => step(() => null))) : empty(text);
+    page.fill(h("div.card.stack", why, steps.length > 0 && h("div", keyed("Back", "B", back))));
+  }
 
   function draw() {
     const item = queue[0];
-    if (!item) {
-      const text = waiting ? "You have skipped all that is left." : "Nothing waits for a label. Predictions that are sent with an id come here.";
-      return fill(node, h("div.card", empty(text), done.length > 0 && button("Back to the last one", back)));
-    }
-    const likeliest = ranked(item.probabilities);
-    choices = [...likeliest, ...classes.filter((each) => !Object.hasOwn(item.probabilities, each)).map((each) => [each, null])].slice(0, 9);
+    if (!item) return drawNothing();
+    const isLabelled = item.given !== undefined, unlikely = classes.filter((each) => !Object.hasOwn(item.probabilities, each));
+    choices = [...ranked(item.probabilities), ...unlikely.map((each) => [each, null])].slice(0, N_CHOICES);
     other = h("input", { list: "classes", required: true });
-    const sample = input === "features" || item.features
-      ? table(["Feature", "Value"], Object.entries(item.features ?? {}).slice(0, MAX_SHOWN).map(([key, value]) => [clip(key), String(value ?? "–")]))
-      : storedPicture(name, item.id, !item.again, "img.large");
-    const about = [item.id, when(item.predicted_at), item.served ? `answered ${item.served}` : "gave no answer", pairs(item.metadata)];
-    fill(node, h("div.columns",
-      h("section.card.stack", sample, h("small", { id: "reviewed" }, about.filter(Boolean).join(" · "))),
-      card("Which is it?", `${count(waiting)} waiting · ${count(done.length)} labelled now`, h("div.stack", { style: { gap: "6px" } },
-        choices.map(([text, share], i) => button([h("kbd", i + 1), clip(text), share !== null && h("small", percent(share))], () => label(text), ".choice")),
-        h("form.row", { onsubmit: () => label(other.value.trim()) }, field(["Another or a new class ", h("kbd", "N")], other), classList(classes), h("button", "Label")),
-        h("div.row", { style: { marginTop: "10px" } }, button(["Skip ", h("kbd", "S")], skip), button(["Dismiss ", h("kbd", "D")], dismiss), button(["Back ", h("kbd", "B")], back))))));
+    item.shown ??= input === "features" || item.features ? featureTable(item.features) : storedPicture(name, item.id, { waiting: true, selector: "img.large" });
+    const about = [...new Set([nameOf(item), item.id]), when(item.predicted_at), item.served ? `answered ${item.served}` : "gave no answer", otherMetadata(item)];
+    const choice = ([text, share], i) => button([h("kbd", i + 1), clip(text), share !== null && h("small", percent(share))], () => label(text), ".choice");
+    const onsubmit = (event) => (event.preventDefault(), label(other.value));
+    page.fill(h("div.columns",
+      h("section.card.stack", item.shown, h("small", { id: "reviewed" }, about.filter(Boolean).join(" · "))),
+      card("Which is it?", `${count(Math.max(0, waiting - dismissed.size))} waiting · ${count(nLabelled)} labelled now`, h("div.stack",
+        isLabelled && h("p.notice.news", `This is labelled ${item.given}. Another label corrects that.`),
+        h("div.stack.choices", choices.map(choice)),
+        h("form.row", { onsubmit }, field(["Another or a new class ", h("kbd", "N")], other), classList(classes), h("button", "Label")),
+        h("div.row", keyed(isLabelled ? "Keep" : "Skip", "S", skip), keyed(isLabelled ? "Delete" : "Dismiss", "D", dismiss), keyed("Back", "B", back, !steps.length))))));
   }
 
   function key(event) {
@@ -74,10 +114,17 @@ export function review({ name, input }) {
     return choice ? label(choice[0]) : pressed === "s" ? skip() : pressed === "d" ? dismiss() : null;
   }
 
+  let lastCount = null;
   function update(now) {
     classes = now.classes;
-    if (!queue.length && now.waiting !== waiting) return step(() => null);
+    if (queue.length || now.waiting === lastCount || page.isBusy()) return;
+    const isFirst = lastCount === null;
+    lastCount = now.waiting;
+    if (isFirst || now.waiting > skipped.size + dismissed.size) step(() => null);
   }
 
-  return { node, key, update };
+  const leave = () => Promise.allSettled([...dismissed].map(sendDismissal));
+
+  page.fill(empty("Choosing what is most worth labelling…"));
+  return { node: page.node, key, update, leave };
 }

@@ -1,84 +1,101 @@
-// Browsing and fixing remembered samples, all of them or those whose labels look wrong.
+// Browsing remembered samples: all of them, or those whose labels look wrong.
 
-import { api, storedPicture } from "./api.js";
-import { ask, button, classList, clip, count, empty, field, fill, h, pairs, parsePairs, percent, reporting, table, toast, when } from "./dom.js";
+import { panel } from "./action.js";
+import { api } from "./api.js";
+import { ask } from "./dialog.js";
+import { button, empty, field, fill, h, options, toast } from "./dom.js";
+import { needing, unlessMay } from "./key.js";
+import { classList } from "./labels.js";
+import { sampleCard } from "./sample-card.js";
+import { counted, pairs, parsePairs } from "./text.js";
 
-const PAGE = 36;
+const PAGE = 36, LARGEST_PAGE = 1000;
 
-function sampleCard({ name, input }, sample) {
-  const path = [name, "samples", sample.id];
-  async function change(body) {
-    try {
-      await api("PATCH", path, { body });
-      toast(body.label ? `Corrected to ${body.label}.` : body.pinned ? "Pinned." : "Unpinned.");
-      sample = { ...sample, ...body, suggested: null };
-    } finally {
-      draw();
-    }
-  }
-  async function remove() {
-    if (!(await ask(`Delete ${sample.id}, and erase its original?`, "Delete"))) return;
-    await api("DELETE", path);
-    node.remove();
-  }
-  async function showValues() {
-    const { features } = await api("GET", path);
-    await ask(table(["Feature", "Value"], Object.entries(features ?? {}).map(([key, value]) => [clip(key), String(value ?? "–")])), "Done");
-  }
-  function draw() {
-    const onchange = ({ target }) => change({ label: target.value.trim() });
-    fill(node, top,
-      h("input", { value: sample.label, list: "classes", "aria-label": `Label of ${sample.id}`, onchange }),
-      sample.suggested && h("button.small.primary", { onclick: () => change({ label: sample.suggested }) }, clip(`Make it ${sample.suggested}`)),
-      sample.suggested && h("small", `${percent(sample.support)} of its neighbours agree with its label`),
-      h("small", { title: when(sample.learned_at) }, clip(sample.id), clip(pairs(sample.metadata))),
-      h("div.row",
-        h("button.small", { "aria-pressed": String(sample.pinned), onclick: () => change({ pinned: !sample.pinned }) }, sample.pinned ? "Pinned" : sample.suggested ? "Right, pin it" : "Pin"),
-        button("Delete", remove, ".small.danger")));
-  }
-  const node = h("article.card"), top = input === "image" ? storedPicture(name, sample.id) : button("Show values", showValues, ".small");
-  draw();
-  return node;
+function queryOf({ label, metadata, pinned }) {
+  return { label, pinned, ...Object.fromEntries(Object.entries(metadata).map(([key, value]) => [`metadata.${key}`, value])) };
+}
+
+/** Empty if it takes all samples. */
+function described({ label, metadata, pinned }) {
+  return [label !== null && `class ${label}`, pairs(metadata), pinned && "pinned"].filter(Boolean).join(", ");
+}
+
+async function allIds(model, filter) {
+  const ids = [];
+  let start = null;
+  do {
+    const reply = await api("GET", [model, "samples"], { query: { ...queryOf(filter), limit: LARGEST_PAGE, start } });
+    ids.push(...reply.samples.map(({ id }) => id));
+    start = reply.next;
+  } while (start !== null);
+  return ids;
 }
 
 export function samples(status) {
-  const label = h("select", { onchange: () => load() }, h("option", { value: "" }, "All"), status.classes.map((each) => h("option", { value: each }, each)));
-  const metadata = h("input", { placeholder: "batch=7" });
-  const pinned = h("select", { onchange: () => load() }, h("option", { value: "" }, "All"), h("option", { value: "true" }, "Pinned"));
-  const gallery = h("div.gallery"), total = h("small"), more = button("Show more", () => load(reply.next)), undo = button("Delete all of these", removeAll, ".danger");
-  let filter = {}, reply = null;
-  more.hidden = undo.hidden = true;
+  const form = panel(), below = panel(), gallery = h("div.gallery"), total = h("small"), apply = form.act(load);
+  const label = h("select", { onchange: apply }), metadata = h("input", { placeholder: "batch=7", oninput: () => (removal.hidden = true) });
+  const pinned = h("select", { onchange: apply }, h("option", { value: "" }, "All"), h("option", { value: "true" }, "Pinned"));
+  const removal = needing("admin", button("Delete all of these", form.act(removeAll), ".danger"));
+  let filter = null, nMatching = 0, listedClasses = "";
 
-  async function load(start = null) {
-    const wanted = start !== null ? filter : { label: label.value || null, ...Object.fromEntries(Object.entries(parsePairs(metadata.value)).map(([key, value]) => [`metadata.${key}`, value])) };
-    reply = await api("GET", [status.name, "samples"], { query: { ...wanted, pinned: pinned.value || null, limit: PAGE, start } });
-    filter = wanted;
-    if (start === null) fill(gallery);
-    gallery.append(...reply.samples.map((sample) => sampleCard(status, sample)));
-    total.textContent = `${count(reply.total)} remembered samples, newest first`;
-    more.hidden = reply.next === null;
-    undo.hidden = !reply.total || Boolean(pinned.value) || !Object.values(filter).some((value) => value !== null);
+  function drawTotal(n) {
+    nMatching = n;
+    total.textContent = `${counted(n, "remembered sample")}, newest first`;
   }
 
+  async function loadFrom(start) {
+    const mine = filter, reply = await api("GET", [status.name, "samples"], { query: { ...queryOf(filter), limit: PAGE, start } });
+    if (mine !== filter) return;
+    gallery.append(...reply.samples.map((sample) => sampleCard(status, sample, () => drawTotal(nMatching - 1))));
+    below.fill(reply.next !== null && h("div", button("Show more", below.act(() => loadFrom(reply.next)))));
+    drawTotal(reply.total);
+  }
+
+  async function load() {
+    fill(gallery);
+    fill(total);
+    below.fill();
+    [filter, removal.hidden] = [null, true];
+    filter = { label: label.value || null, metadata: parsePairs(metadata.value), pinned: pinned.value || null };
+    await loadFrom(null);
+    removal.hidden = !nMatching || !described(filter);
+  }
+
+  /** By their ids, so that what goes is what the question counted, whatever has come meanwhile. */
   async function removeAll() {
-    if (!(await ask(`Delete these ${count(reply.total)} samples, and erase their originals?`, "Delete"))) return;
-    const { deleted } = await api("DELETE", [status.name, "samples"], { query: filter });
-    toast(`Deleted ${count(deleted)} samples.`);
-    await load();
+    const ids = await allIds(status.name, filter);
+    async function work() {
+      const { deleted } = await api("POST", [status.name, "dashboard-delete"], { body: { ids } });
+      toast(`Deleted ${counted(deleted, "sample")}.`);
+    }
+    const question = h("p", `Delete the ${counted(ids.length, "sample")} with ${described(filter)}, and erase the originals?`);
+    const queued = status.lag > 0 && h("p.soft", `The model has yet to learn ${counted(status.lag, "sample")}. Those stay, even if they match.`);
+    if (await ask([question, queued], { Delete: work })) await load();
   }
 
-  reporting(() => load())();
-  const form = h("form.row", { onsubmit: () => load() }, field("Class", label), field("Metadata", metadata), field("Pins", pinned), h("button", "Filter"), undo);
-  return { node: h("div.stack", form, classList(status.classes), total, gallery, h("div", more)) };
+  function update(now) {
+    status = now;
+    if (listedClasses === JSON.stringify(now.classes)) return;
+    listedClasses = JSON.stringify(now.classes);
+    const chosen = label.value;
+    fill(label, h("option", { value: "" }, "All"), options([...new Set([...now.classes, chosen])].filter(Boolean), chosen));
+  }
+
+  form.fill(h("form.row", { onsubmit: apply }, field("Class", label), field("Metadata", metadata), field("Pins", pinned), h("button", "Filter"), removal));
+  form.run(load);
+  return { node: h("div.stack", form.node, unlessMay("admin", "delete samples"), classList(status.classes), total, gallery, below.node), update };
 }
 
 export function suspects(status) {
-  const list = h("div", empty("Comparing each label with its neighbours'…"));
+  const form = panel(), list = h("div");
   async function load() {
-    const found = (await api("GET", [status.name, "suspects"], { query: { limit: PAGE } })).suspects.filter((each) => each.suggested_support > each.support);
+    fill(list, empty("Comparing each label with its neighbours'…"));
+    const reply = await api("GET", [status.name, "suspects"], { query: { limit: PAGE } }).finally(() => fill(list));
+    const found = reply.suspects.filter((each) => each.suggested_support > each.support);
     fill(list, found.length ? h("div.gallery", found.map((sample) => sampleCard(status, sample))) : empty("No label looks wrong."));
   }
-  reporting(load)();
-  const about = h("p.soft", "The samples that the trees put among another class, worst first. A pinned sample is trusted, and leaves this list.");
-  return { node: h("div.stack", h("div.heading", about, button("Look again", load, ".small")), classList(status.classes), list) };
+  const about = h("span.soft", "The samples that the trees put among another class, worst first. A pinned sample is trusted, and leaves this list.");
+  form.fill(h("div.heading", about, button("Look again", form.act(load), ".small")));
+  form.run(load);
+  return { node: h("div.stack", form.node, classList(status.classes), list) };
 }

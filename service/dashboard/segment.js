@@ -1,100 +1,127 @@
-// Drawing strokes on an image, and seeing its mask change.
+// Drawing strokes on a photo, and seeing its mask change.
+//
+// The work is kept in this module, so that it outlives the page and a change of key. A drawing is {photo, strokes} and
+// never changes: each step makes a new one, and Undo goes back to the one before.
 
+import { panel } from "./action.js";
 import { send } from "./api.js";
-import { button, card, dropZone, field, h } from "./dom.js";
+import { button, card, field, fill, h } from "./dom.js";
+import { ANY_IMAGE, dropZone } from "./drop.js";
+import { viewable } from "./pictures.js";
+import { COLOURS, strokeCanvas } from "./segment-canvas.js";
+import { capital, counted } from "./text.js";
 
-const MAX_SIDE = 4096, COLOURS = { object: "#35e08c", background: "#f2552c" };
+const MAX_SIDE = 2048, MAX_STEPS = 500, RETRY_MS = [500, 2000, 5000];
+const steps = [{ photo: null, strokes: [] }];
+let solved = null, solving = null, saved = null; // {drawing, mask}; a promise; a drawing
+let onChange = () => null;
+
+const current = () => steps.at(-1);
+const hasBothKinds = ({ strokes }) => new Set(strokes.map(({ kind }) => kind)).size === 2;
+const needsSolving = () => hasBothKinds(current()) && solved?.drawing !== current();
+
+/** Strokes are drawn on a smaller copy, which is quick to send. Only the saved mask has the photo's own size. */
+async function openPhoto(file) {
+  const { bitmap, size } = await viewable(file), scale = Math.min(1, MAX_SIDE / Math.max(bitmap.width, bitmap.height));
+  const copy = h("canvas", { width: Math.ceil(bitmap.width * scale), height: Math.ceil(bitmap.height * scale) }), pen = copy.getContext("2d");
+  Object.assign(pen, { fillStyle: "#fff", imageSmoothingQuality: "high" }).fillRect(0, 0, copy.width, copy.height);
+  pen.drawImage(bitmap, 0, 0, copy.width, copy.height);
+  const jpeg = await new Promise((resolve) => copy.toBlob(resolve, "image/jpeg", 0.95));
+  return { name: file.name, size, copy, jpeg, session: crypto.getRandomValues(new Uint32Array(4)).join("-") };
+}
+
+/** Each request has the image and all strokes, so that any process can answer. One that knows the session learns only the new ones. */
+async function fetchMask({ photo, strokes }, size = null) {
+  const body = new FormData();
+  body.append("image", photo.jpeg);
+  body.append("drawing", JSON.stringify({ session: photo.session, strokes, size }));
+  for (const wait of [...RETRY_MS, null]) {
+    try {
+      return await (await send("POST", "segment", { body })).blob();
+    } catch (error) {
+      if (wait === null || (error.status > 0 && error.status < 500)) throw error;
+      await new Promise((resume) => setTimeout(resume, wait));
+    }
+  }
+}
+
+/** Until the mask is that of the current drawing, which may change meanwhile. */
+function solve() {
+  async function catchUp() {
+    while (needsSolving()) {
+      const drawing = current();
+      solved = { drawing, mask: await createImageBitmap(await fetchMask(drawing)) };
+      onChange();
+    }
+  }
+  return (solving ??= catchUp().finally(() => {
+    solving = null;
+    onChange();
+  }));
+}
 
 export function segment() {
-  const canvas = h("canvas", { hidden: true, onpointerdown: begin, onpointermove: extend, onpointerup: end, onpointercancel: end });
-  const brush = h("input", { type: "range", min: 2, max: 30, value: 8 }), state = h("small", { id: "segmented" });
-  const kinds = Object.keys(COLOURS).map((each) => button(each[0].toUpperCase() + each.slice(1), () => choose(each)));
-  let image = null, file = null, session = null, strokes = [], stroke = null, mask = null, kind, solving = false, stale = false;
+  const form = panel(), brush = h("input", { type: "range", min: 2, max: 30, value: 8 }), state = h("small", { id: "segmented" });
+  const kinds = Object.keys(COLOURS).map((each) => button(capital(each), () => choose(each)));
+  const canvas = strokeCanvas(() => ({ kind, width: brush.value }), (stroke) => change({ strokes: [...current().strokes, stroke] }));
+  let kind;
 
   function choose(chosen) {
     kind = chosen;
     Object.keys(COLOURS).forEach((each, i) => kinds[i].setAttribute("aria-pressed", String(each === kind)));
   }
 
-  async function open([{ file: given }]) {
-    const whole = await createImageBitmap(given).catch(() => Promise.reject(new Error(`${given.name} is not an image that this browser reads.`)));
-    const scale = Math.min(1, MAX_SIDE / Math.max(whole.width, whole.height));
-    [canvas.width, canvas.height, canvas.hidden] = [Math.round(whole.width * scale), Math.round(whole.height * scale), false];
-    canvas.style.width = `min(100%, ${(72 * whole.width) / whole.height}vh)`;
-    [image, strokes, mask, session] = [whole, [], null, null];
-    draw();
-    file = await new Promise((resolve) => canvas.toBlob(resolve, "image/jpeg", 0.95));
-    await solve();
+  function progress() {
+    const { photo, strokes } = current();
+    if (!hasBothKinds(current())) return "Draw on the object, and on the background.";
+    if (!needsSolving()) return `${counted(strokes.length, "stroke")} · ${photo.name} · ${photo.size.join(" × ")}`;
+    return solving ? "Working on the mask…" : ["The mask is out of date. ", button("Try again", refresh, ".small")];
   }
 
   function draw() {
-    const pen = canvas.getContext("2d");
-    pen.globalCompositeOperation = "source-over";
-    pen.fillStyle = "#fff";
-    pen.fillRect(0, 0, canvas.width, canvas.height);
-    if (mask) {
-      pen.drawImage(mask.bitmap, 0, 0);
-      pen.fillStyle = "#ffffff48"; // lifts black to grey, so that the background is dimmed and not hidden
-      pen.fillRect(0, 0, canvas.width, canvas.height);
-    }
-    pen.globalCompositeOperation = "multiply";
-    pen.drawImage(image, 0, 0, canvas.width, canvas.height);
-    pen.globalCompositeOperation = "source-over";
-    pen.lineCap = pen.lineJoin = "round";
-    for (const { kind, points, width } of stroke ? [...strokes, stroke] : strokes) {
-      [pen.strokeStyle, pen.lineWidth] = [COLOURS[kind], width];
-      pen.beginPath();
-      [points[0], ...points].forEach((point) => pen.lineTo(...point));
-      pen.stroke();
-    }
+    const { photo, strokes } = current();
+    canvas.show(photo, strokes, hasBothKinds(current()) && solved?.drawing.photo === photo && solved.mask);
+    fill(state, photo && progress());
+    [undoing.disabled, clearing.disabled, saving.disabled] = [steps.length < 2, !strokes.length, !hasBothKinds(current())];
   }
 
-  function pointOf(event) {
-    const box = canvas.getBoundingClientRect(), scale = canvas.width / box.width;
-    return [event.clientX - box.left, event.clientY - box.top].map((offset) => Math.round(offset * scale));
-  }
-  function begin(event) {
-    canvas.setPointerCapture(event.pointerId);
-    stroke = { kind, points: [pointOf(event)], width: Math.ceil((brush.value * canvas.width) / canvas.clientWidth) };
-  }
-  function extend(event) {
-    if (stroke) stroke.points.push(pointOf(event)), draw();
-  }
-  function end() {
-    if (stroke) return strokes.push(stroke), (stroke = null), solve();
+  function refresh() {
+    form.say(null);
+    solve().catch((error) => form.say(error.message));
+    draw();
   }
 
-  /** Each request has the image and all strokes, so that any process can answer. One that knows the session learns only the new ones. */
-  async function solve() {
-    if (solving) return void (stale = true);
-    if (new Set(strokes.map((each) => each.kind)).size < 2) {
-      [mask, state.textContent] = [null, "Draw on the object, and on the background."];
-      return draw();
-    }
-    const body = new FormData(), [started, mine, count] = [performance.now(), file, strokes.length];
-    session ??= crypto.getRandomValues(new Uint32Array(4)).join("-");
-    body.append("image", file);
-    body.append("drawing", JSON.stringify({ session, strokes }));
-    solving = true;
-    try {
-      const blob = await (await send("POST", "segment", { body })).blob(), bitmap = await createImageBitmap(blob);
-      if (mine === file) [mask, state.textContent] = [{ blob, bitmap }, `${count} strokes · ${Math.round(performance.now() - started)} ms`];
-    } finally {
-      solving = false;
-      draw();
-    }
-    if (stale) (stale = false), await solve();
+  function change(parts) {
+    steps.push({ ...current(), ...parts });
+    if (steps.length > MAX_STEPS) steps.shift();
+    refresh();
   }
 
-  function save() {
-    if (!mask) throw new Error("There is no mask yet.");
-    h("a", { href: URL.createObjectURL(mask.blob), download: "mask.png" }).click();
+  function undo() {
+    if (steps.length > 1) steps.pop();
+    refresh();
   }
 
-  const undo = () => image && (strokes.pop(), solve());
-  const key = (event) => ({ o: () => choose("object"), b: () => choose("background"), z: undo })[event.key]?.();
+  async function save() {
+    const drawing = current(), { name, size } = drawing.photo;
+    await solve();
+    const href = URL.createObjectURL(await fetchMask(drawing, size));
+    h("a", { href, download: `${name.replace(/\.[^.]*$/, "")}-mask.png` }).click();
+    saved = drawing;
+  }
+
+  function key(event) {
+    if (!form.isBusy()) ({ o: () => choose("object"), b: () => choose("background"), z: undo })[event.key]?.();
+  }
+
+  const open = async ([{ file }]) => change({ photo: await openPhoto(file), strokes: [] });
+  const undoing = button("Undo", undo, ".repeats"), clearing = button("Clear", () => change({ strokes: [] })), saving = button("Save mask", form.act(save), ".primary");
+  form.fill(h("div.row", kinds, field("Brush", brush), undoing, clearing, saving), state, canvas.node,
+    dropZone(form, "Drop an image here, or click to pick one", open, { accept: ANY_IMAGE, "aria-label": "Image" }));
+  onChange = draw;
   choose("object");
-  const tools = h("div.row", kinds, field("Brush", brush), button("Undo", undo), button("Clear", () => image && ((strokes = []), solve())), button("Save mask", save), state);
-  const drop = dropZone("Drop an image here, or click to pick one", open, { accept: "image/*", "aria-label": "Image" });
-  return { node: h("div.stack", h("h1", "Segment an image"), card("Strokes", "O for object, B for background, Z to undo", h("div.stack", tools, canvas, drop))), key };
+  refresh();
+  return { node: h("div.stack", h("h1", "Segment an image"), card("Strokes", "O for object, B for background, Z to undo", form.node)), key };
 }
+
+addEventListener("beforeunload", (event) => current().strokes.length && current() !== saved && event.preventDefault());

@@ -1,91 +1,69 @@
-// Pushing dropped images and tables.
+// Adding samples. What is dropped is first shown as a plan, and is sent only once the user has seen that.
 
-import { api } from "./api.js";
-import { ask, card, classList, count, dropZone, field, fill, h, parsePairs } from "./dom.js";
+import { panel } from "./action.js";
+import { card, field, fill, h, listing } from "./dom.js";
+import { dropZone, IMAGE } from "./drop.js";
+import { imagePlan } from "./teach-images.js";
+import { tablePlan } from "./teach-table.js";
+import { count, counted, few, parsePairs } from "./text.js";
+import { isUploading } from "./upload.js";
 
-const IMAGE = /\.(jpe?g|jfif|png|webp|gif|bmp|tiff?|p[pgb]m)$/i, TABLE = /\.(csv|tsv|txt)$/i, HIDDEN = /(^|\/)(\.|__MACOSX)/;
-const BATCH_IMAGES = 16, BATCH_ROWS = 250, BATCH_BYTES = 8e6;
+const TABLE = /\.(csv|tsv|txt|xls[xmb]?|ods|numbers|parquet|pq|jsonl?|ndjson)(\.gz)?$/i;
+const HIDDEN = /(^|\/)(\.|__MACOSX(\/|$)|Thumbs\.db$|desktop\.ini$)/;
 
-/** From a file's name and content, so that dropping it again doubles nothing. */
-async function idOf(file) {
-  let [a, b] = [0x811c9dc5, 0x9e3779b9];
-  for (const byte of new Uint8Array(await new Blob([file.name, file]).arrayBuffer())) {
-    a = Math.imul(a ^ byte, 0x01000193);
-    b = Math.imul((b << 13) | (b >>> 19), 0x85ebca6b) ^ a;
+export function teach(status) {
+  const form = panel(), metadata = h("input", { placeholder: "batch=7, camera=left" });
+  const [plan, leftOut, working, learnt] = ["div", "div", "small", "small"].map((each) => h(each));
+  const what = { image: "images or class folders", features: "a table (CSV, Excel, Parquet or JSON)" }[status.input] ?? "images, class folders or a table";
+  let tables = []; // that wait for their turn
+
+  // What a plan needs of this page.
+  const desk = {
+    status: () => status,
+    progress: (text) => fill(working, text),
+    metadata() {
+      if (isUploading()) throw new Error("Another upload is under way. Send this one when that has ended.");
+      return parsePairs(metadata.value);
+    },
+    done() {
+      fill(plan);
+      if (tables.length) form.run(nextTable);
+    },
+  };
+
+  async function show(making) {
+    fill(plan, await making.finally(() => fill(working)));
+    plan.scrollIntoView({ block: "nearest" });
   }
-  return [a, b].map((half) => (half >>> 0).toString(16).padStart(8, "0")).join("");
-}
 
-export function teach({ name, input, classes }) {
-  const label = h("input", { list: "classes", placeholder: "from each image's folder" }), metadata = h("input", { placeholder: "batch=7, camera=left" });
-  const progress = h("progress", { hidden: true }), log = h("div.scroll"), learnt = h("p.soft");
-  const note = (text) => log.prepend(h("p", text));
-
-  async function pushBatch(images, common) {
-    const body = new FormData();
-    for (const image of images) {
-      for (const [key, value] of [["image", image.file], ["label", image.label], ["id", await idOf(image.file)]]) body.append(key, value);
-    }
-    body.append("metadata", JSON.stringify(common));
+  async function nextTable() {
     try {
-      return (await api("POST", [name, "samples"], { body })).accepted;
+      await show(tablePlan(desk, tables.shift().file));
     } catch (error) {
-      if (error.status !== 422 && error.status !== 413) throw error;
-      if (images.length === 1) return note(`Skipped ${images[0].path}: ${error.message}`), 0;
-      let n = 0; // A batch is refused whole, so find the bad ones.
-      for (const image of images) n += await pushBatch([image], common);
-      return n;
+      if (tables.length) error.message += ` Not read either: ${few(tables.splice(0).map(({ path }) => path))}.`;
+      throw error;
     }
   }
 
-  async function pushImages(files, common) {
-    const images = files.map((each) => ({ ...each, label: (label.value.trim() || each.path.split("/").at(-2))?.normalize(), place: Math.random() }));
-    if (images.some((image) => !image.label)) throw new Error("Type a label for these images, or drop folders that are named after their classes.");
-    images.sort((a, b) => a.place - b.place); // Sorted by class, they would look like drift.
-    let n = 0;
-    for (progress.max = images.length; images.length; progress.value = progress.max - images.length) {
-      let bytes = 0;
-      const end = images.findIndex((image, i) => i === BATCH_IMAGES || (bytes += image.file.size) > BATCH_BYTES);
-      n += await pushBatch(images.splice(0, end < 0 ? images.length : Math.max(1, end)), common);
-    }
-    note(`Pushed ${count(n)} images.`);
-  }
-
-  async function pushTable(file, common, column = "label") {
-    const { samples, columns } = await api("POST", [name, "read-table"], { body: file, query: { file: file.name, label: column } });
-    if (columns) {
-      const choices = h("select", columns.map((each, i) => h("option", { value: each, selected: i === columns.length - 1 }, each)));
-      const chosen = await ask(`Which column of ${file.name} holds the label?`, "Push", choices);
-      return chosen && pushTable(file, common, chosen);
-    }
-    progress.max = samples.length;
-    for (let start = 0; start < samples.length; progress.value = start += BATCH_ROWS) {
-      const some = samples.slice(start, start + BATCH_ROWS).map((sample) => ({ ...sample, metadata: common }));
-      await api("POST", [name, "samples"], { body: { samples: some } });
-    }
-    note(`Pushed ${count(samples.length)} rows of ${file.name}.`);
-  }
-
-  async function take(files) {
-    const common = parsePairs(metadata.value), those = (kind) => files.filter(({ path }) => kind.test(path) && !HIDDEN.test(path));
-    const images = input === "features" ? [] : those(IMAGE), tables = input === "image" || images.length ? [] : those(TABLE);
+  function take(files) {
+    const those = (kind) => files.filter(({ path }) => kind.test(path) && !HIDDEN.test(path));
+    const images = status.input === "features" ? [] : those(IMAGE);
+    tables = status.input === "image" || images.length ? [] : those(TABLE);
     const used = new Set([...images, ...tables]), others = files.filter((each) => !used.has(each)).map(({ path }) => path);
-    if (others.length) note(`Skipped ${others.slice(0, 5).join(", ")}${others.length > 5 ? ` and ${others.length - 5} more` : ""}: not a file that this model can learn here.`);
-    [progress.hidden, progress.value] = [false, 0];
-    try {
-      if (images.length) await pushImages(images, common);
-      for (const { file } of tables) await pushTable(file, common);
-    } finally {
-      progress.hidden = true;
-    }
+    fill(plan);
+    fill(leftOut, used.size > 0 && listing(`Left out, since they are hidden or of another kind: ${count(others.length)}`, others));
+    if (!used.size) throw new Error(`This model cannot learn ${few(others)}. Give it ${what}.`);
+    return images.length ? show(imagePlan(desk, images)) : nextTable();
   }
 
-  const what = { image: "images or class folders", features: "a CSV or TSV table" }[input] ?? "images, class folders or a table";
-  const node = h("div.columns",
-    card("Add labelled samples", null, h("div.stack",
-      input !== "features" && field("Label for the images", label), classList(classes), field("Metadata, to find or undo this batch later", metadata),
-      dropZone(`Drop ${what} here, or click to pick files`, take, { multiple: true, "aria-label": "Files" }),
-      input !== "features" && dropZone("Pick a folder of class folders", take, { webkitdirectory: true, "aria-label": "Folder" }), progress)),
-    card("Progress", null, learnt, log));
-  return { node, update: (now) => void fill(learnt, `${count(now.samples_learned)} samples learnt, ${count(now.lag)} to go.`) };
+  function update(now) {
+    status = now;
+    fill(learnt, `${counted(now.samples_learned, "sample")} learnt, ${count(now.lag)} to go.`);
+  }
+
+  form.fill(
+    h("div.columns", dropZone(form, `Drop ${what} here, or click to pick files`, take, { multiple: true, "aria-label": "Files" }),
+      status.input !== "features" && dropZone(form, "Pick a folder of class folders", take, { webkitdirectory: true, "aria-label": "Folder" })),
+    h("div.narrow", field("Metadata, to find or undo this batch later", metadata)));
+  return { node: h("div.stack", card("Add labelled samples", learnt, h("div.stack", form.node, working, leftOut)), plan), update };
 }

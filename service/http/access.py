@@ -41,6 +41,7 @@ SCOPES: dict[tuple[str, str], Scopes] = {
 }
 OF_NO_MODEL = (PREFIX, SEGMENT, PREVIEW, LIVE, "/v2")  # These touch no model, or show only those of the key.
 MAX_BUCKETS = 10_000
+LIVE_BURST = 5  # so that a dashboard's pages open at once, however low the rate
 
 
 class Target(NamedTuple):
@@ -102,12 +103,12 @@ class Access:
             raise Forbidden(f"key {name!r} is only for the models {', '.join(key.models)}. Use another key.")
         if rate := key.rate_limit or self._rate:
             # An open dashboard asks all the time, which must not use up what the key has for its work.
-            self._spend((name, target.model is None and target.action == LIVE), rate)
+            is_live = target.model is None and target.action == LIVE
+            self._spend((name, is_live), rate, most=max(rate, LIVE_BURST if is_live else 1))
         return Caller(name if self.needs_key else None, key, rate or None)
 
-    def _spend(self, bucket: tuple[str, bool], rate: float) -> None:
-        """A bucket that holds a second's worth."""
-        now, most = time.monotonic(), max(1, rate)
+    def _spend(self, bucket: tuple[str, bool], rate: float, most: float) -> None:
+        now = time.monotonic()
         left, then = self._buckets.pop(bucket, (most, now))
         left = min(most, left + (now - then) * rate)
         self._buckets[bucket] = left - (left >= 1), now

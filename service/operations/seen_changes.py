@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import Literal
 
 from liveforest.data.samples import parse_text
+from liveforest.data.spelling import spelt_as
 from liveforest.errors import Busy, Conflict
 from liveforest.limits import MAX_BATCH
 from liveforest.options import Options
@@ -46,13 +47,14 @@ class TuningJob(Options):
 
 class SeenChanges:
     def __init__(self, operations: Operations) -> None:
-        self._progress, self._editor, self._review_queue = operations.progress, operations.editor, operations.review_queue
-        self._models, self._tuning = operations.models, operations.tuning
+        self._progress, self._review_queue = operations.progress, operations.review_queue
+        self._editor, self._models, self._tuning = operations.editor, operations.models, operations.tuning
 
-    def label(self, name: str, change: LabelChange, may_push: bool) -> str | None:
+    def label(self, name: str, change: LabelChange) -> str | None:
         """Returns the label that the sample now has, which is another's if they came first, or None if it has none."""
         id, label = parse_text("id", change.id), parse_text("label", change.label)
         with self._turn(name) as replica:
+            label = spelt_as(label, replica.view.class_sizes())
             if change.seen is None and self._waits(replica, id):
                 self._editor.label(name, {id: label})
                 return label
@@ -81,7 +83,7 @@ class SeenChanges:
         with self._turn(name):
             abstain = self._models.status(name).abstain or Abstain()
             if (now := abstain.threshold(change.label)) not in (change.seen, change.below):
-                raise Conflict(f"someone has just set this threshold to {100 * now:g}%. Set it again to replace that.")
+                raise Conflict(f"the threshold is now {now:g}, not {change.seen:g}. Look at it again.")
             classes = abstain.classes | {change.label: change.below}
             self._models.put(name, ModelSpec.parse({"abstain": {"below": abstain.below, "classes": classes}}))
 

@@ -1,7 +1,6 @@
 """The dashboard's files, and the routes that only it uses. Those are no part of the API, and may change."""
 
-from contextlib import suppress
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import Annotated
 
 from fastapi import APIRouter, Form, Request, Response, UploadFile
@@ -9,11 +8,8 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import FileResponse
 
 from liveforest.data.samples import parse_json
-from liveforest.data.table_samples import Columns, table_samples
-from liveforest.data.tables import DELIMITERS, parse_table
-from liveforest.errors import NotFound, TooLarge
+from liveforest.errors import NotFound
 from liveforest.service.http.responses import Json, Name
-from liveforest.store.formats.keys import Scope
 
 from ..http.access import LIVE, PREFIX, PREVIEW, SEGMENT
 from ..http.bodies import read_object
@@ -29,7 +25,6 @@ HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-cache",
 }
-MAX_CELLS = 2_000_000
 
 
 def dashboard_routes(operations: Operations) -> APIRouter:
@@ -45,21 +40,6 @@ def dashboard_routes(operations: Operations) -> APIRouter:
             raise NotFound("the dashboard has no such file.")
         return FileResponse(FILES[name], headers=HEADERS, media_type=TYPES[FILES[name].suffix])
 
-    def read(name: str, data: bytes, file: str, label: str) -> Response:
-        if sum(data.count(mark.encode()) for mark in f"{DELIMITERS}\n\r") > MAX_CELLS:
-            raise TooLarge(f"the table has more than {MAX_CELLS:,} cells. Send it with `liveforest push`.")
-        status, table = {}, parse_table(Path(PurePath(file).name), data)
-        with suppress(NotFound):
-            status = dict(operations.models.status(name))
-        if table.find(label) is None:
-            return Json({"columns": table.names})
-        return Json({"samples": table_samples(table, Columns(label), status, labelled=True)})
-
-    @router.post(f"{PREFIX}/{{name}}/read-table")
-    async def read_table(name: Name, request: Request, file: str = "table.csv", label: str = "label") -> Response:
-        """A table's samples as the command would read them, or its columns if none is the label."""
-        return await run_in_threadpool(read, name, await request.body(), file, label)
-
     @router.get(LIVE)
     def live(request: Request, model: str | None = None, detail: Detail | None = None) -> Response:
         return Json(watch(operations, request.scope["caller"], model, detail))
@@ -70,8 +50,8 @@ def dashboard_routes(operations: Operations) -> APIRouter:
 
     @router.post(f"{PREFIX}/{{name}}/dashboard-label")
     async def label(name: Name, request: Request) -> Response:
-        change, may_push = LabelChange.parse(await read_object(request)), request.scope["key"].may(Scope.push)
-        return Json({"label": await run_in_threadpool(changes.label, name, change, may_push)})
+        change = LabelChange.parse(await read_object(request))
+        return Json({"label": await run_in_threadpool(changes.label, name, change)})
 
     @router.post(f"{PREFIX}/{{name}}/dashboard-delete")
     async def delete(name: Name, request: Request) -> Response:

@@ -16,7 +16,7 @@ from liveforest.service.server import serving
 from liveforest.settings import Settings
 
 GOOD = {"features": [1.0, 2.0], "label": "a"}
-NEEDS = {"post /predict": "predict", "post /infer": "predict", "post /samples": "push", "post /labels": "push"}
+NEEDS = {"post /predict": "predict", "post /infer": "predict", "post /samples": "push", "post /labels": "push review"}
 NEEDS |= dict.fromkeys(["get /samples", "get /samples/{id}", "patch /samples/{id}", "get /images/{id}"], "review")
 NEEDS |= dict.fromkeys(["get /review", "delete /review/{id}", "get /suspects"], "review")
 
@@ -55,7 +55,7 @@ def test_every_route_needs_its_scope_and_its_model(tmp_path, keys, caplog):
                 if method == "get" and action in ("", "/rounds", "/generations", "/quality", "/ready"):
                     assert allowed == set(secrets)
                 else:
-                    assert allowed == {"admin", NEEDS.get(f"{method} {action}", "admin")}, path
+                    assert allowed == {"admin", *NEEDS.get(f"{method} {action}", "").split()}, path
                 assert (
                     call(url, secrets["admin"], method, path.format(name="other", id="1-0", label="a")).status_code
                     == 403
@@ -114,3 +114,41 @@ def test_each_key_has_a_rate_limit_of_its_own(tmp_path, keys, monkeypatch):
         assert web.get(f"{url}/healthz").is_success
         clock.monotonic = lambda: 0.7
         assert (statuses(usual, 3), statuses(slow, 1)) == ([200, 200, 429], [429])
+        clock.monotonic = lambda: 20
+        polls = [call(url, slow, "GET", "/dashboard/live").status_code for _ in range(6)]
+        assert (polls, statuses(slow, 2)) == ([200] * 5 + [429], [200, 429])
+
+
+def test_the_dashboards_own_routes_need_their_scopes_and_their_model(tmp_path, keys):
+    scopes = ("predict", "push", "review", "admin")
+    secrets = {scope: keys("add", scope, "--scope", scope, "--model", "line") for scope in scopes}
+    needs = {"read-table": "push", "dashboard-known": "push", "dashboard-label": "review"}
+    needs |= dict.fromkeys(["dashboard-delete", "dashboard-threshold", "dashboard-tune"], "admin")
+    with serving_with_keys(tmp_path, api_key="main") as url:
+
+        def allowed(path):
+            return {who for who, key in secrets.items() if call(url, key, "POST", path).status_code != 403}
+
+        for action, scope in needs.items():
+            assert allowed(f"/v1/models/line/{action}") == {"admin", scope}
+            assert not allowed(f"/v1/models/other/{action}")
+        assert allowed("/segment") == allowed("/dashboard/preview") == {"admin", "predict"}
+        Client(url, api_key="main").push("other", GOOD)
+        live = call(url, secrets["push"], "GET", "/dashboard/live?model=other&detail=quality").json()
+        assert live == {
+            "key": {"name": "push", "scopes": ["push"], "models": ["line"], "rate_limit": None},
+            "models": [],
+        }
+        assert call(url, "wrong", "GET", "/dashboard/live").status_code == 401
+
+
+def test_a_reviewer_labels_what_waits_and_a_pusher_pins_what_it_pushes(tmp_path, keys):
+    secrets = {scope: keys("add", scope, "--scope", scope) for scope in ("push", "review")}
+    with serving_with_keys(tmp_path, api_key="main") as url:
+        main, pusher, reviewer = (Client(url, api_key=key) for key in ("main", *secrets.values()))
+        pusher.push("line", GOOD | {"pinned": True}, wait=True)
+        main.predict_many("line", [{"id": "asked", "features": [3.0, 4.0]}])
+        reviewer.label("line", "asked", "b")
+        assert [(each["label"], each["pinned"]) for each in reviewer.samples("line")] == [("b", False), ("a", True)]
+        with pytest.raises(Forbidden, match="lacks the scope push"):
+            reviewer.push("line", GOOD)

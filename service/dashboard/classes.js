@@ -1,0 +1,77 @@
+// A model's classes: their scores, and renaming, merging, removing and their thresholds.
+
+import { panel } from "./action.js";
+import { api } from "./api.js";
+import { ask } from "./dialog.js";
+import { button, caution, clip, empty, h, table, toast } from "./dom.js";
+import { needing, unlessMay } from "./key.js";
+import { classList, lookalikes } from "./labels.js";
+import { count, counted, percent } from "./text.js";
+
+const MAX_LISTED = 200;
+const inPercent = (share) => +(100 * share).toFixed(2);
+
+export function classesPanel(name) {
+  const list = panel("div.classes"), alike = panel();
+  let status;
+
+  const threshold = (label) => new Map(Object.entries(status.abstain?.classes ?? {})).get(label) ?? status.abstain?.below ?? 0;
+
+  async function move(label, to, merge) {
+    await api("PATCH", [name, "classes", label], { body: { label: to, merge } });
+    toast(merge ? `Merged into ${to}.` : `Renamed to ${to}.`);
+  }
+
+  const merge = (label, to) => ask(h("p", `Merge “${label}” into “${to}”? That cannot be undone.`), { Merge: () => move(label, to, true) });
+
+  function rename(label) {
+    const input = h("input", { value: label, list: "classes", required: true });
+    function work() {
+      const to = input.value.trim();
+      if (to !== label) return status.classes.includes(to) ? merge(label, to) : move(label, to, false);
+    }
+    return ask([h("label", `A new name for ${label}, or a class to merge it into:`, input), classList(status.classes)], { Rename: work });
+  }
+
+  function remove(label, n) {
+    const work = async () => (await api("DELETE", [name, "classes", label]), toast(`Removed ${label}.`));
+    return ask(h("p", `Remove ${label}, and delete all of its samples? It has ${counted(n, "sample")} now.`), { Remove: work });
+  }
+
+  function setThreshold(label) {
+    let seen = threshold(label);
+    const input = h("input", { type: "number", min: 0, max: 100, step: "any", required: true, value: inPercent(seen) });
+    async function work() {
+      try {
+        await api("POST", [name, "dashboard-threshold"], { body: { label, below: input.value / 100, seen } });
+      } catch (error) {
+        if (error.status !== 409) throw error;
+        status = await api("GET", [name]);
+        seen = threshold(label);
+        throw new Error(`Someone has just set this threshold to ${inPercent(seen)}%. Set it again to replace that.`);
+      }
+    }
+    return ask(h("label", `Abstain from saying ${label} below this probability, in percent:`, input), { Set: work });
+  }
+
+  const control = (owner, text, work, kind = "") => needing("admin", button(text, owner.act(work), `.small${kind}`));
+
+  function row([label, each]) {
+    const abstains = control(list, threshold(label) ? `< ${inPercent(threshold(label))}%` : "never", () => setThreshold(label));
+    const changes = h("div.row", control(list, "Rename", () => rename(label)), control(list, "Remove", () => remove(label, each.remembered), ".danger"));
+    return [clip(label), count(each.remembered), percent(each.precision), percent(each.recall), abstains, changes];
+  }
+
+  function draw(now, classes) {
+    status = now;
+    const all = Object.entries(classes);
+    list.fill(all.length ? table(["Class", "Samples", "Precision", "Recall", "Abstains", ""], all.slice(0, MAX_LISTED).map(row)) : empty("A class appears with its first sample."),
+      all.length > MAX_LISTED && h("small", `The first ${MAX_LISTED} of ${count(all.length)}.`), all.length > 0 && unlessMay("admin", "change classes"));
+    const pairs = lookalikes(all.toSorted((a, b) => b[1].remembered - a[1].remembered).map(([label]) => label));
+    alike.fill(pairs.map(([larger, other]) =>
+      caution(`“${larger}” and “${other}” look alike, but are two classes. `, control(alike, `Merge into “${larger}”`, () => merge(other, larger)))));
+    alike.node.hidden = !pairs.length;
+  }
+
+  return { list: list.node, alike: alike.node, draw };
+}

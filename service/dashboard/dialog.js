@@ -1,0 +1,18 @@
+// Questions that stop everything else.
+
+import { panel } from "./action.js";
+import { button, h } from "./dom.js";
+
+/** `choices` maps each button's text to its work. If that fails, the dialog stays open with the error.
+ *  Resolves to what the work returns, or to null if it is cancelled. */
+export function ask(content, choices, cancel = "Cancel") {
+  return new Promise((resolve) => {
+    const form = panel(), end = (value) => (dialog.remove(), resolve(value));
+    const buttons = Object.keys(choices).map((text, i) => h(i ? "button" : "button.primary", { value: text }, text));
+    const onsubmit = form.act(async ({ submitter }) => end((await choices[(submitter ?? buttons[0]).value]()) ?? true));
+    form.fill(h("form.stack", { onsubmit }, content, h("div.row", buttons, button(cancel, () => end(null)))));
+    const oncancel = (event) => form.isBusy() && event.preventDefault();
+    const dialog = document.body.appendChild(h("dialog", { oncancel, onclose: () => end(null) }, form.node));
+    dialog.showModal();
+  });
+}

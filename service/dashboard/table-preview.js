@@ -1,0 +1,45 @@
+// A table's first rows under a type for each column, and how its columns differ from the model's.
+
+import { clip, h, options } from "./dom.js";
+import { few } from "./text.js";
+
+const TYPES = ["number", "category", "date", "ignored"];
+
+/** The service matches a table's columns to the model's in any case. */
+const inAnyCase = (names, name) => names.find((each) => each === name) ?? names.find((each) => each.toLowerCase() === name.toLowerCase());
+
+/** `choose(column)` makes the handler for a change of its type. A type that the model has already is fixed. */
+export function tablePreview({ columns, types, preview }, label, status, choose) {
+  const [proposed, fixed] = [Object.keys(types), Object.keys(status.columns)];
+  const typeOf = columns.map((column) => (column === label ? null : types[inAnyCase(proposed, column)]));
+
+  function heading(column, i) {
+    const isFixed = inAnyCase(fixed, column) !== undefined, title = isFixed && "The model already has this column, with this type.";
+    const picker = typeOf[i] && h("select", { "aria-label": `Type of ${column}`, disabled: isFixed, title, onchange: choose(column) }, options(TYPES, typeOf[i]));
+    return h("th", clip(column), column === label ? h("span.chip", "label") : picker);
+  }
+
+  const row = (cells) => h("tr", cells.map((cell, i) => h(typeOf[i] === "ignored" ? "td.ignored" : "td", clip(cell))));
+  return h("div.scroll", h("table.preview", h("thead", h("tr", columns.map(heading))), h("tbody", preview.map(row))));
+}
+
+/** Sentences, or none if the table is like those that the model has learnt. */
+export function differences(columns, label, status) {
+  if (!status.features?.length) return [];
+  const given = columns.filter((column) => column !== label), known = [...status.features, ...Object.keys(status.columns)];
+  const lacking = status.features.filter((name) => inAnyCase(given, name) === undefined);
+  const added = given.filter((name) => inAnyCase(known, name) === undefined);
+  const hasOtherLabel = status.label_column && inAnyCase([label], status.label_column) === undefined;
+  return [
+    hasOtherLabel && `The model's labels came from the column ${status.label_column}, not ${label}.`,
+    lacking.length > 0 && `The table lacks the model's ${few(lacking)}.`,
+    added.length > 0 && `It would add ${few(added)} to the model.`,
+  ].filter(Boolean);
+}
+
+/** The model's own label column, or else a guess: one named label, a first table's last, or the only one that is new. */
+export function likelyLabel(columns, status) {
+  if (status.label_column) return inAnyCase(columns, status.label_column) ?? null;
+  const unknown = columns.filter((column) => inAnyCase(status.features ?? [], column) === undefined);
+  return inAnyCase(columns, "label") ?? (!status.features?.length || unknown.length === 1 ? unknown.at(-1) : null);
+}

@@ -1,0 +1,37 @@
+// Figures, times and metadata as people read and write them.
+
+export const percent = (share) => (share == null ? "–" : `${(100 * share).toFixed(1)}%`);
+export const count = (n) => n.toLocaleString("en-US");
+export const counted = (n, one, many = `${one}s`) => `${count(n)} ${n === 1 ? one : many}`;
+export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+export const ranked = (probabilities) => Object.entries(probabilities).sort((a, b) => b[1] - a[1]);
+export const few = (names, most = 8) => names.slice(0, most).join(", ") + (names.length > most ? ` and ${count(names.length - most)} more` : "");
+
+export function when(seconds) {
+  return seconds ? new Date(seconds * 1000).toLocaleString([], { month: "short", day: "numeric", hour: "numeric", minute: "2-digit" }) : "–";
+}
+
+export function pairs(object) {
+  return Object.entries(object).map(([key, value]) => `${key}=${typeof value === "string" ? value : JSON.stringify(value)}`).join(", ");
+}
+
+/** "batch=7, camera=left" as an object. */
+export function parsePairs(text) {
+  const parts = text.split(",").filter((part) => part.trim());
+  if (parts.some((part) => !part.includes("="))) throw new Error("Write metadata as KEY=VALUE, with commas between.");
+  return Object.fromEntries(parts.map((part) => part.split(/=(.*)/s, 2).map((side) => side.trim())));
+}
+
+/** What a person knows a sample by: its file's name, or else its id. */
+export const nameOf = ({ id, metadata }) => (typeof metadata.file === "string" ? metadata.file : id);
+
+export function otherMetadata({ metadata }) {
+  const { file, ...others } = metadata;
+  return pairs(typeof file === "string" ? others : metadata);
+}
+
+/** A message of the service's, less what is meant for programs and for the command: places in a request, and flags. */
+export function plain(message) {
+  const [first, ...others] = message.replace(/^samples\[\d+\]: /, "").split(/(?<=\.) (?=[A-Z-])/);
+  return [first, ...others.filter((sentence) => !/(^| )--[a-z]|`columns`/.test(sentence))].join(" ");
+}

@@ -1,0 +1,53 @@
+// The one upload that may be under way. It goes on from page to page, under a banner, and its count outlives a reload.
+
+import { button, fill, h, listing } from "./dom.js";
+import { count, counted } from "./text.js";
+
+export const uploadBanner = h("div.notice.stack", { id: "upload", role: "status", hidden: true });
+let running = null;
+
+export const isUploading = () => running !== null;
+export const stopUpload = () => void (running && (running.isStopped = true));
+
+function close() {
+  sessionStorage.removeItem("upload");
+  uploadBanner.hidden = true;
+}
+
+function drawEnd(text, kind, skipped = []) {
+  uploadBanner.className = `notice stack ${kind}`;
+  uploadBanner.hidden = false;
+  fill(uploadBanner, h("p", `${text} `, button("Close", close, ".small")), listing(`Skipped ${counted(skipped.length, "file")}`, skipped));
+}
+
+const howFar = ({ arrived, total, noun }) => `${count(arrived)} of ${counted(total, noun)}`;
+const AGAIN = "Drop the same files again to send the rest. Nothing is doubled.";
+
+/** Sends each batch with `push(batch, skip)`, which returns how many arrived, and calls `skip(why)` for the others.
+ *  It does not throw: the banner says how it ended. */
+export async function upload(model, noun, batches, push) {
+  const state = (running = { model, noun, arrived: 0, total: batches.flat().length }), skipped = [];
+  const text = h("span"), progress = h("progress", { max: state.total });
+  uploadBanner.className = "notice stack news";
+  uploadBanner.hidden = false;
+  fill(uploadBanner, h("p", text, button("Stop", stopUpload, ".small")), progress);
+  try {
+    for (const batch of batches) {
+      if (state.isStopped) throw new Error("You stopped it.");
+      sessionStorage.setItem("upload", JSON.stringify(state));
+      [text.textContent, progress.value] = [`Sending to ${model}: ${howFar(state)} have arrived. Keep this tab open. `, state.arrived + skipped.length];
+      state.arrived += await push(batch, (why) => skipped.push(why));
+    }
+    sessionStorage.removeItem("upload");
+    drawEnd(`Sent ${counted(state.arrived, noun)} to ${model}.`, skipped.length ? "caution" : "news", skipped);
+  } catch (error) {
+    // The count stays in the tab's storage: a browser that is leaving the page fails its request in just this way.
+    drawEnd(`The upload to ${model} ended after ${howFar(state)}. ${error.message} ${AGAIN}`, "", skipped);
+  }
+  running = null;
+}
+
+addEventListener("beforeunload", (event) => running && event.preventDefault());
+
+const cutOff = JSON.parse(sessionStorage.getItem("upload"));
+if (cutOff) drawEnd(`The upload to ${cutOff.model} was cut off. At least ${howFar(cutOff)} arrived. ${AGAIN}`, "caution");

@@ -1,0 +1,79 @@
+"""Labelling the review queue."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+from parts import drawing
+from playwright.sync_api import expect
+from processes import wait_until, web
+
+from .pages import KEY, MARKUP, confirm, has_picture, idle, labels, press, second_click, tab
+
+
+def type_keys(page, *keys):
+    for key in keys:
+        page.keyboard.press(key)
+        idle(page)
+
+
+def shown_id(page):
+    return page.locator("#reviewed").inner_text().split(" · ")[0]
+
+
+def test_a_double_click_labels_one_and_a_second_reviewer_is_told(visit, client, taught):
+    client.predict_many(taught, [{"id": f"w{i}", "features": {"size": i + 0.5}} for i in range(3)])
+    first, second = visit(f"models/{taught}/review"), visit(f"models/{taught}/review", "reviewer")
+    id = shown_id(first)
+    assert shown_id(second) == id
+    first.locator(".choice", has_text="low").click()
+    expect(first.get_by_text("2 waiting")).to_be_visible()
+    second_click(first, first.locator(".choice").first)
+    assert client.status(taught)["waiting"] == 2
+
+    second.locator(".choice", has_text="high").click()
+    expect(second.get_by_role("alert")).to_contain_text(f"Someone else has labelled {id} as low")
+    assert labels(client, taught)[id] == "low"
+    type_keys(second, "b")
+    second.locator(".choice", has_text="high").click()
+    wait_until(lambda: labels(client, taught)[id] == "high")
+    expect(second.get_by_role("alert")).to_have_count(0)
+
+
+def test_of_labels_that_come_at_once_all_are_told_the_same_one(url, client, taught):
+    client.predict_many(taught, [{"id": "asked", "features": {"size": 0.5}}])
+
+    def label(text):
+        body, headers = {"id": "asked", "label": text}, {"Authorization": f"Bearer {KEY}"}
+        return web.post(f"{url}/v1/models/{taught}/dashboard-label", json=body, headers=headers, timeout=60).json()
+
+    with ThreadPoolExecutor(4) as pool:
+        told = {reply["label"] for reply in pool.map(label, "abcd")} - {None}
+    assert told == {wait_until(lambda: labels(client, taught).get("asked"))}
+
+
+def test_back_undoes_a_dismissal_or_a_label_with_the_image(visit, client, model):
+    client.push(model, [{"image": drawing(shape, 0), "label": shape} for shape in ("circle", "stripes")], wait=True)
+    asked = [{"id": f"<i>{i}/", "image": drawing("circle", 50 + i), "metadata": {"file": f"{i}.png"}} for i in range(2)]
+    client.predict_many(model, asked)
+    page = visit(f"models/{model}/review")
+    name = shown_id(page)
+    assert name.endswith(".png") and has_picture(page.locator("img.large"))
+    type_keys(page, "d")
+    assert shown_id(page) != name
+    type_keys(page, "b")
+    assert shown_id(page) == name and has_picture(page.locator("img.large"))
+
+    type_keys(page, "n", *MARKUP, "Enter", "b")
+    expect(page.get_by_text(f"This is labelled {MARKUP}")).to_be_visible()
+    assert has_picture(page.locator("img.large"))
+    page.keyboard.press("d")
+    confirm(page, "Cancel")
+    wait_until(lambda: MARKUP in labels(client, model).values())
+    page.keyboard.press("d")
+    confirm(page, "Delete")
+    assert len(labels(client, model)) == 2
+
+    idle(page)
+    press(page, "Dismiss D")
+    expect(page.get_by_text("Nothing waits")).to_be_visible()
+    tab(page, "Overview")
+    wait_until(lambda: client.status(model)["waiting"] == 0)

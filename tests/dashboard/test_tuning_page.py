@@ -1,0 +1,46 @@
+"""Rounds and generations."""
+
+import re
+import threading
+
+from parts import as_samples, hidden_direction
+from playwright.sync_api import expect
+from processes import web
+
+from liveforest.store.jobs import Jobs
+
+from .pages import KEY, confirm, control, press
+
+
+def test_a_round_runs_once_shows_as_one_state_and_is_approved_and_rolled_back(visit, url, client, monkeypatch):
+    recorded, may_end, record = threading.Event(), threading.Event(), Jobs.record
+
+    def record_and_wait(self, round):
+        """The round is then on the list of those that have ended, while the status says that it runs."""
+        record(self, round)
+        recorded.set()
+        may_end.wait(120)
+
+    monkeypatch.setattr(Jobs, "record", record_and_wait)
+    client.create("tuned", forest={"n_trees": 15}, tuning={"approval": "manual"})
+    client.push("tuned", as_samples(*hidden_direction(500)))
+    page = visit("models/tuned/tuning")
+    try:
+        press(page, "Tune now")
+        assert recorded.wait(120)
+        page.reload()
+        expect(page.locator(".heading")).to_contain_text("a round is running")
+        expect(page.locator(".card", has_text=re.compile("^Rounds"))).to_contain_text("None yet")
+        expect(control(page, "Tune now")).to_be_disabled()
+        headers = {"Authorization": f"Bearer {KEY}"}
+        again = web.post(f"{url}/v1/models/tuned/dashboard-tune", json={"action": "tune"}, headers=headers)
+        assert again.status_code == 409
+    finally:
+        may_end.set()
+    press(page, "Approve")
+    expect(page.get_by_text(re.compile(r"● strength 0\.\d+"))).to_be_visible()
+    press(page, "Roll back")
+    assert "generation 1" in page.locator(".heading").inner_text()
+    confirm(page, "Roll back")
+    expect(page.get_by_text("backbone of 0")).to_be_visible()
+    assert [each["action"] for each in client.rounds("tuned")["rounds"]].count("tune") == 1
