@@ -14,6 +14,12 @@ import { upload } from "./upload.js";
 const BATCH_ROWS = 250;
 const NO_LABEL = "\n"; // No column has this name, so the service reads only the outline: names, types and first rows.
 
+/** Whether the model has learnt a file of this name whose rows this one does not begin with. See data/origins.py. */
+function hasNamesake([{ origin }], status) {
+  const namesakes = (status.files ?? []).filter(({ place }) => place === origin?.file?.place);
+  return namesakes.length > 0 && namesakes.every(({ salt }) => salt !== origin.file.salt);
+}
+
 /** `desk` is {status(), metadata(), progress(text), done()}: see teach.js. */
 export async function tablePlan(desk, file) {
   const own = panel(), status = await api("GET", [desk.status().name]), { name } = status;
@@ -76,6 +82,8 @@ export async function tablePlan(desk, file) {
     return [
       h("p", `${counted(samples.length, "row")} in ${counted(labels.length, "class", "classes")}: ${few(labels)}.`),
       warningNotices(warnings), lookalikeNotices(status.classes, labels, merge), knownNotices(known, samples.map(({ id }) => id), "row"),
+      hasNamesake(samples, status) && caution(`The model has learnt another ${file.name}. This one differs, so all of its rows count as new. `,
+        "If it is a corrected copy, first delete the earlier batch under Samples."),
       skipped.length > 0 && caution(listing(`${counted(skipped.length, "row")} cannot be read`, badRows),
         tick(`Skip ${skipped.length === 1 ? "this row" : `these ${count(skipped.length)} rows`}`, { required: true })),
       unlike.length > 0 && caution(h("p", `This table is not like the model's. ${unlike.join(" ")}`), tick("It belongs in this model", { required: true })),

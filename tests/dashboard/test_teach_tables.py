@@ -42,6 +42,8 @@ def test_types_are_picked_and_bad_rows_skipped_and_a_second_table_is_compared(vi
 
     page.get_by_label("Metadata").fill("batch=2")
     drop(page, tmp_path / "pets.csv", [*lines[:-1], "dog;41;11;2"])
+    expect(page.get_by_text("has learnt another pets.csv")).to_be_visible()
+    drop(page, tmp_path / "pets.csv", [*lines[:-1], "dog" + lines[-1]])
     expect(page.get_by_text("already has 40 of these 41 rows")).to_be_visible()
     expect(page.get_by_label("Label column")).to_have_value("Kind")
     expect(page.get_by_label("Type of zip")).to_be_disabled()
