@@ -17,7 +17,7 @@ import { keyInUse, signIn } from "./sign-in.js";
 import { teach } from "./teach.js";
 import { capital, count, counted } from "./text.js";
 import { PHASES, tuning } from "./tuning.js";
-import { isUploading, stopUpload, uploadBanner } from "./upload.js";
+import { closeUploadBanner, isUploading, stopUpload, uploadBanner } from "./upload.js";
 
 // `needs` is a scope, and what cannot be done without it. `detail` is what the page reads beside the status.
 const TABS = {
@@ -90,6 +90,7 @@ function showSignIn(why) {
 async function signOut() {
   if (isUploading() && !(await ask(h("p", "An upload is under way. Signing out stops it."), { "Sign out": stopUpload }))) return;
   await page?.leave?.();
+  closeUploadBanner();
   round++; // A reply that is on its way must not bring the page back.
   showSignIn(null);
 }

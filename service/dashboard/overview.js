@@ -53,6 +53,6 @@ export function overview({ name }) {
 
   const node = h("div.stack", warnings, classes.alike, tiles,
     h("div.columns", card("Accuracy", "over 100 labels at a time", accuracy), card("Lag and discards", "live", live)),
-    h("div.columns", card("Classes", "scored on the last 1,000 labels", classes.list), card("Confusion", "labels down, predictions across", matrix)), others);
+    h("div.columns.wide", card("Classes", "scored on the last 1,000 labels", classes.list), card("Confusion", "labels down, predictions across", matrix)), others);
   return { node, update };
 }

@@ -46,6 +46,7 @@ function verdict(answer) {
 /** A sample that the model has is corrected, which keeps its metadata. Returns whether the model has followed. */
 async function teach(model, sample, label) {
   const query = { wait: true };
+  if (sample.isRemembered) return (await api("PATCH", [model, "samples", sample.id], { body: { label } })).learned;
   const corrected = await api("POST", [model, "labels"], { body: { id: sample.id, label }, query }).catch(unlessGone);
   return corrected?.learned || (await api("POST", [model, "samples"], { body: bodyOf(sample, { id: sample.id, label }), query })).learned;
 }
@@ -106,7 +107,7 @@ function predictor(status) {
     async function submit() {
       clear();
       const features = row.read();
-      await show((current = { id: filledId ?? (await idOfRow(features)), features }));
+      await show((current = { id: filledId ?? (await idOfRow(features)), features, isRemembered: filledId !== null }));
     }
     return h("form.stack", { oninput, onsubmit: form.act(submit) }, row.node,
       h("div.row", h("button.primary", "Predict"), needing("review", button("Fill in a sample", form.act(fillIn)))));

@@ -15,9 +15,9 @@ import { count, nameOf, otherMetadata, percent, ranked, when } from "./text.js";
 const BATCH = 10, MAX_ASKED = 1000, N_UNDONE = 20, N_CHOICES = 9;
 
 export function review({ name, input }) {
-  // An item is a waiting prediction. It gets `shown` when it is first drawn, and `given` once it has a label.
-  const page = panel(), skipped = new Set(), dismissed = new Set();
-  let queue = [], steps = [], classes = [], waiting = null, nLabelled = 0, choices = [], other = null;
+  // An item is a waiting prediction. It keeps its picture in `shown`, and its label in `given` once it has one.
+  const page = panel(), skipped = new Set(), dismissed = new Set(), other = h("input", { list: "classes", required: true });
+  let queue = [], steps = [], classes = [], waiting = null, nLabelled = 0, choices = [], drawn = null;
 
   async function load() {
     waiting = null; // until it is known again
@@ -86,14 +86,16 @@ export function review({ name, input }) {
 
   function draw() {
     const item = queue[0];
-    if (!item) return drawNothing();
+    if (!item) return (drawn = null), drawNothing();
     const isLabelled = item.given !== undefined, unlikely = classes.filter((each) => !Object.hasOwn(item.probabilities, each));
     choices = [...ranked(item.probabilities), ...unlikely.map((each) => [each, null])].slice(0, N_CHOICES);
-    other = h("input", { list: "classes", required: true });
-    item.shown ??= input === "features" || item.features ? featureTable(item.features) : storedPicture(name, item.id, { waiting: true, selector: "img.large" });
+    if (item !== drawn) other.value = "";
+    drawn = item;
+    if (input === "features" || item.features) item.shown = featureTable(item.features);
+    else if (!item.shown?.src) item.shown = storedPicture(name, item.id, { waiting: !isLabelled, selector: "img.large" });
     const about = [...new Set([nameOf(item), item.id]), when(item.predicted_at), item.served ? `answered ${item.served}` : "gave no answer", otherMetadata(item)];
     const choice = ([text, share], i) => button([h("kbd", i + 1), clip(text), share !== null && h("small", percent(share))], () => label(text), ".choice");
-    const onsubmit = (event) => (event.preventDefault(), label(other.value));
+    const onsubmit = (event) => (event.preventDefault(), other.blur(), label(other.value));
     page.fill(h("div.columns",
       h("section.card.stack", item.shown, h("small", { id: "reviewed" }, about.filter(Boolean).join(" · "))),
       card("Which is it?", `${count(Math.max(0, waiting - dismissed.size))} waiting · ${count(nLabelled)} labelled now`, h("div.stack",
@@ -114,7 +116,7 @@ export function review({ name, input }) {
     return choice ? label(choice[0]) : pressed === "s" ? skip() : pressed === "d" ? dismiss() : null;
   }
 
-  let lastCount = null;
+  let lastCount = null; // of all that wait, by the status
   function update(now) {
     classes = now.classes;
     if (queue.length || now.waiting === lastCount || page.isBusy()) return;

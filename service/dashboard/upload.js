@@ -9,7 +9,7 @@ let running = null;
 export const isUploading = () => running !== null;
 export const stopUpload = () => void (running && (running.isStopped = true));
 
-function close() {
+export function closeUploadBanner() {
   sessionStorage.removeItem("upload");
   uploadBanner.hidden = true;
 }
@@ -17,7 +17,7 @@ function close() {
 function drawEnd(text, kind, skipped = []) {
   uploadBanner.className = `notice stack ${kind}`;
   uploadBanner.hidden = false;
-  fill(uploadBanner, h("p", `${text} `, button("Close", close, ".small")), listing(`Skipped ${counted(skipped.length, "file")}`, skipped));
+  fill(uploadBanner, h("p", `${text} `, button("Close", closeUploadBanner, ".small")), listing(`Skipped ${counted(skipped.length, "file")}`, skipped));
 }
 
 const howFar = ({ arrived, total, noun }) => `${count(arrived)} of ${counted(total, noun)}`;
@@ -47,6 +47,8 @@ export async function upload(model, noun, batches, push) {
   running = null;
 }
 
+// Only an upload that went well is forgotten with the next change of page.
+addEventListener("hashchange", () => !running && uploadBanner.classList.contains("news") && closeUploadBanner());
 addEventListener("beforeunload", (event) => running && event.preventDefault());
 
 const cutOff = JSON.parse(sessionStorage.getItem("upload"));

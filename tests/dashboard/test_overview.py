@@ -47,7 +47,7 @@ def test_classes_are_merged_renamed_and_removed_in_a_narrow_window(visit, client
     odd = ["Low", "constructor", MARKUP + " and a very long name" * 5]
     client.push(taught, [row | {"label": label} for row, label in zip(rows(3, 20), odd, strict=True)], wait=True)
     page = visit(f"models/{taught}/overview")
-    for width in (1100, 760, 360):
+    for width in (1210, 1100, 500, 360):
         page.set_viewport_size({"width": width, "height": 700})
         card, remove = page.locator(".classes").bounding_box(), control(page, "Remove").first.bounding_box()
         assert remove["x"] + remove["width"] <= card["x"] + card["width"] + 1 <= width
