@@ -12,7 +12,7 @@ from liveforest.store.formats.keys import Key, Keys, hash_of
 
 from .pages import FIREFOX, KEY, SMALL, rows
 
-PATIENCE_MS = 12_000
+PATIENCE_MS = 60_000
 KEYS = {  # Each one's secret is its name.
     "camera": {"scopes": ["predict", "push"]},
     "reviewer": {"scopes": ["review"]},

@@ -1,14 +1,16 @@
 """What the dashboard's tests have in common."""
 
+import io
 import os
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import pytest
 
 FIREFOX = os.environ.get("FIREFOX")  # its path, to run the tests there and not in Chromium
 KEY, MARKUP = "a key", "<b>x</b>"
 SMALL = {"forest": {"n_trees": 5}, "tuning": {"auto": False}}
-chromium_only = pytest.mark.skipif(bool(FIREFOX), reason="Playwright can do this only in Chromium.")
+chromium_only = pytest.mark.skipif(bool(FIREFOX), reason="Playwright can hand folders only to Chromium.")
 
 
 def rows(n, start=0):
@@ -54,10 +56,37 @@ def idle(page):
 
 def second_click(page, locator):
     """The second half of a double click, which here comes after the first half's action has ended."""
-    locator.hover()
-    page.mouse.down(click_count=2)
-    page.mouse.up(click_count=2)
+    if FIREFOX:  # Playwright passes no click count to it.
+        locator.dispatch_event("click", {"detail": 2})
+    else:
+        locator.hover()
+        page.mouse.down(click_count=2)
+        page.mouse.up(click_count=2)
     idle(page)
+
+
+CATCH_DOWNLOAD = """() => {
+  const blobs = new Map(), create = URL.createObjectURL;
+  URL.createObjectURL = (blob) => { const url = create(blob); blobs.set(url, blob); return url; };
+  window.caught = new Promise((resolve) => (HTMLAnchorElement.prototype.click = async function () {
+    resolve([this.download, [...new Uint8Array(await blobs.get(this.href).arrayBuffer())]]);
+  }));
+}"""
+
+
+@contextmanager
+def downloading(page):
+    """What it yields then has the file's `name`, and the `file`."""
+    saved = SimpleNamespace()
+    if FIREFOX:  # Playwright gets no downloads from it, so the file is taken as the page hands it over.
+        page.evaluate(CATCH_DOWNLOAD)
+        yield saved
+        saved.name, data = page.evaluate("window.caught")
+        saved.file = io.BytesIO(bytes(data))
+    else:
+        with page.expect_download() as download:
+            yield saved
+        saved.name, saved.file = download.value.suggested_filename, download.value.path()
 
 
 def has_picture(image):

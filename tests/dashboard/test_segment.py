@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
-from .pages import control, held, press, warns_on_leaving
+from .pages import control, downloading, held, press, warns_on_leaving
 
 WIDTH, HEIGHT, ONE_SQUARE = 120, 80, 1600
 
@@ -35,11 +35,11 @@ def test_the_saved_mask_has_the_last_stroke_even_after_a_failure(visit, tmp_path
     for stroke in (("o", 40, 20, 40), ("b", 8, 10, 110), ("o", 40, 80, 100)):
         draw(page, *stroke)
     expect(page.locator("#segmented")).to_contain_text("3 strokes")
-    with page.expect_download() as download:
+    with downloading(page) as saved:
         press(page, "Save mask")
-    assert np.array(Image.open(download.value.path())).sum() == pytest.approx(2 * ONE_SQUARE, rel=0.03)
+    assert np.array(Image.open(saved.file)).sum() == pytest.approx(2 * ONE_SQUARE, rel=0.03)
 
-    with page.expect_download() as download, held(page, "**/segment?*") as waiting:
+    with downloading(page) as saved, held(page, "**/segment?*") as waiting:
         page.keyboard.press("z")
         draw(page, "b", 30, 75, 105)
         draw(page, "b", 50, 75, 105)
@@ -47,7 +47,7 @@ def test_the_saved_mask_has_the_last_stroke_even_after_a_failure(visit, tmp_path
         press(page, "Save mask")
         expect(control(page, "Save mask")).to_be_disabled()
         waiting.pop().abort()
-    assert np.array(Image.open(download.value.path())).sum() == pytest.approx(ONE_SQUARE, rel=0.03)
+    assert np.array(Image.open(saved.file)).sum() == pytest.approx(ONE_SQUARE, rel=0.03)
 
 
 def test_the_work_is_kept_and_the_mask_has_the_size_and_name_of_the_photo(visit, tmp_path):
@@ -65,9 +65,9 @@ def test_the_work_is_kept_and_the_mask_has_the_size_and_name_of_the_photo(visit,
     page.get_by_role("link", name="Segment an image").click()
     expect(page.locator("#segmented")).to_contain_text("2 strokes")
     assert warns_on_leaving(page)
-    with page.expect_download() as download:
+    with downloading(page) as saved:
         press(page, "Save mask")
-    mask = Image.open(download.value.path())
-    assert (download.value.suggested_filename, mask.size) == ("IMG_7.v2-mask.png", (6000, 4000))
+    mask = Image.open(saved.file)
+    assert (saved.name, mask.size) == ("IMG_7.v2-mask.png", (6000, 4000))
     assert [bool(mask.getpixel((50 * x, 50 * 30))) for x in (9, 11, 49, 51)] == [False, True, True, False]
     assert not warns_on_leaving(page)

@@ -25,6 +25,7 @@ def learnt(client, model, n):
     return client.samples(model)
 
 
+@chromium_only
 def test_folders_are_read_as_the_command_reads_them_and_known_ones_keep_their_batch(visit, client, model, tmp_path):
     folder = write_drawings(tmp_path / "photos", 2)
     (folder / "circle/monday").mkdir()
@@ -82,7 +83,8 @@ def test_dropped_class_folders_keep_the_folders_inside_them(visit, model, tmp_pa
 
 def test_an_upload_outlives_its_page_warns_before_a_reload_and_says_how_many_arrived(visit, model, tmp_path):
     page = visit(f"models/{model}/teach")
-    page.get_by_label("Folder", exact=True).set_input_files(write_drawings(tmp_path / "photos", 9))
+    page.get_by_label("Files").set_input_files(list(write_drawings(tmp_path, 18).glob("circle/*")))
+    page.get_by_label("Label for the images").fill("circle")
     assert not warns_on_leaving(page)
     with held(page, "**/samples?*", but_first=1) as waiting:
         press(page, "Send 18 images")
