@@ -56,6 +56,11 @@ class SeenChanges:
         with self._turn(name) as replica:
             label = spelt_as(label, replica.view.class_sizes())
             if change.seen is None and self._waits(replica, id):
+                if replica.view.find(id):
+                    raise Conflict(
+                        f"a sample with other content has the id {id[:80]!r}, and a label here would replace it. "
+                        "Dismiss this prediction, or delete that sample first."
+                    )
                 self._editor.label(name, {id: label})
                 return label
             record = poll(lambda: replica.view.find(id), QUEUE_PATIENCE_S)

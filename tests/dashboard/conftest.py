@@ -17,7 +17,7 @@ KEYS = {  # Each one's secret is its name.
     "camera": {"scopes": ["predict", "push"]},
     "reviewer": {"scopes": ["review"]},
     "slow": {"scopes": ["admin"], "rate_limit": 0.001},
-    "limited": {"scopes": ["admin"], "rate_limit": 2},
+    "slow too": {"scopes": ["admin"], "rate_limit": 0.001},
 }
 FLAGS = ["--disable-background-networking", "--disable-component-update", "--disable-quic", "--disable-sync"]
 PREFERENCES = {

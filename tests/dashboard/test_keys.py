@@ -49,11 +49,11 @@ def test_watching_leaves_a_low_rate_limit_to_the_user(visit, taught):
     expect(page.get_by_text("Waiting to try again: the limit is 0.001 requests a second.")).to_be_visible()
 
 
-def test_pictures_give_way_to_an_action(visit, client, model):
-    client.push(model, [{"image": drawing("circle", i), "label": "circle"} for i in range(12)], wait=True)
-    page, fetched = visit(f"models/{model}/overview", "limited"), []
+def test_pictures_are_not_asked_for_beyond_the_rate_limit(visit, client, model):
+    client.push(model, [{"image": drawing("circle", i), "label": "circle"} for i in range(2)], wait=True)
+    page, fetched = visit(f"models/{model}/overview", "slow too"), []
     page.on("request", lambda request: "/images/" in request.url and fetched.append(request))
     tab(page, "Samples")
-    press(page.locator("article").first, "Pin")
-    expect(control(page, "Pinned")).to_be_visible()
-    assert len(fetched) < 12
+    with page.expect_request(lambda request: request.method == "PATCH"):
+        press(page.locator("article").first, "Pin")
+    assert not fetched

@@ -38,6 +38,15 @@ def test_a_double_click_labels_one_and_a_second_reviewer_is_told(visit, client, 
     expect(second.get_by_role("alert")).to_have_count(0)
 
 
+def test_a_label_does_not_replace_a_sample_whose_id_a_prediction_took(visit, client, taught):
+    before = client.sample(taught, "r0")
+    client.predict_many(taught, [{"id": "r0", "features": {"size": 999}}])
+    page = visit(f"models/{taught}/review", "reviewer")
+    page.locator(".choice", has_text="high").click()
+    expect(page.get_by_role("alert")).to_contain_text("A sample with other content has the id 'r0'")
+    assert client.sample(taught, "r0") == before
+
+
 def test_of_labels_that_come_at_once_all_are_told_the_same_one(url, client, taught):
     client.predict_many(taught, [{"id": "asked", "features": {"size": 0.5}}])
 
