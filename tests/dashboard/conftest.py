@@ -1,3 +1,4 @@
+import json
 import os
 import re
 import shutil
@@ -20,6 +21,7 @@ KEYS = {  # Each one's secret is its name.
     "slow too": {"scopes": ["admin"], "rate_limit": 0.001},
 }
 FLAGS = ["--disable-background-networking", "--disable-component-update", "--disable-quic", "--disable-sync"]
+FLAGS += ["--disable-gpu", "--disable-software-rasterizer", "--process-per-site"]  # Tabs then open faster.
 PREFERENCES = {
     "app.update.disabledForTesting": True,
     "network.captive-portal-service.enabled": False,
@@ -63,12 +65,13 @@ def context(browser, url):
     """One for all tests, since each takes a while to make. All that the dashboard keeps, it keeps for one tab."""
     context = browser.new_context(base_url=url)
     context.set_default_timeout(PATIENCE_MS)
+    context.new_page().goto("/")  # It keeps the process that the others share.
     return context
 
 
 @pytest.fixture
 def visit(context, url):
-    """Opens a tab at a page, and signs in. No tab may throw, reach another host, or make markup of a user's text."""
+    """Opens a tab at a page, with a key. No tab may throw, reach another host, or make markup of a user's text."""
     pages, faults = [], []
 
     def visit(where, key=KEY):
@@ -76,10 +79,10 @@ def visit(context, url):
         page.on("pageerror", lambda error: faults.append(error))
         page.on("console", lambda message: "Content Security" in message.text and faults.append(message.text))
         page.on("request", lambda sent: sent.url.removeprefix("blob:").startswith(url) or faults.append(sent.url))
+        if key:
+            page.add_init_script(f"sessionStorage.setItem('key', {json.dumps(key)})")
         page.goto(f"/#/{where}")
         if key:
-            page.get_by_label("API key").fill(key)
-            page.keyboard.press("Enter")
             page.get_by_role("button", name="Sign out").wait_for()
         return page
 
