@@ -80,7 +80,7 @@ def visit(context, url):
         page.on("console", lambda message: "Content Security" in message.text and faults.append(message.text))
         page.on("request", lambda sent: sent.url.removeprefix("blob:").startswith(url) or faults.append(sent.url))
         if key:
-            page.add_init_script(f"sessionStorage.setItem('key', {json.dumps(key)})")
+            page.add_init_script(f"if (location.host) sessionStorage.setItem('key', {json.dumps(key)})")
         page.goto(f"/#/{where}")
         if key:
             page.get_by_role("button", name="Sign out").wait_for()
