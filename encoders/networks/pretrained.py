@@ -178,7 +178,7 @@ class OtherWeights(Unavailable):
     def __init__(self, name: str) -> None:
         super().__init__(
             f"backbone {name!r} has other weights than the model learnt with. Put the old ones back and restart, "
-            f"or move the model to these with `liveforest tune MODEL --backbone {name} --force`."
+            f"or move the model to these with `liveforest tune MODEL --backbone {name} --force`, or reset it."
         )
 
 

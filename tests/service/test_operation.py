@@ -24,7 +24,7 @@ from liveforest.store.sqlite.database import Database
 from liveforest.workers import follower
 from liveforest.workers.tuning import child_process
 
-IMAGES = [{"image": drawing(shape, i), "label": shape} for i in range(20) for shape in ("circle", "stripes")]
+IMAGES = [{"image": drawing(shape, i), "label": shape} for i in range(60) for shape in ("circle", "stripes")]
 
 
 def save_backbone(folder, seed):
@@ -56,7 +56,8 @@ def test_other_weights_under_the_same_name_are_refused_until_the_model_is_moved(
         with pytest.raises(Unavailable, match=r"other weights.*--force"):
             client.predict("images", image=IMAGES[0]["image"])
         assert client.create("images", weights={"fingerprint": "0" * 16})["weights"] == pinned
-        assert client.tune("images", backbone=with_images.backbone, force=True, depth="head")["promoted"]
+        outcome = client.tune("images", backbone=with_images.backbone, force=True, depth="head")
+        assert outcome["promoted"], outcome["reason"]
         assert client.predict("images", image=IMAGES[0]["image"])["label"] == "circle"
 
 
@@ -134,7 +135,9 @@ def test_counters_never_fall_and_a_silent_store_is_reported(tmp_path):
 
         with server.client.pipeline() as producer:
             for _ in range(3):
-                producer.xadd("liveforest:{m}:samples", {"features": "[1,2,3,4]", "label": "a"}, 1, approximate=False)
+                producer.xadd(
+                    "liveforest:{m}:samples", {"features": "[1,2,3,4]", "label": "a"}, maxlen=1, approximate=False
+                )
             producer.execute()
         assert figure("trimmed_total") == client.status("m")["trimmed"] == 2
         assert "MAXLEN" in client.status("m")["warnings"][-1]
