@@ -43,6 +43,7 @@ lint: .venv/installed-test
 	MYPYPATH=build/mypy $(BIN)/mypy -p liveforest
 
 benchmarks: .venv/installed-benchmarks .tools/installed
+	$(BIN)/python -m benchmarks.few_labels --data "$(DATA)"
 	$(BIN)/python -m benchmarks.forest --data "$(DATA)"
 	$(BIN)/python -m benchmarks.service --data "$(DATA)"
 	$(BIN)/python -m benchmarks.tuning --data "$(DATA)"

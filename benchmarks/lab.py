@@ -44,6 +44,14 @@ class Lab:
         self.first = np.concatenate([frozen_features(out / "cache", backbone, each, "stages") for each in sets])
         self._recipe, self._files = Recipe(backbone, embedding="stages"), images.files
 
+    def only(self, *sets: np.ndarray) -> "Lab":
+        """With just these rows, so that its trunk has less to embed."""
+        lab, rows = object.__new__(Lab), np.concatenate(sets)
+        lab.rows = np.split(np.arange(len(rows)), np.cumsum(list(map(len, sets)))[:-1])
+        lab.labels, lab.frozen, lab.first = self.labels[rows], self.frozen[rows], self.first[rows]
+        lab._recipe, lab._files = self._recipe, [self._files[row] for row in rows]
+        return lab
+
     @functools.cached_property
     def trunk(self) -> Tunable:
         trunk = Tunable(self._recipe, self._files, "auto")
@@ -90,5 +98,5 @@ def lab_of(run: Run, name: str) -> Lab:
 @functools.cache
 def pacs_lab(run: Run) -> Lab:
     """Its rows are 700 training and 300 test images, of each domain in turn."""
-    sets = [image_set(run.data, f"pacs-{domain}") for domain in DOMAINS]
-    return Lab(run.out, *(each for train, test in sets for each in (train.first(700), test.first(300))))
+    lab = Lab(run.out, *(each for domain in DOMAINS for each in image_set(run.data, f"pacs-{domain}")))
+    return lab.only(*(rows[:n] for rows, n in zip(lab.rows, [700, 300] * len(DOMAINS), strict=True)))

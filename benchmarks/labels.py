@@ -86,7 +86,8 @@ def _with_new_classes(lab: Lab, depth: str | None, seed: int) -> list[float]:
 
 
 def new_classes(run: Run) -> None:
-    lab, rows = lab_of(run, "scene15"), {}
+    whole, rows = lab_of(run, "scene15"), {}
+    lab = whole.only(whole.rows[0][:900], whole.rows[1][:500])
     for title, depth in {"no round": None, "a round on the head": "head", "on the last stage": "last_stage"}.items():
         rows[title] = list(map(spread, np.transpose([_with_new_classes(lab, depth, seed) for seed in run.seeds])))
     print_table("Scene-15", ["recall of the new classes", "old classes, before", "old classes, after"], rows)

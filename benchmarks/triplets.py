@@ -1,13 +1,12 @@
-"""Which triplets make the best forest, and what that depends on."""
+"""The table of Ryu, Kwon, Yang and Lim: trees alone, on the features of a head that triplets have trained."""
 
-from contextlib import nullcontext
 from itertools import product
-from typing import Any
 from unittest.mock import patch
 
 import numpy as np
 
-from liveforest.workers.tuning import mining, training
+from liveforest.encoders.training.discriminant import MAX_RANK
+from liveforest.workers.tuning import training
 
 from .lab import Lab, lab_of, spread
 from .report import Run, draw, print_table
@@ -15,25 +14,23 @@ from .targets import SPLITS
 
 KINDS = ("strengthened", "generalized", "uniform")
 SIZES = (1, 10, 50)
-CHANGES: dict[str, tuple[dict[str, Any], Any]] = {
-    "defaults": ({}, nullcontext()),
-    "four times the steps": ({}, patch.object(training, "HEAD_STEPS", 4 * training.HEAD_STEPS)),
-    "leaves of 1/64 of the samples": ({}, patch.object(mining, "LEAF_SHARE", 1 / 64)),
-    "margin 1": ({"margin": 1}, nullcontext()),
-    "published loss": ({"loss": "published"}, nullcontext()),
-}
 
 
-def _forests(lab: Lab, features: list[np.ndarray]) -> list[str]:
+def _forests(lab: Lab, features: list[np.ndarray], width: int | None = MAX_RANK) -> list[str]:
     return [
-        spread([lab.score(x, *lab.rows, n_trees=n, seed=seed, **SPLITS[split]) for seed, x in enumerate(features)])
+        spread(
+            [
+                lab.score(x[:, :width], *lab.rows, n_trees=n, seed=seed, ridge=False, **SPLITS[split])
+                for seed, x in enumerate(features)
+            ]
+        )
         for split, n in product("FS", SIZES)
     ]
 
 
-def _published_table(run: Run) -> None:
+def compare_triplets(run: Run) -> None:
     lab, curves = lab_of(run, "scene15"), {}
-    rows = {"canonical": _forests(lab, [lab.frozen for _ in run.seeds])}
+    rows = {"canonical": _forests(lab, [lab.frozen for _ in run.seeds], None)}
     with patch.object(training, "HEAD_REGROWTHS", 0):
         rows["no triplets"] = _forests(lab, [lab.tuned(*lab.rows, seed, depth="head")[0] for seed in run.seeds])
     for kind in KINDS:
@@ -50,20 +47,3 @@ def _published_table(run: Run) -> None:
         for figure in ("strength", "correlation")
     }
     draw(run.out / "triplets.png", panels, "regrowth (0 is untuned)", "on held-out images")
-
-
-def _sensitivity(run: Run) -> None:
-    lab, rows = lab_of(run, "pacs-sketch"), {}
-
-    def score(seed: int, **settings: Any) -> float:
-        return lab.score(lab.tuned(*lab.rows, seed, depth="head", **settings)[0], *lab.rows, seed=seed)
-
-    for title, (settings, change) in CHANGES.items():
-        with change:
-            rows[title] = [spread([score(seed, negatives=kind, **settings) for seed in run.seeds]) for kind in KINDS]
-    print_table("PACS sketch", KINDS, rows)
-
-
-def compare_triplets(run: Run) -> None:
-    _published_table(run)
-    _sensitivity(run)

@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 from liveforest.settings import DEFAULT_BACKBONE, FAST_BACKBONE
 
-from .domains import generalise
 from .embedding import embedding_speed
 from .labels import against_labels, new_classes
+from .losses import compare_losses
 from .report import Run, parse_arguments
 from .targets import during_a_round, frozen_baselines, tune_once
 from .triplets import compare_triplets
@@ -17,7 +17,7 @@ PARTS: dict[str, Callable[..., None]] = {
     "frozen": frozen_baselines,
     "load": during_a_round,
     "triplets": compare_triplets,
-    "domains": generalise,
+    "losses": compare_losses,
     "labels": against_labels,
     "new-classes": new_classes,
     "embedding": embedding_speed,
