@@ -8,8 +8,8 @@ from ..whitening import Whitening, class_means, principal
 MIN_RANK, MAX_RANK = 64, 256
 SHRINKAGE = 0.2  # times the total variance, over the number of samples
 LEAST_SHRINKAGE = 0.02  # times a column's mean variance
-# The new columns' length, over the spread of those that they are made from. Trees split on them at any length. The ridge
-# of a wide vector must not lean on them, as they part the samples that they were trained on better than new ones.
+# The new columns' length, over the spread of those that they are made from. Trees split on them at any length.
+# A wide vector's ridge must not lean on them: they part the samples that they were trained on better than new ones.
 GAIN = 0.15
 OTHERS_WEIGHT = 0.3
 MAX_ROWS = 4000  # that the spread within classes is estimated on
