@@ -56,7 +56,7 @@ def _node(server: Any) -> Iterator[Finding]:
         yield Finding("unsafe", f"The version is {version}. liveforest needs Redis 7 or later, or Valkey.")
     if not config:
         yield Finding(
-            "note", "CONFIG GET is absent or not allowed, so appendfsync and min-replicas-to-write are unchecked."
+            "note", "CONFIG GET is not allowed, so appendfsync and min-replicas-to-write are unchecked."
         )
     yield from _durability(info, config)
     yield from _memory(info)

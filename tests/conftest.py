@@ -96,6 +96,12 @@ def by_hand(monkeypatch):
 
 
 @pytest.fixture
+def trees_alone(monkeypatch):
+    """A ridge finds the `hidden_direction` by itself, and would leave a round nothing to gain."""
+    monkeypatch.setattr(Process, "forest", {"ridge": False})
+
+
+@pytest.fixture
 def start(store, settings, by_hand):
     return lambda: Process(store, settings)
 

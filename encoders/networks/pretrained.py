@@ -75,7 +75,7 @@ class _Pooled(torch.nn.Module):
         takes = inspect.signature(model.get_image_features if self.has_text else model.forward).parameters
         self.options: dict[str, Any] = {"interpolate_pos_encoding": True} if "interpolate_pos_encoding" in takes else {}
         if model.config.model_type == "vit_mae":  # It would hide most patches, at random.
-            model.config.mask_ratio = 0
+            model.config.mask_ratio = 0.0
             self.options = {"noise": torch.arange(model.embeddings.patch_embeddings.num_patches)[None].float()}
 
     def forward(self, pixels: torch.Tensor) -> torch.Tensor:

@@ -35,7 +35,9 @@ def say_in_answer(engine: Engine, row: np.ndarray, shares: np.ndarray) -> np.nda
     work, in_ridge = voice.workspace(), np.zeros(len(shares))
     member_weights(voice.ridge, voice.scaling, row, work)
     slots = engine.memory.samples.number[: len(shares)].searchsorted(voice.members)
-    in_ridge[slots] = work.by_member[1, : voice.size].clip(0)
+    # A far member can have a weight too, which only offsets others'. It would explain nothing.
+    similarity, weight = work.by_member[:, : voice.size]
+    in_ridge[slots] = weight.clip(0) * ((similarity - similarity.mean()).clip(0) + 1e-9)
     trees, ridge = voice.blend.weights[1]
     say: np.ndarray = trees * shares / (shares.max() or 1) + ridge * in_ridge / (in_ridge.max() or 1)
     return say

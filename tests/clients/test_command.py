@@ -140,7 +140,7 @@ def test_the_commands_approve_list_and_roll_back(url, tmp_path):
         return result.stderr if status else json.loads(result.stdout)
 
     with Client(url) as client:
-        client.create("parts", forest={"n_trees": 15}, tuning={"approval": "manual"})
+        client.create("parts", forest={"n_trees": 15, "ridge": False}, tuning={"approval": "manual"})
         run("push", "parts", tmp_path / "t.csv", "--group", "part", "--url", url, "--wait")
         assert client.status("parts")["n_features"] == 24
         assert "nothing to roll back" in command("rollback", status=1)

@@ -22,7 +22,7 @@ def test_a_round_runs_once_shows_as_one_state_and_is_approved_and_rolled_back(vi
         may_end.wait(120)
 
     monkeypatch.setattr(Jobs, "record", record_and_wait)
-    client.create("tuned", forest={"n_trees": 15}, tuning={"approval": "manual"})
+    client.create("tuned", forest={"n_trees": 15, "ridge": False}, tuning={"approval": "manual"})
     client.push("tuned", as_samples(*hidden_direction(500)))
     page = visit("models/tuned/tuning")
     try:

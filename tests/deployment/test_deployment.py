@@ -58,6 +58,7 @@ def test_the_composed_processes_learn_tune_and_stop_cleanly(deployment):
     for i in range(12):
         shape = ("circle", "stripes")[i % 2]
         producer.xadd("liveforest:{shapes}:samples", {"label": shape, "image": drawing(shape, i)})
+    client.create("vectors", forest={"ridge": False})
     client.push("vectors", as_samples(*hidden_direction(900)))
     assert client.tune("vectors")["promoted"]
     assert client.predict("vectors", [0] * 24)["generation"] == 1

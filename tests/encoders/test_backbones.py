@@ -160,7 +160,7 @@ def mean_of_the_map(model, pixels):
 
 
 def unmasked(model, pixels):
-    model.config.mask_ratio = 0
+    model.config.mask_ratio = 0.0
     return model(pixel_values=pixels).last_hidden_state[:, 0]
 
 
@@ -182,7 +182,7 @@ def test_a_model_gives_the_vector_that_its_authors_intend(tmp_path, kind, settin
     with torch.no_grad():
         expected = torch.nn.functional.normalize(intended(transformers.AutoModel.from_pretrained(tmp_path), pixels))
     assert embed_drawings(trunk) == pytest.approx(expected.numpy(), abs=1e-4)
-    staged = embed_drawings(Trunk(Recipe(str(tmp_path), embedding="stages"), "cpu"))
+    staged = Trunk(Recipe(str(tmp_path), embedding="stages"), "cpu").embed(pixels)
     assert staged[:, -expected.shape[1] :] == pytest.approx(expected.numpy(), abs=1e-3)
 
 

@@ -114,7 +114,7 @@ def test_leaves_stay_true_through_evictions_and_rebalancing(rising):
 def test_a_large_tree_is_regrown_in_stages_even_where_no_more_samples_go():
     x, y = blobs(40_000, noise=1)
     y[12_000:], x[12_000:] = 3, x[12_000:] + 100
-    engine, n_unfinished = grown(x[:100], y[:100], n_trees=1, discard_rate=0), 0
+    engine, n_unfinished = grown(x[:100], y[:100], n_trees=1, discard_rate=0, ridge=False), 0
     engine.add_classes([1])
     for start in range(100, len(x), 50):
         engine.learn(x[start : start + 50], y[start : start + 50].astype(np.int32), np.ones(50))

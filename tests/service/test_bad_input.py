@@ -149,7 +149,7 @@ def forged(data, kind, version, content):
 def test_a_forged_model_file_is_refused_or_goes_on_learning(tmp_path, data):
     x, y = blobs(120, noise=2)
     OnlineForestClassifier(2).fit(x[:60], y[:60]).save(path := tmp_path / "model")
-    path.write_bytes(forged(data, "model file", 2, path.read_bytes()))
+    path.write_bytes(forged(data, "model file", 3, path.read_bytes()))
     with suppress(DamagedFile):
         engine = OnlineForestClassifier.load(path)._forest.engine  # Its kernels check their indices under test.
         engine.learn(x, y.astype(np.int32), np.ones(120))
@@ -164,7 +164,7 @@ def test_a_forged_export_is_refused_and_leaves_nothing_or_makes_a_working_model(
     if name == "model.json":
         content = json.dumps(altered(data, json.loads(exported[name])))
     else:
-        kind, version = {"checkpoint": ("checkpoint", VERSION), "heads": ("head", 2), "originals": ("originals", 1)}[
+        kind, version = {"checkpoint": ("checkpoint", VERSION), "heads": ("head", 3), "originals": ("originals", 1)}[
             name.partition("/")[0]
         ]
         content = forged(data, kind, version, exported[name])
@@ -182,9 +182,9 @@ def test_a_forged_export_is_refused_and_leaves_nothing_or_makes_a_working_model(
 
 def test_a_tree_that_loops_is_refused(tmp_path):
     OnlineForestClassifier(2).fit(*blobs(100)).save(path := tmp_path / "model")
-    meta, arrays = unpack("model file", 2, path.read_bytes())
+    meta, arrays = unpack("model file", 3, path.read_bytes())
     arrays["splits.child"] = np.zeros_like(arrays["splits.child"])
-    path.write_bytes(pack("model file", 2, meta, arrays))
+    path.write_bytes(pack("model file", 3, meta, arrays))
     with pytest.raises(DamagedFile, match="circles"):
         OnlineForestClassifier.load(path)
     with pytest.raises(DamagedFile, match="not a whole exported model"):

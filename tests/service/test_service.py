@@ -204,7 +204,7 @@ def test_tuning_swaps_generations_while_pushes_and_predictions_go_on(url):
     x, y = hidden_direction(4000)
     samples, replies, done = as_samples(x, y), [], threading.Event()
     with Client(url) as client:
-        client.create("busy", forest={"n_trees": 20}, tuning={"auto": False})
+        client.create("busy", forest={"n_trees": 20, "ridge": False}, tuning={"auto": False})
         pushed = [client.push("busy", samples[:900])]
 
         def keep_busy():

@@ -15,12 +15,12 @@ def blobs(n, n_features=4, n_classes=3, seed=0, noise=0.3):
     return centres[y] + rng.normal(size=(n, n_features)) * noise, y
 
 
-def hidden_direction(n, seed=0):
+def hidden_direction(n, seed=0, noise=4):
     """Classes that differ along one direction under much shared noise: hard for trees, easy for a head."""
     mixing = np.linalg.qr(np.random.default_rng(7).normal(size=(24, 24)))[0]
     rng = np.random.default_rng(seed)
     y = rng.integers(3, size=n)
-    x = rng.normal(size=(n, 24)) * 4
+    x = rng.normal(size=(n, 24)) * noise
     x[:, :3] = 3 * np.eye(3)[y] + 0.5 * rng.normal(size=(n, 3))
     return x @ mixing, y
 

@@ -1,6 +1,7 @@
 """A process's workers without their threads, so that a test can force any ordering."""
 
 import threading
+from types import MappingProxyType
 
 import numpy as np
 from parts import as_entry
@@ -18,6 +19,8 @@ from liveforest.workers.tuning.tuner import Tuner
 
 
 class Process:
+    forest = MappingProxyType({})  # options for the models that it creates
+
     def __init__(self, store, settings):
         self.store, self.catalog = store, Catalog(store, settings)
         self.directory = Directory(store.registry, store.leases, self.catalog, roles=())
@@ -34,7 +37,8 @@ class Process:
         return self.follower.replicas["m"].model
 
     def create(self, tuning=None, **forest):
-        self.catalog.put("m", ModelSpec.parse({"forest": {"n_trees": 15, **forest}, "tuning": tuning or {}}))
+        forest = {"n_trees": 15, **self.forest, **forest}
+        self.catalog.put("m", ModelSpec.parse({"forest": forest, "tuning": tuning or {}}))
 
     def push(self, samples):
         self.store.queue.add("m", [as_entry(sample) for sample in samples])

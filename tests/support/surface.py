@@ -95,7 +95,9 @@ def tour(url, add_entry):
     samples = [each | {"features": dict(enumerate(each["features"]))} for each in as_samples(x, y, "s")]
     row = {"features": samples[0]["features"], "metadata": {"camera": "left"}}
     tuning = {"auto": False, "approval": "manual"}
-    yield ask("PUT", model, {"forest": {"n_trees": 10}, "tuning": tuning, "abstain": {"classes": {"0": 0.01}}})
+    yield ask(
+        "PUT", model, {"forest": {"n_trees": 10, "ridge": False}, "tuning": tuning, "abstain": {"classes": {"0": 0.01}}}
+    )
     samples[0] |= {"group": "g", "metadata": {"batch": 1}}
     yield ask("POST", f"{model}/samples", {"samples": samples}, wait=True)
     yield ask("POST", f"{model}/predict", row | {"id": "p"}, reasons=True, novelty=True)

@@ -17,6 +17,8 @@ from liveforest.store.generations import N_GENERATIONS_KEPT, Generations
 from liveforest.store.jobs import as_outcome
 from liveforest.workers.tuning import promotion
 
+pytestmark = pytest.mark.usefixtures("trees_alone")
+
 
 def test_a_promotion_under_pushes_drops_nothing_and_all_followers_agree(process, start, monkeypatch):
     x, y = hidden_direction(1200)

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import torch
 from parts import as_samples, blobs, hidden_direction
+from stepping import accuracy
 
 from liveforest.encoders.training import trainer
 from liveforest.model.checkpoint import write_checkpoint
@@ -19,6 +20,8 @@ from liveforest.tuning_options import TuningOptions
 from liveforest.workers.tuning import attempt, child_process, round, training, tuner
 from liveforest.workers.tuning.budget import Budget
 from liveforest.workers.tuning.schedule import round_is_due
+
+pytestmark = pytest.mark.usefixtures("trees_alone")
 
 
 @pytest.fixture
@@ -204,4 +207,23 @@ def test_a_round_rests_to_keep_to_its_share(monkeypatch):
     for _ in range(10):
         clock.update(wall=clock["wall"] + 1, cpu=clock["cpu"] + 1)
         budget.rest()
-    assert (clock["cpu"] / clock["wall"] / 2, budget.left_s) == (0.25, 95)
+    assert (clock["cpu"] / clock["wall"] / 2, budget.left_after(0)) == (0.25, 95)
+
+
+def test_on_a_busy_machine_a_round_plans_for_slower_work(monkeypatch):
+    clock = {"wall": 0.0, "cpu": 0.0}
+    monkeypatch.setattr(time, "monotonic", lambda: clock["wall"])
+    monkeypatch.setattr(time, "process_time", lambda: clock["cpu"])
+    budget = Budget(100, share=1, n_cores=2)
+    for seconds_for_each, left in ((1, 100 - 4 - 10), (5, 100 - 24 - 50)):
+        clock.update(wall=clock["wall"] + 4 * seconds_for_each, cpu=clock["cpu"] + 4)
+        budget.rest()
+        assert budget.left_after(10) == left
+
+
+def test_a_head_that_helps_the_ridge_too_is_promoted(start):
+    process, (x, y) = start(), hidden_direction(900, noise=20)
+    process.create(ridge=True)
+    before = accuracy(process.learn(as_samples(x, y)), *hidden_direction(500, seed=1, noise=20))
+    assert process.tune()["promoted"]
+    assert accuracy(process.model, *hidden_direction(500, seed=1, noise=20)) > before + 0.05
