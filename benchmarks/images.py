@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from liveforest.data.images import decode_image
+from liveforest.encoders.head import folded
 from liveforest.encoders.recipe import Recipe
 from liveforest.spec import Embedding
 
@@ -55,14 +56,35 @@ def embed(recipe: Recipe, images: Images) -> np.ndarray:
     return trunk.embed(trunk.prepare(decode_image(file)) for file in images.files)
 
 
+def _both_embeddings(backbone: str, images: Images) -> dict[str, np.ndarray]:
+    """From one pass, so that the rivals see the same pixels. The output is the last part of the stages' vector."""
+    import torch
+
+    from liveforest.devices import pick_device
+    from liveforest.encoders.networks.embedder import Embedder
+    from liveforest.encoders.networks.pretrained import load_network
+    from liveforest.encoders.networks.runtimes import fastest
+
+    network = load_network(backbone)
+    embedder = Embedder(network, Recipe(backbone, embedding="stages"))
+
+    def pixels(files: list[bytes]) -> torch.Tensor:
+        return torch.stack([network.prepare(decode_image(file), embedding="stages") for file in files])
+
+    embedder(example := pixels(images.files[:1]))
+    n_outputs, run = embedder.widths[-1], fastest(embedder, example.shape[1:], pick_device("auto"))
+    rows = np.concatenate([run(pixels(images.files[at : at + 8]))[0] for at in range(0, len(images.files), 8)])
+    return {"stages": folded(rows).astype(np.float16), "output": rows[:, -n_outputs:]}
+
+
 def frozen_features(cache: Path, backbone: str, images: Images, embedding: Embedding = "output") -> np.ndarray:
     """The backbone's own output, or with "stages" what generation 0 sees. It is kept on disk for the next time."""
-    key = repr([backbone, embedding, images.digests()])
-    path = cache / f"{hashlib.blake2b(key.encode(), digest_size=8).hexdigest()}.npy"
+    key = repr([backbone, images.digests()])
+    path = cache / f"{hashlib.blake2b(key.encode(), digest_size=8).hexdigest()}.npz"
     if not path.exists():
         cache.mkdir(parents=True, exist_ok=True)
-        np.save(path, embed(Recipe(backbone, embedding=embedding), images))
-    return np.load(path).astype(float)
+        np.savez(path, **_both_embeddings(backbone, images))
+    return np.load(path)[embedding].astype(float)
 
 
 class Embedded(NamedTuple):

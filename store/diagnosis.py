@@ -55,9 +55,7 @@ def _node(server: Any) -> Iterator[Finding]:
     if int(version.partition(".")[0]) < 7:
         yield Finding("unsafe", f"The version is {version}. liveforest needs Redis 7 or later, or Valkey.")
     if not config:
-        yield Finding(
-            "note", "CONFIG GET is not allowed, so appendfsync and min-replicas-to-write are unchecked."
-        )
+        yield Finding("note", "CONFIG GET is not allowed, so appendfsync and min-replicas-to-write are unchecked.")
     yield from _durability(info, config)
     yield from _memory(info)
     if info.get("role", "master") != "master":

@@ -18,7 +18,7 @@ def most_worth_labelling(
     So a choice stands for many, and near copies of it do not follow. Each predicted class has the same say.
     """
     space = Space(pool)
-    points, weights = space(pool), doubt**2 + 1e-6
+    points, weights = space(pool), doubt + 1e-6
     if probabilities.size:
         predicted = probabilities.argmax(axis=1)
         weights /= np.bincount(predicted)[predicted]
