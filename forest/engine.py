@@ -10,11 +10,12 @@ import numpy as np
 
 from liveforest.forest_options import ForestOptions
 
+from .grown import GrownForest
 from .kernels.discards import discard_at_random, regrow_trees
 from .kernels.layout import N_VOICES, NONE, Scratch, new_scratch, resized
 from .kernels.learning import learn_slots
+from .kernels.marks import COUNTED
 from .kernels.removal import forget_slot, map_tallies, renumber, sweep_leaves
-from .kernels.routing import find_leaves
 from .kernels.stakes import N_OCTAVES, count_weights
 from .kernels.votes import (
     BLENDS,
@@ -26,7 +27,6 @@ from .kernels.votes import (
     VOTED,
     WEIGHT,
     Scores,
-    predict_rows,
     score_votes,
     weigh_classes,
 )
@@ -39,6 +39,7 @@ from .rules import has_ridge, make_rules, plant
 MAX_BATCH = 4096
 MAX_VOTES = 2**16  # rows times classes in a batch
 MIN_THREADED_BATCH = 8
+NO_MARKS = np.zeros((0, 0), np.uint8)
 
 
 @functools.cache
@@ -47,8 +48,11 @@ def _pool(pid: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(thread_name_prefix="liveforest")
 
 
-class Engine:
-    """Rows are C-ordered float64[n, n_features] as `liveforest.data.values` encodes them. Not thread-safe."""
+class Engine(GrownForest):
+    """Not thread-safe."""
+
+    voice: RidgeVoice | None
+    marks = NO_MARKS  # see `start_marking`
 
     def __init__(self, options: ForestOptions, n_jobs: int = 1) -> None:
         self.options = options
@@ -69,14 +73,6 @@ class Engine:
         self._scratches: list[Scratch] = []
 
     @property
-    def n_classes(self) -> int:
-        return len(self.scores.latest)
-
-    @property
-    def capacity(self) -> int:
-        return int(self.rules["capacity"][0])
-
-    @property
     def nbytes(self) -> int:
         """Spare slots are left out, since they take no memory until they are used."""
         (*trees, older, spread), size = self.trees, self.memory.size
@@ -84,7 +80,7 @@ class Engine:
         return sum(array.nbytes for array in used) + (self.voice.nbytes if self.voice else 0)
 
     def __getstate__(self) -> dict[str, object]:
-        return vars(self) | {"_scratches": []}
+        return {name: value for name, value in vars(self).items() if name != "marks"} | {"_scratches": []}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(with_new_names(state))
@@ -220,6 +216,7 @@ class Engine:
             if self.options.class_weight == "balanced":
                 classes[WEIGHT, heir] = 1 / max(classes[SEEN, heir], 1e-30)
         map_tallies(self.trees, new_class)
+        self.marks |= COUNTED
         labels, slots = self.memory.samples.label, self.memory.slots()
         labels[slots] = new_class[labels[slots]]
         run[RUN_CLASS] = run[RUN_LENGTH] = 0
@@ -240,30 +237,6 @@ class Engine:
         self.scores.latest[:] = 0
         labels = self.memory.samples.label[: self.memory.size]
         np.maximum.at(self.scores.latest, labels, np.arange(len(labels), dtype=np.int32))
-
-    def predict_proba(self, x: np.ndarray) -> np.ndarray:
-        answers, classes = self.predict_by_trees(x), self.scores.classes
-        if self.voice:
-            self.voice.answer(x, answers, classes)
-        else:
-            weigh_classes(answers, classes[WEIGHT:])
-        return answers
-
-    def predict_by_trees(self, x: np.ndarray) -> np.ndarray:
-        """Their votes' shares, before class weights."""
-        trees, samples, n_classes = self.trees, self.memory.samples, self.n_classes
-        out = np.empty((len(x), n_classes))
-        work = np.empty((2, len(trees.state)), np.int32)
-        votes, each = np.empty((n_classes, N_VOICES), np.int64), np.empty((len(BLENDS), n_classes))
-        predict_rows(*trees[:4], samples.label, samples.weight, self.rules, *self.scores, x, work, votes, each, out)
-        return out
-
-    def apply(self, x: np.ndarray) -> np.ndarray:
-        """Each row's leaf in each tree."""
-        n_trees = self.options.n_trees
-        out = np.empty((len(x), n_trees), np.int32)
-        find_leaves(self.trees.state, self.trees.splits, x, np.empty((2, n_trees), np.int32), out)
-        return out
 
     def _learn_batch(self, x: np.ndarray, labels: np.ndarray, weights: np.ndarray, scored: np.ndarray) -> np.ndarray:
         """Returns each row's probabilities from just before it was learnt."""
@@ -324,10 +297,15 @@ class Engine:
             wait(others)
 
     def _scratch(self) -> list[Scratch]:
-        if len(self._scratches) != self.n_jobs:
+        if len(self._scratches) < self.n_jobs:
             shape = (len(self.memory.samples.x), self.n_classes, self.trees.splits.dtype)
-            self._scratches = [new_scratch(*shape) for _ in range(self.n_jobs)]
+            self._scratches = [new_scratch(*shape, self.marks) for _ in range(self.n_jobs)]
         return self._scratches
+
+    def start_marking(self) -> None:
+        """From now on, `marks` has the nodes that change. Its rows are whole words long."""
+        n_trees, room = self.trees.leaves.shape
+        self.marks, self._scratches = resized(self.marks, (n_trees, -(-room // 8) * 8)), []
 
     def reshape(self, n_slots: int, width: int) -> None:
         n_trees = self.options.n_trees
@@ -343,3 +321,5 @@ class Engine:
         for name in ("splits", "tallies", "leaves"):
             array = resized(getattr(self.trees, name), (self.options.n_trees, room))
             self.trees = self.trees._replace(**{name: array})
+        if len(self.marks):
+            self.start_marking()

@@ -1,7 +1,7 @@
 """An engine together with the labels of its classes."""
 
 from collections.abc import Hashable, Iterable, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -10,8 +10,19 @@ from liveforest.forest_options import ForestOptions
 from liveforest.packing import Arrays
 
 from .engine import Engine
+from .grown import GrownForest
 from .kernels.layout import NONE
 from .snapshot import restore
+
+
+class Labelled(Protocol):
+    """A forest that is only read."""
+
+    @property
+    def engine(self) -> GrownForest: ...
+
+    @property
+    def labels(self) -> list[Any]: ...
 
 
 class LabelledForest:

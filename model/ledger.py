@@ -24,12 +24,17 @@ class Pushed(NamedTuple):
 class Ledger:
     def __init__(self, pushed: Iterable[tuple[str, Pushed]] = ()) -> None:
         self.pushed = dict(pushed)  # by id, least lately pushed first
+        self.knew: dict[str, bool] | None = None  # for each id that has changed since, if anyone asks
 
     def get(self, id: str | None) -> Pushed | None:
         return None if id is None else self.pushed.get(id)
 
+    def knows(self, id: str) -> bool:
+        return id in self.pushed and self.pushed[id].digest != DELETED
+
     def enter(self, record: Record) -> None:
         if record.id is not None:
+            self._note(record.id)
             self.pushed.pop(record.id, None)
             entry = Pushed(record.position, record.digest, record.label, record.weight, record.position, record.group)
             self.pushed[record.id] = entry
@@ -41,6 +46,7 @@ class Ledger:
     def strike(self, id: str | None) -> None:
         """The id's position stays, so that older pushes still lose."""
         if id is not None and (known := self.pushed.get(id)):
+            self._note(id)
             self.pushed[id] = Pushed(known.position, DELETED, "", 0.0, known.original)
 
     def is_too_long(self, capacity: int) -> bool:
@@ -50,7 +56,12 @@ class Ledger:
         """Drop the oldest ids whose samples are not at one of the `remembered` positions."""
         gone = (id for id, pushed in self.pushed.items() if pushed.original not in remembered)
         for id in list(islice(gone, len(self.pushed) - LEDGER_FACTOR * capacity)):
+            self._note(id)
             del self.pushed[id]
+
+    def _note(self, id: str) -> None:
+        if self.knew is not None and id not in self.knew:
+            self.knew[id] = self.knows(id)
 
     def copy(self) -> "Ledger":
         return Ledger(self.pushed.items())

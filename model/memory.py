@@ -1,6 +1,5 @@
 """A forest together with the record of each sample that it remembers."""
 
-import bisect
 import copy
 from collections import Counter
 from collections.abc import Sequence
@@ -9,11 +8,10 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from liveforest.forest.labelled import LabelledForest
-from liveforest.forest.rules import memory_capacity
 from liveforest.forest_options import ForestOptions
-from liveforest.limits import ORIGINALS_FACTOR
 from liveforest.records import Record
 
+from .room import Room
 from .tasks.calibration import N_RANKED
 
 
@@ -29,19 +27,13 @@ class Forecasts(NamedTuple):
     top: np.ndarray  # the largest probabilities
 
 
-def usable_width(options: ForestOptions, n_pinned: int, width: int) -> int:
-    """How many of so many columns leave the pins their half of the memory. Wider rows mean fewer of them."""
-    if not n_pinned or memory_capacity(options, width) // 2 >= n_pinned:
-        return width
-    return bisect.bisect_left(range(1, width), True, key=lambda n: memory_capacity(options, n) // 2 < n_pinned)
-
-
 class SampleMemory:
     def __init__(self, options: ForestOptions) -> None:
         self.forest = LabelledForest(options)
         self.remembered: dict[int, Remembered] = {}  # by the forest's sample number, oldest first
         self.overflowed = False
         self.released: list[str] = []  # positions whose originals are no longer needed
+        self.touched: set[int] | None = None  # the numbers whose records have changed, if anyone asks
         self.reindex()
 
     def positions(self) -> set[str]:
@@ -73,27 +65,17 @@ class SampleMemory:
         released, self.released = self.released, []
         return released
 
-    def can_pin(self, count: int = 1, size: int = 0) -> bool:
-        """Pins may take half of the memory, so that the model can still follow a change."""
+    @property
+    def room(self) -> Room:
         engine = self.forest.engine
-        few = len(engine.memory.pinned) + count <= engine.capacity // 2
-        return few and self._pinned_bytes + size <= self._budget / 2
-
-    def usable_width(self, width: int) -> int:
-        engine = self.forest.engine
-        if width <= engine.n_features:
-            return width
-        return max(engine.n_features, usable_width(engine.options, len(engine.memory.pinned), width))
+        return Room(engine, len(engine.memory.pinned), self._pinned_bytes)
 
     def copy(self) -> Self:
         twin = copy.copy(self)
         twin.forest, twin.remembered = copy.deepcopy(self.forest), self.remembered.copy()
         twin.number_of, twin.class_sizes, twin.released = self.number_of.copy(), self.class_sizes.copy(), []
+        twin.touched = None
         return twin
-
-    @property
-    def _budget(self) -> float:
-        return ORIGINALS_FACTOR * self.forest.engine.options.memory_mb * 1e6
 
     def reindex(self) -> None:
         """Work out all that follows from `remembered`."""
@@ -105,6 +87,8 @@ class SampleMemory:
             self._count(number, record, 1)
 
     def _count(self, number: int, record: Record, sign: int) -> None:
+        if self.touched is not None:
+            self.touched.add(number)
         self.class_sizes[record.label] += sign
         self.originals_bytes += sign * record.size
         if record.pinned:
@@ -119,7 +103,7 @@ class SampleMemory:
         """Change what is recorded of a sample, but not the forest. A pin that has no room is left out."""
         old = self.remembered[number]
         self._count(number, old.record, -1)
-        record = record._replace(pinned=record.pinned and (old.record.pinned or self.can_pin(1, record.size)))
+        record = record._replace(pinned=record.pinned and (old.record.pinned or self.room.can_pin(1, record.size)))
         self.remembered[number] = old._replace(record=record)
         self._count(number, record, 1)
 
@@ -135,14 +119,14 @@ class SampleMemory:
         bytes_before = np.cumsum([0, *(record.size for record in records)])
         pauses = np.array([*(i + 1 for i, record in enumerate(records) if record.pinned), len(records)])
         while start < len(records):
-            free_bytes = self._budget - self.originals_bytes
+            free_bytes = self.room.budget - self.originals_bytes
             past_budget = int(bytes_before.searchsorted(bytes_before[start] + free_bytes, "right"))
             past_pin = pauses[pauses.searchsorted(start, "right")]
             rows = slice(start, max(start + 1, min(past_budget, past_pin)))
             forecasts.predicted.extend(
                 self._learn_rows(records[rows], x[rows], quiet, scored[rows], forecasts.top[rows])
             )
-            while self.originals_bytes > self._budget:
+            while self.originals_bytes > self.room.budget:
                 self.forest.engine.evict(len(self.remembered))
                 self._drop_evicted()
             start = rows.stop
@@ -169,10 +153,10 @@ class SampleMemory:
         first, size = memory.n_seen, memory.size
         labels, weights = [record.label for record in records], np.array([record.weight for record in records])
         predicted = self.forest.learn_widening(
-            x[:, : self.usable_width(x.shape[1])], labels, weights, quiet, scored, top
+            x[:, : self.room.usable_width(x.shape[1])], labels, weights, quiet, scored, top
         )
         for number, (record, label) in enumerate(zip(records, predicted, strict=True), first):
-            if record.pinned and not self.can_pin(1, record.size):
+            if record.pinned and not self.room.can_pin(1, record.size):
                 record = record._replace(pinned=False)
             self.remembered[number] = Remembered(record, label == record.label)
             self._count(number, record, 1)

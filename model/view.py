@@ -1,25 +1,33 @@
-"""Reading a model that another thread may be teaching."""
+"""Reading a model, while changes to it go on arriving."""
 
-import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
+from liveforest.data.metadata import matches
+from liveforest.data.schema import Schema
+from liveforest.encoders.head import widened
+from liveforest.encoders.recipe import Backbone
 from liveforest.forest.analysis.neighbours import say_in_answer, shared_leaves
 from liveforest.records import Record, generation_number
 from liveforest.replies import Prediction, QualityReport
 from liveforest.spec import ModelSpec
 
 from .live import Cursor, LiveModel
+from .published.contents import Contents, Figures
+from .published.frames import Frames, Mirror
+from .published.publisher import Publisher
+from .published.tables import DESCRIBED, PINNED, has_id
 
 
 class Rows(NamedTuple):
     """Some remembered samples, as the forest has them."""
 
-    records: list[Record]
+    labels: list[str]
     x: np.ndarray
+    numbers: np.ndarray
 
 
 def spread_over(rows: np.ndarray, most: int) -> np.ndarray:
@@ -27,151 +35,193 @@ def spread_over(rows: np.ndarray, most: int) -> np.ndarray:
     return rows[np.linspace(len(rows) - 1, 0, min(most, len(rows))).astype(int)]
 
 
+def _rows(contents: Contents, slots: np.ndarray) -> Rows:
+    x, labels, _, numbers = contents.engine.memory.samples
+    return Rows(
+        [contents.labels[c] for c in labels[slots].tolist()], x[slots, : contents.engine.n_features], numbers[slots]
+    )
+
+
 class ModelView:
     """One generation of a model, with no method that changes it. What it returns is the caller's own.
 
-    Whoever teaches the model holds the lock meanwhile. Each method here takes it briefly, so that learning goes on.
+    Each call reads the newest frame that there is. It never waits for a change, and no change waits long for it.
     """
 
-    def __init__(self, model: LiveModel, lock: "threading.RLock | None" = None) -> None:
-        self._model, self._lock = model, lock or threading.RLock()
-        self.generation, self.trunk, self.head = model.generation, model.trunk, model.head
-        self.doubt = model.task.doubt
+    def __init__(self, frames: Frames, generation: str, backbone: Backbone) -> None:
+        self._frames, self.generation, (self.trunk, self.head) = frames, generation, backbone
+
+    @classmethod
+    def of(cls, model: LiveModel, schema: Schema | None = None) -> Self:
+        """As it is now, for a model that has no other publisher."""
+        mirror = Mirror([Publisher(model, schema or Schema()).whole()])
+        return cls(mirror, model.generation, Backbone(model.trunk, model.head))
 
     @contextmanager
-    def unchanging(self, patience_s: float = -1) -> Iterator[bool]:
-        """Hold learning off, so that several reads agree. Yields False if it was not to be had in that time."""
-        held = self._lock.acquire(timeout=patience_s)
-        try:
-            yield held
-        finally:
-            if held:
-                self._lock.release()
+    def unchanging(self) -> Iterator["ModelView"]:
+        """A view of this moment, so that several reads agree."""
+        with self._frames.pin() as frame:
+            yield ModelView(frame, self.generation, Backbone(self.trunk, self.head))
 
-    def snapshot(self) -> LiveModel:
-        """A copy, for work that takes long."""
-        with self._lock:
-            return self._model.copy()
+    @contextmanager
+    def contents(self) -> Iterator[Contents]:
+        with self._frames.pin() as frame:
+            yield Contents.of(frame)
 
     # Figures
 
     @property
+    def _figures(self) -> Figures:
+        with self._frames.pin() as frame:
+            return Contents.of(frame).figures
+
+    @property
     def cursor(self) -> Cursor:
-        return self._model.cursor
+        return Cursor(*self._figures.cursor)
 
     @property
     def has_learnt(self) -> bool:
-        return bool(self._model.forest.labels)
+        with self._frames.pin() as frame:
+            return bool(Contents.of(frame).labels)
+
+    @property
+    def schema(self) -> Schema:
+        """Its columns are the forest's. Its classes may be out of date."""
+        with self._frames.pin() as frame:
+            return Contents.of(frame).schema
 
     @property
     def samples_learned(self) -> int:
-        return self._model.samples_learned
+        return self._figures.samples_learned
 
     @property
     def n_remembered(self) -> int:
-        return len(self._model.memory.remembered)
+        return self._figures.n_remembered
 
     @property
     def n_seen(self) -> int:
         """By this generation's forest, corrections included."""
-        return self._model.forest.engine.memory.n_seen
-
-    @property
-    def n_features(self) -> int:
-        return self._model.forest.engine.n_features
+        return self._figures.n_seen
 
     @property
     def nbytes(self) -> int:
-        return self._model.nbytes
+        return self._figures.nbytes
+
+    @property
+    def n_features(self) -> int:
+        with self.contents() as contents:
+            return contents.engine.n_features
 
     @property
     def hits(self) -> list[bool]:
-        return self._model.task.hits
+        with self.contents() as contents:
+            return contents.hits
 
     @property
     def n_discards(self) -> int:
-        return int(self._model.forest.engine.trees.state["discards"].sum())
+        with self.contents() as contents:
+            return int(contents.engine.trees.state["discards"].sum())
 
     def class_sizes(self) -> dict[str, int]:
         """How many samples are remembered of each class."""
-        with self._lock:
-            return {label: self._model.memory.class_sizes[label] for label in self._model.forest.labels}
+        with self.contents() as contents:
+            sizes = np.bincount(contents.arrays["label"] + 1, minlength=len(contents.labels) + 1)[1:]
+            return dict(zip(contents.labels, sizes.tolist(), strict=True))
 
     def quality(self) -> QualityReport:
-        with self._lock:
-            quality, sizes = self._model.task.quality.copy(), self.class_sizes()
-        return quality.report(sizes)
+        with self.unchanging() as now, now.contents() as contents:
+            return contents.quality.report(now.class_sizes())
 
     def has_discarded_since(self, number: int) -> bool:
         """Whether a tree has been given up since the sample with this number came."""
-        with self._lock:
-            state = self._model.forest.engine.trees.state
-            return bool(((state["discards"] > 0) & (self.n_seen - state["age"] >= number)).any())
+        with self.contents() as contents:
+            state = contents.engine.trees.state
+            return bool(((state["discards"] > 0) & (contents.figures.n_seen - state["age"] >= number)).any())
 
     # Predicting, from the head's inputs
 
     def features(self, vectors: np.ndarray) -> np.ndarray:
-        return self._model.features(vectors)
+        with self.contents() as contents:
+            return self._features(contents, vectors)
 
     def estimates(self, vectors: np.ndarray) -> tuple[list[str], np.ndarray]:
         """With the label of each column."""
-        with self._lock:
-            labels = list(self._model.forest.labels)
-            return labels, self._model.predict(vectors) if labels else np.zeros((len(vectors), 0))
+        with self.contents() as contents:
+            if not contents.labels:
+                return [], np.zeros((len(vectors), 0))
+            return list(contents.labels), contents.task.estimate(contents, self._features(contents, vectors))
+
+    def doubt(self, estimates: np.ndarray) -> np.ndarray:
+        with self.contents() as contents:
+            return contents.task.doubt(estimates)
 
     def predictions(self, vectors: np.ndarray, spec: ModelSpec) -> list[Prediction]:
-        model, generation = self._model, generation_number(self.generation)
-        with self._lock:
-            if not self.has_learnt:
-                return [model.task.no_answer() for _ in vectors]
-            return [model.task.describe(model.forest, each, spec, generation) for each in model.predict(vectors)]
+        with self._frames.pin() as frame:
+            contents, generation = Contents.of(frame), generation_number(self.generation)
+            if not contents.labels:
+                return [contents.task.no_answer() for _ in vectors]
+            estimates = contents.task.estimate(contents, self._features(contents, vectors))
+            return [contents.task.describe(contents, each, spec, generation) for each in estimates]
+
+    def _features(self, contents: Contents, vectors: np.ndarray) -> np.ndarray:
+        return self.head.apply(widened(vectors, contents.engine.n_features))
 
     # Remembered samples
 
     def find(self, handle: str) -> Record | None:
-        with self._lock:
-            number = self._model.find(handle)
-            return None if number is None else self._model.memory.remembered[number].record
+        with self.contents() as contents:
+            found = contents.records.find("id", handle)
+            return found or (contents.records.find("position", handle[1:]) if handle.startswith("@") else None)
 
     def knows(self, handle: str) -> bool:
         """Whether it has learnt this sample, which it may since have evicted."""
-        with self._lock:
-            return self._model.knows(handle)
+        with self.contents() as contents:
+            known = has_id(contents.arrays, handle)
+        return known or self.find(handle) is not None
 
-    def records(self) -> list[tuple[int, Record]]:
-        """With their sample numbers, oldest first."""
-        with self._lock:
-            remembered = list(self._model.memory.remembered.items())
-        return [(number, record) for number, (record, _) in remembered]
+    def select(
+        self, label: str | None = None, metadata: dict[str, str] | None = None, pinned: bool | None = None
+    ) -> np.ndarray:
+        """The numbers of the samples that have all of these, oldest first."""
+        with self.contents() as contents:
+            numbers, records = contents.arrays["number"][contents.slots(label)], contents.records
+            if pinned is not None:
+                numbers = numbers[records.have(PINNED, numbers) == pinned]
+            if metadata:
+                numbers = numbers[records.have(DESCRIBED, numbers)]
+                numbers = numbers[np.array([matches(each.metadata, metadata) for each in records.of(numbers)], bool)]
+            return numbers
+
+    def records(self, numbers: np.ndarray) -> Iterator[Record]:
+        """Of an `unchanging` view, from which the numbers came."""
+        with self.contents() as contents:
+            yield from contents.records.of(numbers)
 
     def can_pin(self, handles: Sequence[str | None]) -> bool:
         """A sample that is not learnt yet is taken to be of the usual size."""
-        with self._lock:
-            usual = self._model.memory.originals_bytes // max(1, self.n_remembered)
-            found = [self.find(handle) if handle else None for handle in handles]
+        found = [self.find(handle) if handle else None for handle in handles]
+        with self.contents() as contents:
+            usual = contents.figures.originals_bytes // max(1, contents.figures.n_remembered)
             sizes = [record.size if record else usual for record in found if not (record and record.pinned)]
-            return not sizes or self._model.memory.can_pin(len(sizes), sum(sizes))
+            return not sizes or contents.room.can_pin(len(sizes), sum(sizes))
 
     def usable_width(self, width: int) -> int:
-        return self._model.memory.usable_width(width)
+        with self.contents() as contents:
+            return contents.room.usable_width(width)
 
     def spread_rows(self, most: int, label: str | None = None) -> Rows:
         """Evenly spaced from the newest back, of one class or of all."""
-        with self._lock:
-            slots = self._model.forest.engine.memory.slots() if label is None else self._model.memory.slots_of(label)
-            return self._rows(spread_over(slots, most))
+        with self.contents() as contents:
+            return _rows(contents, spread_over(contents.slots(label), most))
 
     def random_rows(self, most: int) -> Rows:
-        with self._lock:
-            return self._rows(np.random.default_rng(0).permutation(self._model.forest.engine.memory.slots())[:most])
+        with self.contents() as contents:
+            return _rows(contents, np.random.default_rng(0).permutation(contents.slots())[:most])
 
     def behind(self, features: np.ndarray, most: int) -> tuple[Rows, np.ndarray, np.ndarray]:
         """The samples with most say in the answer for one row of features: their say, and their share of its leaves."""
-        with self._lock:
-            shares = shared_leaves(self._model.forest.engine, features)
-            say = say_in_answer(self._model.forest.engine, features, shares)
+        with self.contents() as contents:
+            shares = shared_leaves(contents.engine, features)
+            say = say_in_answer(contents.engine, features, shares)
             slots = np.argsort(-say, kind="stable")[: min(most, np.count_nonzero(say))]
-            return self._rows(slots), say[slots], shares[slots]
-
-    def _rows(self, slots: np.ndarray) -> Rows:
-        return Rows(self._model.memory.records_at(slots), self._model.memory.rows(slots))
+            return _rows(contents, slots), say[slots], shares[slots]

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from ..engine import Engine
-from ..kernels.answers import member_weights
+from ..grown import GrownForest
 from ..kernels.jit import kernel
 from ..kernels.layout import NONE
 from .triplets import count_same_label, find_neighbourhoods
@@ -20,25 +19,21 @@ def _count_members(leaves: np.ndarray, older: np.ndarray, reached: np.ndarray, c
             slot = older[t, slot]
 
 
-def shared_leaves(engine: Engine, row: np.ndarray) -> np.ndarray:
+def shared_leaves(engine: GrownForest, row: np.ndarray) -> np.ndarray:
     """For each slot, the share of the trees in which the row's leaf holds it."""
     counts = np.zeros(engine.memory.size, np.int32)
     _count_members(engine.trees.leaves, engine.trees.older, engine.apply(row[None])[0], counts)
     return counts / engine.options.n_trees
 
 
-def say_in_answer(engine: Engine, row: np.ndarray, shares: np.ndarray) -> np.ndarray:
+def say_in_answer(engine: GrownForest, row: np.ndarray, shares: np.ndarray) -> np.ndarray:
     """For each slot, how much its label counts in the row's answer, through the leaves and through the ridge."""
     voice = engine.voice
     if not (voice and voice.size):
         return shares
-    work, in_ridge = voice.workspace(), np.zeros(len(shares))
-    member_weights(voice.ridge, voice.scaling, row, work)
-    slots = engine.memory.samples.number[: len(shares)].searchsorted(voice.members)
-    # A far member can have a weight too, which only offsets others'. It would explain nothing.
-    similarity, weight = work.by_member[:, : voice.size]
-    in_ridge[slots] = weight.clip(0) * ((similarity - similarity.mean()).clip(0) + 1e-9)
-    trees, ridge = voice.blend.weights[1]
+    (numbers, says), in_ridge = voice.nearest(row), np.zeros(len(shares))
+    in_ridge[engine.memory.samples.number[: len(shares)].searchsorted(numbers)] = says
+    trees, ridge = voice.weights[1]
     say: np.ndarray = trees * shares / (shares.max() or 1) + ridge * in_ridge / (in_ridge.max() or 1)
     return say
 
@@ -46,7 +41,7 @@ def say_in_answer(engine: Engine, row: np.ndarray, shares: np.ndarray) -> np.nda
 class Neighbours:
     """Rows are the remembered samples, oldest first. `support` is the share of one's neighbours with its label."""
 
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: GrownForest) -> None:
         samples, slots = engine.memory.samples, engine.memory.slots()
         self._labels, self._n_classes = samples.label[slots].astype(np.int64), engine.n_classes
         self._leaves = leaves = find_neighbourhoods(engine, samples.x[slots], N_NEIGHBOURS)

@@ -17,7 +17,6 @@ from .ridge import (
     place_row,
     remove_member,
     score_point,
-    times_inverse,
     to_logits,
 )
 from .stakes import stake_of
@@ -91,14 +90,6 @@ def answer_rows(
     for i in range(len(x)):
         heard = _listen(ridge, scaling, x[i], out[i], work)
         blend_logits(weights[heard], by_class, class_weights, out[i])
-
-
-@kernel
-def member_weights(ridge: Ridge, scaling: Scaling, row: np.ndarray, work: Workspace) -> None:
-    """Leave in work.by_member[1] what each member's label adds to the ridge's scores for a row."""
-    place_row(scaling, row, work.point)
-    score_point(ridge, work.point, work.by_member[0], work.by_class[SCORES])
-    times_inverse(ridge, work.by_member[0], work.by_member[1])
 
 
 @kernel

@@ -11,6 +11,7 @@ from .draws import poisson
 from .jit import inline, step
 from .layout import MAX_DEPTH, NONE, UNFINISHED, Samples, Scratch, Tree
 from .leaves import clear, fill, free_tallies
+from .marks import HUNG, REFILLED, mark
 from .routing import descend, partition
 from .splits import BEST, choose_test
 
@@ -86,6 +87,8 @@ def _grow(
     """
     stack = scratch.stack
     _hang(tree, link, ~leaf)
+    if link != ROOT:
+        mark(tree, scratch, link >> 1, HUNG)
     start, end, top, made = 0, n, 0, 0
     while True:
         odd_one = _odd_one(tree, samples, scratch, start, end)
@@ -103,6 +106,7 @@ def _grow(
             tree.splits[split].child[0] = ~leaf
             tree.splits[split].child[1] = ~(split + 1)
             _hang(tree, link, split)
+            mark(tree, scratch, split, HUNG)
             made += 1
             depth += 1
             stack[top, 0], stack[top, 1], stack[top, 2] = end, split, depth
@@ -111,6 +115,7 @@ def _grow(
             link = 2 * split
             continue
         fill(tree, tree.leaves[leaf], samples, scratch, start, end)
+        mark(tree, scratch, leaf, REFILLED)
         if odd_one != NONE:
             tree.leaves[leaf].retry_at = UNFINISHED if later else (end - start) * 5 // 4
             tree.state.unfinished |= later

@@ -132,6 +132,7 @@ class Tree(NamedTuple):
     tallies: np.ndarray
     older: np.ndarray
     spread: np.ndarray
+    number: int
 
 
 class Samples(NamedTuple):
@@ -142,7 +143,7 @@ class Samples(NamedTuple):
 
 
 class Scratch(NamedTuple):
-    """One thread's working space. Nothing in it outlives a sample."""
+    """One thread's working space. Nothing in it but the marks outlives a sample."""
 
     rng: np.ndarray  # uint64[1]
     members: np.ndarray  # uint32[slots], newest first
@@ -162,6 +163,7 @@ class Scratch(NamedTuple):
     buckets: np.ndarray  # float64[2, SET_BUCKETS]; the mass of one class and of all, for a set test
     ahead: np.ndarray  # int32[2, 32]; the leaves of the next few samples, and room to find them
     solver: np.ndarray  # solver_dtype[1]
+    marks: np.ndarray  # uint8[n_trees, room or more], which all threads share; see marks.py. Empty if nobody asks.
 
 
 def _apart(shape: int | tuple[int, int], dtype: Any) -> np.ndarray:
@@ -170,7 +172,7 @@ def _apart(shape: int | tuple[int, int], dtype: Any) -> np.ndarray:
     return np.zeros(n + 2 * margin, dtype)[margin : margin + n].reshape(shape)
 
 
-def new_scratch(n_slots: int, n_classes: int, split: np.dtype) -> Scratch:
+def new_scratch(n_slots: int, n_classes: int, split: np.dtype, marks: np.ndarray) -> Scratch:
     scratch = Scratch(
         rng=_apart(1, np.uint64),
         members=_apart(n_slots + 1, np.uint32),
@@ -190,6 +192,7 @@ def new_scratch(n_slots: int, n_classes: int, split: np.dtype) -> Scratch:
         buckets=_apart((2, SET_BUCKETS), np.float64),
         ahead=_apart((2, 32), np.int32),
         solver=np.zeros(1, solver_dtype(split["weight"].shape[0])),
+        marks=marks,
     )
     scratch.group_of[:] = NONE
     return scratch

@@ -10,6 +10,7 @@ from .growth import finish_leaf, split_leaf
 from .jit import inline, kernel
 from .layout import NONE, SPARE, UNFINISHED, Samples, Scratch, Tree, Trees
 from .leaves import add_member
+from .marks import COUNTED, mark
 from .routing import descend, descend_many, tree_at
 from .stakes import stake_of
 from .votes import cast_vote
@@ -64,6 +65,7 @@ def _learn_tree(
         cast_vote(state.voice, leaf, tree.tallies, labels, weights, usual, scratch.latest, slot, votes[slot - start])
         scratch.latest[samples.label[slot]] = slot
 
+        mark(tree, scratch, ~node, COUNTED)
         change = _learn_sample(tree, leaf, samples, rules, scratch, slot)
         if change == KEPT and state.n_tallies + SPARE <= state.room:
             continue

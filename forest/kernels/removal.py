@@ -8,11 +8,14 @@ from .growth import take_members
 from .jit import kernel, step
 from .layout import NONE, UNFINISHED, Samples, Scratch, Tree, Trees
 from .leaves import add_weight, fill
+from .marks import REFILLED, mark
 from .routing import descend, tree_at
 
 
 @step
-def _count_again(tree: Tree, leaf: Any, samples: Samples, rules: Any, scratch: Scratch) -> None:
+def _count_again(tree: Tree, index: int, samples: Samples, rules: Any, scratch: Scratch) -> None:
+    leaf = tree.leaves[index]
+    mark(tree, scratch, index, REFILLED)
     unfinished = leaf.retry_at == UNFINISHED
     fill(tree, leaf, samples, scratch, 0, take_members(tree, leaf, samples, rules, scratch, 0))
     leaf.retry_at = UNFINISHED if unfinished else 0
@@ -24,12 +27,12 @@ def forget_slot(trees: Trees, samples: Samples, rules: np.ndarray, scratch: Scra
     samples.label[slot] = NONE
     for t in range(len(trees.state)):
         tree = tree_at(trees, t)
-        leaf = tree.leaves[~scratch.path[descend(tree, samples.x, slot, scratch.path)]]
-        member = leaf.newest
+        index = np.int64(~scratch.path[descend(tree, samples.x, slot, scratch.path)])
+        member = tree.leaves[index].newest
         while member > slot:
             member = tree.older[member]
         if member == slot:
-            _count_again(tree, leaf, samples, rules[0], scratch)
+            _count_again(tree, index, samples, rules[0], scratch)
 
 
 @kernel
@@ -42,7 +45,7 @@ def sweep_leaves(trees: Trees, samples: Samples, rules: np.ndarray, scratch: Scr
             while member != NONE and samples.label[member] != NONE:
                 member = tree.older[member]
             if member != NONE:
-                _count_again(tree, tree.leaves[index], samples, rules[0], scratch)
+                _count_again(tree, index, samples, rules[0], scratch)
 
 
 @kernel

@@ -12,7 +12,7 @@ from .layout import SET_BUCKETS, SET_FLOOR, Tree, Trees
 
 @macro
 def tree_at(trees: Trees, t: int) -> Tree:
-    return Tree(trees.state[t], trees.splits[t], trees.leaves[t], trees.tallies[t], trees.older[t], trees.spread[t])
+    return Tree(trees.state[t], trees.splits[t], trees.leaves[t], trees.tallies[t], trees.older[t], trees.spread[t], t)
 
 
 @inline

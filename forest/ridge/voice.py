@@ -1,14 +1,13 @@
 """The ridge and the blend of one forest: which samples are members, when to solve afresh, and when to rest."""
 
 from collections.abc import Sequence
-from typing import Any, cast
 
 import numpy as np
 
-from ..kernels.answers import PLAN, Workspace, answer_and_learn, answer_rows, note_rows, offer_slots
+from ..kernels.answers import PLAN, answer_and_learn, note_rows, offer_slots
 from ..kernels.blend import N_CELLS, WINDOW, Blend, improve_weights, loss_where_heard
-from ..kernels.layout import TREE_STATE, Samples, resized
-from ..kernels.ridge import RIDGE_STATE, TEXT_WIDTH, Ridge, Scaling, boost, remove_member
+from ..kernels.layout import TREE_STATE, resized
+from ..kernels.ridge import RIDGE_STATE, TEXT_WIDTH, Ridge, Scaling, remove_member
 from ..memory import Memory, survivors
 from .arrays import Past, members_within, new_ridge, reserved_bytes, with_places
 from .fitting import (
@@ -29,6 +28,7 @@ from .fitting import (
     squared_distances,
     trial_rows,
 )
+from .solved import SolvedRidge
 
 MIN_MEMBERS, MEMBERS_PER_CLASS = 128, 32
 ALARM_LEVEL = 12
@@ -40,7 +40,7 @@ REST = 8192  # samples, at least
 CHEAP_REFIT = 128  # members
 
 
-class RidgeVoice:
+class RidgeVoice(SolvedRidge):
     """Until its members reach their budget, it is kernel ridge regression on all remembered samples."""
 
     def __init__(self, memory_mb: float) -> None:
@@ -56,13 +56,13 @@ class RidgeVoice:
         self.blend = Blend(weights, weights.copy(), np.zeros(1, np.int64), cells, *by_sample)
 
     @property
-    def size(self) -> int:
-        return int(self.ridge.state["size"][0])
+    def weights(self) -> np.ndarray:
+        return self.blend.weights
 
     @property
-    def members(self) -> np.ndarray:
-        """Their sample numbers."""
-        return self.ridge.number[: self.size]
+    def diagonal(self) -> np.ndarray:
+        members = np.arange(self.size)
+        return self.ridge.inverse[members * (members + 3) // 2]
 
     @property
     def nbytes(self) -> int:
@@ -70,17 +70,6 @@ class RidgeVoice:
 
     def most_members(self, width: int, n_classes: int) -> int:
         return max(1, members_within(reserved_bytes(self._memory_mb), width, n_classes))
-
-    def workspace(self) -> Workspace:
-        (n_classes, n_places), width = self.ridge.alpha.shape, self.ridge.points.shape[1]
-        return Workspace(np.empty(width, np.float32), np.empty((2, n_places)), np.empty((4, n_classes)))
-
-    def answer(self, x: np.ndarray, answers: np.ndarray, classes: np.ndarray) -> None:
-        """`answers` has the trees' probabilities, and gets the blend's."""
-        state, points, _, _, _, alpha, counts = self.ridge
-        answer_rows(
-            state, points, alpha, counts, *self.scaling, self.blend.weights, classes, x, *self.workspace(), answers
-        )
 
     def learn(
         self, memory: Memory, rules: np.ndarray, answers: np.ndarray, class_weights: np.ndarray, scored: np.ndarray
@@ -225,24 +214,3 @@ class RidgeVoice:
         self.ridge = Ridge(state, points, past.samples.number[slots], labels, packed, alpha, targets.sum(axis=0))
         tried = evenly(current[np.bincount(past.samples.label[current])[past.samples.label[current]] > 1], N_SCALED)
         state["sharpness"] = choose_sharpness(self.left_out_logits(past.samples, tried), past.samples.label[tried])
-
-    def left_out_logits(self, samples: Samples, slots: np.ndarray) -> np.ndarray:
-        """What the ridge says of remembered samples, each without itself."""
-        ridge, size = self.ridge, self.size
-        order = np.argsort(self.members)
-        at = order[np.searchsorted(self.members, samples.number[slots], sorter=order).clip(max=size - 1)]
-        is_member = ridge.number[at] == samples.number[slots]
-        scores, at = np.empty((len(slots), len(ridge.counts))), at[is_member]
-        residuals = ridge.alpha[:, at].T / ridge.inverse[at * (at + 3) // 2, None]
-        scores[is_member] = one_hot(ridge.label[at], len(ridge.counts)) - residuals
-        members = ridge.points[:size]
-        for rows in np.array_split(np.flatnonzero(~is_member), len(slots) // N_SCALED + 1):
-            others = points_of(self.scaling, samples.x, slots[rows])
-            apart = np.square(others).sum(axis=1)[:, None] + np.square(members).sum(axis=1) - 2 * others @ members.T
-            scores[rows] = np.exp(-ridge.state["gamma"][0] * apart) @ ridge.alpha[:, :size].T
-        logits: np.ndarray = ridge.state["sharpness"][0] * scores * boosts(ridge.counts)
-        return logits
-
-
-def boosts(counts: np.ndarray) -> np.ndarray:
-    return np.array([cast(Any, boost).py_func(count, counts.max()) for count in counts])

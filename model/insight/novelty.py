@@ -56,10 +56,10 @@ def _yardstick_of(view: ModelView, classes: set[str]) -> Yardstick | None:
     n_seen, known = view.n_seen, _yardsticks.get(view)
     if known and n_seen - known[0] <= REFIT_SHARE * view.n_remembered and known[1] <= classes:
         return known[2]
-    records, x = view.spread_rows(N_FITTED)
-    if not records:
+    labels, x, _ = view.spread_rows(N_FITTED)
+    if not labels:
         return None
-    yardstick = Yardstick(x, np.array([record.label for record in records]))
+    yardstick = Yardstick(x, np.array(labels))
     _yardsticks[view] = n_seen, classes, yardstick
     return yardstick
 

@@ -16,13 +16,14 @@ LEAST_WALKS, MOST_WALKS = 4, 128
 
 def similar_samples(view: ModelView, vector: np.ndarray) -> list[tuple[Record, float]]:
     """Those with most say in the row's answer, each with its share of the trees."""
-    features = view.features(vector[None])
-    (records, x), say, shares = view.behind(features[0], N_COMPARED)
-    if not records:
-        return []
-    space = Space(x)  # A large pure leaf makes many equal, and then the nearest go first.
-    order = np.lexsort([distances(space(features), space(x))[0], -say])
-    return [(records[i], float(shares[i])) for i in order[:N_SIMILAR]]
+    with view.unchanging() as now:
+        features = now.features(vector[None])
+        (_, x, numbers), say, shares = now.behind(features[0], N_COMPARED)
+        if not len(x):
+            return []
+        space = Space(x)  # A large pure leaf makes many equal, and then the nearest go first.
+        best = np.lexsort([distances(space(features), space(x))[0], -say])[:N_SIMILAR]
+        return list(zip(now.records(numbers[best]), shares[best].tolist(), strict=True))
 
 
 def n_walks(n_features: int) -> int:

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from liveforest.forest.labelled import LabelledForest
+from liveforest.forest.labelled import Labelled
 from liveforest.records import Record
 from liveforest.replies import Prediction
 from liveforest.spec import ModelSpec
@@ -26,12 +26,10 @@ class Task(ABC):
     calibration: Calibration
 
     @abstractmethod
-    def estimate(self, forest: LabelledForest, features: np.ndarray) -> np.ndarray: ...
+    def estimate(self, forest: Labelled, features: np.ndarray) -> np.ndarray: ...
 
     @abstractmethod
-    def describe(
-        self, forest: LabelledForest, estimate: np.ndarray, spec: ModelSpec, generation: int
-    ) -> Prediction: ...
+    def describe(self, forest: Labelled, estimate: np.ndarray, spec: ModelSpec, generation: int) -> Prediction: ...
 
     @staticmethod
     @abstractmethod

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from liveforest.forest.labelled import LabelledForest
+from liveforest.forest.labelled import Labelled
 from liveforest.records import Record
 from liveforest.replies import Prediction
 from liveforest.spec import ModelSpec
@@ -22,14 +22,14 @@ class Classification(Task):
         self.quality = quality or Quality()
         self.calibration = calibration or Calibration()
 
-    def estimate(self, forest: LabelledForest, features: np.ndarray) -> np.ndarray:
+    def estimate(self, forest: Labelled, features: np.ndarray) -> np.ndarray:
         probabilities = forest.engine.predict_proba(features)
         # A blend is calibrated already. Class weights skew the votes on purpose, and calibrating would undo that.
         if forest.engine.voice or forest.engine.options.class_weight:
             return probabilities
         return self.calibration.apply(probabilities)
 
-    def describe(self, forest: LabelledForest, estimate: np.ndarray, spec: ModelSpec, generation: int) -> Prediction:
+    def describe(self, forest: Labelled, estimate: np.ndarray, spec: ModelSpec, generation: int) -> Prediction:
         probabilities = ranked(forest.labels, estimate)
         label = next(iter(probabilities))
         prediction: Prediction = {"label": label, "probabilities": probabilities, "generation": generation}

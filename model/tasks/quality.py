@@ -37,6 +37,7 @@ class Quality:
         self.outcomes = deque[Scored](maxlen=ACCURACY_WINDOW)
         self.drifts = deque[Drift](maxlen=N_DRIFTS_KEPT)
         self.n_scored = 0
+        self.n_revisions = 0  # of outcomes that were there already
         self._watched: list[int] = []  # All that the detector has seen, since its own state cannot be saved.
         self._detector: Any = None
 
@@ -47,10 +48,12 @@ class Quality:
             self._watch(int(outcome.hit), at)
 
     def amend(self, old: Record, label: str) -> None:
+        self.n_revisions += 1
         for i in self._places([old]):
             self.outcomes[i] = self.outcomes[i]._replace(hit=label == self.outcomes[i].predicted, label=label)
 
     def withdraw(self, records: Sequence[Record]) -> None:
+        self.n_revisions += 1
         gone = self._places(records)
         self.outcomes = deque((each for i, each in enumerate(self.outcomes) if i not in gone), ACCURACY_WINDOW)
 
@@ -64,6 +67,7 @@ class Quality:
         return {places.pop() for places in found if places}
 
     def rename(self, old: str, new: str) -> None:
+        self.n_revisions += 1
         for i, (_, label, predicted, *_) in enumerate(list(self.outcomes)):
             if old in (label, predicted):
                 label, predicted = (new if each == old else each for each in (label, predicted))
