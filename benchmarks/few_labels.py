@@ -92,7 +92,7 @@ def _noticed(train: Rows, test: Rows, n_examples: int, seed: int) -> list[float]
     x = test.x[test.y == new]
     answers = [model.forest.labels[c] for c in model.predict(x).argmax(axis=1)]
     recognised = np.array(answers) == str(new)
-    return [recognised.mean(), (recognised | (novelties(ModelView(model), x, answers) >= 0.5)).mean()]
+    return [recognised.mean(), (recognised | (novelties(ModelView.of(model), x, answers) >= 0.5)).mean()]
 
 
 def small_class(run: Run, sets: Mapping[str, Embedded]) -> None:

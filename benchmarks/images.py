@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from sklearn.preprocessing import normalize
 
 from liveforest.data.images import decode_image
 from liveforest.encoders.head import folded
@@ -74,7 +75,7 @@ def _both_embeddings(backbone: str, images: Images) -> dict[str, np.ndarray]:
     embedder(example := pixels(images.files[:1]))
     n_outputs, run = embedder.widths[-1], fastest(embedder, example.shape[1:], pick_device("auto"))
     rows = np.concatenate([run(pixels(images.files[at : at + 8]))[0] for at in range(0, len(images.files), 8)])
-    return {"stages": folded(rows).astype(np.float16), "output": rows[:, -n_outputs:]}
+    return {"stages": folded(rows).astype(np.float16), "output": normalize(rows[:, -n_outputs:])}
 
 
 def frozen_features(cache: Path, backbone: str, images: Images, embedding: Embedding = "output") -> np.ndarray:

@@ -18,8 +18,7 @@ from liveforest.model.live import LiveModel
 from liveforest.settings import FAST_BACKBONE, Settings
 from liveforest.store.catalog import Catalog
 from liveforest.store.connect import connect
-from liveforest.workers.directory import Directory
-from liveforest.workers.follower import Follower
+from liveforest.workers.replay import Replay
 from tests.support.processes import Deployment, deployed, wait_until
 
 from . import data
@@ -43,11 +42,7 @@ def _service() -> Iterator[Deployment]:
 def _live_model(deployment: Deployment, name: str) -> LiveModel:
     settings = Settings(redis=deployment.redis.url)
     with closing(connect(settings)) as store:
-        directory = Directory(store.registry, store.leases, Catalog(store, settings), roles=())
-        follower = Follower(store.log, directory)
-        directory.step()
-        wait_until(lambda: follower.step() and follower.ready.is_set())
-        return follower.replicas[name].model
+        return Replay(Catalog(store, settings).look(name)).catch_up()
 
 
 def _trunk_of(model: LiveModel, backbone: str) -> Recipe:

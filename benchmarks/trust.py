@@ -46,7 +46,9 @@ def novelty(train: Rows, test: Rows, seed: int) -> dict[str, float]:
     left_out = np.random.default_rng(seed).permutation(train.y.max() + 1)[:3]
     known = train.take(~np.isin(train.y, left_out)).shuffled(seed)
     model = taught(known, seed)
-    ours = novelties(ModelView(model), test.x, [model.forest.labels[c] for c in model.predict(test.x).argmax(axis=1)])
+    ours = novelties(
+        ModelView.of(model), test.x, [model.forest.labels[c] for c in model.predict(test.x).argmax(axis=1)]
+    )
     unit = [x / np.linalg.norm(x, axis=1, keepdims=True) for x in (test.x, known.x)]
     scores = {
         "novelty": ours,
@@ -78,8 +80,8 @@ def wrong_labels(train: Rows, test: Rows, seed: int) -> dict[str, float]:
     flipped, n_classes = rng.permutation(len(y)) < len(y) // 10, y.max() + 1
     model = taught(Rows(x, (y + flipped * rng.integers(1, n_classes, len(y))) % n_classes), seed)
     was_flipped = dict(zip(model.memory.contents()[0], flipped, strict=True))
-    top = zip(range(len(y) * 15 // 100), suspects(model), strict=False)
-    return {"flips in the top 15%": sum(was_flipped[suspect.record] for _, suspect in top) / flipped.sum()}
+    top = suspects(ModelView.of(model), len(y) * 15 // 100)
+    return {"flips in the top 15%": sum(was_flipped[suspect.record] for suspect in top) / flipped.sum()}
 
 
 PARTS: dict[str, tuple[str, Callable[[Rows, Rows, int], dict[str, float]]]] = {

@@ -42,7 +42,7 @@ class ExportedModel:
 
         with closing(ExportFile(path)) as file:
             self._spec, self._schema, model, *_ = file.bundle
-            self._name, self._view = Path(path).name, ModelView(model)
+            self._name, self._view = Path(path).name, ModelView.of(model)
             self._encoder = encoder_of(self._spec, model.trunk, device)
             if isinstance(self._encoder, TrunkEncoder):
                 with tempfile.TemporaryDirectory(prefix="liveforest-") as folder, as_damage():

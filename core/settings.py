@@ -27,6 +27,10 @@ class Settings(BaseSettings):
     """The port to listen on. 0 takes any free one."""
     workers: bool = True
     """Whether `liveforest serve` also runs the workers. With false it runs the API alone."""
+    processes: int = Field(1, ge=1, le=256)
+    """How many processes of `liveforest serve` answer requests. They share one copy of each model. Linux only."""
+    learner_threads: int | None = Field(None, ge=1, le=256)
+    """How many threads a learner may use for one model while it is behind. By default, one for each core."""
     api_key: SecretStr | None = None
     """A key that may do everything."""
     keys_file: Path | None = None

@@ -1,6 +1,6 @@
 """One generation of a model: a backbone, the forest grown on its features, and what it knows of its samples.
 
-`updates.py` changes it, block by block, and `published/` passes it on to readers. The same blocks always give the same model.
+`updates.py` changes it, and `published/` passes it on to readers. The same blocks always give the same model.
 """
 
 import copy

@@ -48,18 +48,9 @@ class SampleMemory:
         """Oldest first."""
         return [kept.record for kept in self.remembered.values()]
 
-    def records_at(self, slots: np.ndarray) -> list[Record]:
-        return [self.remembered[number].record for number in self.forest.engine.memory.samples.number[slots].tolist()]
-
     def rows(self, slots: np.ndarray) -> np.ndarray:
         engine = self.forest.engine
         return engine.memory.samples.x[slots, : engine.n_features]
-
-    def slots_of(self, label: str | None) -> np.ndarray:
-        memory, labels = self.forest.engine.memory, self.forest.labels
-        if label not in labels:
-            return np.zeros(0, np.int64)
-        return np.flatnonzero(memory.samples.label[: memory.size] == labels.index(label))
 
     def take_released(self) -> list[str]:
         released, self.released = self.released, []

@@ -14,7 +14,8 @@ from liveforest.records import Record
 
 from .gate import is_held_out
 from .live import LiveModel
-from .memory import Forecasts, usable_width
+from .memory import Forecasts
+from .room import usable_width
 from .standing_edits import StandingEdits
 
 N_IN_ORDER = 2000  # The newest samples are always learnt one by one, which scores and calibrates the forest.

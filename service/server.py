@@ -11,12 +11,13 @@ import uvicorn
 from liveforest.errors import InvalidInput
 from liveforest.settings import Settings
 from liveforest.store.formats.keys import Keys
-from liveforest.workers.runtime import API, WORKERS, Runtime
+from liveforest.workers.directory import API, STANDBY
+from liveforest.workers.runtime import WORKERS, Runtime
 
 from .app import create_app
 
 
-def _listen(settings: Settings) -> socket.socket:
+def listen(settings: Settings) -> socket.socket:
     try:
         family, *_, address = socket.getaddrinfo(settings.host, settings.port, type=socket.SOCK_STREAM)[0]
         has_key = settings.api_key or (settings.keys_file and Keys.read(settings.keys_file).keys)
@@ -35,30 +36,41 @@ def _listen(settings: Settings) -> socket.socket:
 
 
 @contextmanager
+def answering(runtime: Runtime, listener: socket.socket) -> Iterator[None]:
+    """On another thread."""
+    config = uvicorn.Config(
+        create_app(runtime),
+        log_config=None,
+        log_level="warning",
+        access_log=False,
+        proxy_headers=False,
+        timeout_keep_alive=75,  # longer than a proxy keeps its connections
+        lifespan="off",
+        ws="none",
+        timeout_graceful_shutdown=5,
+    )
+    server = uvicorn.Server(config)
+    thread = threading.Thread(target=server.run, args=([listener],), name="http", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        runtime.stopping.set()
+        server.should_exit = True
+        thread.join()
+
+
+def url_of(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+@contextmanager
 def serving(settings: Settings) -> Iterator[str]:
-    """Serve on other threads, and yield the URL. Port 0 takes any free one."""
+    """Serve and work on other threads of this one process, and yield the URL. Port 0 takes any free one."""
     with (
-        _listen(settings) as listener,
-        Runtime(settings, [API, *WORKERS] if settings.workers else [API]) as runtime,
+        listen(settings) as listener,
+        Runtime(settings, [API, *WORKERS] if settings.workers else [API, STANDBY]) as runtime,
+        answering(runtime, listener),
     ):
-        config = uvicorn.Config(
-            create_app(runtime),
-            log_config=None,
-            log_level="warning",
-            access_log=False,
-            proxy_headers=False,
-            timeout_keep_alive=75,  # longer than a proxy keeps its connections
-            lifespan="off",
-            ws="none",
-            timeout_graceful_shutdown=5,
-        )
-        server = uvicorn.Server(config)
-        host, port = listener.getsockname()[:2]
-        thread = threading.Thread(target=server.run, args=([listener],), name="http", daemon=True)
-        thread.start()
-        try:
-            yield f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-        finally:
-            runtime.stopping.set()
-            server.should_exit = True
-            thread.join()
+        yield url_of(listener)

@@ -1,9 +1,9 @@
 """Each model's settings and schema, as the store has them."""
 
 import secrets
-import threading
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -24,7 +24,7 @@ RESCUE_PATIENCE_S = 20
 
 
 class Lost(Unavailable):
-    """The store no longer has a model that nobody deleted. A follower is likely to put it back."""
+    """The store no longer has a model that nobody deleted. Its learner is likely to put it back."""
 
 
 class Deleted(NotFound):
@@ -78,7 +78,6 @@ class Catalog:
 
     def __init__(self, store: Store, settings: Settings) -> None:
         self.known: dict[str, bool] = {}  # the models that this process has seen, and whether they had an input
-        self.changed = threading.Event()  # This process has made, changed or removed one.
         self._store = store
         self._settings = settings
         self._missing_since: dict[str, float] = {}
@@ -90,9 +89,14 @@ class Catalog:
             if not blobs:
                 self._check_room()
             self._store.registry.create(name, new_epoch())
-            self.changed.set()
+            self.announce(name)
             tail, blobs = self._store.registry.survey([name], [SPEC, *keys])[name]
         return self.card(name, tail, blobs)
+
+    def announce(self, name: str) -> None:
+        """That it has been made, changed or removed. Without this, other processes notice within a second."""
+        with suppress(Unavailable):
+            self._store.registry.announce(name)
 
     def is_unclaimed(self, name: str, tail: Tail, blobs: Contents) -> bool:
         """Whether it is a producer's new stream, or a stored model that has no epoch yet."""
@@ -129,7 +133,7 @@ class Catalog:
             self._merged(name, parse_document(SPEC, card.blobs.get(SPEC)), wanted)  # A refusal changes nothing.
             self._state_columns(card, given)
         update_document(card.store.blobs, name, SPEC, lambda old: self._merged(name, old, wanted))
-        self.changed.set()
+        self.announce(name)
         return self.look(name, SCHEMA)
 
     def _state_columns(self, card: Card, given: ModelSpec) -> None:
@@ -153,7 +157,7 @@ class Catalog:
         card = self.look(name)
         blobs = {SPEC: spec_document(card.spec.model_copy(update={"weights": None}))} if card.spec.input else card.blobs
         card.store.registry.reset(name, new_epoch(), blobs)
-        self.changed.set()
+        self.announce(name)
 
     def delete(self, name: str) -> None:
         tail, blobs = self._store.registry.survey([check_name(name)], [SPEC])[name]
@@ -161,7 +165,7 @@ class Catalog:
             self.card(name, tail, blobs)
         self._store.registry.erase(name)
         self.known.pop(name, None)
-        self.changed.set()
+        self.announce(name)
 
     def create_for(self, name: str, samples: Sequence[Sample]) -> Card:
         """A model with defaults, unless it would refuse its first samples."""
@@ -180,7 +184,7 @@ class Catalog:
 
             spec = ModelSpec.from_stored(update_document(card.store.blobs, name, SPEC, settle)["spec"])
             card = card._replace(spec=spec)
-            self.changed.set()
+            self.announce(name)
         schema = card.schema
         if all(
             sample.kind == spec.input and schema.covers(sample) and schema.knows(sample.origin) for sample in samples

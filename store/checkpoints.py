@@ -72,7 +72,7 @@ class Checkpoints:
         return [Checkpoint(*row) for row in manifest["kept"]]
 
     def collect(self, kept: list[Checkpoint], log: Log | None) -> None:
-        """Delete what no follower starting from one of `kept` can need, if those are still the ones listed.
+        """Delete what nobody starting from one of `kept` can need, if those are still the ones listed.
 
         Blocks go too, if the log is given.
         """

@@ -64,7 +64,7 @@ class Generations:
         self._blobs.delete(self._name, [key for key in keys if key.partition(":")[2].partition("/")[0] == id])
 
     def collect(self, keys: list[str], passed: int) -> None:
-        """Of these blobs, delete what is no longer kept once every follower has reached generation `passed`."""
+        """Of these blobs, delete what is no longer kept once every checkpoint has reached generation `passed`."""
         heads, trunks = (numbered_through(keys, kind, passed - N_GENERATIONS_KEPT) for kind in ("head", "trunk"))
         if trunks:
             kept = [key.removeprefix("head:") for key in set(numbered_through(keys, "head", passed)) - set(heads)]

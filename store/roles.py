@@ -10,11 +10,12 @@ from collections.abc import Mapping, Sequence
 from typing import Literal, Self
 
 from .fences import Fence
-from .streams import Batch, Block, Contents, Entry, Fields, Tail, Waiting
+from .streams import Batch, Block, Contents, Entry, Fields, Mark, Tail, Waiting
 
 Shelf = Literal["blobs", "originals"]
 PAUSE = "pause"  # While anyone holds this lease, `Log.commit` refuses.
 DEAD_SHARE = 0.1  # of the store's room, that one model's dead letters may take
+N_NEWS_KEPT = 100
 STAGING_LIFE_S = 3600  # since the last piece was staged
 
 
@@ -72,6 +73,14 @@ class Registry(Role, ABC):
     @abstractmethod
     def is_nearly_full(self, name: str, reserve_bytes: int = 0) -> bool:
         """Whether pushes should wait, so that there stays room to learn what is queued and to save so much."""
+
+    @abstractmethod
+    def announce(self, name: str) -> None:
+        """Have other processes look at this model now. It only saves time, and only the latest few are kept."""
+
+    @abstractmethod
+    def news(self, after: str, block_ms: int) -> tuple[str, list[str]]:
+        """The last announcement's position, and the names since this one, waiting up to `block_ms`. Start at "0"."""
 
     def tail(self, name: str) -> Tail:
         return self.survey([name], [])[name][0]
@@ -131,6 +140,28 @@ class Log(Role, ABC):
     @abstractmethod
     def reaches(self, name: str, number: int, chain: str) -> bool:
         """Whether the log ends in this block, or still has the one that follows it."""
+
+    @abstractmethod
+    def trim(self, name: str, through: int) -> None: ...
+
+
+class Feed(Role, ABC):
+    """The changes that a model's learner publishes. It can all be made again, so it need not outlast a power cut."""
+
+    @abstractmethod
+    def append(self, name: str, previous: str, chain: str, data: bytes) -> int | None:
+        """Returns the entry's number, or None if the feed does not end in `previous`. An empty one follows anything.
+
+        If the feed already ends in this entry, it only returns the number.
+        """
+
+    @abstractmethod
+    def read(self, after: Mapping[str, int], count: int, block_ms: int) -> dict[str, list[Block]]:
+        """As the log's."""
+
+    @abstractmethod
+    def reaches(self, name: str, mark: Mark) -> bool:
+        """Whether the feed ends there, or still has an entry that builds on that one."""
 
     @abstractmethod
     def trim(self, name: str, through: int) -> None: ...
@@ -220,6 +251,7 @@ class Store(ABC):
     registry: Registry
     queue: Queue
     log: Log
+    feed: Feed
     dead_letters: DeadLetters
     waiting: WaitingPredictions
     blobs: Blobs  # documents, checkpoints and generations

@@ -15,12 +15,19 @@ class Entry(NamedTuple):
 
 
 class Block(NamedTuple):
-    """An entry of the log."""
+    """An entry of the log, or of the feed."""
 
     number: int  # from 1, without gaps
-    previous: str  # the chain hash of the block before
-    chain: str
+    previous: str  # the chain of the entry before; in the feed, empty for one that does not build on that
+    chain: str  # in the log a hash of all blocks so far, and in the feed a random token
     data: bytes
+
+
+class Mark(NamedTuple):
+    """The place after an entry of the feed."""
+
+    number: int = 0
+    chain: str = ""
 
 
 class Tail(NamedTuple):
@@ -35,6 +42,7 @@ class Tail(NamedTuple):
     n_embedded: int = 0  # entries that have gone into blocks
     epoch: str = ""  # new each time the name is created, reset or imported to; empty while there is no model
     deleted: bool = False
+    published: Mark = Mark()  # the feed's last entry
 
 
 class Batch(NamedTuple):

@@ -17,8 +17,8 @@ from liveforest.service.server import serving  # noqa: E402
 from liveforest.settings import FAST_BACKBONE, Settings  # noqa: E402
 from liveforest.store.connect import connect  # noqa: E402
 from liveforest.timers import Every  # noqa: E402
-from liveforest.workers.runtime import compile_kernels  # noqa: E402
 from liveforest.workers.tuning import attempt  # noqa: E402
+from liveforest.workers.warming import warm_learning, warm_reading  # noqa: E402
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 hypothesis.settings.load_profile("seeded")
@@ -28,7 +28,8 @@ LONGEST = "command forest image_tuning faults kernels deployment lifecycle simul
 def pytest_sessionstart(session):
     """Once, before the workers start. Each would otherwise compile them, while its first service waits."""
     if not hasattr(session.config, "workerinput"):
-        compile_kernels()
+        warm_learning()
+        warm_reading()
 
 
 def pytest_collection_modifyitems(items):

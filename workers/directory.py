@@ -8,19 +8,24 @@ from contextlib import suppress
 
 from liveforest.errors import DamagedFile, InvalidInput, LiveForestError, NotFound, Unavailable
 from liveforest.logs import about
+from liveforest.signals import Signal
 from liveforest.spec import check_name
 from liveforest.store.catalog import Card, Catalog, Deleted, Lost, new_epoch
 from liveforest.store.checkpoints import MANIFEST
 from liveforest.store.documents import SPEC
 from liveforest.store.jobs import STATE
+from liveforest.store.learners import CLAIM, REPORT
 from liveforest.store.roles import Leases, Registry
+from liveforest.store.snapshots import SNAPSHOT
 from liveforest.store.streams import Contents, Tail
 from liveforest.timers import Every, Pace
 
 from .leases import HEARTBEAT_S, LEASE_MS, worker_name
 
 log = logging.getLogger(__name__)
-KEYS = (SPEC, MANIFEST, STATE)
+API, EXTRACTOR, LEARNER, TUNER = "api", "extractor", "learner", "tuner"
+STANDBY = "standby"  # a learner only while there is no other
+KEYS = (SPEC, MANIFEST, STATE, CLAIM, REPORT, SNAPSHOT)
 LEAST_REST_S, MOST_SCAN_REST_S = 0.25, 10
 
 
@@ -40,13 +45,15 @@ class Directory:
     def __init__(self, registry: Registry, leases: Leases, catalog: Catalog, roles: Collection[str]) -> None:
         self.cards: dict[str, Card] = {}  # replaced whole, for threads that loop over it
         self.absent: dict[str, LiveForestError] = {}  # why each has no card, though nobody deleted it
-        self.has_looked = False
+        self.has_looked, self.looked = False, Signal()
         self.pace, self._scan_pace = Pace(LEAST_REST_S, HEARTBEAT_S), Pace(LEAST_REST_S, MOST_SCAN_REST_S)
         self._registry, self._leases = registry, leases
         self._catalog = catalog
         self._members = {role: f"{role}:{worker_name()}" for role in roles}
+        self.learner_name = self._members.get(LEARNER) or self._members.get(STANDBY) or worker_name()
+        self._news = "0"
         self._workers: list[str] = []
-        self._shares: dict[str, set[str]] = {role: set() for role in roles}
+        self._shares: dict[str, set[str]] = {}
         self._shared: object = None
         self._streams: list[str] = []
         self._scanning, self._attending = Every(LEAST_REST_S), Every(HEARTBEAT_S)
@@ -54,6 +61,16 @@ class Directory:
 
     def is_mine(self, role: str, name: str) -> bool:
         return name in self._shares.get(role, ())
+
+    def is_listed(self, worker: str | None) -> bool:
+        return worker in self._workers
+
+    def wait_for_news(self) -> None:
+        """Or for as long as may pass between looks, since a producer's new stream and a dead worker make no news."""
+        self._news, names = self._registry.news(self._news, int(1000 * self.pace.rest_s))
+        self._streams = sorted({*self._streams, *filter(None, names)})
+        if "" in names:  # A worker has come or gone.
+            self._attending.wait(0)
 
     def step(self) -> None:
         if self._scanning.due():
@@ -65,11 +82,15 @@ class Directory:
         if self._members and self._attending.due():
             with suppress(Unavailable):  # On a full disk the models can still be read.
                 self._workers = self._leases.attend(list(self._members.values()), LEASE_MS)
+                if not self.has_looked:
+                    self._registry.announce("")
         self._share([*cards, *absent])
         self.absent, self.cards, self.has_looked = absent, cards, True
+        self.looked.send()
 
     def leave(self) -> None:
         self._leases.attend(list(self._members.values()), 0)
+        self._registry.announce("")
 
     def _survey(self) -> tuple[dict[str, Card], dict[str, LiveForestError]]:
         cards, absent = {}, dict[str, LiveForestError]()
@@ -102,6 +123,9 @@ class Directory:
             for role, member in self._members.items():
                 peers = sorted({member, *(worker for worker in self._workers if worker.startswith(f"{role}:"))})
                 self._shares[role] = {name for name, owner in share_out(names, peers).items() if owner == member}
+            if STANDBY in self._members:
+                is_needed = not any(worker.startswith(f"{LEARNER}:") for worker in self._workers)
+                self._shares[LEARNER] = self._shares[STANDBY] if is_needed else set()
 
     def _is_allowed(self, name: str) -> bool:
         try:

@@ -28,7 +28,7 @@ from .extraction import Embedded, embed_entries
 from .leases import LEASE_MS, worker_name
 
 log = logging.getLogger(__name__)
-LINGER_S = 0.008  # between small batches, since every block costs every follower something
+LINGER_S = 0.008  # between small batches, since every block costs the learner and each reader something
 ERROR = "error"  # the document that says why a model's queue does not move
 
 
@@ -84,6 +84,11 @@ class Extractor:
             self._in_hand = {}
         if taken and all(len(entries) < self._count for entries in taken.values()):
             time.sleep(max(0, started + LINGER_S - time.monotonic()))
+
+    @property
+    def has_work(self) -> bool:
+        """Until the directory's next look."""
+        return bool(self._work) or self._directory.cards is not self._cards
 
     def touch(self) -> None:
         """Call it from another thread each second, or slow work counts as left."""

@@ -1,88 +1,118 @@
-"""Saving the checkpoints of a share of the models, and trimming what they make needless."""
+"""Claiming a share of the models, and learning them."""
 
 import logging
-import time
-from collections.abc import Sequence
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
+from joblib import cpu_count
+
+from liveforest.errors import DamagedFile, Unavailable
 from liveforest.logs import about
 from liveforest.settings import Settings
-from liveforest.store.checkpoints import MANIFEST, N_CHECKPOINTS_KEPT, TRIM, Checkpoint, Checkpoints, parse_manifest
+from liveforest.store.catalog import Card, Lost
 from liveforest.store.fences import Outdated
+from liveforest.store.learners import CLAIM, claim_by, claimant
 from liveforest.store.roles import Store
 from liveforest.timers import Every
 
-from .directory import Directory
-from .follower import Follower
-from .leases import holding, worker_name
-from .replica import Replica
+from .course import Course
+from .directory import LEARNER, Directory
+from .replay import BLOCKS_PER_READ
+from .rescue import rescue
+from .saver import Saver
 
 log = logging.getLogger(__name__)
-LEARNER = "learner"  # the role, and its lease
-MAX_UNSAVED_BYTES = 128 * 2**20  # of blocks; beyond it a checkpoint does not wait for its time
-LONGEST_REST_S = 240  # or one save that was held up would put off the next for hours
-EXPIRY_S = 60  # between looks for predictions that have waited too long
-SAVING_SHARE = 0.05  # of the time, at most, so large models are saved more rarely
+UPKEEP_S, PLANNING_S = 2, 0.25
 
 
 class Learner:
-    def __init__(self, store: Store, directory: Directory, follower: Follower, settings: Settings) -> None:
-        self._store = store
-        self._directory = directory
-        self._follower = follower
-        self._interval_s = settings.checkpoint_interval_s
-        self._name = worker_name()
-        self._due: dict[str, float] = {}
-        self._n_steps = 0
-        self._crowded: set[str] = set()
-        self._waiting_limits = settings.waiting_life_s, int(settings.max_waiting_mb * 1e6)
-        self._expiring = Every(EXPIRY_S)
+    def __init__(self, store: Store, directory: Directory, settings: Settings) -> None:
+        self.courses: dict[str, Course] = {}
+        self.saver = Saver(store, settings)
+        self._store, self._directory = store, directory
+        self._claim = claim_by(directory.learner_name)
+        self._n_threads = settings.learner_threads or cpu_count()
+        self._cards: dict[str, Card] = {}
+        self._upkeep, self._planning = Every(UPKEEP_S), Every(PLANNING_S)
 
-    def step(self, finishing: bool = False) -> None:
-        cards, replicas = self._directory.cards, self._follower.replicas
-        mine = [name for name in replicas if name in cards and (finishing or self._directory.is_mine(LEARNER, name))]
-        # While there is room, asking about one model at a time is enough. On a Cluster they have different nodes.
-        self._n_steps += 1
-        asked = mine if self._crowded or not mine else [mine[self._n_steps % len(mine)]]
-        self._crowded = {
-            name for name in asked if self._store.registry.is_nearly_full(name, replicas[name].model.nbytes)
-        }
-        for name in mine:
-            replica = replicas[name]
-            if self._is_due(replica, parse_manifest(cards[name].blobs.get(MANIFEST)), finishing):
-                with holding(self._store.leases, name, LEARNER, self._name) as held, suppress(Outdated):
-                    if held and self._is_due(replica, Checkpoints(self._store.blobs, name).kept(), finishing):
-                        self._save(replica)
-        for name in mine if self._expiring.due() else ():
-            if self._store.waiting.count(name):
-                with suppress(Outdated):
-                    replicas[name].store.waiting.keep(name, {}, *self._waiting_limits)
+    def step(self, block_ms: int = 100) -> None:
+        if (cards := self._directory.cards) is not self._cards:
+            self._match(cards)
+        going = {name: course for name, course in self.courses.items() if course.is_going}
+        idle = {name: course.replay.model.cursor.number for name, course in going.items() if not course.replay.backlog}
+        found = self._store.log.read(idle, BLOCKS_PER_READ, block_ms if len(idle) == len(going) else 1) if idle else {}
+        for name, blocks in found.items():
+            self._guarded(going[name], partial(going[name].replay.receive, blocks))
+        for course in going.values():
+            if course.is_going:
+                self._guarded(course, course.take_turn)
+        if self.saver.is_idle and self._planning.due():
+            self.saver.plan(self._saveable(), self._cards)
 
-    def _is_due(self, replica: Replica, kept: Sequence[Checkpoint], finishing: bool) -> bool:
-        model, saved = replica.model, [checkpoint for checkpoint in kept if checkpoint.key not in replica.damaged]
-        if replica.error or not model.cursor.number or (saved and model.cursor.number < saved[-1].number):
+    @property
+    def has_work(self) -> bool:
+        """Until the directory's next look."""
+        return any(course.is_going for course in self.courses.values()) or self._directory.cards is not self._cards
+
+    def finish(self) -> None:
+        """Once its thread has ended."""
+        for course in self._saveable():
+            self.saver.finish(course, self._cards[course.name])
+
+    def _saveable(self) -> list[Course]:
+        return [course for name, course in self.courses.items() if course.is_going and name in self._cards]
+
+    def _match(self, cards: dict[str, Card]) -> None:
+        """Have a course for each model of its share that it can claim, and for no other."""
+        absent, upkeep = self._directory.absent, self._upkeep.due()
+        for name, course in list(self.courses.items()):
+            if isinstance(absent.get(name), Lost) and course.replay.is_loaded and not course.error:
+                self._guarded(course, partial(rescue, course.replay))
+            elif name not in absent and (name not in cards or cards[name].tail.epoch != course.replay.epoch):
+                del self.courses[name]
+        for name, card in cards.items():
+            with suppress(Outdated):
+                self._attend_to(card, upkeep)
+        self._cards = cards
+
+    def _attend_to(self, card: Card, upkeep: bool) -> None:
+        name, course = card.name, self.courses.get(card.name)
+        if not (card.spec.input and self._directory.is_mine(LEARNER, name)):
+            self.courses.pop(name, None)
+            if card.blobs.get(CLAIM) == self._claim:
+                card.store.blobs.fenced(card.store.fence.relying_on({CLAIM: self._claim})).delete(name, [CLAIM])
+                self._store.registry.announce(name)
+            return
+        is_sure = course and not course.is_refused and card.blobs.get(CLAIM) == self._claim
+        if not (is_sure or self._take_claim(card)):
+            self.courses.pop(name, None)
+            return
+        course = self.courses[name] = course or Course(card, self._claim, self._n_threads)
+        course.replay.spec = card.spec
+        if upkeep or not (course.is_going or course.error):
+            self._guarded(course, partial(course.check, card))
+        course.report(card)
+
+    def _take_claim(self, card: Card) -> bool:
+        """Unless a worker that is still listed has it."""
+        if (seen := card.blobs.get(CLAIM)) != self._claim and self._directory.is_listed(claimant(seen)):
             return False
-        if replica.name in self._crowded:  # Even with nothing new, since that lets the rest of the log go.
-            return len(saved) < N_CHECKPOINTS_KEPT or saved[0].number < model.cursor.number
-        # A deleted sample lingers in the older checkpoint and the log after it, or else in the whole log.
-        lingers = (saved[0].number if len(saved) == N_CHECKPOINTS_KEPT else 0) <= model.erased_after
-        if saved and model.cursor.number == saved[-1].number and len(saved) == len(kept) and not lingers:
-            self._due.pop(replica.name, None)
-            return False
-        due = self._due.setdefault(replica.name, time.monotonic() + self._interval_s)
-        switched = bool(saved) and saved[-1].generation != model.generation
-        return finishing or switched or time.monotonic() >= due or replica.unsaved_bytes > MAX_UNSAVED_BYTES
+        if (claim := card.store.blobs.get(card.name, CLAIM)) == self._claim:
+            return True
+        is_free = claim is None or claimant(claim) not in self._store.leases.attend()
+        return is_free and card.store.blobs.swap(card.name, CLAIM, claim, self._claim)
 
-    def _save(self, replica: Replica) -> None:
-        name, started = replica.name, time.monotonic()
-        with replica.lock:
-            model, released, replica.unsaved_bytes = replica.model.copy(), list(replica.released), 0
-        store = replica.store.fenced(replica.fence_at(model.cursor))
-        # First, or a crash would leave them for good. Replaying older blocks needs no originals.
-        store.originals.delete(name, [position for _, position in released])
-        kept = Checkpoints(store.blobs, name).save(model, replica.damaged)
-        with holding(self._store.leases, name, TRIM, self._name) as allowed:
-            Checkpoints(store.blobs, name).collect(kept, store.log if allowed else None)
-        took = time.monotonic() - started
-        self._due[name] = time.monotonic() + max(self._interval_s, min(took / SAVING_SHARE, LONGEST_REST_S))
-        log.info("saved a checkpoint", extra=about(name, samples=model.samples_learned, seconds=round(took, 3)))
+    def _guarded(self, course: Course, action: Callable[[], None]) -> None:
+        """One model's fault must not stop the others. Its readers keep answering, and it is reloaded shortly."""
+        try:
+            action()
+        except Outdated:
+            course.is_refused = True
+        except Unavailable:
+            raise
+        except Exception as error:
+            if course.error != str(error):
+                trace = not isinstance(error, DamagedFile)
+                log.error("cannot learn: %s", error, exc_info=trace, extra=about(course.name))
+            course.error = str(error) or type(error).__name__

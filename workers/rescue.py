@@ -1,4 +1,4 @@
-"""Putting back a model that the store has lost, from a process that still holds it."""
+"""Putting back a model that the store has lost, from the learner that still holds it."""
 
 import logging
 from collections.abc import Iterator
@@ -14,22 +14,22 @@ from liveforest.store.formats.originals import write_originals
 from liveforest.store.streams import Contents
 
 from .leases import holding, worker_name
-from .replica import Replica
+from .replay import Replay
 
 log = logging.getLogger(__name__)
 
 
-def rescue(replica: Replica) -> None:
-    """Under its old epoch, so that other followers simply go on."""
-    store, name = replica.store, replica.name
+def rescue(replay: Replay) -> None:
+    """Under its old epoch, so that its readers simply go on."""
+    store, name = replay.store, replay.name
     with holding(store.leases, name, "rescue", worker_name()) as held:
         if not held or store.registry.tail(name).epoch:
             return
-        model = replica.view.snapshot()
-        rows_are_originals = not (kind_of(replica.spec).has_trunk or len(model.head.columns))
+        model = replay.model
+        rows_are_originals = not (kind_of(replay.spec).has_trunk or len(model.head.columns))
         originals = _as_originals(model) if rows_are_originals else ()
-        bundle = Bundle(replica.spec, replica.schema_of(model), model, _serving_generation(model), originals)
-        if install(store.registry, name, bundle, replica.epoch, revive=False):
+        bundle = Bundle(replay.spec, replay.schema_with_labels, model, _serving_generation(model), originals)
+        if install(store.registry, name, bundle, replay.epoch, revive=False):
             fields = about(name, samples=model.samples_learned)
             log.warning("the store had lost this model, and it was put back from memory", extra=fields)
 

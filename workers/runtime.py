@@ -1,112 +1,110 @@
 """Running a process's share of the work on threads."""
 
-import gc
 import logging
 import threading
 import time
 import warnings
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from functools import partial
-from typing import Self
-
-import numpy as np
+from typing import Any, Protocol, Self
 
 from liveforest.encoders.kinds import ENCODERS, encoder_of
 from liveforest.encoders.recipe import Recipe
 from liveforest.errors import Unavailable
-from liveforest.forest_options import ForestOptions
 from liveforest.logs import about
-from liveforest.model.checkpoint import read_checkpoint, write_checkpoint
-from liveforest.model.live import LiveModel
-from liveforest.model.updates import apply_block
-from liveforest.model.view import ModelView
-from liveforest.records import LEARN, Edit, Record
 from liveforest.settings import Settings
 from liveforest.spec import ModelSpec
 from liveforest.store.catalog import Catalog
 from liveforest.store.connect import connect
+from liveforest.store.roles import Feed
 
-from .directory import Directory
+from .directory import API, EXTRACTOR, LEARNER, STANDBY, TUNER, Directory
 from .extractor import Extractor
-from .follower import Follower
-from .learner import LEARNER, Learner
+from .learner import Learner
 from .leases import HEARTBEAT_S
+from .reader import FeedReader, Reader
+from .replica import WarmUp
 from .tuning.attempt import Context
-from .tuning.tuner import TUNER, Tuner
+from .tuning.tuner import Tuner
+from .warming import warm_learning, warm_reading
 
 # torch hides this while it is imported, but numba compiling on another thread can undo that.
 warnings.filterwarnings("ignore", "Warning only once for all operators")
 
 log = logging.getLogger(__name__)
-API, EXTRACTOR = "api", "extractor"
 WORKERS = (EXTRACTOR, LEARNER, TUNER)
 RETRY_S = 1.0
 BLOCK_MS = 200
-GATHERING_S = 0.1  # Where nobody waits for predictions, blocks gather, since many at once are learnt faster.
 GRACE_S = 8  # for the threads to finish. Work that is cut off is redone by the next process.
+MakeReader = Callable[[Feed, Directory, WarmUp | None], Reader[Any]]
 
 
-def compile_kernels() -> None:
-    """Compile the kernels, or load them from disk, before a request has to wait for that."""
-    log.info("Loading the kernels. The first start compiles them, which takes about half a minute.")
-    model, x = LiveModel(ForestOptions(n_trees=1)), np.eye(4)
-    records = [Record(LEARN, f"0-{i}", str(i), str(i), 1.0, "0") for i in range(len(x))]
-    apply_block(model, records, x, [(4, Edit("delete", "1-0", "0"))])
-    model.predict(x)
-    ModelView(model).behind(x[0], 1)
-    model.forest.engine.forget_many([1])
-    model.forest.engine.evict(1)
-    read_checkpoint(write_checkpoint(model))
-    gc.freeze()  # or each full collection would stall predictions to walk the libraries' objects
+class Waiter(Protocol):
+    @property
+    def has_work(self) -> bool: ...
 
 
 class Runtime:
-    """`roles` are WORKERS and API. As a context manager it runs them, and saves on the way out."""
+    """`roles` are WORKERS, API and STANDBY. As a context manager it runs them, and saves on the way out.
 
-    def __init__(self, settings: Settings, roles: Collection[str]) -> None:
-        self.settings = settings
-        self.roles = roles
+    `kinds` are the kinds of input that its extractor takes.
+    """
+
+    def __init__(
+        self,
+        settings: Settings,
+        roles: Collection[str],
+        kinds: Collection[str] = tuple(ENCODERS),
+        make_reader: MakeReader = FeedReader,
+    ) -> None:
+        self.settings, self.roles, self._kinds = settings, roles, kinds
         self.store = store = connect(settings)
         self.catalog = Catalog(store, settings)
         self.directory = Directory(store.registry, store.leases, self.catalog, roles)
-        warm_up = self._warm_up if API in roles else None
-        self.follower = Follower(store.log, self.directory, self._needs, warm_up)
+        self.reader = make_reader(store.feed, self.directory, self._warm_up)
+        self.learner = Learner(store, self.directory, settings)
+        self.can_learn = threading.Event()  # The kernels for that are loaded, here or in a child process.
         self.stopping = threading.Event()
         self.complaints: dict[str, str] = {}  # by thread, while its last step failed
-        self._learner = Learner(store, self.directory, self.follower, settings)
         context = Context(self.catalog, settings, self.stopping)
-        self._tuners = [Tuner(context, self.directory, self.follower, swaps) for swaps in (False, True)]
+        self._tuners = [Tuner(context, self.directory, swaps) for swaps in (False, True)]
         self._threads: list[threading.Thread] = []
 
     def __enter__(self) -> Self:
-        self._start("directory", self._look)
-        if set(self.roles) - {EXTRACTOR}:
-            self._start("follower", self._follow, first=compile_kernels)
+        self._start("directory", self.directory.step, self._wait_for_news)
+        if API in self.roles:
+            self._start("reader", partial(self.reader.step, BLOCK_MS), self._idler(self.reader), warm_reading)
         if EXTRACTOR in self.roles:
-            for kind, encoder in ENCODERS.items():
-                extractor = Extractor(self.store.queue, self.catalog, self.directory, self.settings, encoder)
-                self._start(f"{kind} extractor", partial(extractor.step, BLOCK_MS))
-                self._start(f"{kind} heartbeat", extractor.touch, rest_s=HEARTBEAT_S)
-        if LEARNER in self.roles:
-            self._start("learner", self._learner.step, rest_s=0.5)
+            for kind in self._kinds:
+                extractor = Extractor(self.store.queue, self.catalog, self.directory, self.settings, ENCODERS[kind])
+                self._start(f"{kind} extractor", partial(extractor.step, BLOCK_MS), self._idler(extractor))
+                self._start(f"{kind} heartbeat", extractor.touch, partial(self.stopping.wait, HEARTBEAT_S))
+        if STANDBY in self.roles:  # It loads the kernels only if it comes to need them.
+            self.can_learn.set()
+        if LEARNER in self.roles or STANDBY in self.roles:
+            self._start("learner", partial(self.learner.step, BLOCK_MS), self._idler(self.learner), self._warm_learning)
+            self._start("saver", self.learner.saver.work)
         if TUNER in self.roles:
             for name, tuner in zip(("tuner", "swapper"), self._tuners, strict=True):
-                self._start(name, tuner.step, rest_s=0.25)
+                self._start(name, tuner.step, self._idler(tuner))
         return self
 
     def __exit__(self, *error: object) -> None:
         self.stopping.set()
-        self.catalog.changed.set()
+        self.directory.looked.send()
+        self.learner.saver.stop()
         deadline = time.monotonic() + GRACE_S
         for thread in self._threads:
             thread.join(max(0, deadline - time.monotonic()))
+        running = {thread.name for thread in self._threads if thread.is_alive()}
         try:
-            if LEARNER in self.roles:
-                self._learner.step(finishing=True)
+            if "learner" not in running:
+                self.learner.finish()
             self.directory.leave()
         except Unavailable as reason:
             log.warning("Stopping without the store. The next start replays whatever is not saved: %s", reason)
-        if not any(thread.is_alive() for thread in self._threads):
+        if not running:
             self.store.close()
 
     def trouble(self) -> str | None:
@@ -117,39 +115,43 @@ class Runtime:
             return "the store has not answered yet"
         return next((f"the {name} is failing" for name in list(self.complaints)), None)
 
-    def _needs(self, name: str) -> bool:
-        shared = any(self.directory.is_mine(role, name) for role in (LEARNER, TUNER))
-        return API in self.roles or shared or any(tuner.working_on == name for tuner in self._tuners)
-
     def _warm_up(self, spec: ModelSpec, trunk: Recipe | None) -> None:
         encoder_of(spec, trunk, self.settings.device).probe()
 
-    def _follow(self) -> None:
-        if not self.follower.step(BLOCK_MS) and API not in self.roles:
-            time.sleep(GATHERING_S)
+    def _warm_learning(self) -> None:
+        if not self.can_learn.is_set():
+            warm_learning()
+            self.can_learn.set()
 
-    def _look(self) -> None:
-        self.catalog.changed.clear()
-        self.directory.step()
-        if not self.stopping.is_set():
-            self.catalog.changed.wait(self.directory.pace.rest_s)
+    def _wait_for_news(self) -> None:
+        with suppress(Unavailable):
+            return self.directory.wait_for_news()
+        self.stopping.wait(self.directory.pace.rest_s)
+
+    def _idler(self, waiter: Waiter) -> Callable[[], object]:
+        return partial(self.directory.looked.wait_until, lambda: waiter.has_work or self.stopping.is_set(), None)
 
     def _start(
-        self, name: str, step: Callable[[], None], rest_s: float = 0, first: Callable[[], None] | None = None
+        self,
+        name: str,
+        step: Callable[[], None],
+        rest: Callable[[], object] = lambda: None,
+        first: Callable[[], None] = lambda: None,
     ) -> None:
         def run() -> None:
-            if first:
-                first()
-            while not self.stopping.wait(RETRY_S if name in self.complaints else rest_s):
+            first()
+            while not self.stopping.is_set():
                 try:
                     step()
                     if self.complaints.pop(name, None):
                         log.info("working again", extra=about(worker=name))
+                    rest()
                 except Exception as error:
                     if self.complaints.get(name) != repr(error):
                         trace = not isinstance(error, Unavailable)
                         log.error("will retry: %s", error, exc_info=trace, extra=about(worker=name))
                     self.complaints[name] = repr(error)
+                    self.stopping.wait(RETRY_S)
 
         self._threads.append(threading.Thread(target=run, name=name, daemon=True))
         self._threads[-1].start()

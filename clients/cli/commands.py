@@ -17,8 +17,8 @@ from typing import Annotated
 import typer
 
 from liveforest.errors import LiveForestError
-from liveforest.logs import start_logging
 from liveforest.settings import Settings
+from liveforest.startup import prepare_process
 
 from ..client import Client
 from .data import commands as data_commands
@@ -50,7 +50,7 @@ class Role(StrEnum):
 @contextmanager
 def _until_stopped(level: int = logging.INFO) -> Iterator[None]:
     """Log to standard error, and make SIGTERM, like Ctrl-C, an orderly end with status 0."""
-    start_logging(Settings.load().log_format, level)
+    prepare_process(Settings.load(), level)
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, signal.default_int_handler)
     with suppress(KeyboardInterrupt):
@@ -80,15 +80,24 @@ def serve(
     port: Port = None,
     no_workers: Annotated[bool, typer.Option("--no-workers", help="Run the API alone.")] = False,
     no_auth: Annotated[bool, typer.Option("--no-auth", help="Listen beyond loopback without a key.")] = False,
+    processes: Annotated[
+        int | None, typer.Option(help="Answer on so many cores, with one copy of each model.", show_default="1")
+    ] = None,
 ) -> None:
     """Run the API and all workers."""
     settings = load_settings(
-        redis, data, host=host, port=port, workers=False if no_workers else None, no_auth=no_auth or None
+        redis,
+        data,
+        host=host,
+        port=port,
+        workers=False if no_workers else None,
+        no_auth=no_auth or None,
+        processes=processes,
     )
     with _until_stopped():
-        from liveforest.service.server import serving
+        from liveforest.service.processes import serving_apart
 
-        with serving(settings) as url:
+        with serving_apart(settings) as url:
             _stay(settings, f"Serving on {url}", f" Dashboard: {url}/  Routes: {url}/docs")
 
 

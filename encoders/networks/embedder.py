@@ -92,4 +92,7 @@ class Embedder(torch.nn.Module):
             for module in self._pooled:
                 hooks.enter_context(module.register_forward_hook(pool))
             output = run(*inputs)
-        return [*parts, normalize(output.float())] if self._with_output else parts
+        if not self._with_output:
+            return parts
+        # The output gets a third of the say. With less, the stages' textures drown it while labels are few.
+        return [*parts, normalize(output.float()) * max(1, len(parts) / 2) ** 0.5]

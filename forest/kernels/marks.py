@@ -5,7 +5,7 @@ import numpy as np
 from .jit import inline, kernel
 from .layout import NONE, Scratch, Tree, Trees
 
-# The bits of marks[t, i]: leaf i has new counts, leaf i has other members than it had, split i is new or has a new child.
+# The bits of marks[t, i]: leaf i has new counts, leaf i has been filled anew, split i is new or has a new child.
 COUNTED, REFILLED, HUNG = 1, 2, 4
 LEAVES, TALLIES, SPLITS, OLDER = range(4)  # the rows of what `take_marks` writes
 

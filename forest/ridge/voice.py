@@ -85,6 +85,11 @@ class RidgeVoice(SolvedRidge):
             with one_blas_thread():
                 self._step_in(Past.of(memory, rules, start + done))
 
+    def warm_up(self) -> None:
+        """Load the kernels that only a large ridge comes to need. It must have a member, which it loses."""
+        loss_where_heard(self.blend, 1)
+        remove_member(self.ridge, 0, np.empty(self.size))
+
     def add_classes(self, n: int) -> None:
         n_classes, n_places = self.ridge.alpha.shape
         alpha, counts = (

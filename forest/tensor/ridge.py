@@ -8,7 +8,8 @@ from liveforest.data.values import TEXT_FLOOR
 
 from ..kernels.blend import VOTE_FLOOR
 from ..kernels.ridge import FARTHEST, TEXT_WIDTH
-from ..ridge.voice import RidgeVoice, boosts
+from ..ridge.solved import boosts
+from ..ridge.voice import RidgeVoice
 
 
 def blended(voice: RidgeVoice, x: Tensor, trees: Tensor, is_known: np.ndarray) -> Tensor:

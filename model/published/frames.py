@@ -150,13 +150,17 @@ class Mirror:
             pass
         return frame
 
-    def apply(self, changes: Sequence[Change]) -> None:
-        frame = self._caught_up_spare() or self.front.copied(self.front.layout)
+    def apply(self, changes: Sequence[Change], is_read: bool = True) -> None:
+        """Until it `is_read`, one frame is enough."""
+        if not is_read and self.front.buffer.claim(0):
+            frame = self.front
+        else:
+            frame = self._caught_up_spare() or self.front.copied(self.front.layout)
         for change in changes:
             frame = frame.changed(change)
         frame.buffer.open()
         old, self.front = self.front, frame
-        self._spare, self._missed = (old, changes) if old.layout == frame.layout else (None, ())
+        self._spare, self._missed = (old, changes) if old is not frame and old.layout == frame.layout else (None, ())
 
     def _caught_up_spare(self) -> Frame | None:
         """None if someone reads it for longer than a new one takes to make. They keep it."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 from liveforest.data.spelling import spelt_as
@@ -19,7 +20,7 @@ from liveforest.workers.runtime import Runtime
 from .progress import Progress
 from .pushes import Pushes
 from .review_queue import ReviewQueue, is_remembered, labelled
-from .samples import Filter, selected, unknown_sample
+from .samples import Filter, unknown_sample
 
 QUEUE_PATIENCE_S = 2  # for a sample that may still be queued
 PAUSE_PATIENCE_S = 30
@@ -97,13 +98,15 @@ class Editor:
         if wanted.label is None and not wanted.metadata:
             raise InvalidInput("say which samples, with label=... or metadata.KEY=... To forget all, reset the model.")
         replica, queued = self._progress.caught_up(name), self._registry.tail(name).n_queued
-        view = replica.view
-        found = selected(view, wanted)
-        harmed = 0 < len(found) < view.n_remembered and view.has_discarded_since(found[-1][0])
+        has_waiting = replica.store.waiting.count(name)
+        with replica.view.unchanging() as view:
+            found = view.select(*wanted)
+            harmed = 0 < len(found) < view.n_remembered and view.has_discarded_since(found[0])
+            ids = [record.id for record in view.records(found) if record.id] if has_waiting else []
         followed = self.make(replica, [Edit("delete_all", label=wanted.label, metadata=wanted.metadata)])
-        if replica.store.waiting.count(name):
-            self._review_queue.drop(replica, [record.id for _, record in found if record.id])
+        self._review_queue.drop(replica, ids)
         ticket = Jobs(replica.store.blobs, name).request(Job(action="rebuild")) if harmed else None
+        self._catalog.announce(name)
         return Done(len(found), followed and not queued, rebuild=ticket)
 
     def remove_class(self, name: str, label: str) -> Done:
@@ -137,8 +140,7 @@ class Editor:
     def _absent(self, name: str, edits: Sequence[Edit]) -> list[str]:
         """Refuses one that cannot come any more."""
         tail, replica = self._registry.tail(name), self._progress.caught_up(name)
-        view = replica.view
-        with view.unchanging():
+        with replica.view.unchanging() as view:
             drained = not tail.n_queued and view.cursor.number >= tail.number
             absent = [str(edit.id) for edit in edits if not _has_target(view, edit)]
         if absent and drained:
@@ -149,7 +151,7 @@ class Editor:
         """Whether this process has followed them."""
         if not edits:
             return True
-        name, before = replica.name, replica.view.cursor.number
+        name = replica.name
         card = self._catalog.look(name)
         if card.spec.input is None and not card.tail.n_queued:
             return True
@@ -159,9 +161,7 @@ class Editor:
         if not poll(lambda: try_edits(replica.store, name, edits), PAUSE_PATIENCE_S, pause_s=0.05):
             raise Busy(f"model {name!r} is changing to a new generation. Try again.")
         with suppress(Unavailable):  # They are stored, so a 503 would mislead.
-            tail, replica = self._registry.tail(name), self._progress.caught_up(name)
-            replica.erase_released(before)
-            return self._progress.has_followed(name, tail)
+            return self._progress.wait_until(partial(self._progress.has_followed, name, self._registry.tail(name)))
         return False
 
 

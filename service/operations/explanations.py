@@ -43,9 +43,9 @@ def _reasons(replica: Replica, view: ModelView, vector: np.ndarray, label: str) 
 
     similar = similar_samples(view, vector)
     reasons: Reasons = {"samples": [{**shown(record), "shared_leaves": share} for record, share in similar]}
-    if replica.schema.named:
+    if replica.view.schema.named:
         values = contributions(probability, vector, _some_remembered(replica, view, len(vector))).round(9).tolist()
-        named = zip(replica.schema.columns, values, strict=False)
+        named = zip(replica.view.schema.columns, values, strict=False)
         reasons["features"] = dict(sorted(named, key=lambda pair: -abs(pair[1])))
         reasons["baseline"] = round(float(probability(vector[None])[0]) - sum(values), 9)
     return reasons
@@ -53,7 +53,9 @@ def _reasons(replica: Replica, view: ModelView, vector: np.ndarray, label: str) 
 
 def _some_remembered(replica: Replica, view: ModelView, width: int) -> np.ndarray:
     """As they were pushed. Once a head is tuned, only the store has that."""
-    records, rows = view.random_rows(n_walks(width))
+    with view.unchanging() as now:
+        _, rows, numbers = now.random_rows(n_walks(width))
+        records = list(now.records(numbers))
     if not len(view.head.columns):
         return widened(rows, width)[:, :width]
     originals = filter(None, read_originals(replica.store.originals, replica.name, records))

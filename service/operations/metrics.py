@@ -14,7 +14,8 @@ from liveforest.errors import Unavailable
 from liveforest.store.catalog import Card
 from liveforest.store.checkpoints import MANIFEST, parse_manifest
 from liveforest.store.jobs import STATE, parse_state
-from liveforest.workers.runtime import API, WORKERS, Runtime
+from liveforest.workers.directory import API
+from liveforest.workers.runtime import WORKERS, Runtime
 
 from .models import Models
 from .progress import Progress

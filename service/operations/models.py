@@ -16,12 +16,11 @@ from liveforest.store.checkpoints import MANIFEST
 from liveforest.store.documents import SCHEMA
 from liveforest.store.formats.entries import REASON
 from liveforest.store.jobs import STATE, as_outcome, parse_state
-from liveforest.timers import poll
 from liveforest.workers.extractor import ERROR
 from liveforest.workers.replica import Replica
 from liveforest.workers.runtime import Runtime
 
-from .progress import FOLLOW_PATIENCE_S, Progress
+from .progress import Progress
 
 STATUS_KEYS = (SCHEMA, STATE, ERROR, MANIFEST)
 SWITCH_PATIENCE_S = 60
@@ -35,7 +34,7 @@ class Models:
     def put(self, name: str, spec: ModelSpec) -> Status:
         card = self._catalog.put(name, spec)
         # So that new thresholds count at once.
-        poll(lambda: (self._progress.replica_of(card) or card).spec == card.spec, FOLLOW_PATIENCE_S, pause_s=0.005)
+        self._progress.wait_until(lambda: (self._progress.replica_of(card) or card).spec == card.spec)
         return self.status(name)
 
     async def reset(self, name: str) -> Status:
@@ -64,11 +63,9 @@ class Models:
     def status_of(self, card: Card) -> Status:
         tail, schema, tuning = card.tail, card.schema, parse_state(card.blobs.get(STATE))
         n_waiting, last_reason = card.store.waiting.count(card.name), self._last_reason(card)
-        view, n_trimmed = (
-            (self._progress.replica_of(card) or Replica(card, None)).view,
-            card.store.queue.n_trimmed(card.name),
-        )
-        with view.unchanging():
+        n_trimmed = card.store.queue.n_trimmed(card.name)
+        with (self._progress.replica_of(card) or Replica(card)).view.unchanging() as view:
+            n_unused = len(schema.columns) - view.usable_width(len(schema.columns))
             hits, sizes = view.hits, view.class_sizes()
             status = Status(
                 **dict(card.spec) | schema.described() | ({"backbone": view.trunk.name} if view.trunk else {}),
@@ -89,11 +86,11 @@ class Models:
                 tuning_state=tuning.phase,
                 error=self._progress.error_of(card),
             )
-        quantity = None if card.spec.task else quantity_warning(sizes)  # Learning need not wait for these.
+        quantity = None if card.spec.task else quantity_warning(sizes)
         warnings = [*schema.warnings, *filter(None, [quantity]), *label_warnings(card.name, status.classes)]
         if n_trimmed:
             warnings.append(f"{n_trimmed} entries were trimmed from the stream unlearnt. Do not pass MAXLEN to XADD.")
-        if (n_unused := len(schema.columns) - view.usable_width(len(schema.columns))) > 0:
+        if n_unused > 0:
             warnings.append(f"{n_unused} new columns are not learnt, as pinned samples need the memory. Unpin some.")
         return status.model_copy(update={"warnings": warnings})
 

@@ -1,6 +1,7 @@
-"""Predicting from the models that this process follows."""
+"""Predicting from the models that this process reads."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from liveforest.workers.replica import Replica
 from liveforest.workers.runtime import Runtime
 
 START_PATIENCE_S = 60  # that a prediction waits for the models to load
-AT_ONCE_INPUTS, AT_ONCE_WAIT_S = 16, 0.005
+AT_ONCE_INPUTS = 16
 
 
 class Predicted(NamedTuple):
@@ -30,40 +31,42 @@ class Predicted(NamedTuple):
 
 class Predictor:
     def __init__(self, runtime: Runtime) -> None:
-        self._follower, self._catalog, self._device = runtime.follower, runtime.catalog, runtime.settings.device
+        self._reader, self._catalog, self._device = runtime.reader, runtime.catalog, runtime.settings.device
 
     def at_once(self, name: str, inputs: Sequence[Input]) -> Predicted | None:
         """For a few vectors, which take less time than handing them to a thread. None if it would take longer."""
-        replica = self._follower.replicas.get(name)
-        if not replica or len(inputs) > AT_ONCE_INPUTS or not self._follower.ready.is_set():
+        replica = self._reader.replicas.get(name)
+        if not replica or len(inputs) > AT_ONCE_INPUTS or not replica.is_loaded:
             return None
         view, spec = replica.view, replica.spec
         encoder = encoder_of(spec, view.trunk, self._device)
         if encoder.has_trunk or any(given.kind != spec.input for given in inputs):
             return None
-        with view.unchanging(0 if replica.backlog else AT_ONCE_WAIT_S) as held:
-            return _predict(replica, view, encoder, inputs) if held and view.has_learnt else None
+        return _predict(replica, view, encoder, inputs) if view.has_learnt else None
 
     def predict(self, name: str, inputs: Sequence[Input], keeping: bool = False) -> Predicted:
         """A trunk embeds what is being kept even before there is a forest, for the review queue's sake."""
-        if not self._follower.ready.wait(START_PATIENCE_S):
+        if not self._reader.changed.wait_until(partial(self._has_started, name), START_PATIENCE_S):
             raise Unavailable("the service is still loading its models. Try again when /readyz answers 200.")
-        replica = self._follower.replicas.get(check_name(name))
+        replica = self._reader.replicas.get(check_name(name))
         spec = replica.spec if replica else self._catalog.look(name).spec
         each_sample(inputs, lambda given: spec.check_kind(name, given.kind))
         if replica:
             view = replica.view  # Taken once, so that its trunk, head and forest go together through a swap.
             encoder = encoder_of(spec, view.trunk, self._device)
-            if replica.error and not view.has_learnt:
-                raise Unavailable(f"model {name!r} cannot be loaded: {replica.error}")
+            if (error := replica.error or replica.learner_error) and not view.has_learnt:
+                raise Unavailable(f"model {name!r} cannot be loaded: {error}")
             if view.has_learnt or (keeping and encoder.has_trunk):
                 return _predict(replica, view, encoder, inputs)
         no_answers = [Classification.no_answer() for _ in inputs]
         return Predicted(no_answers, encoder_of(spec, None, self._device), np.zeros((len(inputs), 0)))
 
+    def _has_started(self, name: str) -> bool:
+        replica = self._reader.replicas.get(name)
+        return self._reader.ready.is_set() or bool(replica and replica.is_loaded)
+
 
 def _predict(replica: Replica, view: ModelView, encoder: Encoder, inputs: Sequence[Input]) -> Predicted:
-    vectors = encoder.encode(replica.schema, inputs)
-    with view.unchanging():
-        replica.n_predictions += len(inputs)
-        return Predicted(view.predictions(vectors, encoder.spec), encoder, vectors, replica, view)
+    vectors = encoder.encode(view.schema, inputs)
+    replica.n_predictions += len(inputs)
+    return Predicted(view.predictions(vectors, encoder.spec), encoder, vectors, replica, view)

@@ -14,44 +14,52 @@ from liveforest.records import is_before
 from liveforest.store.catalog import Card
 from liveforest.store.documents import parse_document
 from liveforest.store.streams import Tail
-from liveforest.timers import poll
+from liveforest.timers import Every
 from liveforest.workers.extractor import ERROR
 from liveforest.workers.replica import Replica
 from liveforest.workers.runtime import Runtime
 
 T = TypeVar("T")
-FOLLOW_PATIENCE_S = 2
+FOLLOW_PATIENCE_S = 5
 LEARNING_PATIENCE_S = 600
-MAX_PAUSE_S = 0.1
+LONGEST_PAUSE_S = 0.2
+
+
+def _error_of(replica: Replica) -> str | None:
+    return replica.error or replica.learner_error
 
 
 class Progress:
     def __init__(self, runtime: Runtime) -> None:
         self._registry, self._catalog = runtime.store.registry, runtime.catalog
-        self._follower, self._stopping = runtime.follower, runtime.stopping
+        self._reader, self._stopping, self._can_learn = runtime.reader, runtime.stopping, runtime.can_learn
 
     @property
     def is_ready(self) -> bool:
         """Whether the kernels are warm, and the models that were there at the start are loaded."""
-        return self._follower.ready.is_set() and self._follower.is_warm
+        return self._reader.ready.is_set() and self._reader.is_warm and self._can_learn.is_set()
 
     def replica_of(self, card: Card) -> Replica | None:
-        replica = self._follower.replicas.get(card.name)
+        replica = self._reader.replicas.get(card.name)
         return replica if replica and replica.epoch == card.tail.epoch else None
+
+    def wait_until(self, find: Callable[[], T], patience_s: float = FOLLOW_PATIENCE_S) -> T:
+        """For something that this process's replicas show. It must not ask the store."""
+        return self._reader.changed.wait_until(find, patience_s)
 
     def caught_up(self, name: str) -> Replica:
         """With all that any process has been told was done, unless this one is far behind."""
         card = self._catalog.look(name)
-        poll(lambda: self.has_followed(name, card.tail), FOLLOW_PATIENCE_S, pause_s=0.005)
-        if not (replica := self.replica_of(card)) and card.tail.number:
+        self.wait_until(lambda: self.has_followed(name, card.tail))
+        if not ((replica := self.replica_of(card)) and (replica.is_loaded or _error_of(replica))) and card.tail.number:
             raise Unavailable(f"model {name!r} is still being loaded. Try again.")
-        return replica or Replica(card, None)
+        return replica or Replica(card)
 
     def has_learnt_something(self, name: str) -> bool:
-        return (self._follower.replicas.get(name) or self.caught_up(name)).view.has_learnt
+        return (self._reader.replicas.get(name) or self.caught_up(name)).view.has_learnt
 
     def has_followed(self, name: str, tail: Tail) -> bool:
-        replica = self._follower.replicas.get(name)
+        replica = self._reader.replicas.get(name)
         if replica is None:
             return tail.number == 0
         return replica.epoch == tail.epoch and replica.view.cursor.number >= tail.number
@@ -61,7 +69,7 @@ class Progress:
 
     def has_learnt_all_at(self, name: str, start: Tail) -> bool:
         """Whether this process has learnt what was queued at `start`, whatever has come since."""
-        tail, replica = self._registry.tail(name), self._follower.replicas.get(name)
+        tail, replica = self._registry.tail(name), self._reader.replicas.get(name)
         if tail.n_queued and tail.n_embedded + tail.n_dead < start.n_embedded + start.n_dead + start.n_queued:
             return False
         goal = min(tail.n_embedded, start.n_embedded + start.n_queued)
@@ -70,19 +78,25 @@ class Progress:
     def error_of(self, card: Card) -> str | None:
         """Why the model is not learning, if it is not. The card must have been asked for the ERROR."""
         replica = self.replica_of(card)
-        return (replica and replica.error) or parse_document(ERROR, card.blobs.get(ERROR)).get("message")
+        return (replica and _error_of(replica)) or parse_document(ERROR, card.blobs.get(ERROR)).get("message")
 
     async def wait_for(self, name: str, find: Callable[[], T | None], patience_s: float) -> T | None:
-        """For the outcome of work that is already stored. It gives up early if the model stops learning."""
-        deadline, pause_s = time.monotonic() + patience_s, 0.002
-        while time.monotonic() < deadline and not self._stopping.is_set():
-            with suppress(Unavailable):  # The work is stored already, so a 503 would mislead.
-                if found := await to_thread.run_sync(find):
-                    return found
-                if pause_s == MAX_PAUSE_S and await to_thread.run_sync(self._is_stuck, name):
-                    break
-            pause_s = min(MAX_PAUSE_S, pause_s * 1.3)
-            await asyncio.sleep(pause_s)
+        """For the outcome of work that is already stored. It gives up early if the model stops learning.
+
+        It looks at each change of the model, and now and then for what changes nothing, such as a dead letter.
+        """
+        deadline, checking = time.monotonic() + patience_s, Every(LONGEST_PAUSE_S)
+        checking.wait(LONGEST_PAUSE_S)
+        with self._reader.changed.listening(name) as changed:
+            while time.monotonic() < deadline and not self._stopping.is_set():
+                changed.clear()
+                with suppress(Unavailable):  # The work is stored already, so a 503 would mislead.
+                    if found := await to_thread.run_sync(find):
+                        return found
+                    if checking.due() and await to_thread.run_sync(self._is_stuck, name):
+                        break
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(changed.wait(), LONGEST_PAUSE_S)
         return None
 
     async def wait_until_learnt(self, name: str, position: str | None) -> bool:

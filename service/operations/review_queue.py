@@ -28,7 +28,7 @@ from liveforest.workers.runtime import Runtime
 from .predictions import Predicted
 
 N_LIKELIEST = 5
-AT_ONCE = 250  # read from the store, or predicted while learning waits
+AT_ONCE = 250  # read from the store, or predicted from one frame
 
 
 def _details_of(item: Mapping[str, Any]) -> dict[str, Any]:
@@ -54,7 +54,7 @@ def as_waiting(
             fields=_details_of(items[i]) | ({"features": kept.features} if kept.features else {}),
             trunk=key_of(encoder.recipe),
             vector=kept.vector,
-            digest=(replica.schema.read(given) if replica else given).digest(),
+            digest=(replica.view.schema.read(given) if replica else given).digest(),
             may_push=may_push,
         )
         return Waiting(write_served(served), kept.file)
@@ -105,7 +105,7 @@ class ReviewQueue:
     def review(self, replica: Replica, limit: int) -> Review:
         view, pool = replica.view, self._pool(replica)
         encoder = encoder_of(replica.spec, view.trunk, self._device)
-        recalled = {id: encoder.recall(replica.schema, served.kept(), served.trunk) for id, served in pool.items()}
+        recalled = {id: encoder.recall(replica.view.schema, served.kept(), served.trunk) for id, served in pool.items()}
         vectors = {id: vector for id, vector in recalled.items() if vector is not None}
         best = _best_to_label(view, vectors, limit) if vectors else {}
         # What another trunk embedded cannot be compared, so it goes by how sure its answer was, and gets its share.
@@ -115,7 +115,7 @@ class ReviewQueue:
         chosen = sorted(places, key=places.__getitem__)[:limit]
         return {
             "predictions": [
-                _shown(encoder, replica.schema, id, pool[id], best.get(id, pool[id].likeliest)) for id in chosen
+                _shown(encoder, replica.view.schema, id, pool[id], best.get(id, pool[id].likeliest)) for id in chosen
             ],
             "waiting": replica.store.waiting.count(replica.name),
         }

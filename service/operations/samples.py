@@ -1,13 +1,11 @@
 """Looking at a model's remembered samples."""
 
-from itertools import islice
 from typing import NamedTuple
 
 from liveforest.data.metadata import as_object
 from liveforest.encoders.kinds import encoder_of
 from liveforest.errors import NotFound
 from liveforest.model.insight.suspects import suspects
-from liveforest.model.standing_edits import selects
 from liveforest.model.view import ModelView
 from liveforest.records import Record, handle_of
 from liveforest.replies import RememberedSample, SamplePage, Suspects, WholeSample
@@ -20,9 +18,6 @@ class Filter(NamedTuple):
     label: str | None
     metadata: dict[str, str]
     pinned: bool | None = None
-
-    def takes(self, record: Record) -> bool:
-        return self.pinned in (None, record.pinned) and selects(record, self.label, self.metadata)
 
 
 def shown(record: Record) -> RememberedSample:
@@ -37,16 +32,12 @@ def shown(record: Record) -> RememberedSample:
     }
 
 
-def selected(view: ModelView, wanted: Filter) -> list[tuple[int, Record]]:
-    """With their sample numbers, newest first."""
-    return [(number, record) for number, record in reversed(view.records()) if wanted.takes(record)]
-
-
 def list_samples(view: ModelView, wanted: Filter, limit: int, start: int | None) -> SamplePage:
-    found = selected(view, wanted)
-    page = list(islice((pair for pair in found if start is None or pair[0] <= start), limit + 1))
-    following = page[limit][0] if len(page) > limit else None
-    return {"samples": [shown(record) for _, record in page[:limit]], "total": len(found), "next": following}
+    with view.unchanging() as now:
+        found = now.select(*wanted)[::-1]
+        page = found if start is None else found[found <= start]
+        samples = list(map(shown, now.records(page[:limit])))
+    return {"samples": samples, "total": len(found), "next": int(page[limit]) if len(page) > limit else None}
 
 
 def find_sample(replica: Replica, id: str) -> Record:
@@ -69,7 +60,7 @@ def original_of(replica: Replica, record: Record) -> Original | None:
 def whole_sample(replica: Replica, id: str) -> WholeSample:
     record, encoder = find_sample(replica, id), encoder_of(replica.spec, None, "cpu")
     original = original_of(replica, record)
-    features = original and encoder.features_in(replica.schema, original.vector, original.cells)
+    features = original and encoder.features_in(replica.view.schema, original.vector, original.cells)
     return {**shown(record)} if features is None else {**shown(record), "features": features}
 
 
@@ -77,6 +68,6 @@ def list_suspects(view: ModelView, limit: int) -> Suspects:
     return {
         "suspects": [
             {**shown(record), "support": round(support, 6), "suggested": label, "suggested_support": round(share, 6)}
-            for record, support, label, share in islice(suspects(view.snapshot()), limit)
+            for record, support, label, share in suspects(view, limit)
         ]
     }

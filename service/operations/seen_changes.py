@@ -12,7 +12,6 @@ from liveforest.options import Options
 from liveforest.records import Edit, handle_of
 from liveforest.spec import Abstain, ModelSpec, Probability
 from liveforest.store.formats.predictions import read_served
-from liveforest.timers import poll
 from liveforest.tuning_options import TuneRequest
 from liveforest.workers.leases import holding, worker_name
 from liveforest.workers.replica import Replica
@@ -63,7 +62,7 @@ class SeenChanges:
                     )
                 self._editor.label(name, {id: label})
                 return label
-            record = poll(lambda: replica.view.find(id), QUEUE_PATIENCE_S)
+            record = self._progress.wait_until(lambda: replica.view.find(id), QUEUE_PATIENCE_S)
             if change.seen is None or (record and record.label != change.seen):
                 return record.label if record else None
             self._editor.change(name, id, label, None)
@@ -72,9 +71,10 @@ class SeenChanges:
     def delete(self, name: str, ids: Sequence[str]) -> int:
         """These and no others. As for a whole batch, trees that were discarded over them are grown again."""
         replica, wanted = self._progress.caught_up(name), set(ids)
-        view = replica.view
-        found = [(number, handle_of(record)) for number, record in view.records() if handle_of(record) in wanted]
-        harmed = 0 < len(found) < view.n_remembered and view.has_discarded_since(found[0][0])
+        with replica.view.unchanging() as view:
+            handles = zip(numbers := view.select(), map(handle_of, view.records(numbers)), strict=True)
+            found = [(number, handle) for number, handle in handles if handle in wanted]
+            harmed = 0 < len(found) < view.n_remembered and view.has_discarded_since(found[0][0])
         for start in range(0, len(found), MAX_BATCH):
             some = [id for _, id in found[start : start + MAX_BATCH]]
             self._editor.make(replica, [Edit("delete", id=id) for id in some])

@@ -1,23 +1,19 @@
 """Moving a whole model to a file, and from one."""
 
-from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
-from typing import BinaryIO
 
 import numpy as np
 
 from liveforest.encoders.kinds import encoder_of
 from liveforest.errors import Conflict, Unavailable
-from liveforest.model.checkpoint import renumber_positions
 from liveforest.records import FIRST_GENERATION
-from liveforest.store.bundle import ORIGINALS_AT_ONCE, Bundle, install
+from liveforest.store.bundle import install
 from liveforest.store.catalog import Taken, new_epoch
-from liveforest.store.exports.file import ExportFile, as_damage, write_export
-from liveforest.store.fences import Outdated
+from liveforest.store.exports.file import ExportFile, as_damage, finish_export
 from liveforest.store.generations import Generations
-from liveforest.store.roles import Blobs
-from liveforest.store.streams import Contents
+from liveforest.workers.children import Child, ChildEnded
+from liveforest.workers.exporting import Failure, write_stored_model
 from liveforest.workers.replica import Replica
 from liveforest.workers.runtime import Runtime
 
@@ -43,26 +39,23 @@ def import_file(runtime: Runtime, name: str, path: Path) -> None:
         if not install(runtime.store.registry, name, file.bundle, new_epoch(), revive=True):
             raise Taken(name)
     runtime.catalog.look(name)
-    runtime.catalog.changed.set()
+    runtime.catalog.announce(name)
 
 
-def export_file(replica: Replica, file: BinaryIO, device: str) -> None:
-    name, store, model = replica.name, replica.store, replica.view.snapshot()
-    kept = Generations(store.blobs, name)
-    *lineage, _ = kept.lineage(model.generation)
-    if lineage:
-        lineage[-1] = lineage[-1]._replace(previous=FIRST_GENERATION)
-    generations = [(generation, kept.backbone(generation.id)) for generation in lineage]
-    originals = _renumbered_originals(store.originals, name, renumber_positions(model))
-    bundle = Bundle(replica.spec, replica.schema_of(model), model, generations, originals)
-    write_export(file, bundle, encoder_of(replica.spec, model.trunk, device))
-    if store.registry.tail(name).epoch != replica.epoch:
-        raise Outdated(name)
-
-
-def _renumbered_originals(originals: Blobs, name: str, new_positions: dict[str, str]) -> Iterator[Contents]:
-    positions = list(new_positions)
-    for start in range(0, len(positions), ORIGINALS_AT_ONCE):
-        some = positions[start : start + ORIGINALS_AT_ONCE]
-        found = zip(some, originals.get_many(name, some), strict=True)
-        yield {new_positions[position]: data for position, data in found if data is not None}
+def export_file(runtime: Runtime, replica: Replica, path: Path) -> None:
+    """Only a learner holds all that a file needs, so a child process loads the model for itself."""
+    with Child(lowly=True) as child:
+        child.call(write_stored_model, runtime.settings, replica.name, replica.epoch, path)
+        try:
+            index = child.receive()
+        except ChildEnded as ended:
+            raise Unavailable(f"the export's process {ended}.") from None
+    if isinstance(index, Failure):
+        raise index.as_error()
+    view, generation = replica.view, next(iter(index["generations"]), FIRST_GENERATION)
+    trunk = (
+        view.trunk
+        if generation == view.generation
+        else Generations(replica.store.blobs, replica.name).backbone(generation).trunk
+    )
+    finish_export(path, index, encoder_of(replica.spec, trunk, runtime.settings.device))

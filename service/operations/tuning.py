@@ -27,7 +27,7 @@ class Tuning:
     def __init__(self, runtime: Runtime) -> None:
         self._registry, self._blobs = runtime.store.registry, runtime.store.blobs
         self._catalog = runtime.catalog
-        self._follower = runtime.follower
+        self._reader = runtime.reader
 
     def tune(self, name: str, request: TuneRequest) -> int:
         _, spec, _, tail, _, store = self._catalog.look(name)
@@ -37,7 +37,9 @@ class Tuning:
             raise InvalidInput(f"backbone is for images, but model {name!r} takes {spec.input}. Leave it out.")
         if request.backbone:
             self._catalog.check_backbone(request.backbone)
-        return Jobs(store.blobs, name).request(Job(options=request.model_dump(exclude_unset=True)), tail)
+        return self._announced(
+            name, Jobs(store.blobs, name).request(Job(options=request.model_dump(exclude_unset=True)), tail)
+        )
 
     def roll_back(self, name: str, number: int | None) -> int:
         serving, *earlier = self._lineage(name)
@@ -49,15 +51,15 @@ class Tuning:
         kept = {generation_number(each.id): each.id for each in earlier}
         if number not in kept:
             raise NotFound(f"model {name!r} cannot go back to generation {number}. Use one of {sorted(kept)}.")
-        return self._jobs(name).request(Job(action="rollback", target=kept[number]))
+        return self._announced(name, self._jobs(name).request(Job(action="rollback", target=kept[number])))
 
     def rebuild(self, name: str) -> int:
         if not self._catalog.look(name).tail.number:
             raise Conflict(f"model {name!r} has learnt nothing yet, so there is nothing to rebuild.")
-        return self._jobs(name).request(Job(action="rebuild"))
+        return self._announced(name, self._jobs(name).request(Job(action="rebuild")))
 
     def approve(self, name: str) -> int:
-        return self._jobs(name).approve()
+        return self._announced(name, self._jobs(name).approve())
 
     def reject(self, name: str) -> Outcome:
         serving = generation_number(self._registry.tail(name).generation)
@@ -67,7 +69,7 @@ class Tuning:
 
     def outcome(self, name: str, ticket: int) -> Outcome | None:
         """Once this process answers from the generation that the job left current."""
-        outcome, replica = self._jobs(name).outcome_of(ticket), self._follower.replicas.get(name)
+        outcome, replica = self._jobs(name).outcome_of(ticket), self._reader.replicas.get(name)
         if outcome and replica and generation_number(replica.view.generation) >= outcome["generation"]:
             return outcome
         return None
@@ -99,6 +101,10 @@ class Tuning:
         if pending and pending != serving.id:
             listed.insert(0, shown(Generations(self._blobs, name).describe(pending), "pending"))
         return {"generations": listed}
+
+    def _announced(self, name: str, ticket: int) -> int:
+        self._catalog.announce(name)
+        return ticket
 
     def _lineage(self, name: str) -> list[Generation]:
         return Generations(self._blobs, name).lineage(self._catalog.look(name).tail.generation)

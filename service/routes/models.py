@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Annotated, BinaryIO
+from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
@@ -37,9 +37,9 @@ def _scratch_errors() -> Iterator[None]:
         raise Unavailable(f"the server cannot write a temporary file: {error.strerror}. Check its TMPDIR.") from None
 
 
-def _chunks(file: BinaryIO) -> Iterator[bytes]:
-    with file:
-        file.seek(0)
+def _chunks(path: Path, folder: tempfile.TemporaryDirectory[str]) -> Iterator[bytes]:
+    """The file is closed before it is removed, as Windows demands."""
+    with folder, path.open("rb") as file:
         yield from iter(lambda: file.read(CHUNK_BYTES), b"")
 
 
@@ -95,12 +95,11 @@ def transfer_routes(runtime: Runtime, operations: Operations) -> APIRouter:
             raise Busy("another export or import is in progress. Try again.")
         async with turn:
             with _scratch_errors():
-                # The reply closes it, which removes it. Windows cannot remove a file that is open.
-                file = tempfile.TemporaryFile(prefix="liveforest-")  # noqa: SIM115
-                await run_in_threadpool(export_file, replica, file, runtime.settings.device)
-                size = file.tell()
+                folder = tempfile.TemporaryDirectory(prefix="liveforest-")  # It goes with the reply, or the error.
+                await run_in_threadpool(export_file, runtime, replica, path := Path(folder.name, "model"))
+                size = path.stat().st_size
         headers = {"Content-Length": str(size), "Content-Disposition": f'attachment; filename="{name}.liveforest"'}
-        return StreamingResponse(_chunks(file), headers=headers, media_type="application/zip")
+        return StreamingResponse(_chunks(path, folder), headers=headers, media_type="application/zip")
 
     @router.post("/{name}/import", openapi_extra=FILE_BODY)
     async def import_model(name: Name, request: Request) -> Json[Status]:

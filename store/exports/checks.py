@@ -1,4 +1,4 @@
-"""What must hold of a model from a file before followers run it. Each failure raises something, mostly ValueError."""
+"""What must hold of a model from a file before it is served. Each failure raises something, mostly ValueError."""
 
 import re
 from typing import get_args

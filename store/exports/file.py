@@ -9,7 +9,7 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 
@@ -36,19 +36,10 @@ NETWORK_FILES = ("config.json", "model.safetensors", "preprocessor_config.json")
 MAX_DIRECTORY_BYTES = 8 * 2**20  # of the archive's list of members
 
 
-def write_export(file: BinaryIO, bundle: Bundle, encoder: Encoder) -> None:
+def begin_export(path: Path, bundle: Bundle) -> dict[str, Any]:
+    """Write all that needs no backbone. Returns the index, for `finish_export`."""
     spec, schema, model, generations, originals = bundle
-    probe = encoder.probe()
-    index = {
-        "kind": KIND,
-        "version": VERSION,
-        "spec": spec.as_document(),
-        "schema": schema.as_document(),
-        "generations": [generation.id for generation, _ in generations],
-        "probe": None if probe is None else probe.tolist(),
-    }
-    with zipfile.ZipFile(file, "w") as archive:
-        archive.writestr(INDEX, json.dumps(index))
+    with zipfile.ZipFile(path, "w") as archive:
         archive.writestr("checkpoint", write_checkpoint(model))
         for generation, (trunk, head) in generations:
             archive.writestr(f"heads/{generation.id}", write_head(generation, head))
@@ -56,6 +47,14 @@ def write_export(file: BinaryIO, bundle: Bundle, encoder: Encoder) -> None:
                 archive.writestr(f"trunks/{trunk.key}", write_trunk(trunk))
         for number, some in enumerate(originals):
             archive.writestr(f"originals/{number}", _pack_originals(some))
+    described = {"kind": KIND, "version": VERSION, "spec": spec.as_document(), "schema": schema.as_document()}
+    return described | {"generations": [generation.id for generation, _ in generations]}
+
+
+def finish_export(path: Path, index: dict[str, Any], encoder: Encoder) -> None:
+    probe = encoder.probe()
+    with zipfile.ZipFile(path, "a") as archive:
+        archive.writestr(INDEX, json.dumps(index | {"probe": None if probe is None else probe.tolist()}))
         if isinstance(encoder, TrunkEncoder):
             _add_network(archive, encoder)
 

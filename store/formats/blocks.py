@@ -14,7 +14,7 @@ _EDIT_OPS = set(get_args(EditOp))
 
 
 class Features(NamedTuple):
-    """A block whose generation is not the follower's own tells it to switch first."""
+    """A block whose generation is not the model's own tells its learner to switch first."""
 
     generation: str
     records: list[Record]

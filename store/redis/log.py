@@ -1,4 +1,4 @@
-"""The log, as a Redis stream."""
+"""The log and the feed, as Redis streams."""
 
 from collections.abc import Mapping
 from itertools import chain as flatten
@@ -7,14 +7,26 @@ from typing import Any
 from liveforest.limits import MAX_DEAD_LETTERS
 
 from ..fences import Fence
-from ..roles import DEAD_SHARE, Log
-from ..streams import Batch, Block, Fields, block_hash
+from ..roles import DEAD_SHARE, Feed, Log
+from ..streams import Batch, Block, Fields, Mark, block_hash
 from . import scripts
 from .server import RedisRole, Server, counted, counted_pairs, redis_key
 
 
 def _block(id: bytes, fields: Fields) -> Block:
     return Block(int(id.partition(b"-")[0]), fields[b"previous"].decode(), fields[b"chain"].decode(), fields[b"data"])
+
+
+def _read_blocks(
+    server: Server, part: str, after: Mapping[str, int], count: int, block_ms: int
+) -> dict[str, list[Block]]:
+    def read(start: Mapping[str, str], block_ms: int) -> list[Any]:
+        with server.connected() as client:
+            streams = {redis_key(name, part): position for name, position in start.items()}
+            return client.xread(streams, count, block_ms or None) or []
+
+    found = server.read_streams(read, part, {name: f"{number}-0" for name, number in after.items()}, block_ms)
+    return {name: [_block(*entry) for entry in entries] for name, entries in found.items()}
 
 
 class RedisLog(RedisRole, Log):
@@ -37,18 +49,25 @@ class RedisLog(RedisRole, Log):
         return bool(self._write(scripts.PROMOTE, name, chain, generation, block_hash(block), block))
 
     def read(self, after: Mapping[str, int], count: int, block_ms: int) -> dict[str, list[Block]]:
-        def read(start: Mapping[str, str], block_ms: int) -> list[Any]:
-            with self._server.connected() as client:
-                streams = {redis_key(name, "features"): position for name, position in start.items()}
-                return client.xread(streams, count, block_ms or None) or []
-
-        found = self._server.read_streams(
-            read, "blocks", {name: f"{number}-0" for name, number in after.items()}, block_ms
-        )
-        return {name: [_block(*entry) for entry in entries] for name, entries in found.items()}
+        return _read_blocks(self._server, "features", after, count, block_ms)
 
     def reaches(self, name: str, number: int, chain: str) -> bool:
         return bool(self._run(scripts.REACHES, name, number, chain))
 
     def trim(self, name: str, through: int) -> None:
         self._write(scripts.TRIM, name, f"{through + 1}-0")
+
+
+class RedisFeed(RedisRole, Feed):
+    def append(self, name: str, previous: str, chain: str, data: bytes) -> int | None:
+        number: int | None = self._write(scripts.PUBLISH, name, previous, chain, data)
+        return number
+
+    def read(self, after: Mapping[str, int], count: int, block_ms: int) -> dict[str, list[Block]]:
+        return _read_blocks(self._server, "feed", after, count, block_ms)
+
+    def reaches(self, name: str, mark: Mark) -> bool:
+        return bool(self._run(scripts.FEED_REACHES, name, *mark))
+
+    def trim(self, name: str, through: int) -> None:
+        self._write(scripts.TRIM_FEED, name, f"{through + 1}-0")

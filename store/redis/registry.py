@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-from ..roles import STAGING_LIFE_S, Leases, Registry, Shelf
-from ..streams import Contents, Tail
+from ..roles import N_NEWS_KEPT, STAGING_LIFE_S, Leases, Registry, Shelf
+from ..streams import Contents, Mark, Tail
 from . import scripts
 from .server import RedisRole, counted_pairs, name_in, redis_key
 
 FULL_SHARE = 0.75  # of maxmemory; the rest is for blocks and checkpoints
 
-WORKERS_KEY = "liveforest:workers"
+WORKERS_KEY, NEWS_KEY = "liveforest:workers", "liveforest:news"
 
 
 class RedisRegistry(RedisRole, Registry):
@@ -23,7 +23,7 @@ class RedisRegistry(RedisRole, Registry):
             some = names[start : start + size]
             parts = [redis_key(name, part) for name in some for part in ("tail", "samples", "blobs")]
             for name, reply in zip(some, self._server.call(scripts.SURVEY, parts, *keys), strict=True):
-                generation, number, chain, n_dead, n_embedded, epoch, deleted, n_queued, oldest, values = reply
+                generation, number, chain, n_dead, n_embedded, epoch, deleted, n_queued, oldest, values, feed = reply
                 tail = Tail(
                     generation.decode(),
                     int(number or 0),
@@ -34,6 +34,7 @@ class RedisRegistry(RedisRole, Registry):
                     int(n_embedded or 0),
                     (epoch or b"").decode(),
                     bool(deleted),
+                    Mark(int(feed[0] or 0), (feed[1] or b"").decode()),
                 )
                 found[name] = tail, {key: value for key, value in zip(keys, values, strict=True) if value is not None}
         return found
@@ -61,6 +62,16 @@ class RedisRegistry(RedisRole, Registry):
     def is_nearly_full(self, name: str, reserve_bytes: int = 0) -> bool:
         limit, used = self._server.memory(name)
         return limit > 0 and used > min(limit * FULL_SHARE, limit - reserve_bytes)
+
+    def announce(self, name: str) -> None:
+        with self._server.connected() as client:
+            client.xadd(NEWS_KEY, {"model": name}, maxlen=N_NEWS_KEPT, approximate=False)
+
+    def news(self, after: str, block_ms: int) -> tuple[str, list[str]]:
+        with self._server.connected() as client:
+            found = client.xread({NEWS_KEY: after}, block=block_ms or None)
+        entries = found[0][1] if found else []
+        return entries[-1][0].decode() if entries else after, [fields[b"model"].decode() for _, fields in entries]
 
 
 class RedisLeases(RedisRole, Leases):

@@ -12,13 +12,14 @@ from liveforest.records import FIRST_GENERATION
 from ..roles import PAUSE
 
 GROUP = "extractors"
-PARTS = ("tail", "samples", "features", "originals", "blobs", "dead", f"lease:{PAUSE}", "waiting", "waiting:order")
+STREAMS = ("samples", "features", "feed")
+PARTS = ("tail", *STREAMS, "originals", "blobs", "dead", f"lease:{PAUSE}", "waiting", "waiting:order")
 OUTDATED = "OUTDATED"
 CONSUMER_LIFE_MS = 3_600_000
 IN_HAND_MS = 10_000  # An extractor touches the entries that it works on far more often.
 
 _MODEL = f"""
-local tail, samples, features, originals, blobs, dead, pause, waiting, waiting_order = unpack(KEYS)
+local tail, samples, features, feed, originals, blobs, dead, pause, waiting, waiting_order = unpack(KEYS)
 local group, at = '{GROUP}', 0
 local function take()
     at = at + 1
@@ -120,6 +121,7 @@ for i = 1, #KEYS, 3 do
     reply[1], reply[8] = reply[1] or '{FIRST_GENERATION}', n_queued
     reply[9] = n_queued > 0 and redis.call('XRANGE', samples, '-', '+', 'COUNT', 1)[1][1]
     reply[10] = #ARGV > 0 and redis.call('HMGET', blobs, unpack(ARGV)) or {{}}
+    reply[11] = redis.call('HMGET', tail, 'feed_number', 'feed_chain')
     replies[#replies + 1] = reply
 end
 return replies
@@ -144,8 +146,8 @@ redis.call('HSET', tail, 'deleted', 1)
 RESET = _script(
     _FENCE,
     """
-redis.call('UNLINK', samples, features, originals, blobs, pause, waiting, waiting_order)
-redis.call('HDEL', tail, 'generation', 'number', 'chain', 'embedded')
+redis.call('UNLINK', samples, features, feed, originals, blobs, pause, waiting, waiting_order)
+redis.call('HDEL', tail, 'generation', 'number', 'chain', 'embedded', 'feed_number', 'feed_chain')
 redis.call('HSET', tail, 'epoch', take())
 call_with_all(take_list(), 'HSET', blobs)
 open_queue()
@@ -174,7 +176,7 @@ if taken or n_missing ~= 0 then
     return taken and 0 or redis.error_reply('ERR it lost a part of the model before that was complete')
 end
 if field('deleted') then redis.call('UNLINK', samples) end
-redis.call('UNLINK', tail, features, originals)
+redis.call('UNLINK', tail, features, feed, originals)
 for source, target in pairs(staged) do
     if redis.call('PERSIST', source) == 1 then redis.call('RENAME', source, target) end
 end
@@ -313,6 +315,33 @@ return 1
 REACHES = _script("return reaches(take(), take()) and 1 or 0", flags="no-writes")
 
 TRIM = _script(_FENCE, "redis.call('XTRIM', features, 'MINID', take())")
+
+PUBLISH = _script(
+    _FENCE,
+    """
+local previous, chain, data = take(), take(), take()
+if field('feed_chain') == chain then return tonumber(field('feed_number')) end
+if previous ~= '' and field('feed_chain') ~= previous then return false end
+local number = field('feed_number', 0) + 1
+if number == 1 then redis.call('UNLINK', feed) end  -- An earlier release may have reset the model, and left this.
+redis.call('XADD', feed, text(number) .. '-0', 'previous', previous, 'chain', chain, 'data', data)
+redis.call('HSET', tail, 'feed_chain', chain, 'feed_number', text(number))
+return number
+""",
+)
+
+FEED_REACHES = _script(
+    """
+local number, chain = take(), take()
+if field('feed_number', '0') == number then return field('feed_chain', '') == chain and 1 or 0 end
+local id = text(number + 1) .. '-0'
+local entry = redis.call('XRANGE', feed, id, id)[1]
+return entry and entry[2][2] == chain and 1 or 0
+""",
+    flags="no-writes",
+)
+
+TRIM_FEED = _script(_FENCE, "redis.call('XTRIM', feed, 'MINID', take())")
 
 SETTLE = _script(
     _FENCE,

@@ -3,7 +3,7 @@
 from ..fences import NO_FENCE, Fence
 from ..roles import Store
 from .blobs import RedisBlobs, RedisWaitingPredictions
-from .log import RedisLog
+from .log import RedisFeed, RedisLog
 from .queue import RedisDeadLetters, RedisQueue
 from .registry import RedisLeases, RedisRegistry
 from .server import Server
@@ -15,6 +15,7 @@ class RedisStore(Store):
         self.registry = RedisRegistry(server, fence)
         self.queue = RedisQueue(server, fence)
         self.log = RedisLog(server, fence, max_dead_bytes)
+        self.feed = RedisFeed(server, fence)
         self.dead_letters = RedisDeadLetters(server, fence)
         self.waiting = RedisWaitingPredictions(server, fence)
         self.blobs = RedisBlobs(server, fence, "blobs")

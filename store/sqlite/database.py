@@ -9,12 +9,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 
+from liveforest.bells import Bell
 from liveforest.errors import DamagedFile, InvalidInput, Unavailable
 from liveforest.packing import check_version
 from liveforest.records import FIRST_GENERATION
 
 T = TypeVar("T")
-POLL_S = 0.05  # Writes in this process wake a reader at once; those of another are seen by polling.
+POLL_S = 0.02  # for other processes' writes, where there is no bell
 # On macOS only `fullfsync` gets a write past the drive's cache. Elsewhere it does nothing.
 SETUP = (
     "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA journal_size_limit = 67108864"
@@ -47,6 +48,12 @@ MIGRATIONS = (
     CREATE INDEX waiting_in_order ON waiting (model, total, added_at, id);
     CREATE INDEX waiting_by_age ON waiting (model, added_at)
     """,
+    """
+    ALTER TABLE models ADD feed_number INT DEFAULT 0;
+    ALTER TABLE models ADD feed_chain TEXT DEFAULT '';
+    CREATE TABLE feed (model TEXT, number INT, previous TEXT, chain TEXT, data BLOB, PRIMARY KEY (model, number));
+    CREATE TABLE news (number INTEGER PRIMARY KEY, model TEXT)
+    """,
 )
 
 
@@ -55,7 +62,7 @@ class Database:
 
     def __init__(self, folder: Path) -> None:
         self.path = folder / "liveforest.db"
-        self._changed = threading.Condition()
+        self._changed, self._is_durable = threading.Condition(), True
         try:
             folder.mkdir(parents=True, exist_ok=True)
             self._db = self._connect()
@@ -66,6 +73,11 @@ class Database:
             raise InvalidInput(f"cannot keep data in {folder}: {error}. Give --data a writable folder.") from None
         except sqlite3.DatabaseError as error:
             raise DamagedFile(f"{self.path}: {error}") from None
+        self._bell = Bell(folder / "bells", self._hear)
+
+    def _hear(self, words: object) -> None:
+        with self._changed:
+            self._changed.notify_all()
 
     def _connect(self) -> sqlite3.Connection:
         return sqlite3.connect(self.path, timeout=30, isolation_level=None, check_same_thread=False)
@@ -84,9 +96,15 @@ class Database:
             self._db.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
 
     @contextmanager
-    def transaction(self, write: bool = False, wake: bool = False) -> Iterator[sqlite3.Connection]:
+    def transaction(
+        self, write: bool = False, wake: bool = False, durable: bool = True
+    ) -> Iterator[sqlite3.Connection]:
+        """One that is not `durable` does not wait for the disk. A power cut may undo it, but damages nothing."""
         with self._changed:
             try:
+                if (write or wake) and durable != self._is_durable:
+                    self._db.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+                    self._is_durable = durable
                 self._db.execute("BEGIN IMMEDIATE" if write or wake else "BEGIN")
                 with self._db:
                     yield self._db
@@ -94,12 +112,14 @@ class Database:
                 raise Unavailable(f"the embedded database is unavailable: {error}") from error
             if wake:
                 self._changed.notify_all()
+        if wake:
+            self._bell.ring()
 
     def wait_for(self, read: Callable[[], dict[str, T]], block_ms: int) -> dict[str, T]:
         deadline = time.monotonic() + block_ms / 1000
         with self._changed:
             while not (found := read()) and (left := deadline - time.monotonic()) > 0:
-                self._changed.wait(min(left, POLL_S))
+                self._changed.wait(left if self._bell.works else min(left, POLL_S))
         return found
 
     def free_bytes(self) -> int:
@@ -109,5 +129,6 @@ class Database:
         return int(shutil.disk_usage(self.path.parent).free + spare[0])
 
     def close(self) -> None:
+        self._bell.close()
         with self._changed:
             self._db.close()

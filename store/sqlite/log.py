@@ -1,4 +1,4 @@
-"""The log in SQLite."""
+"""The log and the feed in SQLite."""
 
 import hashlib
 import json
@@ -8,8 +8,8 @@ from sqlite3 import Connection
 from liveforest.limits import MAX_DEAD_LETTERS
 
 from ..fences import Fence
-from ..roles import DEAD_SHARE, PAUSE, Log
-from ..streams import Batch, Block, block_hash
+from ..roles import DEAD_SHARE, PAUSE, Feed, Log
+from ..streams import Batch, Block, Mark, block_hash
 from .database import Database
 from .statements import IN_LIST, SQLiteRole, as_row_list, join_fields, lease_owner, log_reaches, read_tail, shelve
 
@@ -26,6 +26,26 @@ def _append(db: Connection, name: str, data: bytes) -> None:
     chain = hashlib.sha1((previous + block_hash(data)).encode(), usedforsecurity=False).hexdigest()
     db.execute("INSERT INTO blocks VALUES (?, ?, ?, ?, ?)", (name, number + 1, previous, chain, data))
     db.execute("UPDATE models SET number = ?, chain = ? WHERE name = ?", (number + 1, chain, name))
+
+
+def _read_blocks(
+    database: Database, table: str, last: str, after: Mapping[str, int], count: int, block_ms: int
+) -> dict[str, list[Block]]:
+    """`last` is the models' column that has the table's last number."""
+    ahead = f"SELECT name FROM json_each(?) JOIN models ON name = key WHERE {last} > value"
+    query = f"SELECT number, previous, chain, data FROM {table} WHERE model = ? AND number > ? ORDER BY number LIMIT ?"
+
+    def read() -> dict[str, list[Block]]:
+        with database.transaction() as db:
+            names = db.execute(ahead, (json.dumps(after),)).fetchall()
+            found = {name: db.execute(query, (name, after[name], count)).fetchall() for (name,) in names}
+        return {name: [Block(*row) for row in rows] for name, rows in found.items() if rows}
+
+    return database.wait_for(read, block_ms)
+
+
+def _end_of_feed(db: Connection, name: str) -> Mark:
+    return Mark(*db.execute("SELECT feed_number, feed_chain FROM models WHERE name = ?", (name,)).fetchone() or ())
 
 
 class SQLiteLog(SQLiteRole, Log):
@@ -62,18 +82,7 @@ class SQLiteLog(SQLiteRole, Log):
             return caught_up
 
     def read(self, after: Mapping[str, int], count: int, block_ms: int) -> dict[str, list[Block]]:
-        ahead = "SELECT name FROM json_each(?) JOIN models ON name = key WHERE number > value"
-        query = (
-            "SELECT number, previous, chain, data FROM blocks WHERE model = ? AND number > ? ORDER BY number LIMIT ?"
-        )
-
-        def read() -> dict[str, list[Block]]:
-            with self._transaction() as db:
-                names = db.execute(ahead, (json.dumps(after),)).fetchall()
-                found = {name: db.execute(query, (name, after[name], count)).fetchall() for (name,) in names}
-            return {name: [Block(*row) for row in rows] for name, rows in found.items() if rows}
-
-        return self._database.wait_for(read, block_ms)
+        return _read_blocks(self._database, "blocks", "number", after, count, block_ms)
 
     def reaches(self, name: str, number: int, chain: str) -> bool:
         with self._transaction() as db:
@@ -82,3 +91,29 @@ class SQLiteLog(SQLiteRole, Log):
     def trim(self, name: str, through: int) -> None:
         with self._writing(name) as db:
             db.execute("DELETE FROM blocks WHERE model = ? AND number <= ?", (name, through))
+
+
+class SQLiteFeed(SQLiteRole, Feed):
+    def append(self, name: str, previous: str, chain: str, data: bytes) -> int | None:
+        with self._writing(name, wake=True, durable=False) as db:
+            number, last = _end_of_feed(db, name)
+            if last == chain:
+                return number
+            same_feed = previous in ("", last)
+            if not same_feed:
+                return None
+            db.execute("INSERT INTO feed VALUES (?, ?, ?, ?, ?)", (name, number + 1, previous, chain, data))
+            db.execute("UPDATE models SET feed_number = ?, feed_chain = ? WHERE name = ?", (number + 1, chain, name))
+            return number + 1
+
+    def read(self, after: Mapping[str, int], count: int, block_ms: int) -> dict[str, list[Block]]:
+        return _read_blocks(self._database, "feed", "feed_number", after, count, block_ms)
+
+    def reaches(self, name: str, mark: Mark) -> bool:
+        with self._transaction() as db:
+            following = db.execute("SELECT previous FROM feed WHERE model = ? AND number = ?", (name, mark.number + 1))
+            return following.fetchone() == (mark.chain,) or _end_of_feed(db, name) == mark
+
+    def trim(self, name: str, through: int) -> None:
+        with self._writing(name, durable=False) as db:
+            db.execute("DELETE FROM feed WHERE model = ? AND number <= ?", (name, through))

@@ -8,14 +8,14 @@ from sqlite3 import Connection
 from liveforest.errors import Unavailable
 from liveforest.limits import MAX_BODY_BYTES
 
-from ..roles import STAGING_LIFE_S, Leases, Registry, Shelf
-from ..streams import Contents, Tail
+from ..roles import N_NEWS_KEPT, STAGING_LIFE_S, Leases, Registry, Shelf
+from ..streams import Contents, Mark, Tail
 from .statements import IN_LIST, SQLiteRole, lease_owner, read_tail, shelve
 
 TAILS = f"""
 SELECT name, generation, number, chain,
     (SELECT count(*) FROM samples WHERE model = name), (SELECT min(position) || '-0' FROM samples WHERE model = name),
-    n_dead, n_embedded, epoch, deleted
+    n_dead, n_embedded, epoch, deleted, feed_number, feed_chain
 FROM models WHERE name {IN_LIST}"""
 
 
@@ -42,7 +42,10 @@ class SQLiteRegistry(SQLiteRole, Registry):
     def survey(self, names: Sequence[str], keys: Sequence[str]) -> dict[str, tuple[Tail, Contents]]:
         query = f"SELECT model, key, value FROM shelves WHERE model {IN_LIST} AND shelf = 'blobs' AND key {IN_LIST}"
         with self._transaction() as db:
-            tails = {name: Tail(*row) for name, *row in db.execute(TAILS, (json.dumps(names),))}
+            tails = {
+                row[0]: Tail(*row[1:-2])._replace(published=Mark(*row[-2:]))
+                for row in db.execute(TAILS, (json.dumps(names),))
+            }
             found = {name: (tails.get(name, Tail()), Contents()) for name in names}
             for name, key, value in db.execute(query, (json.dumps(names), json.dumps(keys))):
                 found[name][1][key] = value
@@ -58,12 +61,12 @@ class SQLiteRegistry(SQLiteRole, Registry):
 
     def erase(self, name: str) -> None:
         with self._transaction(write=True) as db:
-            _clear(db, name, "samples", "blocks", "shelves", "leases", "dead", "waiting")
+            _clear(db, name, "samples", "blocks", "feed", "shelves", "leases", "dead", "waiting")
             db.execute("REPLACE INTO models (name, deleted) VALUES (?, 1)", (name,))
 
     def reset(self, name: str, epoch: str, blobs: Contents) -> None:
         with self._writing(name) as db:
-            _clear(db, name, "samples", "blocks", "shelves", "leases", "waiting")
+            _clear(db, name, "samples", "blocks", "feed", "shelves", "leases", "waiting")
             n_dead = read_tail(db, name).n_dead
             db.execute("REPLACE INTO models (name, epoch, n_dead) VALUES (?, ?, ?)", (name, epoch, n_dead))
             shelve(db, name, "blobs", blobs)
@@ -88,12 +91,26 @@ class SQLiteRegistry(SQLiteRole, Registry):
                 if db.execute(move, (name, token)).rowcount != n_staged:
                     raise Unavailable("the embedded database lost a part of the model before that was complete.")
                 row = name, tail.generation, tail.number, tail.chain, tail.n_embedded, tail.epoch
-                db.execute("REPLACE INTO models VALUES (?, ?, ?, ?, 0, ?, ?, 0)", row)
+                db.execute("REPLACE INTO models VALUES (?, ?, ?, ?, 0, ?, ?, 0, 0, '')", row)
             _unstage(db, token)
             return free
 
     def is_nearly_full(self, name: str, reserve_bytes: int = 0) -> bool:
         return self._database.free_bytes() < MAX_BODY_BYTES + 2 * reserve_bytes  # once in the log, once in the file
+
+    def announce(self, name: str) -> None:
+        with self._transaction(wake=True, durable=False) as db:
+            number = db.execute("INSERT INTO news (model) VALUES (?)", (name,)).lastrowid
+            db.execute("DELETE FROM news WHERE number <= ? - ?", (number, N_NEWS_KEPT))
+
+    def news(self, after: str, block_ms: int) -> tuple[str, list[str]]:
+        def read() -> dict[str, str]:
+            with self._transaction() as db:
+                query = "SELECT CAST(number AS TEXT), model FROM news WHERE number > ? ORDER BY news.number"
+                return dict(db.execute(query, (int(after),)))
+
+        found = self._database.wait_for(read, block_ms)
+        return next(reversed(found), after), list(found.values())
 
 
 class SQLiteLeases(SQLiteRole, Leases):
@@ -109,7 +126,7 @@ class SQLiteLeases(SQLiteRole, Leases):
 
     def attend(self, members: Sequence[str] = (), ttl_ms: int = 0) -> list[str]:
         now = time.time()
-        with self._transaction(write=bool(members)) as db:
+        with self._transaction(write=bool(members), durable=False) as db:
             if members:
                 db.executemany("REPLACE INTO workers VALUES (?, ?)", [(each, now + ttl_ms / 1000) for each in members])
                 db.execute("DELETE FROM workers WHERE expires <= ?", (now,))

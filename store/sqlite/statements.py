@@ -65,9 +65,9 @@ class SQLiteRole:
         self._transaction = database.transaction
 
     @contextmanager
-    def _writing(self, name: str, wake: bool = False) -> Iterator[Connection]:
+    def _writing(self, name: str, wake: bool = False, durable: bool = True) -> Iterator[Connection]:
         epoch, block, blobs = self.fence
-        with self._transaction(write=True, wake=wake) as db:
+        with self._transaction(write=True, wake=wake, durable=durable) as db:
             same_model = not epoch or read_tail(db, name).epoch == epoch
             same_branch = block is None or log_reaches(db, name, *block)
             same_blobs = all(has_blob(db, name, "blobs", key, value) for key, value in blobs.items())

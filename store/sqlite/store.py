@@ -4,7 +4,7 @@ from ..fences import NO_FENCE, Fence
 from ..roles import Store
 from .blobs import SQLiteBlobs, SQLiteWaitingPredictions
 from .database import Database
-from .log import SQLiteLog
+from .log import SQLiteFeed, SQLiteLog
 from .queue import SQLiteDeadLetters, SQLiteQueue
 from .registry import SQLiteLeases, SQLiteRegistry
 
@@ -15,6 +15,7 @@ class SQLiteStore(Store):
         self.registry = SQLiteRegistry(database, fence)
         self.queue = SQLiteQueue(database, fence)
         self.log = SQLiteLog(database, fence, max_dead_bytes)
+        self.feed = SQLiteFeed(database, fence)
         self.dead_letters = SQLiteDeadLetters(database, fence)
         self.waiting = SQLiteWaitingPredictions(database, fence)
         self.blobs = SQLiteBlobs(database, fence, "blobs")

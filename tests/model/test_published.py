@@ -93,7 +93,9 @@ class Pair:
             )
 
 
-@pytest.mark.parametrize("options", [{}, {"memory_mb": 0.25, "ridge": False}, {"memory_mb": 0.6}], ids=str)
+@pytest.mark.parametrize(
+    "options", [{}, {"memory_mb": 1, "n_trees": 30, "ridge": False}, {"memory_mb": 1, "n_trees": 20}], ids=str
+)
 def test_a_reader_follows_learning_drift_edits_and_evictions(options, monkeypatch):
     monkeypatch.setattr(tables, "LEAST_GARBAGE", 10)
     pair = Pair(**options)

@@ -8,6 +8,7 @@ import sqlite3
 import sys
 import textwrap
 from contextlib import ExitStack, contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import patch
@@ -15,20 +16,24 @@ from unittest.mock import patch
 import greenlet
 
 from liveforest.errors import Unavailable
+from liveforest.store.sqlite import database
 from liveforest.store.sqlite.database import Database
-from liveforest.store.sqlite.log import SQLiteLog
+from liveforest.store.sqlite.log import SQLiteFeed, SQLiteLog
 from liveforest.store.sqlite.statements import SQLiteRole
 from liveforest.store.sqlite.store import SQLiteStore
 from liveforest.workers import leases, runtime
+from liveforest.workers.subscription import Subscription
 
 # A fault just before one of these is the likeliest to do harm, so they get more.
-DELICATE = {"commit", "promote", "put", "swap", "delete", "trim"}
+DELICATE = {"commit", "promote", "append", "put", "swap", "delete", "trim"}
 GUARDS = {
     "still_pending": (SQLiteLog, "commit"),
     "still_current": (SQLiteLog, "commit"),
     "caught_up": (SQLiteLog, "promote"),
     "same_branch": (SQLiteRole, "_writing"),
     "same_blobs": (SQLiteRole, "_writing"),
+    "same_feed": (SQLiteFeed, "append"),
+    "follows_on": (Subscription, "receive"),
 }
 
 
@@ -60,7 +65,7 @@ class MemoryDatabase(Database):
 
 
 def without_guard(guard):
-    """A patch that makes the embedded store's check of that name always pass."""
+    """A patch that makes the check of that name always pass."""
     owner, name = GUARDS[guard]
     method = inspect.unwrap(getattr(owner, name))
     source = textwrap.dedent(inspect.getsource(method))
@@ -80,7 +85,8 @@ class Scheduler:
         self.rng, self.now, self.trace = random.Random(seed), 1000.0, []
         self.rates = {"crash": 0, "stop": 0, "delay": 0, "error": 0}  # for each call to the store
         self.errors = []  # that no worker expects
-        self.database = MemoryDatabase(Path(__file__).parent)
+        with patch.object(database, "Bell", lambda *_: SimpleNamespace(ring=lambda: None)):
+            self.database = MemoryDatabase(Path(__file__).parent)
         self.store, self._without = SQLiteStore(self.database, 10**6), without
         self._main, self._actors = greenlet.getcurrent(), []
 
@@ -116,16 +122,21 @@ class Scheduler:
         scheduler, process = self, Process(name)
 
         class Simulated(runtime.Runtime):
-            def _start(self, name, step, rest_s=0, first=None):
-                if not name.startswith("image"):
-                    scheduler.spawn(process, step, rest_s=3 if "heartbeat" in name else 1)
+            def _start(self, name, step, rest=None, first=None):
+                if name == "saver":
+                    step = partial(scheduler.save_if_asked, self.learner.saver)
+                scheduler.spawn(process, step, rest_s=3 if "heartbeat" in name else 1)
 
         with patch.object(runtime, "connect", lambda settings: self.store):
-            process.runtime = Simulated(settings, roles)
-        process.runtime.catalog.changed.wait = lambda seconds: None
-        process.runtime.follower._warm_up = None
+            process.runtime = Simulated(settings, roles, ["features"])
+        process.runtime.reader._warm_up = None
         process.runtime.__enter__()
         return process
+
+    @staticmethod
+    def save_if_asked(saver):
+        if not saver.is_idle:
+            saver.work()
 
     def _switching(self, method):
         """A worker's call to the store meets faults and lets others run. The test's own does not."""

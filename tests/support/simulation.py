@@ -28,12 +28,15 @@ from liveforest.store.edits import try_edits
 from liveforest.store.formats.entries import entry_in, read_entry
 from liveforest.store.generations import Generations
 from liveforest.store.jobs import Job, Jobs
+from liveforest.store.snapshots import SNAPSHOT, parse_snapshot
 from liveforest.workers import extraction, strikes
+from liveforest.workers.replay import Replay
 from liveforest.workers.tuning import attempt
 from liveforest.workers.tuning.messages import Candidate
 
-ROLES = (("extractor",), ("extractor",), ("api", "learner"), ("learner", "tuner"), ("tuner",))
-SETTINGS = Settings(checkpoint_interval_s=1)
+ROLES = (("extractor",), ("extractor", "api", "standby"), ("api", "learner"), ("learner", "tuner"), ("tuner",))
+SETTINGS = Settings(checkpoint_interval_s=1, learner_threads=1)
+PROBES = np.random.default_rng(0).random((4, 2)) * [1, 60]
 N_TURNS = 24  # of a second each, with faults
 
 
@@ -44,15 +47,23 @@ class Simulation:
         self.catalog = Catalog(self.store, SETTINGS)
         self.accepted, self.edits, self.n_bad, self.n_made = [], [], 0, 0
         self.replica = None  # the store as a lagging replica has it, with what was accepted until then
-        self.unsure = set()
+        self.unsure, self.checked = set(), {}
         self.events = Counter()
 
     def run(self):
+        self.learnt, apply = {}, Replay._apply  # what the model was at each block
+
+        def apply_and_note(replay, model, turn):
+            apply(replay, model, turn)
+            answers = model.predict(PROBES) if model.forest.labels else np.zeros((len(PROBES), 0))
+            self.learnt[model.cursor] = model.memory.records(), answers.tolist()
+
         patches = (
+            patch.object(Replay, "_apply", apply_and_note),
             patch.object(attempt, "run_in_child", self._round),
             patch.object(extraction, "read_entry", _read_or_crash),
         )
-        with self.scheduler.in_charge(), patches[0], patches[1]:
+        with self.scheduler.in_charge(), patches[0], patches[1], patches[2]:
             self.catalog.put("m", ModelSpec.parse({"forest": {"n_trees": 2}, "tuning": {"auto": False}}))
             self.processes = [self._start(i) for i in range(len(ROLES))]
             self._make_trouble()
@@ -65,6 +76,7 @@ class Simulation:
 
     def _pass(self, seconds):
         self.scheduler.run(seconds)
+        self._check_readers()
         for i, process in enumerate(self.processes):
             if not process.alive:
                 self.events["crashes"] += 1
@@ -74,7 +86,9 @@ class Simulation:
         rng, rates = self.rng, self.scheduler.rates
         rates.update({fault: rng.choice([0, 0.001, 0.004, 0.012]) for fault in rates})
         # A damaged checkpoint and a failover together may lose a model, since each falls back on what the other took.
-        upset = rng.choice([None, self._fail_over, self._fail_over, self._damage, self._reset, self._poison])
+        upset = rng.choice(
+            [None, self._fail_over, self._fail_over, self._damage, self._damage_feed, self._reset, self._poison]
+        )
         for _ in range(N_TURNS * 4):
             for chance, action in ((0.35, self._push), (0.1, self._edit), (0.06, self._ask_tuner), (0.06, upset)):
                 if action and rng.random() < chance:
@@ -141,6 +155,13 @@ class Simulation:
             self.store.blobs.put("m", f"{kept[-1].key}/0", b"rubbish")
             self.events["damaged checkpoints"] += 1
 
+    def _damage_feed(self):
+        if (document := self.store.blobs.get("m", SNAPSHOT)) and self.rng.random() < 0.5:
+            self.store.blobs.put("m", f"{parse_snapshot(document).key}/0", b"rubbish")
+        with self.scheduler.database.transaction(write=True) as db:
+            db.execute("UPDATE feed SET data = x'00' WHERE previous != '' AND number % 3 = 0")
+        self.events["damaged feeds"] += 1
+
     def _reset(self):
         self.catalog.reset("m")
         self.accepted, self.edits, self.n_bad = [], [], self.store.registry.tail("m").n_dead
@@ -153,11 +174,26 @@ class Simulation:
             self.events["poison entries"] += 1
 
     def _replicas(self):
-        return [replica for process in self.processes for replica in process.runtime.follower.replicas.values()]
+        return [replica for process in self.processes for replica in process.runtime.reader.replicas.values()]
+
+    def _courses(self):
+        return [course for process in self.processes for course in process.runtime.learner.courses.values()]
+
+    def _check_readers(self):
+        """At any moment, each shows just what learning the log up to its position gives."""
+        for replica in self._replicas():
+            view = replica.view
+            if view.cursor.number and self.checked.get(view) != view.cursor:
+                shown = list(view.records(view.select())), view.estimates(PROBES)[1].tolist()
+                assert shown == self.learnt[view.cursor], "a reader shows a model that no learner had"
+                self.checked[view] = view.cursor
 
     def _is_quiet(self):
         tail, kept = self.store.registry.tail("m"), Checkpoints(self.store.blobs, "m").kept()
-        followed = [(replica.epoch, replica.model.cursor.chain, replica.error) for replica in self._replicas()]
+        followed = [(replica.epoch, replica.view.cursor.chain, replica.error) for replica in self._replicas()]
+        followed += [(each.replay.epoch, each.replay.model.cursor.chain, each.error) for each in self._courses()]
+        if tail.number and len(self._courses()) != 1:
+            return False
         saved = (kept[-1].number if kept else 0) == tail.number
         # A tuner may still be at a job that a failover has taken out of the store.
         tuning = any(tuner.working_on for process in self.processes for tuner in process.runtime._tuners)
@@ -170,7 +206,7 @@ class Simulation:
             if self._is_quiet() and not self._replay_the_wrongly_blamed():
                 return
         raise AssertionError(
-            f"it never settled: {self.store.registry.tail('m')}, {[each.error for each in self._replicas()]}"
+            f"it never settled: {self.store.registry.tail('m')}, {[each.error for each in self._replicas() + self._courses()]}"
         )
 
     def _replay_the_wrongly_blamed(self):
@@ -198,16 +234,17 @@ class Simulation:
             return
         self.processes.append(newcomer := self.scheduler.start("newcomer", ["api"], SETTINGS))
         for _ in range(100):
-            if not newcomer.runtime.follower.ready.is_set():
+            if not newcomer.runtime.reader.ready.is_set():
                 self.scheduler.run(0.5)
         if not self._is_quiet():  # A stopped process has woken meanwhile, and is catching up.
             self._settle()
-        replica = newcomer.runtime.follower.replicas["m"]
-        assert replica.error is None, replica.error
-        assert len({write_checkpoint(each.model) for each in self._replicas()}) == 1, "followers hold different forests"
+        assert newcomer.runtime.reader.replicas["m"].is_loaded, "a new reader cannot load the model"
+        self._check_readers()
+        (course,), model = self._courses(), Replay(self.catalog.look("m")).catch_up()
+        assert write_checkpoint(course.replay.model) == write_checkpoint(model), "a successor would have another forest"
         if not self.unsure:
-            self._check_samples(replica.model)
-        self.events["generations"] += int(replica.model.generation.partition("-")[0])
+            self._check_samples(model)
+        self.events["generations"] += int(model.generation.partition("-")[0])
 
     def _check_samples(self, model):
         by_id = {entry.get(b"id", i): read_entry(entry) for i, entry in enumerate(self.accepted)}
@@ -253,7 +290,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--schedules", type=int, default=10_000)
     parser.add_argument("--seed", type=int, help="replay this one, and print each call to the store")
-    parser.add_argument("--without", choices=GUARDS, help="remove this check from the store")
+    parser.add_argument("--without", choices=GUARDS, help="remove this check")
     parser.add_argument("--jobs", type=int, help="processes; one for each core by default")
     given = parser.parse_args()
     if given.seed is not None:

@@ -12,8 +12,8 @@ from liveforest.store.catalog import Catalog
 from liveforest.store.jobs import Job, Jobs
 from liveforest.workers.directory import Directory
 from liveforest.workers.extractor import Extractor
-from liveforest.workers.follower import Follower
 from liveforest.workers.learner import Learner
+from liveforest.workers.reader import FeedReader
 from liveforest.workers.tuning.attempt import Context
 from liveforest.workers.tuning.tuner import Tuner
 
@@ -25,16 +25,24 @@ class Process:
         self.store, self.catalog = store, Catalog(store, settings)
         self.directory = Directory(store.registry, store.leases, self.catalog, roles=())
         self.directory.is_mine = lambda role, name: True
-        self.follower = Follower(store.log, self.directory)
+        self.reader = FeedReader(store.feed, self.directory)
         self.extractor = Extractor(store.queue, self.catalog, self.directory, settings, ColumnEncoder)
-        self.learner = Learner(store, self.directory, self.follower, settings)
+        self.learner = Learner(store, self.directory, settings)
         self.stopping, self.jobs = threading.Event(), Jobs(store.blobs, "m")
         context = Context(self.catalog, settings, self.stopping)
-        self.tuner, self.swapper = (Tuner(context, self.directory, self.follower, swaps) for swaps in (False, True))
+        self.tuner, self.swapper = (Tuner(context, self.directory, swaps) for swaps in (False, True))
 
     @property
     def model(self):
-        return self.follower.replicas["m"].model
+        return self.replay.model
+
+    @property
+    def replay(self):
+        return self.learner.courses["m"].replay
+
+    @property
+    def view(self):
+        return self.reader.replicas["m"].view
 
     def create(self, tuning=None, **forest):
         forest = {"n_trees": 15, **self.forest, **forest}
@@ -50,13 +58,22 @@ class Process:
                 self.extractor.step(0)
 
     def follow(self):
+        """Stepped processes are not listed, so each takes the model over from the last."""
         for _ in range(100):
             self.directory.step()
-            self.follower.step(0)
-            replica = self.follower.replicas.get("m")
-            if replica and replica.model.cursor.chain == self.store.registry.tail("m").chain:
+            self.learner.step(0)
+            course = self.learner.courses.get("m")
+            if course and course.is_going and self.model.cursor.chain == self.store.registry.tail("m").chain:
                 break
         return self.model
+
+    def read(self):
+        for _ in range(100):
+            self.directory.step()
+            self.reader.step(0)
+            if self.reader.replicas["m"].mark == self.store.registry.tail("m").published:
+                break
+        return self.view
 
     def learn(self, samples):
         self.push(samples)
@@ -65,7 +82,8 @@ class Process:
 
     def save(self):
         self.directory.step()
-        self.learner.step(finishing=True)
+        self.learner._match(self.directory.cards)
+        self.learner.finish()
 
     def serve(self, ticket):
         for tuner in (self.swapper, self.tuner):

@@ -11,14 +11,13 @@ from liveforest.logs import about
 from liveforest.records import FIRST_GENERATION, generation_number
 from liveforest.replies import Regrowth
 from liveforest.settings import Settings
-from liveforest.store.catalog import Catalog
+from liveforest.store.catalog import Card, Catalog
 from liveforest.store.formats.generations import Generation
 from liveforest.store.generations import Generations
 from liveforest.store.jobs import Jobs, Running, TuningState, as_outcome
-from liveforest.timers import poll
 from liveforest.tuning_options import CannotTune, RoundOptions, TuneRequest
 
-from ..replica import Replica
+from ..replay import Replay
 from .child_process import explain, run_in_child
 from .messages import RoundTask
 from .promotion import Promotion
@@ -26,7 +25,6 @@ from .vectors import Vectors
 
 log = logging.getLogger(__name__)
 AUTOMATIC_SHARE = 0.5
-REBUILD_PATIENCE_S = 60
 
 
 class Context(NamedTuple):
@@ -36,8 +34,10 @@ class Context(NamedTuple):
 
 
 class Attempt:
-    def __init__(self, context: Context, replica: Replica, running: Running) -> None:
-        self._context, self._store, self._replica, self._name = context, replica.store, replica, replica.name
+    """It loads the model for itself, and lets it go at the end."""
+
+    def __init__(self, context: Context, card: Card, running: Running) -> None:
+        self._context, self._store, self._replay, self._name = context, card.store, Replay(card), card.name
         self._running, self._job = running, running.job
         self._jobs, self._generations = Jobs(self._store.blobs, self._name), Generations(self._store.blobs, self._name)
         self._outcome: dict[str, Any] = dict(as_outcome({}))
@@ -95,7 +95,7 @@ class Attempt:
         return state.running is not None and state.running.started_at == self._running.started_at
 
     def _tune(self) -> str:
-        spec, model = self._context.catalog.look(self._name).spec, self._replica.view.snapshot()
+        spec, model = self._context.catalog.look(self._name).spec, self._replay.catch_up().copy()
         options = TuneRequest.parse(spec.tuning.model_dump(include=set(RoundOptions.model_fields)) | self._job.options)
         share = options.cpu_share if options.cpu_share != "auto" else 1 if self._job.ticket else AUTOMATIC_SHARE
         task = RoundTask(
@@ -145,23 +145,20 @@ class Attempt:
         return f"approved, with an accuracy of {generation.accuracy:.1%} on held-out samples"
 
     def _roll_back(self) -> str:
-        serving = self._replica.view.generation
+        serving = self._replay.catch_up().generation
         target = next((each for each in self._generations.lineage(serving) if each.id == self._job.target), None)
         if target is None:
             raise CannotTune(f"generation {generation_number(str(self._job.target))} is no longer kept")
         number = generation_number(target.id)
         self._swap(target._replace(id=self._running.candidate, previous=serving, restores=number), target.id, False)
-        return f"rolled back to the backbone of generation {number}, with {self._replica.view.n_remembered} samples"
+        return f"rolled back to the backbone of generation {number}, with {len(self._replay.model.memory.remembered)} samples"
 
     def _rebuild(self) -> str:
-        last = self._store.registry.tail(self._name).number
-        # Or it would grow on what has just been deleted.
-        poll(lambda: self._replica.view.cursor.number >= last, REBUILD_PATIENCE_S, pause_s=0.05)
-        serving = self._generations.describe(self._replica.view.generation)
+        serving = self._generations.describe(self._replay.catch_up().generation)
         restores = 0 if serving.id == FIRST_GENERATION else serving.restores
         rebuilt = serving._replace(id=self._running.candidate, previous=serving.id, restores=restores)
         self._swap(rebuilt, serving.id, compare=False)
-        return f"rebuilt the forest from {self._replica.view.n_remembered} samples"
+        return f"rebuilt the forest from {len(self._replay.model.memory.remembered)} samples"
 
     def _swap(self, generation: Generation, source: str, compare: bool) -> None:
         backbone = self._generations.backbone(source)
@@ -170,13 +167,13 @@ class Attempt:
         self._promotion(backbone, vectors).run(generation, compare)
 
     def _vectors(self, backbone: Backbone) -> Vectors:
-        encoder = encoder_of(self._replica.spec, backbone.trunk, self._context.settings.device)
+        encoder = encoder_of(self._replay.spec, backbone.trunk, self._context.settings.device)
         return Vectors(self._store, self._name, encoder)
 
     def _promotion(self, backbone: Backbone, vectors: Vectors) -> Promotion:
         device = self._context.settings.forest_device
         return Promotion(
-            self._store, self._replica, self._running.owner, backbone, vectors, None if device == "cpu" else device
+            self._store, self._replay, self._running.owner, backbone, vectors, None if device == "cpu" else device
         )
 
     def _report(self, regrowth: Regrowth) -> None:

@@ -22,7 +22,7 @@ from liveforest.store.roles import PAUSE, Store
 from liveforest.tuning_options import CannotTune
 
 from ..leases import holding
-from ..replica import Replica
+from ..replay import Replay
 from .vectors import Vectors
 
 CATCH_UP_BLOCKS = 32
@@ -40,13 +40,13 @@ class Promotion:
     def __init__(
         self,
         store: Store,
-        replica: Replica,
+        replay: Replay,
         owner: str,
         backbone: Backbone,
         vectors: Vectors,
         device: str | None = None,
     ) -> None:
-        self._store, self._replica, self._name, self._owner = store, replica, replica.name, owner
+        self._store, self._replay, self._name, self._owner = store, replay, replay.name, owner
         self._backbone, self._vectors, self._device = backbone, vectors, device
         self._lacks_rows = False
 
@@ -58,10 +58,10 @@ class Promotion:
         self._try(generation, compare, force)
 
     def _try(self, generation: Generation, compare: bool, force: bool) -> None:
-        if self._store.registry.is_nearly_full(self._name, self._replica.view.nbytes):
+        if self._store.registry.is_nearly_full(self._name, self._replay.catch_up().nbytes):
             raise CannotTune("the store is nearly full, which leaves no room for another generation")
         with holding(self._store.leases, self._name, TRIM, self._owner, patience_s=10):
-            live = self._replica.view.snapshot()
+            live = self._replay.catch_up()
             # Seeds are collected by number, so a candidate numbered before another promotion would lose its own.
             is_next = generation_number(generation.id) > generation_number(live.generation)
             if live.generation != generation.previous or not is_next:
@@ -76,7 +76,7 @@ class Promotion:
                 )
             candidate = grow_successor(
                 live,
-                self._replica.spec.forest,
+                self._replay.spec.forest,
                 generation.id,
                 self._backbone,
                 list(compress(records, there)),

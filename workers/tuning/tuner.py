@@ -9,38 +9,38 @@ from liveforest.records import generation_number
 from liveforest.store.catalog import Card, Lost
 from liveforest.store.fences import Outdated
 from liveforest.store.jobs import STATE, Job, Running, parse_state
+from liveforest.store.learners import REPORT, parse_report
 
-from ..directory import Directory
-from ..follower import Follower
+from ..directory import TUNER, Directory
 from ..leases import holding, worker_name
-from ..replica import Replica
 from .attempt import Attempt, Context
 from .schedule import round_is_due
-
-TUNER = "tuner"  # the role, and its lease
 
 
 class Tuner:
     """Does rounds or else swaps, so that one of each keeps a rollback from waiting for another model's round."""
 
-    def __init__(self, context: Context, directory: Directory, follower: Follower, swaps: bool) -> None:
+    def __init__(self, context: Context, directory: Directory, swaps: bool) -> None:
         self.working_on: str | None = None
         self._context = context
         self._directory = directory
-        self._follower = follower
         self._swaps = swaps
         self._name = worker_name()
         self._cards: dict[str, Card] = {}
 
+    @property
+    def has_work(self) -> bool:
+        """Until the directory's next look."""
+        return self._cards is not self._directory.cards
+
     def step(self) -> None:
-        if self._cards is self._directory.cards:
+        if not self.has_work:
             return
         self._cards = self._directory.cards
         for name, card in self._cards.items():
-            replica = self._follower.replicas.get(name)
-            if self._context.stopping.is_set() or not (replica and self._directory.is_mine(TUNER, name)):
+            if self._context.stopping.is_set() or not (card.spec.input and self._directory.is_mine(TUNER, name)):
                 continue
-            if parse_state(card.blobs.get(STATE)).running or self._due(replica, card):
+            if parse_state(card.blobs.get(STATE)).running or self._due(card):
                 self.working_on = name
                 try:
                     with (
@@ -48,42 +48,42 @@ class Tuner:
                         suppress(Outdated, NotFound, Lost),
                     ):
                         if held:
-                            self._take_up(replica)
+                            self._take_up(name)
                 finally:
                     self.working_on = None
 
-    def _take_up(self, replica: Replica) -> None:
-        card = self._context.catalog.look(replica.name, STATE)
+    def _take_up(self, name: str) -> None:
+        card = self._context.catalog.look(name, STATE, REPORT)
         if left := parse_state(card.blobs.get(STATE)).running:
-            Attempt(self._context, replica, left).close("the tuner was killed, or lost the store, before it finished")
-            card = self._context.catalog.look(replica.name, STATE)
-        if job := self._due(replica, card):
-            view = replica.view
-            id = f"{generation_number(view.generation) + 1}-{secrets.token_hex(4)}"
+            Attempt(self._context, card, left).close("the tuner was killed, or lost the store, before it finished")
+            card = self._context.catalog.look(name, STATE, REPORT)
+        if job := self._due(card):
+            id = f"{generation_number(card.tail.generation) + 1}-{secrets.token_hex(4)}"
             running = Running(
                 job=job,
                 owner=self._name,
                 candidate=job.target if job.action == "approve" and job.target else id,
-                n_embedded=view.cursor.n_embedded,
+                n_embedded=card.tail.n_embedded,
                 started_at=time.time(),
             )
-            Attempt(self._context, replica, running).run()
+            Attempt(self._context, card, running).run()
+            self._context.catalog.announce(name)
 
-    def _due(self, replica: Replica, card: Card) -> Job | None:
-        state, view, tail = parse_state(card.blobs.get(STATE)), replica.view, card.tail
+    def _due(self, card: Card) -> Job | None:
+        state, report, tail = parse_state(card.blobs.get(STATE)), parse_report(card.blobs.get(REPORT)), card.tail
         swap = next((job for job in state.waiting if job.is_swap), None)
-        if replica.error or self._swaps != (swap is not None):
-            return None
-        if (tail.epoch, tail.generation) != (replica.epoch, view.generation):
+        if report.error or self._swaps != (swap is not None):
             return None
         if swap:
             return swap
         if state.waiting:
-            job, idle = state.waiting[0], tail.n_queued == 0 and tail.number == view.cursor.number
-            return job if idle or view.cursor.n_embedded + tail.n_dead >= job.after_entries else None
-        options, n_new = card.spec.tuning, view.cursor.n_embedded - state.n_embedded
+            job = state.waiting[0]
+            return job if not tail.n_queued or tail.n_embedded + tail.n_dead >= job.after_entries else None
+        options, n_new = card.spec.tuning, report.n_embedded - state.n_embedded
         idle_s = time.time() - (state.finished_at or card.created_at)
-        if state.pending or not options.auto or not n_new or idle_s < options.interval_s:
+        if state.pending or report.generation != tail.generation or n_new <= 0:
             return None
-        due = round_is_due(options, idle_s, state.rejections, n_new, view.n_remembered, view.hits)
-        return Job() if due else None
+        if not options.auto or idle_s < options.interval_s:
+            return None
+        hits = [hit == "1" for hit in report.hits]
+        return Job() if round_is_due(options, idle_s, state.rejections, n_new, report.n_remembered, hits) else None

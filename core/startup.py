@@ -1,0 +1,13 @@
+"""What each of the service's processes sets up first."""
+
+import sys
+
+from .logs import start_logging
+from .settings import Settings
+
+SWITCH_S = 0.001  # that a thread may keep the interpreter from another. The default is five times as long.
+
+
+def prepare_process(settings: Settings, level: int) -> None:
+    start_logging(settings.log_format, level)
+    sys.setswitchinterval(SWITCH_S)

@@ -1,0 +1,83 @@
+"""`liveforest serve` as several processes, so that neither learning nor one interpreter's lock holds up predictions."""
+
+import logging
+import socket
+import sys
+import tempfile
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from pathlib import Path
+
+from liveforest.encoders.kinds import ENCODERS
+from liveforest.errors import InvalidInput
+from liveforest.settings import Settings
+from liveforest.startup import prepare_process
+from liveforest.workers.children import Child, Parent
+from liveforest.workers.directory import API, EXTRACTOR, STANDBY
+from liveforest.workers.reader import FeedReader
+from liveforest.workers.runtime import MakeReader, Runtime
+from liveforest.workers.supervision import Supervised, run_workers
+
+from .server import answering, listen, url_of
+
+# The first process extracts these itself, with the network that it has loaded for predictions anyway.
+WITH_TRUNK = [kind for kind, encoder in ENCODERS.items() if encoder.has_trunk]
+
+
+@contextmanager
+def serving_apart(settings: Settings) -> Iterator[str]:
+    """As `serving`, with the workers in one child process and each further API in another."""
+    level = logging.getLogger("liveforest").level
+    with ExitStack() as stack:
+        listener, folder = stack.enter_context(listen(settings)), None
+        if settings.processes > 1:
+            folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="liveforest-")))
+        runtime = Runtime(
+            settings,
+            [API, EXTRACTOR if settings.workers else STANDBY],
+            WITH_TRUNK,
+            _host_in(folder) if folder else FeedReader,
+        )
+        children, after = [], [runtime.reader.ready, runtime.can_learn]
+        if settings.workers:
+            work = _calling(run_workers, settings, level, ENCODERS.keys() - WITH_TRUNK)
+            children.append(Supervised("the workers", work, runtime.can_learn))
+        for _ in range(settings.processes - 1):
+            visit = _calling(_run_guest, settings, level, folder, listener.fileno())
+            children.append(Supervised("an API", visit, threading.Event(), after, [listener.fileno()]))
+        for child in children:
+            stack.enter_context(child)
+        stack.enter_context(runtime)
+        stack.enter_context(answering(runtime, listener))
+        for child in children:  # All stop together.
+            stack.callback(child.stop)
+        yield url_of(listener)
+
+
+def _calling(function: Callable[..., None], *arguments: object) -> Callable[[Child], None]:
+    return lambda child: child.call(function, *arguments)
+
+
+def _host_in(folder: Path) -> MakeReader:
+    if sys.platform != "linux":
+        raise InvalidInput("--processes needs Linux. Run several `liveforest serve --no-workers` on one store instead.")
+    from liveforest.workers.sharing import Host, allow_many_files
+
+    allow_many_files()
+    return partial(Host, folder=folder)
+
+
+def _run_guest(parent: Parent, settings: Settings, level: int, folder: Path, listener: int) -> None:
+    from liveforest.workers.sharing import Guest
+
+    prepare_process(settings, level)
+    with Runtime(
+        settings, [API], make_reader=lambda _, directory, warm_up: Guest(directory, warm_up, folder)
+    ) as runtime:
+        runtime.can_learn.set()
+        runtime.reader.ready.wait()  # Until then, the other processes take the connections.
+        with answering(runtime, socket.socket(fileno=listener)):
+            parent.send("ready")
+            parent.stopping.wait()

@@ -1,0 +1,63 @@
+"""Writing a stored model to a file, in a child process."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from liveforest.errors import STATUSES, LiveForestError, Unavailable
+from liveforest.model.checkpoint import renumber_positions
+from liveforest.records import FIRST_GENERATION
+from liveforest.settings import Settings
+from liveforest.store.bundle import ORIGINALS_AT_ONCE, Bundle
+from liveforest.store.catalog import Card, Catalog
+from liveforest.store.connect import connect
+from liveforest.store.exports.file import begin_export
+from liveforest.store.fences import Outdated
+from liveforest.store.generations import Generations
+from liveforest.store.roles import Blobs
+from liveforest.store.streams import Contents
+
+from .children import Parent
+from .replay import Replay
+
+
+class Failure(NamedTuple):
+    kind: type[Exception]
+    arguments: tuple[Any, ...]
+
+    def as_error(self) -> Exception:
+        return self.kind(*self.arguments)
+
+
+def write_stored_model(parent: Parent, settings: Settings, name: str, epoch: str, path: Path) -> None:
+    """Sends the index that `finish_export` takes, or a `Failure`."""
+    try:
+        with closing(connect(settings)) as store:
+            index = _write(Catalog(store, settings).look(name), path)
+            if store.registry.tail(name).epoch != epoch:
+                raise Outdated(name)
+        parent.send(index)
+    except LiveForestError as error:
+        parent.send(Failure(next((kind for kind in STATUSES if isinstance(error, kind)), Unavailable), error.args))
+    except OSError as error:
+        parent.send(Failure(OSError, error.args))
+
+
+def _write(card: Card, path: Path) -> dict[str, Any]:
+    replay, kept = Replay(card), Generations(card.store.blobs, card.name)
+    model = replay.catch_up()
+    *lineage, _ = kept.lineage(model.generation)
+    if lineage:
+        lineage[-1] = lineage[-1]._replace(previous=FIRST_GENERATION)
+    generations = [(generation, kept.backbone(generation.id)) for generation in lineage]
+    originals = _renumbered_originals(card.store.originals, card.name, renumber_positions(model))
+    return begin_export(path, Bundle(card.spec, replay.schema_with_labels, model, generations, originals))
+
+
+def _renumbered_originals(originals: Blobs, name: str, new_positions: dict[str, str]) -> Iterator[Contents]:
+    positions = list(new_positions)
+    for start in range(0, len(positions), ORIGINALS_AT_ONCE):
+        some = positions[start : start + ORIGINALS_AT_ONCE]
+        found = zip(some, originals.get_many(name, some), strict=True)
+        yield {new_positions[position]: data for position, data in found if data is not None}

@@ -1,0 +1,133 @@
+"""Saving checkpoints and snapshots, and trimming what they make needless, while learning goes on."""
+
+import logging
+import queue
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+
+from liveforest.logs import about
+from liveforest.settings import Settings
+from liveforest.store.catalog import Card
+from liveforest.store.checkpoints import MANIFEST, N_CHECKPOINTS_KEPT, TRIM, Checkpoint, Checkpoints, parse_manifest
+from liveforest.store.fences import Outdated
+from liveforest.store.roles import Store
+from liveforest.timers import Every
+
+from .course import Course
+from .leases import holding, worker_name
+
+log = logging.getLogger(__name__)
+MAX_UNSAVED_BYTES = 128 * 2**20  # of blocks; beyond it a checkpoint does not wait for its time
+LONGEST_REST_S = 240  # or one save that was held up would put off the next for hours
+EXPIRY_S = 60  # between looks for predictions that have waited too long
+SAVING_SHARE = 0.15  # of the time, at most, so large models are saved more rarely
+Job = Callable[[], None]
+
+
+class Saver:
+    """The learner's thread calls `plan`, which copies what is due, one job at a time. Another calls `work`."""
+
+    def __init__(self, store: Store, settings: Settings) -> None:
+        self._store, self._name = store, worker_name()
+        self._interval_s = settings.checkpoint_interval_s
+        self._waiting_limits = settings.waiting_life_s, int(settings.max_waiting_mb * 1e6)
+        self._jobs = queue.Queue[Job]()
+        self._due: dict[str, float] = {}
+        self._unshown: set[str] = set()  # whose snapshot is older than their checkpoint
+        self._crowded: set[str] = set()
+        self._n_plans = 0
+        self._expiring = Every(EXPIRY_S)
+
+    @property
+    def is_idle(self) -> bool:
+        return not self._jobs.unfinished_tasks
+
+    def plan(self, courses: Sequence[Course], cards: Mapping[str, Card]) -> None:
+        # While there is room, asking about one model at a time is enough. On a Cluster they have different nodes.
+        self._n_plans += 1
+        courses = [*courses[(first := self._n_plans % max(1, len(courses))) :], *courses[:first]]
+        asked = courses if self._crowded else courses[:1]
+        is_full = self._store.registry.is_nearly_full
+        self._crowded = {each.name for each in asked if is_full(each.name, each.replay.model.nbytes)}
+        if self._expiring.due():
+            self._jobs.put(partial(self._expire, courses))
+        elif job := next((job for each in courses for job in self._jobs_of(each, cards[each.name], False)), None):
+            self._jobs.put(job)
+
+    def work(self) -> None:
+        """Waits for a job."""
+        job = self._jobs.get()
+        try:
+            with suppress(Outdated):
+                job()
+        finally:
+            self._jobs.task_done()
+
+    def stop(self) -> None:
+        """End the wait for a job."""
+        self._jobs.put(lambda: None)
+
+    def finish(self, course: Course, card: Card) -> None:
+        """Save all that is not saved, on this thread."""
+        with suppress(Outdated):
+            for job in self._jobs_of(course, card, finishing=True):
+                job()
+
+    def _jobs_of(self, course: Course, card: Card, finishing: bool) -> Iterator[Job]:
+        name, publication, is_crowded = course.name, course.publication, course.name in self._crowded
+        if job := publication.snapshot_job(course.store(), is_crowded or name in self._unshown):
+            self._unshown.discard(name)
+            yield job
+        if job := publication.collection_job(course.store(), is_crowded):
+            yield job
+        is_due = partial(self._is_due, course, finishing=finishing)
+        if is_due(parse_manifest(card.blobs.get(MANIFEST))) and is_due(Checkpoints(self._store.blobs, name).kept()):
+            yield self._checkpoint_job(course)
+
+    def _is_due(self, course: Course, kept: Sequence[Checkpoint], finishing: bool) -> bool:
+        name, replay, model = course.name, course.replay, course.replay.model
+        saved = [checkpoint for checkpoint in kept if checkpoint.key not in replay.damaged]
+        if not model.cursor.number or (saved and model.cursor.number < saved[-1].number):
+            return False
+        if name in self._crowded:  # Even with nothing new, since that lets the rest of the log go.
+            return len(saved) < N_CHECKPOINTS_KEPT or saved[0].number < model.cursor.number
+        # A deleted sample lingers in the older checkpoint and the log after it, or else in the whole log.
+        lingers = (saved[0].number if len(saved) == N_CHECKPOINTS_KEPT else 0) <= model.erased_after
+        if saved and model.cursor.number == saved[-1].number and len(saved) == len(kept) and not lingers:
+            self._due.pop(name, None)
+            return False
+        due = self._due.setdefault(name, time.monotonic() + self._interval_s)
+        switched = bool(saved) and saved[-1].generation != model.generation
+        return finishing or switched or time.monotonic() >= due or replay.unsaved_bytes > MAX_UNSAVED_BYTES
+
+    def _checkpoint_job(self, course: Course) -> Job:
+        name, replay, store = course.name, course.replay, course.store()
+        model, released, damaged, replay.unsaved_bytes = (
+            replay.model.copy(),
+            set(replay.released),
+            set(replay.damaged),
+            0,
+        )
+        self._unshown.add(name)  # A deleted sample lingers in the snapshot and the feed too.
+
+        def save() -> None:
+            started, checkpoints = time.monotonic(), Checkpoints(store.blobs, name)
+            # First, or a crash would leave them for good. Replaying older blocks needs no originals.
+            store.originals.delete(name, list(released))
+            replay.released.difference_update(released)
+            kept = checkpoints.save(model, damaged)
+            with holding(self._store.leases, name, TRIM, self._name) as allowed:
+                checkpoints.collect(kept, store.log if allowed else None)
+            took = time.monotonic() - started
+            self._due[name] = time.monotonic() + max(self._interval_s, min(took / SAVING_SHARE, LONGEST_REST_S))
+            log.info("saved a checkpoint", extra=about(name, samples=model.samples_learned, seconds=round(took, 3)))
+
+        return save
+
+    def _expire(self, courses: Sequence[Course]) -> None:
+        for course in courses:
+            if self._store.waiting.count(course.name):
+                with suppress(Outdated):
+                    course.replay.store.waiting.keep(course.name, {}, *self._waiting_limits)
