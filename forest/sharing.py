@@ -57,7 +57,7 @@ class ChangeFinder:
         self._engine = engine
         engine.start_marking()
         engine.marks[:] = 0
-        self._remember()
+        self._numbers, self._labels, self._n_seen = self._now()
 
     def take(self) -> ForestChanges:
         """Since the last time."""
@@ -71,17 +71,13 @@ class ChangeFinder:
         most = len(engine.marks) * max(n_old, engine.marks.shape[1])
         found, counts = np.empty((len(NODES), most, 2), np.int32), np.zeros(len(NODES), np.int64)
         take_marks(engine.trees, engine.marks, engine.marks.view(np.uint64), n_old, found, counts)
-        self._remember()
+        self._numbers, self._labels, self._n_seen = self._now()
         nodes = {name: found[row, : counts[row]] for name, row in NODES.items()}
         return ForestChanges(kept, n_old, relabelled[labels[relabelled] == NONE], nodes)
 
-    def _remember(self) -> None:
+    def _now(self) -> tuple[np.ndarray, np.ndarray, int]:
         memory = self._engine.memory
-        self._numbers, self._labels = (
-            memory.samples.number[: memory.size].copy(),
-            memory.samples.label[: memory.size].copy(),
-        )
-        self._n_seen = memory.n_seen
+        return memory.samples.number[: memory.size].copy(), memory.samples.label[: memory.size].copy(), memory.n_seen
 
 
 def _trees_in(arrays: Arrays) -> Trees:

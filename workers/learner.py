@@ -71,7 +71,7 @@ class Learner:
                 self._guarded(course, partial(rescue, course.replay))
             elif name not in absent and (name not in cards or cards[name].tail.epoch != course.replay.epoch):
                 del self.courses[name]
-        for name, card in cards.items():
+        for card in cards.values():
             with suppress(Outdated):
                 self._attend_to(card, upkeep)
         self._cards = cards

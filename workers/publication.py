@@ -44,6 +44,10 @@ class Publication:
         model, publisher = self._replay.model, self._publisher
         return bool(publisher and publisher.model is model and self._shown == model.cursor.number and not self._unsent)
 
+    @property
+    def _is_outgrown(self) -> bool:
+        return self._feed_bytes > max(LEAST_FEED_BYTES, self._snapshot_bytes)
+
     def publish(self, store: Store) -> None:
         """What has been learnt. `store` is fenced on the claim, and on the model's block."""
         self._send()
@@ -71,7 +75,7 @@ class Publication:
 
     def snapshot_job(self, store: Store, is_wanted: bool = False) -> Callable[[], None] | None:
         """For another thread to store a copy of the model, if the feed has grown or a snapshot is wanted anyway."""
-        is_due = self._feed_bytes > (0 if is_wanted else max(LEAST_FEED_BYTES, self._snapshot_bytes))
+        is_due = self._is_outgrown or (is_wanted and self._feed_bytes > 0)
         snapshots = Snapshots(store, self._name)
         if not (is_due and self._publisher and self.is_current and (old := snapshots.newest())):
             return None

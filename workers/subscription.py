@@ -26,7 +26,7 @@ class Subscription(Replica):
 
     @property
     def front(self) -> Frame | None:
-        return self._served and self._served.front
+        return self._served.front if self._served else None
 
     def reload(self) -> None:
         self.mark, self._mirror, self._next = Mark(), None, None

@@ -16,7 +16,7 @@ RESTART_S = 1
 
 
 class Supervised:
-    """Starts the child once all of `after` are set, and again whenever it ends. It sends a message once it is `ready`."""
+    """Starts the child once `after` are all set, and again whenever it ends. Its message sets `ready`."""
 
     def __init__(
         self,

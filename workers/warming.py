@@ -24,6 +24,7 @@ def warm_reading() -> None:
         model = LiveModel(ForestOptions(n_trees=1, ridge=ridge))
         model.forest.declare(["a"])
         model.forest.engine.widen(4)
+        model.forest.engine.scores.classes[:] = 1  # as if it had had a sample
         view = ModelView.of(model)
         view.estimates(np.eye(4))
     view.behind(np.ones(4), 1)

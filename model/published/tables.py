@@ -5,6 +5,7 @@ import json
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
+from typing import Any
 
 import numpy as np
 
@@ -34,7 +35,8 @@ class Column:
     """An array that grows at its end, and notes what has been written."""
 
     def __init__(self, dtype: type, *shape: int) -> None:
-        self._array, self.size = np.zeros((0, *shape), dtype), 0
+        self._array: np.ndarray = np.zeros((0, *shape), dtype)
+        self.size = 0
         self._n_old, self._rewritten = 0, list[np.ndarray]()
 
     @property
@@ -95,7 +97,7 @@ class RecordTable:
         texts = [_encode(record.trimmed()).encode() for record in records]
         edges = np.cumsum([self._text.size, *map(len, texts)])
         self._text.append(np.frombuffer(b"".join(texts), np.uint8))
-        values = (
+        values: tuple[Any, ...] = (
             np.column_stack([edges[:-1], edges[1:]]),
             [zlib.crc32(_bytes_of(record.id or "")) for record in records],
             [zlib.crc32(record.position.encode()) for record in records],

@@ -21,8 +21,7 @@ from liveforest.service.server import serving
 from liveforest.settings import Settings
 from liveforest.store.formats.keys import Key, Keys, hash_of
 from liveforest.store.sqlite.database import Database
-from liveforest.workers import follower
-from liveforest.workers.tuning import child_process
+from liveforest.workers import children, reader
 
 IMAGES = [{"image": drawing(shape, i), "label": shape} for i in range(60) for shape in ("circle", "stripes")]
 
@@ -64,7 +63,7 @@ def test_other_weights_under_the_same_name_are_refused_until_the_model_is_moved(
 def test_a_backbone_that_never_loads_holds_up_no_other_model(with_images, monkeypatch):
     given_up = threading.Event()
     monkeypatch.setattr(pretrained, "_load", lambda *_: given_up.wait() and 1 / 0)
-    monkeypatch.setattr(follower, "WARMING_PATIENCE_S", 1)
+    monkeypatch.setattr(reader, "WARMING_PATIENCE_S", 1)
     with serving(with_images) as url, Client(url, retries=0) as client:
         try:
             assert client.predict("rows", blobs(1)[0][0])["label"]
@@ -172,6 +171,6 @@ def test_the_embedded_store_asks_for_a_full_sync(tmp_path):
 
 
 def test_a_round_whose_tuner_died_at_its_start_ends_quietly():
-    command = [sys.executable, "-c", f"from {child_process.__name__} import main; main()"]
+    command = [sys.executable, "-c", f"from {children.__name__} import main; main()"]
     half = np.zeros(99).dumps()[:50]
     assert subprocess.run(command, input=half, capture_output=True, check=True).stderr == b""

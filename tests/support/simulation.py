@@ -205,9 +205,8 @@ class Simulation:
             self._pass(1)
             if self._is_quiet() and not self._replay_the_wrongly_blamed():
                 return
-        raise AssertionError(
-            f"it never settled: {self.store.registry.tail('m')}, {[each.error for each in self._replicas() + self._courses()]}"
-        )
+        errors = [each.error for each in self._replicas() + self._courses()]
+        raise AssertionError(f"it never settled: {self.store.registry.tail('m')}, {errors}")
 
     def _replay_the_wrongly_blamed(self):
         """Crashes can be so frequent that four fall on one good entry. It is then a dead letter, and not lost."""

@@ -20,7 +20,7 @@ from liveforest.workers.tuning import promotion
 pytestmark = pytest.mark.usefixtures("trees_alone")
 
 
-def test_a_promotion_under_pushes_drops_nothing_and_all_followers_agree(process, start, monkeypatch):
+def test_a_promotion_under_pushes_drops_nothing_and_a_successor_agrees(process, start, monkeypatch):
     x, y = hidden_direction(1200)
     samples, test = as_samples(x, y, prefix="s"), hidden_direction(1000, seed=1)
     before, other = accuracy(process.learn(samples[:900]), *test), start()

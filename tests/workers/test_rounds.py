@@ -43,7 +43,7 @@ def test_categories_and_missing_values_go_around_the_head(process):
     ]
     process.learn([{"features": row, "label": label} for row, label in zip(rows, y, strict=True)])
     assert process.tune()["promoted"]
-    columns = list(process.follower.replicas["m"].schema.columns)
+    columns = list(process.replay.schema.columns)
     assert [columns[i] for i in process.model.head.columns] == [f"x{j}" for j in range(24)]
     assert process.learn([{"features": {"x0": 1, "new": 2}, "label": 0}]).samples_learned == 901
 
@@ -121,7 +121,7 @@ def meanwhile(monkeypatch, action):
     """Run rounds in a real child process, and call `action` with it once it has started."""
     popen = subprocess.Popen
     monkeypatch.setattr(attempt, "run_in_child", child_process.run_in_child)
-    monkeypatch.setattr(child_process.subprocess, "Popen", lambda *a, **k: action(child := popen(*a, **k)) or child)
+    monkeypatch.setattr(subprocess, "Popen", lambda *a, **k: action(child := popen(*a, **k)) or child)
 
 
 def test_a_killed_round_process_is_reported(taught, monkeypatch):

@@ -50,7 +50,6 @@ def test_an_undo_that_erases_originals_under_a_promotion_starts_it_again(process
         monkeypatch.setattr(Vectors, "of", of)
         assert try_edits(store, "m", [Edit("delete_all", label="0")])
         process.follow()
-        process.follower.replicas["m"].erase_released(0)
         return of(*arguments)
 
     monkeypatch.setattr(Vectors, "of", after_an_undo)

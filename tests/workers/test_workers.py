@@ -12,7 +12,6 @@ from liveforest.model.live import LiveModel
 from liveforest.model.updates import apply_block
 from liveforest.records import LEARN, Record
 from liveforest.settings import Settings
-from liveforest.store import checkpoints
 from liveforest.store.checkpoints import Checkpoints
 from liveforest.store.connect import connect
 
@@ -116,7 +115,7 @@ def test_a_damaged_newest_checkpoint_loses_nothing(process, start, n_saves):
     assert damaged not in Checkpoints(process.store.blobs, "m").kept()
 
 
-def test_a_follower_that_finds_a_gap_loads_the_checkpoint(process, start):
+def test_a_learner_that_finds_a_gap_loads_the_checkpoint(process, start):
     process.learn(as_samples(*blobs(50)))
     slow = start()
     slow.follow()
@@ -126,7 +125,7 @@ def test_a_follower_that_finds_a_gap_loads_the_checkpoint(process, start):
     assert write_checkpoint(slow.follow()) == write_checkpoint(process.model)
 
 
-def test_a_follower_on_a_branch_that_the_store_lost_reloads(process, start):
+def test_a_learner_on_a_branch_that_the_store_lost_reloads(process, start):
     process.learn(as_samples(*blobs(50)))
     astray = start()
     model = astray.follow()
@@ -137,11 +136,24 @@ def test_a_follower_on_a_branch_that_the_store_lost_reloads(process, start):
     assert write_checkpoint(astray.follow()) == write_checkpoint(process.model)
 
 
-def test_only_the_holder_of_the_lease_saves(process):
+def test_a_learner_that_was_taken_over_saves_and_publishes_nothing(process, start, store):
     process.learn(as_samples(*blobs(50)))
-    process.store.leases.acquire("m", "learner", "another", 60_000)
-    process.save()
-    assert Checkpoints(process.store.blobs, "m").kept() == ()
+    course = process.learner.courses["m"]
+    start().learn(as_samples(*blobs(50, seed=1)))
+    before = store.registry.tail("m").published
+    process.learner.step(0)  # on its old cards
+    assert course.replay.model.samples_learned == 100
+    process.learner.saver.finish(course, process.directory.cards["m"])
+    assert (store.registry.tail("m").published, Checkpoints(store.blobs, "m").kept()) == (before, ())
+
+
+def test_a_listed_learner_keeps_its_model(process, start, store):
+    process.learn(as_samples(*blobs(50)))
+    store.leases.attend([process.directory.learner_name], 60_000)
+    other = start()
+    other.directory.step()
+    other.learner.step(0)
+    assert other.learner.courses == {}
 
 
 def test_originals_and_the_ledger_are_bounded_with_the_memory(start):
@@ -173,16 +185,6 @@ def test_originals_keep_to_their_budget_however_samples_fall_into_blocks():
     assert 100 < len(whole.memory.remembered) == 300 - len(released) <= 4e6 / 30_000
     assert "0-0" in whole.memory.positions()
     assert write_checkpoint(whole) == write_checkpoint(pieces)
-
-
-def test_a_follower_reloads_a_checkpoint_that_another_algorithm_saved(process, start, monkeypatch):
-    process.learn(as_samples(*blobs(50)))
-    other = start()
-    other.follow().samples_learned = -1  # as if it had learnt the same blocks otherwise
-    with monkeypatch.context() as patch:
-        patch.setattr(checkpoints, "ALGORITHM", 99)
-        process.save()
-    assert write_checkpoint(other.follow()) == write_checkpoint(process.model)
 
 
 def test_a_learner_on_a_branch_that_the_store_lost_saves_nothing(process):

@@ -151,7 +151,8 @@ class Attempt:
             raise CannotTune(f"generation {generation_number(str(self._job.target))} is no longer kept")
         number = generation_number(target.id)
         self._swap(target._replace(id=self._running.candidate, previous=serving, restores=number), target.id, False)
-        return f"rolled back to the backbone of generation {number}, with {len(self._replay.model.memory.remembered)} samples"
+        n_samples = len(self._replay.model.memory.remembered)
+        return f"rolled back to the backbone of generation {number}, with {n_samples} samples"
 
     def _rebuild(self) -> str:
         serving = self._generations.describe(self._replay.catch_up().generation)
