@@ -2,14 +2,18 @@
 
 import argparse
 
-from . import serving, soak
+from . import ingest, serving, soak
 from .report import parse_arguments
 
 PARTS = {
     "predictions": serving.predictions,
+    "own-core": serving.own_core,
+    "processes": serving.processes,
+    "reading": serving.reading,
     "freshness": serving.freshness,
-    "ingest": serving.ingest,
-    "images": serving.images,
+    "ingest": ingest.ingest,
+    "cores": ingest.cores,
+    "images": ingest.images,
     "kills": soak.kills,
     "million": soak.million,
     "models": soak.models,

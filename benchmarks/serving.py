@@ -1,15 +1,13 @@
-"""How fast the service predicts and learns, each beside the bare part that it is built on."""
+"""How fast the service predicts, idle and while it learns, and how soon a sample counts."""
 
-import base64
 import http.client
 import json
+import os
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from itertools import product, takewhile
+from itertools import takewhile
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -18,72 +16,124 @@ import httpx
 import numpy as np
 
 from liveforest.clients import Client
-from liveforest.forest import OnlineForestClassifier
-from liveforest.settings import DEFAULT_BACKBONE, FAST_BACKBONE
-from tests.support.processes import KEY, ROLES, RedisServer, deployed, free_port, served, wait_until
+from tests.support.processes import COMMAND, KEY, ROLES, RedisServer, deployed, free_port, served, wait_until
 
 from . import data
-from .images import image_set
+from .deployments import cpu_shares, memory_mb, on_cores, one_serve, wait_to_learn, workers
 from .load import Figures, entries_of, hammer, jittered, producing, send
-from .report import print_table, seconds_of
+from .report import print_table
 
 RATE = 1000
 N_REPEATS = 3
 UNSURE, PROBING_S = 0.6, 20
 
 
-@contextmanager
-def one_process(**settings: Any) -> Iterator[tuple[RedisServer, subprocess.Popen[bytes], str]]:
-    """`liveforest serve --redis`, with an append-only file."""
-    with (
-        tempfile.TemporaryDirectory() as scratch,
-        RedisServer(Path(scratch), "--appendonly", "yes") as server,
-        served("--redis", server.url, **{"stderr": subprocess.DEVNULL, **settings}) as (process, url),
-    ):
-        yield server, process, url
-
-
-def wait_to_learn(client: Client, model: str, n: int) -> None:
-    wait_until(lambda: client.status(model)["samples_learned"] >= n, 900)
-
-
 def _middle(runs: list[Figures]) -> Figures:
     return Figures(*map(median, zip(*runs, strict=True)))
 
 
-def predictions(folder: Path) -> None:
-    train, test = data.table(folder, "usps")
-    bodies, port, runs = [{"features": x} for x in test.x.tolist()], free_port(), {}
-    stream = entries_of(jittered(train, 25 * RATE))
-    with (
-        subprocess.Popen([sys.executable, "-m", "benchmarks.parse_only", str(port)]) as baseline,
-        one_process() as (server, _, url),
-    ):
-        try:
-            send(server.client, "usps", entries_of(train))
-            wait_to_learn(Client(url), "usps", len(train.y))
-            wait_until(lambda: httpx.get(f"http://127.0.0.1:{port}/docs"))
+def _hammer_both(url: str, bodies: list[Any], runs: dict[Any, list[Figures]], name: str) -> None:
+    for connections in (16, 1):
+        runs.setdefault((name, connections), []).append(hammer(f"{url}/v1/models/m/predict", bodies, connections, 3))
 
-            def measure(name: str, base: str) -> None:
-                for connections in (16, 1):
-                    figures = hammer(f"{base}/v1/models/usps/predict", bodies, connections, 3)
-                    runs.setdefault((name, connections), []).append(figures)
 
-            for _ in range(N_REPEATS):
-                measure("parsing only", f"http://127.0.0.1:{port}")
-                measure("liveforest", url)
-            with producing(server.url, "usps", stream, RATE):
-                for _ in range(N_REPEATS):
-                    measure(f"liveforest, learning {RATE:,} a second", url)
-                assert Client(url).status("usps")["lag"] < RATE / 2, "it did not keep up"
-        finally:
-            baseline.kill()
+def _idle_and_learning(server: RedisServer, url: str, train: data.Rows, bodies: list[Any]) -> dict[Any, list[Figures]]:
+    """Each run while learning has an idle one before it, on a model of about the same size."""
+    runs: dict[Any, list[Figures]] = {}
+    send(server.client, "m", entries_of(train))
+    wait_to_learn(Client(url), "m", len(train.y))
+    for turn in range(N_REPEATS):
+        stream = entries_of(jittered(train, 8 * RATE, seed=turn))
+        _hammer_both(url, bodies, runs, "idle")
+        with producing(server.url, "m", stream, RATE):
+            _hammer_both(url, bodies, runs, f"learning {RATE:,} a second")
+            assert Client(url).status("m")["lag"] < RATE / 2, "it did not keep up"
+    return runs
+
+
+def _print_rates(title: str, runs: dict[Any, list[Figures]]) -> None:
     rows = {}
     for name, connections in sorted(runs, key=lambda key: -key[1]):
-        figures, base = _middle(runs[name, connections]), _middle(runs["parsing only", connections])
-        share = f"{figures.per_second / base.per_second:.0%}"
+        figures, idle = _middle(runs[name, connections]), _middle(runs["idle", connections])
+        share = f"{figures.per_second / idle.per_second:.0%}"
         rows[f"{name}; {connections}"] = [f"{figures.per_second:,.0f}", share, *(f"{ms:.2f}" for ms in figures[1:])]
-    print_table("usps; connections", ["requests a second", "of the baseline", "p50 ms", "p99 ms"], rows)
+    print_table(f"{title}; connections", ["requests a second", "of idle", "p50 ms", "p99 ms"], rows)
+
+
+def predictions(folder: Path) -> None:
+    train, test = data.table(folder, "usps")
+    bodies, port = [{"features": x} for x in test.x.tolist()], free_port()
+    with one_serve() as (server, _, url):
+        runs = _idle_and_learning(server, url, train, bodies)
+    with subprocess.Popen([sys.executable, "-m", "benchmarks.parse_only", str(port)]) as baseline:
+        try:
+            wait_until(lambda: httpx.get(f"http://127.0.0.1:{port}/docs"))
+            for _ in range(N_REPEATS):
+                _hammer_both(f"http://127.0.0.1:{port}", bodies, runs, "parsing only")
+        finally:
+            baseline.kill()
+    _print_rates("One `serve`", runs)
+
+
+def own_core(folder: Path) -> None:
+    """The API has one core, and the store, the workers and the load share the others."""
+    train, test = data.table(folder, "usps")
+    first, *others = sorted(os.sched_getaffinity(0))
+    with (
+        on_cores(others),
+        one_serve("--no-workers", launcher=("taskset", "-c", first, COMMAND)) as (server, _, url),
+        workers(server, "extractor", "learner"),
+    ):
+        runs = _idle_and_learning(server, url, train, [{"features": x} for x in test.x.tolist()])
+    _print_rates("An API with its own core", runs)
+
+
+def processes(folder: Path) -> None:
+    """Memory is the APIs' proportional set size, which counts a shared page once."""
+    train, test = data.table(folder, "usps")
+    bodies, rows = [{"features": x} for x in test.x.tolist()], {}
+    with one_serve() as (server, _, url):
+        send(server.client, "m", entries_of(jittered(train, 30_000), binary=True))
+        wait_to_learn(Client(url), "m", 30_000)
+        time.sleep(5)
+        for n in (1, 2):
+            with served("--redis", server.url, "--no-workers", "--processes", n, stderr=subprocess.DEVNULL) as (
+                api,
+                other,
+            ):
+                time.sleep(4 * n)
+                rate = _middle(
+                    [hammer(f"{other}/v1/models/m/predict", bodies, 32, 3) for _ in range(N_REPEATS)]
+                ).per_second
+                Client(other).suspects("m")  # which reads all of the model
+                rows[str(n)] = [f"{rate:,.0f}", f"{memory_mb(api.pid):,.0f}"]
+    print_table("--processes", ["requests a second", "MB"], rows)
+
+
+def reading(folder: Path) -> None:
+    """What each process spends on a sample, beyond what it spends when idle, and what the feed carries for one."""
+    train, rows = data.table(folder, "usps")[0], {}
+    with tempfile.TemporaryDirectory() as scratch, deployed(Path(scratch)) as four:
+        four.wait_until_ready()
+        send(four.redis.client, "m", entries_of(train))
+        wait_to_learn(four.client, "m", len(train.y))
+        pids = [four.redis.process.pid, *(process.pid for process in four.processes.values())]
+        time.sleep(3)
+        idle = cpu_shares(pids, 4)
+        for rate in (RATE, 20):
+            with producing(four.redis.url, "m", entries_of(jittered(train, 14 * rate, seed=rate)), rate):
+                first = int(four.redis.client.hget("liveforest:{m}:tail", "feed_number"))
+                spent = dict(zip(["Redis", *four.processes], (cpu_shares(pids, 10) - idle) / rate * 1e6, strict=True))
+                entries = four.redis.client.xrevrange("liveforest:{m}:feed", min=f"{first}-0", count=100)
+                n_changes = int(four.redis.client.hget("liveforest:{m}:tail", "feed_number")) - first
+            size = np.mean([len(fields[b"data"]) for _, fields in entries]) * n_changes / 10 / rate
+            figures = [f"{max(0, spent[name]):.0f}" for name in ("learner", "api", "extractor", "tuner", "Redis")]
+            rows[f"{rate:,}"] = [*figures, f"{spent['api'] / spent['learner']:.0%}", f"{size / 1e3:.0f}"]
+    print_table(
+        "Samples a second",
+        ["learner µs", "API µs", "extractor µs", "tuner µs", "Redis µs", "API / learner", "feed kB"],
+        rows,
+    )
 
 
 def _delays_ms(server: RedisServer, ports: list[int], probes: data.Rows) -> list[float]:
@@ -118,8 +168,8 @@ def _unsure(client: Client, rows: data.Rows) -> data.Rows:
 
 def freshness(folder: Path) -> None:
     rows = {}
-    layouts = ["api", "extractor", "learner"], ["api", "api 2", "extractor"], ["api", "api 2", *ROLES[1:]]
-    for table, names in product(("letter", "usps"), layouts):
+    names = ["api", "api 2", *ROLES[1:]]
+    for table in ("letter", "usps"):
         (train, test), apis = data.table(folder, table), [name for name in names if name.startswith("api")]
         with tempfile.TemporaryDirectory() as scratch, deployed(Path(scratch), names) as deployment:
             send(deployment.redis.client, "m", entries_of(train.take(slice(5000))))
@@ -127,74 +177,9 @@ def freshness(folder: Path) -> None:
             deployment.wait_until_ready()
             wait_to_learn(deployment.client, "m", 5000)
             probes = _unsure(deployment.client, jittered(test, 4000))
-            time.sleep(1)  # for the other followers to catch up
+            time.sleep(1)  # for the other API to catch up
             with producing(deployment.redis.url, "m", stream, RATE):
                 delays = _delays_ms(deployment.redis, [deployment.ports[name] for name in apis], probes)
         figures = (f"{ms:.0f}" for ms in np.percentile(delays, [50, 90, 99]))
-        rows[f"{table}; {', '.join(names)}"] = [str(len(delays)), *figures]
-    print_table(f"From XADD to every API, at {RATE:,} a second", ["probes", "p50 ms", "p90 ms", "p99 ms"], rows)
-
-
-def _ingest_rate(server: RedisServer, client: Client, entries: list[dict[str, Any]]) -> float:
-    client.create("m", input="features")
-    time.sleep(2)  # Every process has found the model, and has caught up with the last run.
-    started = time.perf_counter()
-    send(server.client, "m", entries)
-    wait_to_learn(client, "m", len(entries))
-    rate = len(entries) / (time.perf_counter() - started)
-    client.delete("m")
-    return rate
-
-
-def _bare_rate(rows: data.Rows) -> float:
-    OnlineForestClassifier().partial_fit(*rows.take(slice(100)))
-    return len(rows.y) / seconds_of(OnlineForestClassifier().partial_fit, *rows)
-
-
-def ingest(folder: Path) -> None:
-    table = {}
-    with one_process() as (server, _, url), tempfile.TemporaryDirectory() as scratch, deployed(Path(scratch)) as four:
-        four.wait_until_ready()
-        for name, n in (("usps", 10_000), ("letter", 25_000)):
-            rows = jittered(data.table(folder, name)[0], n)
-            text, binary = entries_of(rows), entries_of(rows, binary=True)
-            runs = [
-                (
-                    _bare_rate(rows),
-                    _ingest_rate(server, Client(url), text),
-                    _ingest_rate(server, Client(url), binary),
-                    _ingest_rate(four.redis, four.client, text),
-                )
-                for _ in range(N_REPEATS)
-            ]
-            bare, *rates = map(median, zip(*runs, strict=True))
-            table[name] = [f"{bare:,.0f}", *(f"{rate:,.0f} ({rate / bare:.0%})" for rate in rates)]
-    print_table("Samples a second", ["bare forest", "one process", "with features_f32", "four processes"], table)
-
-
-def images(folder: Path) -> None:
-    from liveforest.data.images import decode_image
-    from liveforest.encoders.networks.trunk import Trunk
-    from liveforest.encoders.recipe import Recipe
-
-    pictures, table = image_set(folder, "scene15")[0], {}
-    for backbone, n in ((FAST_BACKBONE, 256), (DEFAULT_BACKBONE, 96)):
-        files, trunk = pictures.files[:n], Trunk(Recipe(backbone), "cpu")
-        samples = [{"image": file, "label": str(label)} for file, label in zip(files, pictures.labels, strict=False)]
-        prepared = [trunk.prepare(decode_image(file)) for file in files]
-        bodies = [{"image": base64.b64encode(file).decode()} for file in files]
-        with one_process(device="cpu") as (_, _, url), Client(url) as client:
-            client.create("m", backbone=backbone)
-            client.push("m", samples[:16], wait=True)
-
-            runs = []
-            for _ in range(N_REPEATS):
-                bare, pushes = (
-                    n / seconds_of(trunk.embed, prepared),
-                    n / seconds_of(client.push, "m", samples, wait=True),
-                )
-                runs.append((bare, pushes, hammer(f"{url}/v1/models/m/predict", bodies, 16, 10).per_second))
-                client.predict("m", image=files[0])  # It waits behind those that wrk left unanswered.
-        bare, *rates = map(median, zip(*runs, strict=True))
-        table[backbone] = [f"{bare:.1f}", *(f"{rate:.1f} ({rate / bare:.0%})" for rate in rates)]
-    print_table("Images a second", ["bare backbone", "pushes", "predictions, 16 at a time"], table)
+        rows[table] = [str(len(delays)), *figures]
+    print_table(f"From XADD to both APIs, at {RATE:,} a second", ["probes", "p50 ms", "p90 ms", "p99 ms"], rows)

@@ -13,10 +13,12 @@ import redis  # noqa: E402
 from processes import RedisServer, wait_until, web  # noqa: E402
 from stepping import Process  # noqa: E402
 
+from liveforest.service.operations import transfers  # noqa: E402
 from liveforest.service.server import serving  # noqa: E402
 from liveforest.settings import FAST_BACKBONE, Settings  # noqa: E402
 from liveforest.store.connect import connect  # noqa: E402
 from liveforest.timers import Every  # noqa: E402
+from liveforest.workers.exporting import write_stored_model  # noqa: E402
 from liveforest.workers.tuning import attempt  # noqa: E402
 from liveforest.workers.warming import warm_learning, warm_reading  # noqa: E402
 
@@ -78,15 +80,15 @@ def http(url):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def rounds_in_this_process():
-    """Here a test can patch them, and torch is imported once. test_rounds and test_deployment run them apart."""
+def children_in_this_process():
+    """Rounds and exports. Here they start at once, and a test can patch them. deployment/ runs them apart."""
 
     def run_here(task, report, interruption):
         from liveforest.workers.tuning.round import run_round
 
         return run_round(task, report)
 
-    with patch.object(attempt, "run_in_child", run_here):
+    with patch.object(attempt, "run_in_child", run_here), patch.object(transfers, "write_in_child", write_stored_model):
         yield
 
 

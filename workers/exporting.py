@@ -18,30 +18,44 @@ from liveforest.store.generations import Generations
 from liveforest.store.roles import Blobs
 from liveforest.store.streams import Contents
 
-from .children import Parent
+from .children import Child, ChildEnded, Parent
 from .replay import Replay
 
 
-class Failure(NamedTuple):
+class _Failure(NamedTuple):
     kind: type[Exception]
     arguments: tuple[Any, ...]
 
-    def as_error(self) -> Exception:
-        return self.kind(*self.arguments)
+
+def write_in_child(settings: Settings, name: str, epoch: str, path: Path) -> dict[str, Any]:
+    """Only a learner holds all that a file needs, so the child loads the model for itself."""
+    with Child(lowly=True) as child:
+        child.call(_run, settings, name, epoch, path)
+        try:
+            outcome: dict[str, Any] | _Failure = child.receive()
+        except ChildEnded as ended:
+            raise Unavailable(f"the export's process {ended}.") from None
+    if isinstance(outcome, _Failure):
+        raise outcome.kind(*outcome.arguments)
+    return outcome
 
 
-def write_stored_model(parent: Parent, settings: Settings, name: str, epoch: str, path: Path) -> None:
-    """Sends the index that `finish_export` takes, or a `Failure`."""
+def _run(parent: Parent, *arguments: Any) -> None:
     try:
-        with closing(connect(settings)) as store:
-            index = _write(Catalog(store, settings).look(name), path)
-            if store.registry.tail(name).epoch != epoch:
-                raise Outdated(name)
-        parent.send(index)
+        parent.send(write_stored_model(*arguments))
     except LiveForestError as error:
-        parent.send(Failure(next((kind for kind in STATUSES if isinstance(error, kind)), Unavailable), error.args))
+        parent.send(_Failure(next((kind for kind in STATUSES if isinstance(error, kind)), Unavailable), error.args))
     except OSError as error:
-        parent.send(Failure(OSError, error.args))
+        parent.send(_Failure(OSError, error.args))
+
+
+def write_stored_model(settings: Settings, name: str, epoch: str, path: Path) -> dict[str, Any]:
+    """Returns the index that `finish_export` takes."""
+    with closing(connect(settings)) as store:
+        index = _write(Catalog(store, settings).look(name), path)
+        if store.registry.tail(name).epoch != epoch:
+            raise Outdated(name)
+    return index
 
 
 def _write(card: Card, path: Path) -> dict[str, Any]:

@@ -53,7 +53,7 @@ class Saver:
         self._crowded = {each.name for each in asked if is_full(each.name, each.replay.model.nbytes)}
         if self._expiring.due():
             self._jobs.put(partial(self._expire, courses))
-        elif job := next((job for each in courses for job in self._jobs_of(each, cards[each.name], False)), None):
+        if job := next((job for each in courses for job in self._jobs_of(each, cards[each.name], False)), None):
             self._jobs.put(job)
 
     def work(self) -> None:

@@ -12,8 +12,7 @@ from liveforest.store.bundle import install
 from liveforest.store.catalog import Taken, new_epoch
 from liveforest.store.exports.file import ExportFile, as_damage, finish_export
 from liveforest.store.generations import Generations
-from liveforest.workers.children import Child, ChildEnded
-from liveforest.workers.exporting import Failure, write_stored_model
+from liveforest.workers.exporting import write_in_child
 from liveforest.workers.replica import Replica
 from liveforest.workers.runtime import Runtime
 
@@ -43,15 +42,7 @@ def import_file(runtime: Runtime, name: str, path: Path) -> None:
 
 
 def export_file(runtime: Runtime, replica: Replica, path: Path) -> None:
-    """Only a learner holds all that a file needs, so a child process loads the model for itself."""
-    with Child(lowly=True) as child:
-        child.call(write_stored_model, runtime.settings, replica.name, replica.epoch, path)
-        try:
-            index = child.receive()
-        except ChildEnded as ended:
-            raise Unavailable(f"the export's process {ended}.") from None
-    if isinstance(index, Failure):
-        raise index.as_error()
+    index = write_in_child(runtime.settings, replica.name, replica.epoch, path)
     view, generation = replica.view, next(iter(index["generations"]), FIRST_GENERATION)
     trunk = (
         view.trunk

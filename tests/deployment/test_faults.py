@@ -8,7 +8,7 @@ import time
 
 import pytest
 from parts import as_entry, as_samples, blobs
-from processes import KEY, ROLES, RedisServer, deployed, served, wait_until, web
+from processes import KEY, ROLES, RedisServer, children_of, deployed, served, wait_until, web
 from topologies import sentinel
 
 from liveforest.clients import Client
@@ -89,12 +89,17 @@ def test_stopped_processes_are_worked_around_and_do_no_harm_when_they_wake(tmp_p
 
         saved = [{line.get("model") for line in deployment.log(name)} for name in ("learner", "learner 2")]
         assert all(models & {"m", "other"} for models in saved)
-        deployment.kill("api")
         wait_until(lambda: is_saved(store))
+        for name in ("api", "learner", "learner 2"):
+            deployment.kill(name)
         store.blobs.put("m", f"{Checkpoints(store.blobs, 'm').kept()[-1].key}/0", b"rubbish")
         deployment.start("api")
         assert agree_on(2000, *clients) == expected
-        assert any("passing over a checkpoint" in line["message"] for line in deployment.log("api"))
+        deployment.start("learner")
+        produce(deployment.redis, some(1, 30))
+        agree_on(2001, *clients)
+        lines = (line for name in ("api", "api 2", "learner") for line in deployment.log(name))
+        assert any("passing over a checkpoint" in line["message"] for line in lines)
 
 
 def test_redis_restarts_with_its_data_and_then_without(tmp_path):
@@ -168,11 +173,14 @@ def test_a_disk_that_takes_no_more_refuses_pushes_until_it_does(tmp_path):
         client.push("m", some(200), wait=True)
         expected = agree_on(200, client)
         _, most = resource.prlimit(process.pid, resource.RLIMIT_FSIZE)
-        resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (1, most))
+        family = [process.pid, *children_of(process.pid)]
+        for pid in family:
+            resource.prlimit(pid, resource.RLIMIT_FSIZE, (1, most))
         assert is_refused_for_now(url)
         time.sleep(1.5)  # The learner and the directory meet it too.
         assert agree_on(200, client) == expected
-        resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (most, most))
+        for pid in family:
+            resource.prlimit(pid, resource.RLIMIT_FSIZE, (most, most))
         client.push("m", some(100, seed=1), wait=True)
         expected = agree_on(300, client)
         process.terminate()

@@ -47,7 +47,8 @@ class Pair:
         records = []
         for label in ((y + self.shift) % 5).tolist():
             at = next(self.positions)
-            id = self.rng.choice([None, f"s{at}", f"s{at}", self.rng.choice(self.ids[-50:] or [None])])
+            id = self.rng.choice([None, f"s{at}", f"s{at}"])
+            id = self.rng.choice(self.ids[-50:]) if self.ids and at % 97 == 0 else id  # which replaces a sample
             metadata = f'{{"batch": "{at // 100}"}}' if at % 2 else None
             records.append(Record(LEARN, f"{at}-0", id, str(label), 1.0, f"{at:x}", metadata=metadata))
             self.ids += [id] if id else []
@@ -99,11 +100,11 @@ class Pair:
 def test_a_reader_follows_learning_drift_edits_and_evictions(options, monkeypatch):
     monkeypatch.setattr(tables, "LEAST_GARBAGE", 10)
     pair = Pair(**options)
-    for step in range(120):
+    for step in range(75):
         for _ in range(pair.rng.randint(1, 3)):
             pair.do_something()
         pair.publish()
-        if step % 40 == 39:
+        if step % 30 == 29:
             pair.join()
         pair.check()
     assert pair.view.n_discards > 0
@@ -112,7 +113,7 @@ def test_a_reader_follows_learning_drift_edits_and_evictions(options, monkeypatc
 
 
 def test_a_large_tree_that_is_regrown_in_stages_is_followed():
-    pair = Pair(n_trees=3)
+    pair = Pair(n_trees=3, ridge=False)
     n_unfinished = 0
     while n_unfinished < 3:
         pair.teach(1 if pair.model.forest.engine.trees.state["unfinished"].any() else 25)

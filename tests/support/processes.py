@@ -47,6 +47,10 @@ def wait_until(condition, patience_s=180):
     raise TimeoutError(f"still false after {patience_s} s; the last error was {last_error!r}") from last_error
 
 
+def children_of(pid):
+    return [int(child) for file in Path(f"/proc/{pid}/task").glob("*/children") for child in file.read_text().split()]
+
+
 class RedisServer:
     def __init__(self, folder, *options, executable="redis-server", config=None):
         self.port, self.folder = free_port(), folder
