@@ -44,11 +44,11 @@ class Models:
 
     async def delete(self, name: str) -> None:
         await to_thread.run_sync(self._catalog.delete, name)
-        await self.take_effect(name)
+        await self.take_effect(name, exists=False)
 
-    async def take_effect(self, name: str) -> None:
+    async def take_effect(self, name: str, exists: bool = True) -> None:
         """Wait until this process no longer answers from the model as it was."""
-        await self._progress.wait_for(name, partial(self._progress.has_followed_all, name), SWITCH_PATIENCE_S)
+        await self._progress.wait_for(name, partial(self._progress.has_followed_all, name), SWITCH_PATIENCE_S, exists)
 
     def cards(self, wanted: Callable[[str], bool] = lambda name: True) -> list[Card]:
         cards = []

@@ -80,8 +80,10 @@ class Progress:
         replica = self.replica_of(card)
         return (replica and _error_of(replica)) or parse_document(ERROR, card.blobs.get(ERROR)).get("message")
 
-    async def wait_for(self, name: str, find: Callable[[], T | None], patience_s: float) -> T | None:
-        """For the outcome of work that is already stored. It gives up early if the model stops learning.
+    async def wait_for(
+        self, name: str, find: Callable[[], T | None], patience_s: float, exists: bool = True
+    ) -> T | None:
+        """For the outcome of work that is already stored. It gives up early if a model that `exists` stops learning.
 
         It looks at each change of the model, and now and then for what changes nothing, such as a dead letter.
         """
@@ -93,7 +95,7 @@ class Progress:
                 with suppress(Unavailable):  # The work is stored already, so a 503 would mislead.
                     if found := await to_thread.run_sync(find):
                         return found
-                    if checking.due() and await to_thread.run_sync(self._is_stuck, name):
+                    if exists and checking.due() and await to_thread.run_sync(self._is_stuck, name):
                         break
                 with suppress(TimeoutError):
                     await asyncio.wait_for(changed.wait(), LONGEST_PAUSE_S)

@@ -33,7 +33,7 @@ def connection_to(pid, others, url):
         os.kill(other, signal.SIGSTOP)
     try:
         client = httpx.Client(base_url=f"{url}/v1/models", timeout=120, limits=httpx.Limits(keepalive_expiry=None))
-        assert client.get("").is_success, pid
+        assert client.get(f"{url}/healthz").is_success, pid
         return client
     finally:
         for other in others:

@@ -13,7 +13,7 @@ from processes import RedisServer
 from liveforest.clients import Client, ExportedModel
 from liveforest.errors import Conflict, InvalidInput, NotFound
 from liveforest.model.insight.novelty import Yardstick
-from liveforest.model.memory import SampleMemory
+from liveforest.model.room import Room
 from liveforest.service.operations import edits
 from liveforest.service.server import serving
 from liveforest.settings import Settings
@@ -239,7 +239,7 @@ def test_a_label_for_an_id_that_was_not_in_the_queue_after_all_is_not_called_lea
 
 def test_pins_are_refused_by_their_bytes_but_may_be_repeated(client, monkeypatch):
     client.pin("m", "s0")
-    monkeypatch.setattr(SampleMemory, "_budget", 150)  # Half of it holds one original of four numbers.
+    monkeypatch.setattr(Room, "budget", 150)  # Half of it holds one original of four numbers.
     client.pin("m", "s0")
     with pytest.raises(Conflict, match="half the memory"):
         client.pin("m", "s1")

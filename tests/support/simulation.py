@@ -8,6 +8,7 @@ from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 from unittest.mock import patch
 
 import greenlet
@@ -64,7 +65,8 @@ class Simulation:
             patch.object(extraction, "read_entry", _read_or_crash),
         )
         with self.scheduler.in_charge(), patches[0], patches[1], patches[2]:
-            self.catalog.put("m", ModelSpec.parse({"forest": {"n_trees": 2}, "tuning": {"auto": False}}))
+            forest = {"n_trees": 2, "ridge": self.rng.random() < 0.1}  # which takes time, and adds no ordering
+            self.catalog.put("m", ModelSpec.parse({"forest": forest, "tuning": {"auto": False}}))
             self.processes = [self._start(i) for i in range(len(ROLES))]
             self._make_trouble()
             self._settle()
@@ -77,6 +79,8 @@ class Simulation:
     def _pass(self, seconds):
         self.scheduler.run(seconds)
         self._check_readers()
+        if self.events["failovers"] or self.events["lost changes"]:
+            self._check_feed()
         for i, process in enumerate(self.processes):
             if not process.alive:
                 self.events["crashes"] += 1
@@ -86,9 +90,8 @@ class Simulation:
         rng, rates = self.rng, self.scheduler.rates
         rates.update({fault: rng.choice([0, 0.001, 0.004, 0.012]) for fault in rates})
         # A damaged checkpoint and a failover together may lose a model, since each falls back on what the other took.
-        upset = rng.choice(
-            [None, self._fail_over, self._fail_over, self._damage, self._damage_feed, self._reset, self._poison]
-        )
+        losses = [self._fail_over, self._fail_over, self._lose_last_change, self._damage, self._damage_feed]
+        upset = rng.choice([None, *losses, self._reset, self._poison])
         for _ in range(N_TURNS * 4):
             for chance, action in ((0.35, self._push), (0.1, self._edit), (0.06, self._ask_tuner), (0.06, upset)):
                 if action and rng.random() < chance:
@@ -155,6 +158,17 @@ class Simulation:
             self.store.blobs.put("m", f"{kept[-1].key}/0", b"rubbish")
             self.events["damaged checkpoints"] += 1
 
+    def _lose_last_change(self):
+        """The failover that takes back a change, but not the block that it shows."""
+        with self.scheduler.database.transaction(write=True) as db:
+            for number, previous in db.execute(
+                "SELECT number, previous FROM feed ORDER BY number DESC LIMIT 1"
+            ).fetchall():
+                if previous:
+                    db.execute("DELETE FROM feed WHERE number = ?", (number,))
+                    db.execute("UPDATE models SET feed_number = ?, feed_chain = ?", (number - 1, previous))
+                    self.events["lost changes"] += 1
+
     def _damage_feed(self):
         if (document := self.store.blobs.get("m", SNAPSHOT)) and self.rng.random() < 0.5:
             self.store.blobs.put("m", f"{parse_snapshot(document).key}/0", b"rubbish")
@@ -187,6 +201,11 @@ class Simulation:
                 shown = list(view.records(view.select())), view.estimates(PROBES)[1].tolist()
                 assert shown == self.learnt[view.cursor], "a reader shows a model that no learner had"
                 self.checked[view] = view.cursor
+
+    def _check_feed(self):
+        with self.scheduler.database.transaction() as db:
+            links = db.execute("SELECT previous, chain FROM feed ORDER BY number").fetchall()
+        assert all(after[0] in ("", before[1]) for before, after in pairwise(links)), "no reader can follow the feed"
 
     def _is_quiet(self):
         tail, kept = self.store.registry.tail("m"), Checkpoints(self.store.blobs, "m").kept()

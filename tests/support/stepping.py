@@ -65,6 +65,8 @@ class Process:
             course = self.learner.courses.get("m")
             if course and course.is_going and self.model.cursor.chain == self.store.registry.tail("m").chain:
                 break
+        self.directory.step()
+        self.learner.step(0)  # for its report
         return self.model
 
     def read(self):

@@ -3,12 +3,20 @@
 import pytest
 from simulation import GUARDS, Simulation, try_schedule
 
-RARE = 447, 854, 1329, 1661, 1709, 1754, 1925  # schedules that reach orderings which the first few do not
-TELLING = {"still_pending": 19, "still_current": 2, "caught_up": 24, "same_branch": 1, "same_blobs": 96}  # tried first
+# For each guard, a schedule that fails without it. It is tried first.
+TELLING = {
+    "still_pending": 5,
+    "still_current": 1,
+    "caught_up": 4,
+    "same_branch": 173,
+    "same_blobs": 42,
+    "same_feed": 26,
+    "follows_on": 26,
+}
 
 
 def test_each_sample_is_learnt_once_and_all_readers_agree():
-    results = [try_schedule(seed) for seed in (*range(60), *RARE)]
+    results = [try_schedule(seed) for seed in {*range(50), *TELLING.values()}]
     assert [failure for _, failure in results if failure] == []
     happened = {event for events, _ in results for event, count in events.items() if count}
     assert happened == {
@@ -16,6 +24,7 @@ def test_each_sample_is_learnt_once_and_all_readers_agree():
         "failovers",
         "damaged checkpoints",
         "damaged feeds",
+        "lost changes",
         "resets",
         "poison entries",
         "generations",
@@ -31,7 +40,5 @@ def test_a_seed_replays_the_same_calls():
 
 @pytest.mark.parametrize("guard", GUARDS)
 def test_it_fails_without_a_guard_and_says_how_to_replay_that(guard):
-    failure = next(
-        failure for seed in (TELLING.get(guard, 0), *range(300)) if (failure := try_schedule(seed, guard)[1])
-    )
+    failure = next(failure for seed in (TELLING[guard], *range(300)) if (failure := try_schedule(seed, guard)[1]))
     assert f"--without {guard}" in failure
