@@ -12,7 +12,7 @@ from liveforest.packing import Arrays, prefixed
 
 from .engine import Engine
 from .grown import GrownForest
-from .kernels.layout import NONE, Samples, Trees
+from .kernels.layout import NONE, TREE_STATE, Samples, Trees
 from .kernels.marks import LEAVES, OLDER, SPLITS, TALLIES, take_marks
 from .kernels.removal import move_rows, renumber
 from .kernels.ridge import Ridge, Scaling
@@ -28,11 +28,24 @@ NODES = {"leaves": LEAVES, "tallies": TALLIES, "splits": SPLITS, "older": OLDER}
 APPENDED = ("x", "weight", "number", "older")  # for each new sample
 
 
+def _read_of(state: np.ndarray) -> np.ndarray:
+    """As words, with zeros for what only learning reads, so that few of them change."""
+    read = np.zeros_like(state)
+    for field in ("root", "cursor", "splits_end", "voice", "age", "discards"):
+        read[field] = state[field]
+    return read.view(np.int64)
+
+
 def shared_arrays(engine: Engine) -> Arrays:
     """Views of what is in use."""
     trees, size, voice = engine.trees, engine.memory.size, engine.voice
     room = int(trees.state["room"].max())
-    arrays = {"rules": engine.rules, "state": trees.state, "older": trees.older[:, :size], **engine.scores._asdict()}
+    arrays = {
+        "rules": engine.rules,
+        "state": _read_of(trees.state),
+        "older": trees.older[:, :size],
+        **engine.scores._asdict(),
+    }
     arrays |= {"splits": trees.splits[:, :room], "leaves": trees.leaves[:, :room], "tallies": trees.tallies[:, :room]}
     arrays |= {name: array[:size] for name, array in engine.memory.samples._asdict().items()}
     if voice:
@@ -81,14 +94,8 @@ class ChangeFinder:
 
 
 def _trees_in(arrays: Arrays) -> Trees:
-    return Trees(
-        arrays["state"],
-        arrays["splits"],
-        arrays["leaves"],
-        arrays["tallies"],
-        arrays["older"],
-        np.zeros((len(arrays["state"]), 0)),
-    )
+    state, nodes = arrays["state"].view(TREE_STATE), (arrays[name] for name in ("splits", "leaves", "tallies", "older"))
+    return Trees._make([state, *nodes, np.zeros((len(state), 0))])
 
 
 def follow_eviction(arrays: Arrays, kept: np.ndarray) -> None:

@@ -9,7 +9,6 @@ from liveforest.model.published.changes import Change, in_pieces
 from .documents import PIECE_BYTES, dump_document, parse_document, write_pieces
 from .fences import Fence
 from .formats.changes import read_change, write_change
-from .generations import numbered_through
 from .roles import Store
 from .streams import Mark
 
@@ -56,12 +55,12 @@ class Snapshots:
         self._blobs.fenced(self._blobs.fence.relying_on({SNAPSHOT: document})).delete(self._name, [SNAPSHOT])
 
     def collect(self) -> None:
-        """Delete the older ones, and the feed up to the newest."""
+        """Delete the others, and the feed up to the newest."""
         if document := self.newest():
             store, (key, _, mark) = (
                 self._store.fenced(self._store.fence.relying_on({SNAPSHOT: document})),
                 parse_snapshot(document),
             )
-            old = numbered_through(self._blobs.keys(self._name), SNAPSHOT, mark.number)
-            store.blobs.delete(self._name, [each for each in old if each.partition("/")[0] != key])
+            pieces = (each for each in self._blobs.keys(self._name) if each.startswith(f"{SNAPSHOT}:"))
+            store.blobs.delete(self._name, [each for each in pieces if each.partition("/")[0] != key])
             store.feed.trim(self._name, mark.number)

@@ -15,7 +15,7 @@ from liveforest.store.streams import Mark, Tail
 from .replay import Replay
 
 LARGEST_CHANGE = 32 * 2**20  # bytes. A larger one would hold up the store, so a snapshot goes in pieces instead.
-LEAST_FEED_BYTES = 8 * 2**20  # The feed may grow to this, or to the size of a snapshot, before it gets a new one.
+LEAST_FEED_BYTES = 64 * 2**20  # The feed may grow to this, or to the size of a snapshot, before it gets a new one.
 GRACE_S = 2  # for readers to pass a snapshot's place, before the feed is trimmed up to it
 
 

@@ -14,7 +14,7 @@ from liveforest.packing import Arrays
 from ..live import Cursor
 from ..room import Room
 from ..tasks.base import Task
-from ..tasks.calibration import Calibration
+from ..tasks.calibration import N_BUCKETS, Calibration
 from ..tasks.classification import Classification
 from ..tasks.quality import Drift, Quality
 from .frames import Frame
@@ -69,7 +69,8 @@ class Contents:
         self.figures, self.about = Figures(*self._document("figures")), About(*self._document("about"))
         self.labels = self.about.labels
         self.engine = SharedForest(_options(self.arrays["options"].tobytes()), frame.arrays, len(self.arrays["label"]))
-        self.task: Task = Classification(None, Calibration(self.figures.n_calibrated, self.arrays["calibration"]))
+        losses = self.arrays["calibration"].reshape(N_BUCKETS, -1)
+        self.task: Task = Classification(None, Calibration(self.figures.n_calibrated, losses))
         self.records = Records(self.arrays)
         self.room = Room(self.engine, self.figures.n_pinned, self.figures.pinned_bytes)
 

@@ -7,7 +7,7 @@ from liveforest.forest.sharing import APPENDED, GROWING, NODES, ChangeFinder, sh
 from liveforest.packing import Arrays
 
 from ..live import LiveModel
-from .changes import USED, Change, Layout, Patch, as_plain, cells_patch, part_for, rows_patch, tail_patch
+from .changes import USED, Change, Layout, Patch, cells_patch, part_for, rows_patch, tail_patch
 from .contents import About, Figures, as_array
 from .tables import IdTable, OutcomeTable, RecordTable
 
@@ -26,6 +26,7 @@ class Publisher:
         self._schema = schema, as_array(schema.as_document())
         self._axes = GROWING | dict.fromkeys([*self._columns, "figures", "about", "schema"], 0)
         self._layout: Layout = {}
+        self._shapes: dict[str, tuple[int, ...]] = {}  # that it was made for
         self._arrays = self._gather(schema)
         self._lay_out()
         for column in self._columns.values():
@@ -85,20 +86,22 @@ class Publisher:
         about = About(self._epoch, model.generation, model.forest.labels, [*self._outcomes.names], [*quality.drifts])
         arrays = shared_arrays(model.forest.engine) | {name: column.values for name, column in self._columns.items()}
         arrays |= {"figures": as_array(figures), "about": as_array(about), "options": self._options}
-        arrays |= {"schema": self._schema[1], "outcomes": self._outcomes.ring}
-        arrays["calibration"] = model.task.calibration.losses
+        arrays |= {"schema": self._schema[1], "outcomes": self._outcomes.ring.ravel()}
+        arrays["calibration"] = model.task.calibration.losses.ravel()
         lengths = [array.shape[self._axes.get(name, 0)] for name, array in arrays.items()]
         return arrays | {USED: np.array([*lengths, len(arrays) + 1])}
 
     def _lay_out(self) -> bool:
         """Returns whether the layout is new."""
-        old, axes = self._layout, self._axes
-        self._layout = {name: part_for(array, axes.get(name), old.get(name)) for name, array in self._arrays.items()}
+        old, axes, arrays = self._layout, self._axes, self._arrays.items()
+        moved = {name: array for name, array in arrays if array.shape != self._shapes.get(name)}
+        self._shapes |= {name: array.shape for name, array in moved.items()}
+        self._layout = old | {name: part_for(array, axes.get(name), old.get(name)) for name, array in moved.items()}
         return self._layout != old
 
     def _compare(self, name: str, array: np.ndarray) -> list[Patch]:
         sent, part = self._sent[name], self._layout[name]
-        if len(array) >= BY_ROWS and part.axis != 1 and array.shape[1:] == sent.shape[1:] and not array.dtype.names:
+        if len(array) >= BY_ROWS and part.axis != 1 and array.shape[1:] == sent.shape[1:]:
             n = min(len(array), len(sent))
             differs = array[:n] != sent[:n]
             rows = np.flatnonzero(differs.any(axis=1) if differs.ndim == 2 else differs)
@@ -110,5 +113,5 @@ class Publisher:
                 return rows_patch(name, array, rows) + tail_patch(name, array, part, n)
         elif array.shape == sent.shape and array.tobytes() == sent.tobytes():
             return []
-        self._sent[name] = as_plain(array).copy().view(array.dtype)
+        self._sent[name] = array.copy()
         return tail_patch(name, array, part)

@@ -191,4 +191,4 @@ class OutcomeTable:
 
 def latest(ring: np.ndarray, n_scored: int, count: int) -> np.ndarray:
     """Oldest first."""
-    return ring[np.arange(n_scored - count + 1, n_scored + 1) % ACCURACY_WINDOW]
+    return ring.reshape(ACCURACY_WINDOW, -1)[np.arange(n_scored - count + 1, n_scored + 1) % ACCURACY_WINDOW]

@@ -324,6 +324,7 @@ if field('feed_chain') == chain then return tonumber(field('feed_number')) end
 if previous ~= '' and field('feed_chain') ~= previous then return false end
 local number = field('feed_number', 0) + 1
 if number == 1 then redis.call('UNLINK', feed) end  -- An earlier release may have reset the model, and left this.
+pcall(redis.set_repl, redis.REPL_REPLICA)  -- The append-only file is spared it.
 redis.call('XADD', feed, text(number) .. '-0', 'previous', previous, 'chain', chain, 'data', data)
 redis.call('HSET', tail, 'feed_chain', chain, 'feed_number', text(number))
 return number
