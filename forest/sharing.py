@@ -18,6 +18,7 @@ from .kernels.removal import move_rows, renumber
 from .kernels.ridge import Ridge, Scaling
 from .kernels.votes import Scores
 from .memory import Memory
+from .ridge.arrays import MAX_MEMBERS
 from .ridge.solved import SolvedRidge
 
 # The axis along which each array has spare room.
@@ -52,8 +53,18 @@ def shared_arrays(engine: Engine) -> Arrays:
         ridge, n = voice.ridge, voice.size
         own = {"points": ridge.points[:n], "number": ridge.number[:n], "label": ridge.label[:n], "state": ridge.state}
         own |= {"alpha": ridge.alpha[:, :n], "counts": ridge.counts, "diagonal": voice.diagonal}
-        arrays |= prefixed("ridge", own | {"weights": voice.weights, **voice.scaling._asdict()})
+        own |= {"weights": voice.weights, **voice.scaling._asdict()}
+        if not n:  # Nothing reads these, so they keep their usual shapes.
+            blank = np.zeros(engine.n_features)
+            own |= {"points": np.zeros((0, len(blank)), np.float32), "mean": blank, "factor": blank}
+        arrays |= prefixed("ridge", own)
     return arrays
+
+
+def most_needed(engine: Engine) -> dict[str, int]:
+    """Along each GROWING axis."""
+    most = dict.fromkeys(GROWING, MAX_MEMBERS + 1) | dict.fromkeys(NODES, int(engine.rules["max_room"][0]))
+    return most | dict.fromkeys((*Samples._fields, "older"), engine.capacity)
 
 
 class ForestChanges(NamedTuple):

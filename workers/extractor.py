@@ -28,7 +28,7 @@ from .extraction import Embedded, embed_entries
 from .leases import LEASE_MS, worker_name
 
 log = logging.getLogger(__name__)
-LINGER_S = 0.014  # between small batches, since every block costs the learner and each reader something
+LINGER_S = 0.012  # between small batches, since every block costs the learner and each reader something
 ERROR = "error"  # the document that says why a model's queue does not move
 
 

@@ -24,7 +24,7 @@ BLOCKS_PER_READ = 16
 TURN_RECORDS = (
     1024  # Small blocks are learnt together up to so many. Then readers are told, and other models get a turn.
 )
-THREADED_RECORDS = 64  # Fewer are not worth waking other threads for.
+THREADED_RECORDS = 200  # Fewer are not worth waking other threads for.
 
 
 class Replay:

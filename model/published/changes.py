@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 USED = "used"  # the array that has how far each array is in use along its axis, in the layout's order
-LEAST_ROOM = 64
+HEADROOM, SPARE_BYTES = 32, 2**24
 
 
 class Part(NamedTuple):
@@ -16,6 +16,11 @@ class Part(NamedTuple):
     dtype: np.dtype
     shape: tuple[int, ...]
     axis: int | None  # 0 or 1, if it has spare room along that one
+
+    def holds(self, array: np.ndarray) -> bool:
+        if self.axis is None:
+            return array.shape == self.shape
+        return array.shape[self.axis] <= self.shape[self.axis] and self.takes_over(self._replace(shape=array.shape))
 
     def takes_over(self, old: "Part") -> bool:
         """Whether it differs from the old one in its room at most, so that it keeps its contents."""
@@ -42,13 +47,13 @@ class Change(NamedTuple):
     patches: Sequence[Patch]
 
 
-def part_for(array: np.ndarray, axis: int | None, old: Part | None) -> Part:
-    """Room goes up fourfold, since pages cost nothing until they are used. It is odd, which spreads cache sets."""
+def part_for(array: np.ndarray, axis: int | None, most: int | None = None) -> Part:
+    """With much room, up to the `most` that it can need. Unused pages cost nothing, and moving holds up readers."""
     if axis is None:
         return Part(array.dtype, array.shape, None)
-    room = old.shape[axis] if old else LEAST_ROOM + 1
-    while room < array.shape[axis]:
-        room = 4 * room + 1
+    n, step_bytes = array.shape[axis], array.itemsize * math.prod(array.shape[axis + 1 :])
+    room = max(n, min(HEADROOM * max(n, 8), most or 4 * n + SPARE_BYTES // max(1, step_bytes)))
+    room |= 1  # which spreads the trees over the cache's sets
     return Part(array.dtype, (*array.shape[:axis], room, *array.shape[axis + 1 :]), axis)
 
 

@@ -104,7 +104,8 @@ class Frame:
         frame = self.blank(layout, type(self.buffer))
         for name, array in self.in_use().items():
             if layout[name].takes_over(self.layout[name]):
-                as_plain(frame.arrays[name])[tuple(map(slice, array.shape))] = as_plain(array)
+                shared = tuple(map(slice, map(min, array.shape, layout[name].shape)))
+                as_plain(frame.arrays[name])[shared] = as_plain(array)[shared]
         return frame
 
     def changed(self, change: Change) -> "Frame":
@@ -165,7 +166,7 @@ class Mirror:
     def _caught_up_spare(self) -> Frame | None:
         """None if someone reads it for longer than a new one takes to make. They keep it."""
         frame, self._spare = self._spare, None
-        if frame is None or not frame.buffer.claim(LEAST_PATIENCE_S + len(frame.buffer.data) / 4 / COPYING_RATE):
+        if frame is None or not frame.buffer.claim(LEAST_PATIENCE_S + len(frame.buffer.data) / COPYING_RATE):
             return None
         for change in self._missed:
             frame = frame.changed(change)

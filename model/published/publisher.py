@@ -3,7 +3,7 @@
 import numpy as np
 
 from liveforest.data.schema import Schema
-from liveforest.forest.sharing import APPENDED, GROWING, NODES, ChangeFinder, shared_arrays
+from liveforest.forest.sharing import APPENDED, GROWING, NODES, ChangeFinder, most_needed, shared_arrays
 from liveforest.packing import Arrays
 
 from ..live import LiveModel
@@ -26,7 +26,6 @@ class Publisher:
         self._schema = schema, as_array(schema.as_document())
         self._axes = GROWING | dict.fromkeys([*self._columns, "figures", "about", "schema"], 0)
         self._layout: Layout = {}
-        self._shapes: dict[str, tuple[int, ...]] = {}  # that it was made for
         self._arrays = self._gather(schema)
         self._lay_out()
         for column in self._columns.values():
@@ -93,11 +92,12 @@ class Publisher:
 
     def _lay_out(self) -> bool:
         """Returns whether the layout is new."""
-        old, axes, arrays = self._layout, self._axes, self._arrays.items()
-        moved = {name: array for name, array in arrays if array.shape != self._shapes.get(name)}
-        self._shapes |= {name: array.shape for name, array in moved.items()}
-        self._layout = old | {name: part_for(array, axes.get(name), old.get(name)) for name, array in moved.items()}
-        return self._layout != old
+        arrays, old = self._arrays.items(), self._layout
+        if old and all(array.shape == old[name].shape or old[name].holds(array) for name, array in arrays):
+            return False
+        most = most_needed(self.model.forest.engine)
+        self._layout = {name: part_for(array, self._axes.get(name), most.get(name)) for name, array in arrays}
+        return True
 
     def _compare(self, name: str, array: np.ndarray) -> list[Patch]:
         sent, part = self._sent[name], self._layout[name]
