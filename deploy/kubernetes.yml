@@ -7,6 +7,7 @@ metadata:
 data:
   LIVEFOREST_LOG_FORMAT: json
   LIVEFOREST_MAX_MODELS: "1000"
+  LIVEFOREST_CHECKPOINT_INTERVAL_S: "1800"
 ---
 apiVersion: v1
 kind: Service
@@ -95,7 +96,7 @@ spec:
             limits: {memory: 2Gi}
           env:
             - {name: LIVEFOREST_HEALTH_PORT, value: "8001"}
-          readinessProbe: # The check listens on loopback. It fails while the store is down, which a restart would not mend.
+          readinessProbe: # It listens on loopback, and fails while the store is down, which no restart mends.
             exec:
               command: [python, -c, "import urllib.request; urllib.request.urlopen('http://127.0.0.1:8001', timeout=5)"]
             timeoutSeconds: 10
@@ -129,7 +130,7 @@ spec:
             limits: {memory: 16Gi}
           env:
             - {name: LIVEFOREST_HEALTH_PORT, value: "8001"}
-          readinessProbe: # The check listens on loopback. It fails while the store is down, which a restart would not mend.
+          readinessProbe: # It listens on loopback, and fails while the store is down, which no restart mends.
             exec:
               command: [python, -c, "import urllib.request; urllib.request.urlopen('http://127.0.0.1:8001', timeout=5)"]
             timeoutSeconds: 10
@@ -163,7 +164,7 @@ spec:
             limits: {memory: 8Gi}
           env:
             - {name: LIVEFOREST_HEALTH_PORT, value: "8001"}
-          readinessProbe: # The check listens on loopback. It fails while the store is down, which a restart would not mend.
+          readinessProbe: # It listens on loopback, and fails while the store is down, which no restart mends.
             exec:
               command: [python, -c, "import urllib.request; urllib.request.urlopen('http://127.0.0.1:8001', timeout=5)"]
             timeoutSeconds: 10

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from liveforest.errors import DamagedFile
 from liveforest.model.live import LiveModel
+from liveforest.model.published.contents import Contents
 from liveforest.model.published.frames import Buffer, Frame, Mirror
 from liveforest.model.view import ModelView
 from liveforest.store.catalog import Card
@@ -49,7 +50,9 @@ class Subscription(Replica):
         if starts := [at for at, entry in enumerate(entries) if not entry.previous]:
             first, *entries = entries[starts[-1] :]
             if not self._load(parse_snapshot(first.data)._replace(mark=Mark(first.number, first.chain))):
-                return self.reload()
+                self.reload()
+                self.is_adrift |= self._mirror is None  # or it would read this entry again and again
+                return None
             self._goal = first.number
         if not entries:
             return
@@ -69,10 +72,18 @@ class Subscription(Replica):
         if mirror is None or mirror is self._served or self.mark.number < self._goal:
             return False
         if self._next is None:
+            if self._is_behind(mirror):
+                return False
             self._serve_next(mirror)
         if is_served := super().settle():
             self._served = mirror
         return is_served
+
+    def _is_behind(self, mirror: Mirror) -> bool:
+        """The store may have lost the end of the feed, but not the blocks that it showed."""
+        with mirror.pin() as frame:
+            number, served = Contents.of(frame).figures.cursor[0], self.view.cursor
+        return number < served.number and self.store.log.reaches(self.name, served.number, served.chain)
 
     def _load(self, snapshot: Snapshot) -> bool:
         try:

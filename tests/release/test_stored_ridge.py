@@ -1,7 +1,8 @@
 """Version 6: forests with a ridge, with the answers that they gave in `answers-6.json`.
 
 The store has "m", tuned once on `hidden_direction(100)`, with a prediction that waits under the id of its sample s0,
-and "images", four drawings on ResNet-18's stages. The export is of "m". The estimator learnt the first 60 rows.
+and "images", four drawings on ResNet-18's stages. Both have been published.
+The export is of "m". The estimator learnt the first 60 rows.
 """
 
 import gzip

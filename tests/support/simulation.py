@@ -48,7 +48,7 @@ class Simulation:
         self.catalog = Catalog(self.store, SETTINGS)
         self.accepted, self.edits, self.n_bad, self.n_made = [], [], 0, 0
         self.replica = None  # the store as a lagging replica has it, with what was accepted until then
-        self.unsure, self.checked = set(), {}
+        self.unsure, self.checked, self.furthest = set(), {}, {}
         self.events = Counter()
 
     def run(self):
@@ -201,6 +201,9 @@ class Simulation:
                 shown = list(view.records(view.select())), view.estimates(PROBES)[1].tolist()
                 assert shown == self.learnt[view.cursor], "a reader shows a model that no learner had"
                 self.checked[view] = view.cursor
+            has_gone_back = view.cursor.number < self.furthest.setdefault(replica, 0)
+            assert not has_gone_back or self.events["failovers"] or self.events["resets"], "a reader went back in time"
+            self.furthest[replica] = view.cursor.number
 
     def _check_feed(self):
         with self.scheduler.database.transaction() as db:
