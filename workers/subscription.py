@@ -80,10 +80,10 @@ class Subscription(Replica):
         return is_served
 
     def _is_behind(self, mirror: Mirror) -> bool:
-        """The store may have lost the end of the feed, but not the blocks that it showed."""
+        """The store may have lost the end of the feed. If the log is as long as it was, that will come again."""
         with mirror.pin() as frame:
-            number, served = Contents.of(frame).figures.cursor[0], self.view.cursor
-        return number < served.number and self.store.log.reaches(self.name, served.number, served.chain)
+            number, served = Contents.of(frame).figures.cursor[0], self.view.cursor.number
+        return number < served <= self.store.registry.tail(self.name).number
 
     def _load(self, snapshot: Snapshot) -> bool:
         try:

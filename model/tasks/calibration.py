@@ -42,4 +42,4 @@ class Calibration:
 
     def apply(self, probabilities: np.ndarray) -> np.ndarray:
         raised = probabilities**self.power
-        return raised / raised.sum(axis=1, keepdims=True)
+        return raised / raised.sum(axis=1, keepdims=True).clip(1e-300)  # A forest may have no sample left.
