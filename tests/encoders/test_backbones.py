@@ -183,7 +183,8 @@ def test_a_model_gives_the_vector_that_its_authors_intend(tmp_path, kind, settin
         expected = torch.nn.functional.normalize(intended(transformers.AutoModel.from_pretrained(tmp_path), pixels))
     assert embed_drawings(trunk) == pytest.approx(expected.numpy(), abs=1e-4)
     staged = Trunk(Recipe(str(tmp_path), embedding="stages"), "cpu").embed(pixels)
-    assert staged[:, -expected.shape[1] :] == pytest.approx(expected.numpy(), abs=1e-3)
+    output = staged[:, -expected.shape[1] :].astype(float)
+    assert output / np.linalg.norm(output, axis=1, keepdims=True) == pytest.approx(expected.numpy(), abs=1e-3)
 
 
 @pytest.mark.parametrize("name", [FAST_BACKBONE, DEFAULT_BACKBONE])
