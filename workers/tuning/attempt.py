@@ -89,7 +89,8 @@ class Attempt:
         # A tuner that is only taken for dead could still promote its candidate, until another takes that number.
         ended = {before.pending, running.candidate if self._outcome["depth"] else None} - {None, serving, pending}
         for id in sorted(map(str, ended)):
-            self._generations.discard(id)
+            if generation_number(id) >= generation_number(serving):  # An older one may have served in between.
+                self._generations.discard(id)
 
     def _is_mine(self, state: TuningState) -> bool:
         return state.running is not None and state.running.started_at == self._running.started_at
