@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 from urllib.parse import quote
 
 from liveforest.data.metadata import as_text
-from liveforest.data.samples import parse_text
+from liveforest.data.names import parse_text
 from liveforest.errors import LiveForestError, NotFound, Unavailable
 from liveforest.files import file_errors, replacing
 from liveforest.limits import MAX_BATCH, MAX_EXPLAINED
@@ -18,7 +18,7 @@ from liveforest.spec import check_name
 
 from .bodies import bodies, encode_sample
 from .exchange import Reply, Request, Steps, call, exchange
-from .samples import as_samples, completed, needs_status, with_random_ids
+from .samples import as_samples, completed, needs_status, one_sample, with_random_ids
 from .values import as_json
 
 log = logging.getLogger(__name__)
@@ -49,7 +49,7 @@ class Calls:
 
     @call
     def create(self, model: str, **settings: Any) -> Steps[Reply]:
-        """Create a model with `input`, `backbone`, `crop` and `forest`, or set `columns`, `tuning` and `abstain`."""
+        """Create a model with `input`, `task`, `backbone`, `crop` and `forest`, or change its other settings."""
         return self._ask("PUT", model, content=as_json(settings))
 
     @call
@@ -91,16 +91,18 @@ class Calls:
         features: Any = None,
         *,
         image: Any = None,
+        text: str | None = None,
         id: str | None = None,
         metadata: Metadata = None,
         top_k: int | None = None,
         reasons: bool | None = None,
         novelty: bool | None = None,
         keep: bool | None = None,
+        coverage: float | None = None,
     ) -> Steps[Reply]:
-        """The `label`, `probabilities` and `generation` for one sample. With an `id`, it waits for a label."""
-        (sample,) = completed([{"features": features, "image": image, "id": id}], metadata)
-        options = {"top_k": top_k, "reasons": reasons, "novelty": novelty, "keep": keep}
+        """The `label`, `value` or `labels` of one sample, by the task. With an `id`, it waits for a label."""
+        (sample,) = completed([one_sample(features, image, text) | {"id": id}], metadata)
+        options = {"top_k": top_k, "reasons": reasons, "novelty": novelty, "keep": keep, "coverage": coverage}
         return self._ask("POST", model, "/predict", encode_sample(sample), True, **options)
 
     @call
@@ -114,9 +116,13 @@ class Calls:
         reasons: bool | None = None,
         novelty: bool | None = None,
         keep: bool | None = None,
+        coverage: float | None = None,
     ) -> Steps[list[Reply]]:
         """A prediction for each sample. Their labels, if they have any, are ignored."""
-        predictions, options = [], {"top_k": top_k, "reasons": reasons, "novelty": novelty, "keep": keep}
+        predictions, options = (
+            [],
+            {"top_k": top_k, "reasons": reasons, "novelty": novelty, "keep": keep, "coverage": coverage},
+        )
         given = as_samples(samples, status=(yield from self._status_for(model, samples)))
         for body, _ in bodies(completed(given, metadata), MAX_EXPLAINED if reasons else MAX_BATCH):
             predictions += (yield from self._ask("POST", model, "/predict", body, True, **options))["predictions"]
@@ -142,6 +148,11 @@ class Calls:
             body, last = as_json({"labels": items[start : start + MAX_BATCH]}), start + MAX_BATCH >= len(items)
             yield from self._ask("POST", model, "/labels", body, True, wait=wait and last)
         return len(items)
+
+    @call
+    def change_labels(self, model: str, id: Any, *, add: Any = None, remove: Any = None) -> Steps[Reply]:
+        """Of a sample's several labels, add or remove one or a list, and leave the rest as they are."""
+        return self._ask("PATCH", model, _under("samples", id), as_json({"add": add, "remove": remove}), True)
 
     @call
     def samples(
@@ -179,7 +190,7 @@ class Calls:
 
     @call
     def remove_class(self, model: str, label: Any, *, wait: bool = True) -> Steps[Reply]:
-        """Remove a class, and delete its samples."""
+        """Remove a class, and delete its samples. One of several labels is only taken off them."""
         return self._ask("DELETE", model, _under("classes", label), wait=wait)
 
     # Review

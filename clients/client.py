@@ -37,9 +37,9 @@ class _Connected(Calls):
 class Client(_Connected):
     """Talks to a running service, and raises the types in `liveforest.errors`.
 
-    A sample is a dict, as in the HTTP API: `features` (a list, an array or a dict) or `image` (a path, a file's
-    bytes, a PIL image or a uint8 array), with `label` and optionally `id`, `weight`, `group`, `metadata` and
-    `pinned`. Several are a list of those, a list of rows or images, an array, a DataFrame, or the path of
+    A sample is a dict, as in the HTTP API: any of `features` (a list, an array or a dict), `text` and `image` (a path,
+    a file's bytes, a PIL image or a uint8 array), with `label` and optionally `id`, `weight`, `group`, `metadata` and
+    `pinned`. Several are a list of those, a list of rows, texts or images, an array, a DataFrame, or the path of
     anything that `liveforest push` reads.
 
     Parameters

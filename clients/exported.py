@@ -9,10 +9,11 @@ from typing import Any
 
 from liveforest.data.items import parse_inputs
 from liveforest.data.samples import each_sample
-from liveforest.limits import MAX_BATCH
+from liveforest.errors import InvalidInput
+from liveforest.limits import COVERAGE, MAX_BATCH, MAX_COVERAGE
 
 from .bodies import as_items
-from .samples import as_samples
+from .samples import as_samples, one_sample
 
 
 class ExportedModel:
@@ -23,7 +24,7 @@ class ExportedModel:
     path
         The file. One that is not whole raises `DamagedFile`.
     device
-        Where an image model's backbone runs: "auto", "cpu", "cuda" or "cuda:N".
+        Where a backbone runs: "auto", "cpu", "cuda" or "cuda:N".
 
     Examples
     --------
@@ -47,25 +48,30 @@ class ExportedModel:
             if isinstance(self._encoder, TrunkEncoder):
                 with tempfile.TemporaryDirectory(prefix="liveforest-") as folder, as_damage():
                     file.extract_network(Path(folder))
-                    self._encoder.use_network(Path(folder))
+                    self._encoder.use_network(self._schema, Path(folder))
 
     @property
     def classes(self) -> list[str]:
         return sorted(self._view.class_sizes())
 
-    def predict(self, features: Any = None, *, image: Any = None) -> dict[str, Any]:
+    def predict(
+        self, features: Any = None, *, image: Any = None, text: str | None = None, coverage: float = COVERAGE
+    ) -> dict[str, Any]:
         """As `Client.predict`."""
-        return self.predict_many([{"features": features, "image": image}])[0]
+        return self.predict_many([one_sample(features, image, text)], coverage=coverage)[0]
 
-    def predict_many(self, samples: Any) -> list[dict[str, Any]]:
+    def predict_many(self, samples: Any, *, coverage: float = COVERAGE) -> list[dict[str, Any]]:
         """As `Client.predict_many`."""
+        from liveforest.model.insight.novelty import answers
         from liveforest.model.tasks.base import with_ids
 
+        if not 0 < coverage <= MAX_COVERAGE:
+            raise InvalidInput(f"coverage is {coverage!r}. Give a share above 0, up to {MAX_COVERAGE}.")
         replies: list[dict[str, Any]] = []
-        rest = iter(as_samples(samples, status=self._schema.described()))
+        rest = iter(as_samples(samples, status=self._schema.described() | {"input": self._spec.input}))
         while batch := list(islice(rest, MAX_BATCH)):
             inputs, ids = parse_inputs(as_items(batch))
-            each_sample(inputs, lambda given: self._spec.check_kind(self._name, given.kind))
+            each_sample(inputs, lambda given: self._spec.check_kinds(self._name, self._schema.kinds_of(given)))
             vectors = self._encoder.encode(self._schema, inputs)
-            replies += map(dict, with_ids(self._view.predictions(vectors, self._spec), ids))
+            replies += map(dict, with_ids(answers(self._view, vectors, self._spec, coverage), ids))
         return replies

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from liveforest.data.table_labels import read_labels
 from liveforest.data.table_samples import is_typed, origin_of, typed_features, with_origin
 from liveforest.data.tables import Table, as_cell, check_names
 from liveforest.errors import InvalidInput
@@ -55,6 +56,9 @@ def frame_samples(frame: Any, labels: Any, labelled: bool, status: Mapping[str, 
     else:
         rows, types = frame.to_dict("records"), {}
     samples = [{"features": row} for row in rows]
+    if labels is not None and status.get("task") == "multilabel":
+        cells = [list(each) if isinstance(each, list | tuple | set | np.ndarray) else as_cell(each) for each in labels]
+        labels = read_labels(Table(Path(NAME), [], [], []), cells, "multilabel", status.get("classes", ()))[0]
     if labels is not None:
         samples = [sample | {"label": label} for sample, label in zip(samples, labels, strict=True)]
     if not (labelled and types):

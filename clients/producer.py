@@ -84,8 +84,9 @@ class RedisProducer:
     def _status(self, model: str) -> dict[str, Any]:
         """As much of it as reading a table needs."""
         schema = Schema(**read_document(self._store.blobs, model, SCHEMA))
-        task = read_document(self._store.blobs, model, SPEC).get("spec", {}).get("task")
-        return schema.described() | {"name": model, "classes": list(schema.labels), "task": task}
+        spec = read_document(self._store.blobs, model, SPEC).get("spec", {})
+        own = {"name": model, "classes": list(schema.labels), "samples_learned": schema.has_samples}
+        return {"task": spec.get("task"), "input": spec.get("input")} | schema.described() | own
 
     def _add(self, model: str, entries: list[Fields]) -> None:
         deadline, n_failures = time.monotonic() + BUSY_PATIENCE_S, 0

@@ -5,13 +5,14 @@ import itertools
 import logging
 import os
 import secrets
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
+from liveforest.data.images import SUFFIXES
 from liveforest.data.metadata import with_file
 from liveforest.data.table_samples import Columns, check_task, with_origin
 from liveforest.errors import InvalidInput
@@ -23,8 +24,21 @@ log = logging.getLogger(__name__)
 DATES = (datetime.date, np.datetime64)
 
 
-def _is_image(given: Any) -> bool:
-    return isinstance(given, str | os.PathLike | bytes | Image.Image) or getattr(given, "ndim", 0) > 1
+def one_sample(features: Any, image: Any, text: str | None) -> dict[str, Any]:
+    """A string in place of the features is the text."""
+    if isinstance(features, str) and text is None:
+        features, text = None, features
+    return {"features": features, "image": image} | ({} if text is None else {"text": text})
+
+
+def _field_of(given: Any, status: Mapping[str, Any]) -> str:
+    """A string is an image's path if it names a file or looks as if it should, and else a text."""
+    if isinstance(given, str):
+        is_path = os.path.splitext(given)[1].lower() in SUFFIXES or os.path.isfile(given)
+        return "image" if status.get("input") == "image" or (is_path and status.get("input") != "text") else "text"
+    return (
+        "image" if isinstance(given, os.PathLike | bytes | Image.Image) or getattr(given, "ndim", 0) > 1 else "features"
+    )
 
 
 def as_samples(
@@ -42,7 +56,7 @@ def as_samples(
     if labels is not None and hasattr(given, "__len__") and (isinstance(labels, str) or len(labels) != len(given)):
         raise InvalidInput(f"there are {len(given)} samples, and not as many labels. Give a list with one for each.")
     samples = (
-        each if isinstance(each, Mapping) else {"image" if _is_image(each) else "features": each}
+        each if isinstance(each, Mapping) else {_field_of(each, status or {}): each}
         for each in ([given] if isinstance(given, Mapping) else given)
     )
     for sample in samples if labels is None else ({**s, "label": y} for s, y in zip(samples, labels, strict=True)):
@@ -54,8 +68,9 @@ def is_frame(given: Any) -> bool:
 
 
 def needs_status(given: Any) -> bool:
-    """A table's columns are matched to the model's, and read by its types."""
-    return isinstance(given, str | os.PathLike) or is_frame(given)
+    """A table's columns are matched to the model's, and read by its types. A string may be a text or a path."""
+    has_strings = isinstance(given, Collection) and isinstance(next(iter(given), None), str)
+    return not isinstance(given, Mapping) and (isinstance(given, os.PathLike) or has_strings or is_frame(given))
 
 
 def _declaring_dates(sample: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -74,7 +89,7 @@ def _in_path(path: Path, column: str | None, labelled: bool, status: Mapping[str
         source, lambda: dict(status), labelled, lambda file, why: log.warning("Skipped %s: %s", file, why)
     ) as found:
         if labelled:
-            check_task(path, found.labels if found.origin else [], source.columns, status)
+            check_task(path, found.labels if found.origin else [], source.columns, status, found.origin)
             yield from with_origin((sample for _, sample in found.samples), found.origin)
         else:
             yield from (sample | {"id": None} for _, sample in found.samples)

@@ -12,6 +12,8 @@ def as_json(value: Any) -> bytes:
 
 
 def plain(value: Any) -> Any:
+    if isinstance(value, set | frozenset):
+        return sorted(value, key=str)
     if hasattr(value, "to_dict"):
         return {str(name): each for name, each in value.to_dict().items()}
     if hasattr(value, "tolist"):

@@ -5,10 +5,19 @@ import json
 import logging
 from typing import Any
 
+from .errors import LiveForestError
+
 
 def about(model: str | None = None, **fields: Any) -> dict[str, Any]:
     """A log call's `extra`."""
     return {"fields": {name: value for name, value in {"model": model, **fields}.items() if value is not None}}
+
+
+def noted(log: logging.Logger, what: str, model: str, error: Exception, last: str | None) -> str:
+    """An error's message, which is logged unless it is the same as the `last`."""
+    if (message := str(error) or type(error).__name__) != last:
+        log.error("%s: %s", what, message, exc_info=not isinstance(error, LiveForestError), extra=about(model))
+    return message
 
 
 def printable(text: object) -> str:

@@ -5,7 +5,9 @@ from typing import Any, Literal, NamedTuple
 FIRST_GENERATION = "0"  # The others are "NUMBER-TOKEN", so that two candidates never share a name.
 LEARN, COUNT = "learn", "count"  # A record's `op`. COUNT is a sample that counts as learnt but whose row is gone.
 
-EditOp = Literal["relabel", "pin", "unpin", "delete", "delete_all", "rename"]
+Spans = tuple[tuple[int, int], ...]  # the start and end of each embedded part of a row, in order
+EditOp = Literal["relabel", "pin", "unpin", "delete", "delete_all", "rename", "add_label", "drop_label"]
+Label = str | float | list[str]  # a class, a number, or several classes in sorted order
 
 
 class Record(NamedTuple):
@@ -14,7 +16,7 @@ class Record(NamedTuple):
     op: str
     position: str  # in the queue; it names the sample's original, and of two records the later wins
     id: str | None
-    label: str
+    label: Label
     weight: float
     digest: str  # of the content
     group: str | None = None
@@ -22,7 +24,7 @@ class Record(NamedTuple):
     at: int | None = None  # when it was embedded, in seconds since 1970
     metadata: str | None = None
     pinned: bool = False
-    served: str | None = None  # as in `Sample`
+    served: Label | None = None  # as in `Sample`
 
     def trimmed(self) -> tuple[Any, ...]:
         """Without the last three fields where they are unused, as they mostly are."""
@@ -35,9 +37,22 @@ class Edit(NamedTuple):
     op: EditOp
     position: str = ""
     id: str | None = None  # of the one sample; "delete_all" and "rename" have none
-    label: str | None = None  # the class to delete from, or to rename
-    to: str | None = None  # the new label
+    label: str | None = None  # the class to delete from, to rename, or to add to or drop from a sample's several
+    to: Label | None = None  # the new label. Renaming one of several labels to None removes it.
     metadata: dict[str, str] | None = None  # what a sample must have to be deleted
+
+
+def classes_of(label: Label | None) -> list[str]:
+    return label if isinstance(label, list) else [label] if isinstance(label, str) else []
+
+
+def renamed(label: Label, old: str | None, new: str | None) -> Label:
+    """With one class in place of another. Of several labels, None in place of either adds or drops the other."""
+    if not isinstance(label, list):
+        return new if new is not None and label == old else label
+    if old is not None and old not in label:
+        return label
+    return sorted({each for each in label if each != old} | set(classes_of(new)))
 
 
 def handle_of(record: Record) -> str:

@@ -2,9 +2,10 @@
 
 from typing import Any, Literal, NotRequired
 
-from pydantic import ConfigDict, with_config
+from pydantic import ConfigDict, Field, with_config
 from typing_extensions import TypedDict
 
+from .records import Label
 from .spec import ModelSpec
 
 
@@ -50,7 +51,9 @@ class DeletedSamples(_Reply):
 class RememberedSample(_Reply):
     id: str
     """For a sample that was pushed without one, "@" and its position."""
-    label: str
+    label: Label
+    text: NotRequired[str]
+    """If it has any. Several columns of text are joined by line breaks."""
     metadata: dict[str, Any]
     weight: float
     group: str | None
@@ -61,7 +64,7 @@ class RememberedSample(_Reply):
 
 class WholeSample(RememberedSample):
     features: NotRequired[dict[str, Any] | list[Any]]
-    """As they were given. For an image, the vector that the backbone made of it."""
+    """As they were given. For an image or a text alone, the vector that the backbone made of it."""
 
 
 class SamplePage(_Reply):
@@ -74,9 +77,9 @@ class SamplePage(_Reply):
 
 class SuspectSample(RememberedSample):
     support: float
-    """The probability that the model would give its label, had it not learnt it."""
-    suggested: str
-    suggested_support: float
+    """The probability that the model would give its label, had it not learnt it. For a number: of so large an error."""
+    suggested: Label
+    suggested_support: float | None
 
 
 class Suspects(_Reply):
@@ -94,18 +97,30 @@ class SimilarSample(RememberedSample):
 class Reasons(_Reply):
     samples: list[SimilarSample]
     features: NotRequired[dict[str, float]]
-    """What each named feature adds to the likeliest class's probability."""
+    """What each named feature adds to the likeliest class's probability, or to the value."""
+    parts: NotRequired[dict[str, float]]
+    """The same for each part of a mixed sample: "image", each text by its name, and "columns" for the rest."""
     baseline: NotRequired[float]
     """That probability less the contributions."""
 
 
 class Prediction(_Reply):
+    """Of a class it has `label`, of a number `value` and `interval`, and of several labels `labels`."""
+
     id: NotRequired[str]
     """Only if the request had one, or `keep` gave it one."""
-    label: str | None
+    label: NotRequired[str | None]
     """Null if the model abstains, or has learnt nothing."""
-    probabilities: dict[str, float]
+    labels: NotRequired[list[str]]
+    """Those that reach their thresholds, likeliest first."""
+    probabilities: NotRequired[dict[str, float]]
     """Likeliest first."""
+    value: NotRequired[float | None]
+    """Null if the model abstains, or has learnt nothing."""
+    interval: NotRequired[list[float] | None]
+    """Its two ends. Null while there are too few samples to promise the coverage."""
+    note: NotRequired[str]
+    """Why there is no interval."""
     generation: int
     abstained: NotRequired[bool]
     """Only if the model has thresholds."""
@@ -125,8 +140,14 @@ class WaitingPrediction(_Reply):
     label: str | None
     """The likeliest now."""
     probabilities: dict[str, float]
-    served: str | None
+    labels: NotRequired[list[str]]
+    value: NotRequired[float | None]
+    interval: NotRequired[list[float] | None]
+    served: Label | None
     """The label that the prediction gave."""
+    text: NotRequired[str]
+    has_image: NotRequired[bool]
+    """Only for a mixed model."""
     predicted_at: float
     metadata: dict[str, Any]
     features: NotRequired[dict[str, Any] | list[Any] | None]
@@ -154,29 +175,49 @@ class ClassScores(_Reply):
 
 class ClassQuality(ClassScores):
     remembered: int
+    f1: NotRequired[float | None]
+    threshold: NotRequired[float]
+    """Only for several labels, as is `f1`."""
 
 
 class HistoryPoint(_Reply):
     sample: int
-    accuracy: float
+    accuracy: NotRequired[float]
     """Over the 100 samples up to that one."""
+    error: NotRequired[float]
+    """For a number, in its place: the mean absolute error."""
 
 
 class DriftEvent(_Reply):
     sample: int
     at: int | None
     """In seconds since 1970."""
-    accuracy_before: float
-    accuracy_after: float
+    accuracy_before: NotRequired[float]
+    accuracy_after: NotRequired[float]
+    error_before: NotRequired[float]
+    """For a number, in place of accuracy: the mean absolute error."""
+    error_after: NotRequired[float]
 
 
 class QualityReport(_Reply):
     samples: int
     """How many labels the figures cover."""
     accuracy: float | None
+    """For several labels, how often all were right. Null for a number."""
     classes: dict[str, ClassQuality]
-    confusion: dict[str, dict[str, int]]
-    """Counts by label, then by prediction."""
+    confusion: dict[str, dict[str, int]] | None
+    """Counts by label, then by prediction. Null unless the task is classification."""
+    note: NotRequired[str]
+    """What does not apply to this task."""
+    macro_f1: NotRequired[float | None]
+    micro_f1: NotRequired[float | None]
+    rmse: NotRequired[float | None]
+    mae: NotRequired[float | None]
+    r2: NotRequired[float | None]
+    coverage: NotRequired[float | None]
+    """The share of the true values that lay in their 90% intervals."""
+    pairs: NotRequired[list[list[float]]]
+    """The latest true values, each with its prediction."""
     history: list[HistoryPoint]
     drifts: list[DriftEvent]
     """The last times that accuracy fell, newest first."""
@@ -213,7 +254,7 @@ class Outcome(_Figures):
     depth: str | None
     """What was trained."""
     accuracy_before: float | None
-    """On held-out samples, if the round got as far as the gate."""
+    """On held-out samples, if the round got as far as the gate. R² for a number, macro F1 for several labels."""
     accuracy_after: float | None
     seconds: float
 
@@ -292,7 +333,13 @@ class Status(ModelSpec):
     lag: int
     """Samples that are stored but not yet learnt by this process."""
     accuracy: float | None
-    """On the last 1,000 samples, as served or as predicted just before each was learnt."""
+    """On the last 1,000 samples, as served or as predicted just before each was learnt. Null for a number."""
+    rmse: float | None = None
+    """On the same samples, for a number."""
+    macro_f1: float | None = None
+    """On the same samples, for several labels."""
+    parts: list[str] = Field(default_factory=list)
+    """What it embeds: "image", and each text by its name."""
     discards: int
     """Trees discarded in this generation."""
     waiting: int

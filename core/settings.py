@@ -12,6 +12,8 @@ from .options import describe
 
 DEFAULT_BACKBONE = "facebook/dinov2-small"
 FAST_BACKBONE = "resnet18.a1_in1k"
+DEFAULT_TEXT_BACKBONE = "sentence-transformers/all-MiniLM-L6-v2"
+MULTILINGUAL_BACKBONE = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 
 class Settings(BaseSettings):
@@ -43,6 +45,10 @@ class Settings(BaseSettings):
     """The pretrained network for image models that name none."""
     allowed_backbones: Annotated[list[str], NoDecode] = [DEFAULT_BACKBONE, FAST_BACKBONE, "resnet50.a1_in1k"]
     """The backbones that a request or an imported file may name, separated by commas."""
+    text_backbone: str = DEFAULT_TEXT_BACKBONE
+    """The sentence encoder for models of text that name none."""
+    allowed_text_backbones: Annotated[list[str], NoDecode] = [DEFAULT_TEXT_BACKBONE, MULTILINGUAL_BACKBONE]
+    """Further backbones that may be named, which are known to take text. Separated by commas."""
     device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
     """Where the backbone runs: `cpu`, `cuda`, a GPU such as `cuda:1`, or `auto` for a GPU if there is one."""
     forest_device: str = Field("cpu", pattern=r"^(cpu|cuda(:\d+)?)$")
@@ -68,7 +74,7 @@ class Settings(BaseSettings):
     log_format: Literal["text", "json"] = "text"
     """Whether each line of the log is plain text or a JSON object. The Compose file sets `json`."""
 
-    @field_validator("allowed_backbones", mode="before")
+    @field_validator("allowed_backbones", "allowed_text_backbones", mode="before")
     @classmethod
     def _split_commas(cls, given: Any) -> Any:
         return [name.strip() for name in given.split(",") if name.strip()] if isinstance(given, str) else given
@@ -80,6 +86,10 @@ class Settings(BaseSettings):
         if isinstance(given, str) and given.startswith("tcp://"):
             raise PydanticUseDefault
         return given
+
+    @property
+    def text_backbones(self) -> list[str]:
+        return [self.text_backbone, *self.allowed_text_backbones]
 
     @classmethod
     def load(cls, **flags: Any) -> Self:

@@ -1,14 +1,14 @@
 """A model's name and settings."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, field_validator
 
 from .errors import InvalidInput
 from .forest_options import ForestOptions
-from .limits import MAX_CLASSES, MAX_FEATURES, MAX_NAME_LENGTH, MAX_TEXT_LENGTH
+from .limits import MAX_CLASSES, MAX_FEATURES, MAX_LABELS, MAX_NAME_LENGTH, MAX_TEXT_LENGTH
 from .options import Options
 from .tuning_options import TuningOptions
 
@@ -16,11 +16,12 @@ Crop = tuple[float, float, float, float]  # left, top, right and bottom, as shar
 Embedding = Literal["stages", "output"]
 Probability = Annotated[float, Field(ge=0, le=1)]
 Name = Annotated[str, Field(max_length=MAX_TEXT_LENGTH)]
-ColumnType = Literal["number", "category", "date", "ignored"]
-IN_SCHEMA = {
-    "columns",
-    "label_column",
-}  # They are stated with the settings, but kept and forgotten with what is learnt.
+ColumnType = Literal["number", "category", "date", "text", "ignored"]
+InputKind = Literal["features", "image", "text", "mixed"]
+TaskName = Literal["classification", "regression", "multilabel"]
+# These are stated with the settings, but kept and forgotten with what is learnt.
+IN_SCHEMA = {"columns", "label_column"}
+PINS = {"weights", "text_weights"}
 
 
 class Abstain(Options):
@@ -28,6 +29,8 @@ class Abstain(Options):
     """The least probability at which a prediction gives a label."""
     classes: dict[Name, Probability] = Field({}, max_length=MAX_CLASSES)
     """Classes that have their own."""
+    novelty: Probability | None = Field(None, exclude_if=lambda given: given is None)
+    """The novelty above which it gives no label. At 0.5 it turns away about one in twenty of the usual samples."""
 
     def threshold(self, label: str) -> float:
         return self.classes.get(label, self.below)
@@ -50,21 +53,27 @@ class ModelSpec(Options):
         }
     )
 
-    input: Literal["features", "image"] | None = None
-    """If left out: "image" when a backbone is named, else whatever the first sample is."""
+    input: InputKind | None = None
+    """If left out: what a named backbone takes, else whatever the first sample is. A further part makes it "mixed"."""
     backbone: str | None = Field(None, min_length=1, max_length=256)
-    """A timm or Hugging Face vision model that the server allows."""
+    """A timm or Hugging Face vision model that the server allows or, if the input is text, a sentence encoder."""
+    text_backbone: str | None = Field(None, min_length=1, max_length=256)
+    """The sentence encoder for text, also where that is one part of a mixed sample."""
     weights: Weights | None = None
     """The backbone's, as the first sample met them. Other weights are refused. A request cannot set this."""
+    text_weights: Weights | None = None
+    """The same for `text_backbone`."""
     embedding: Embedding = "stages"
-    """Of images. "stages" pools several of the backbone's, over the whole image. "output" is its own, of the centre."""
+    """With "stages" it pools several of the backbone's. "output" is the backbone's own, and of an image the centre."""
     forest: ForestOptions = ForestOptions()
     tuning: TuningOptions = TuningOptions()
     crop: Crop | None = None
     """The part of each image to use: left, top, right and bottom, as shares of its width and height."""
     abstain: Abstain | None = None
-    task: Literal["classification"] | None = None
-    """Stating it says that labels which look like a quantity are meant as classes."""
+    task: TaskName | None = None
+    """If left out: classes, or "multilabel" if the first label is a list. It is fixed once there are samples."""
+    thresholds: dict[Name, Probability] | None = Field(None, max_length=MAX_LABELS)
+    """For "multilabel": the probability from which a label is given. The model chooses those that are left out."""
     columns: dict[Name, ColumnType] = Field({}, max_length=2 * MAX_FEATURES)
     """The types of named features. Those that are left out are proposed from their first data."""
     label_column: Name | None = None
@@ -86,12 +95,17 @@ class ModelSpec(Options):
 
     def as_document(self) -> dict[str, Any]:
         """In full, so that a later release's defaults cannot change the model."""
-        unused = {name for name in ("crop", "abstain", "task", "weights") if not getattr(self, name)}
+        optional = ("crop", "abstain", "task", "thresholds", "text_backbone", *PINS)
+        unused = {name for name in optional if not getattr(self, name)}
         return self.model_dump(mode="json", exclude=unused | IN_SCHEMA)
 
-    def check_kind(self, name: str, kind: str) -> None:
-        if self.input not in (None, kind):
-            raise InvalidInput(f"model {name!r} takes {self.input}, not {kind}. Send {self.input}.")
+    def check_kinds(self, name: str, kinds: Sequence[str]) -> None:
+        """Of a sample's parts, one must be the model's own."""
+        if self.input not in (None, "mixed", *kinds):
+            both = "" if len(kinds) > 1 else ', or create a model with input "mixed"'
+            raise InvalidInput(
+                f"model {name!r} takes {self.input}, not {' and '.join(kinds)}. Send {self.input}{both}."
+            )
 
 
 _NAME = re.compile(rf"[A-Za-z0-9][A-Za-z0-9._-]{{0,{MAX_NAME_LENGTH - 1}}}")

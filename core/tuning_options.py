@@ -15,7 +15,7 @@ class RoundOptions(Options):
     depth: Literal["auto", "head", "last_stage", "whole"] = "auto"
     """What is trained. "auto" goes as deep as the device and `budget_s` allow."""
     budget_s: float = Field(480, ge=10, le=7 * 86400)
-    """The time that a round on images plans for, with the whole CPU."""
+    """The time that a round on images or text plans for, with the whole CPU."""
     cpu_share: Literal["auto"] | Annotated[float, Field(ge=0.05, le=1)] = "auto"
     """The most that a round takes of all cores. "auto" is half, or all that is idle for a round that was asked for."""
     negatives: Literal["strengthened", "generalized", "uniform"] = "strengthened"

@@ -8,6 +8,7 @@ from itertools import groupby, pairwise
 from typing import Any
 
 from .cells import Column, category_text, is_missing
+from .labels import split_labels
 from .numerals import read_numeral
 from .proposals import ENOUGH_ROWS, count_numbers, distinct, is_free_text, written_as
 from .spelling import lookalikes
@@ -46,6 +47,19 @@ def quantity_warning(sizes: Mapping[str, int]) -> str | None:
     )
 
 
+def several_warning(labels: Iterable[Any]) -> str | None:
+    """For classes that are made of other classes."""
+    different = list({label for label in labels if isinstance(label, str)})
+    sets = split_labels(different)
+    met = Counter(label for each in sets for label in each)
+    joined = sorted(
+        text for text, each in zip(different, sets, strict=True) if len(each) > 1 and min(met[one] for one in each) > 1
+    )
+    if len(joined) < 2:
+        return None
+    return f"labels such as {joined[0][:60]!r} are one class each. To part them, reset and give --task multilabel."
+
+
 def column_warnings(
     cells: Mapping[str, Sequence[Any]], columns: Mapping[str, Column], labels: Sequence[str]
 ) -> list[str]:
@@ -61,9 +75,9 @@ def _trouble(
 ) -> str | None:
     if column.type in ("ignored", "category") and is_free_text(cells):
         if column.type == "ignored":
-            return "is free text, which cannot be learnt yet, so it is ignored."
+            return "looks like names, so it is ignored. To learn from its words, give it the type text."
         return "is free text, but is learnt as categories: only a text that comes again word for word is recognised."
-    if column.type == "ignored":
+    if column.type in ("ignored", "text"):
         return None
     if column.type == "category":
         cells = [None if cell is None else category_text(cell) or None for cell in cells]

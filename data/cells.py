@@ -44,6 +44,8 @@ def read_cell(column: Column, cell: Any) -> float:
     """From text, a number, a truth or None. A date gives seconds since 1970, and a missing value NaN."""
     if cell is None or cell != cell or column.type == "ignored":
         return math.nan
+    if column.type == "text":  # An encoder reads it. This only tells one text from another.
+        return text_code(str(cell))
     if isinstance(cell, str):
         return (_read_short_text if len(cell) <= MAX_CACHED_LENGTH else _read_text)(column, cell)
     if column.type == "category":

@@ -1,6 +1,9 @@
 """Precision, recall and the confusion matrix, from how often each label met each prediction."""
 
 from collections import Counter
+from collections.abc import Collection, Iterable
+from statistics import fmean
+from typing import Any
 
 from liveforest.replies import ClassScores
 
@@ -20,4 +23,27 @@ def class_scores(pairs: Pairs) -> dict[str, ClassScores]:
             "support": n_labelled[label],
         }
         for label in sorted({each for pair in pairs for each in pair if each is not None})
+    }
+
+
+def label_set_scores(pairs: Iterable[tuple[Collection[str], Collection[str]]]) -> dict[str, Any]:
+    """From each sample's labels and those that were predicted: `classes` with their F1, `macro_f1` and `micro_f1`."""
+    n_true, n_said, n_right = Counter[str](), Counter[str](), Counter[str]()
+    for labels, predicted in pairs:
+        n_true.update(labels)
+        n_said.update(predicted)
+        n_right.update(label for label in labels if label in predicted)
+    classes = {
+        label: {
+            "precision": n_right[label] / n_said[label] if n_said[label] else None,
+            "recall": n_right[label] / n_true[label] if n_true[label] else None,
+            "f1": 2 * n_right[label] / (n_true[label] + n_said[label]),
+            "support": n_true[label],
+        }
+        for label in sorted(n_true | n_said)
+    }
+    return {
+        "classes": classes,
+        "macro_f1": fmean(2 * n_right[label] / n for label, n in (n_true + n_said).items()) if classes else None,
+        "micro_f1": 2 * n_right.total() / (n_true.total() + n_said.total()) if classes else None,
     }

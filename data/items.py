@@ -5,9 +5,10 @@ from typing import Any
 
 from liveforest.errors import InvalidInput
 
-from .samples import Input, Sample, each_sample, make_sample, parse_features, parse_text
+from .names import parse_text
+from .samples import Input, Sample, each_sample, make_input, make_sample
 
-FIELDS = ("features", "image", "label", "id", "weight", "group", "metadata", "pinned", "origin")
+FIELDS = ("features", "image", "text", "label", "id", "weight", "group", "metadata", "pinned", "origin")
 
 
 def _image_bytes(given: Any) -> bytes:
@@ -24,13 +25,11 @@ def _image_bytes(given: Any) -> bytes:
 
 def parse_content(item: Any) -> Input:
     if not isinstance(item, dict):
-        raise InvalidInput('a sample is not an object. Send {"features": [...]} or {"image": "..."}.')
+        raise InvalidInput('a sample is not an object. Send {"features": [...]}, {"image": "..."} or {"text": "..."}.')
     if unknown := item.keys() - FIELDS:
         raise InvalidInput(f"unknown field {min(unknown)[:80]!r}. Use: {', '.join(FIELDS)}. Options go in the URL.")
-    features, image = item.get("features"), item.get("image")
-    if (features is None) == (image is None):
-        raise InvalidInput("a sample needs either features or image. Send exactly one of them.")
-    return parse_features(features) if image is None else Input(image=_image_bytes(image))
+    image = item.get("image")
+    return make_input(item.get("features"), None if image is None else _image_bytes(image), item.get("text"))
 
 
 def parse_samples(items: list[Any]) -> list[Sample]:

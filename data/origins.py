@@ -11,7 +11,7 @@ from pydantic import Field
 
 from liveforest.limits import MAX_FEATURES
 from liveforest.options import Options
-from liveforest.spec import ColumnType, Name
+from liveforest.spec import ColumnType, Name, TaskName
 
 Hash = Annotated[str, Field(max_length=32)]
 
@@ -38,6 +38,7 @@ class Origin(Options):
     columns: dict[Name, ColumnType] = Field({}, max_length=2 * MAX_FEATURES)
     formats: dict[Name, Format] = Field({}, max_length=MAX_FEATURES)
     label_column: Name | None = None
+    task: TaskName | None = None
     warnings: list[Annotated[str, Field(max_length=2000)]] = Field([], max_length=100)
     file: PushedFile | None = None
 

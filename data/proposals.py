@@ -15,6 +15,9 @@ from .spelling import TRUTHS
 STRAY_SHARE = 0.1  # Up to this share of a column's distinct cells are slips, which are named. More make it text.
 ENOUGH_ROWS = 20  # to say anything of how often cells repeat
 _DATE_NAME = re.compile(r"(?i:(^|[\W_])(date|day|datetime|timestamp)($|[\W_]))|[a-z]Date$")
+_TEXT_NAME = re.compile(r"(?i)(^|[\W_])(text|message|sentence|comment|body|utterance)s?$")
+_UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u4e00-\u9fff]")  # Thai, Lao, Japanese and Chinese
+SENTENCE, LONG_TEXT = 5, 8  # words
 _SERIAL = re.compile(r"[2-5]\d{4}([.,]\d+)?")
 _CODE = re.compile(r"0\d+|\d{16,}")  # A number would lose its first or its last digits.
 
@@ -49,16 +52,33 @@ def count_numbers(cells: Sequence[Any], unit: str | None) -> int:
     return sum(map(is_number, cells))
 
 
+def _n_words(text: str) -> float:
+    """Some scripts have no spaces, and about two characters to a word."""
+    return len(text.split()) + (0 if text.isascii() else len(_UNSPACED.findall(text)) / 2)
+
+
 def is_free_text(cells: Sequence[Any]) -> bool:
     """Whether they are phrases that seldom come again, of which nothing can be learnt as categories."""
     texts = [cell for cell in cells if isinstance(cell, str) and cell]
     different = set(texts)
     if len(texts) < ENOUGH_ROWS or len(different) <= len(texts) / 2:
         return False
-    return sum(len(text.split()) for text in different) >= 3 * len(different)
+    return sum(map(_n_words, different)) >= 3 * len(different)
 
 
-def propose(cells: Sequence[Any], is_text: bool = False) -> Column | None:
+def _is_prose(name: str, cells: Sequence[Any]) -> bool:
+    """Sentences, or phrases that are not names or addresses, whose words begin with capitals."""
+    texts = [cell for cell in cells if isinstance(cell, str) and cell]
+    different = set(texts)
+    n_words, is_varied = sum(map(_n_words, different)) / len(different), len(different) > min(10, len(texts) / 2)
+    if n_words >= LONG_TEXT or (n_words >= 2 and _TEXT_NAME.search(name)):
+        return True
+    words = [word for text in different for word in text.split() if word[0].isalpha()]
+    is_lower = sum(not word[0].isupper() for word in words) > 0.4 * len(words)
+    return is_lower and (is_free_text(texts) or (is_varied and n_words >= SENTENCE))
+
+
+def propose(cells: Sequence[Any], is_text: bool = False, name: str = "") -> Column | None:
     """None while all are missing. `is_text` if the source declares them to be, so that digits are codes."""
     if not (found := distinct(cells)):
         return None
@@ -72,7 +92,7 @@ def propose(cells: Sequence[Any], is_text: bool = False) -> Column | None:
         return Column("category")
     if count_numbers(found, (column := written_as("number", found)).unit) >= least:
         return column
-    return Column("ignored" if is_free_text(cells) else "category")
+    return Column("text" if _is_prose(name, cells) else "ignored" if is_free_text(cells) else "category")
 
 
 def _are_serial_dates(name: str, cells: Sequence[Any]) -> bool:
@@ -89,9 +109,9 @@ def propose_all(
     found: dict[str, Column | None] = {}
     for name, each in cells.items():
         type = stated.get(name) or ("date" if _are_serial_dates(name, each) else None)
-        found[name] = written_as(type, each) if type else propose(each, name in texts)
+        found[name] = written_as(type, each) if type else propose(each, name in texts, name)
     columns = {name: column for name, column in found.items() if column}
     others = [type for name, type in stated.items() if name not in columns]
     if set(others) | {column.type for column in columns.values()} == {"ignored"}:  # Free text is all that there is.
-        return {name: column if name in stated else Column("category") for name, column in columns.items()}
+        return {name: column if name in stated else Column("text") for name, column in columns.items()}
     return columns

@@ -5,7 +5,7 @@ import json
 from array import array
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, TypeVar
 
@@ -13,9 +13,19 @@ import numpy as np
 import pydantic_core
 
 from liveforest.errors import InvalidInput, TooLarge
-from liveforest.limits import MAX_FEATURES, MAX_JSON_CONTAINERS, MAX_JSON_VALUES, MAX_TEXT_LENGTH, MAX_WEIGHT
+from liveforest.limits import (
+    MAX_FEATURES,
+    MAX_JSON_CONTAINERS,
+    MAX_JSON_VALUES,
+    MAX_TEXT_CHARACTERS,
+    MAX_TEXT_LENGTH,
+    MAX_WEIGHT,
+)
+from liveforest.records import Label
 
+from .labels import parse_label
 from .metadata import parse_metadata
+from .names import parse_text
 from .origins import Origin
 from .values import MAX_NUMBER, encode_value
 
@@ -32,38 +42,47 @@ def _in_order(names: tuple[str, ...] | None) -> tuple[np.ndarray | slice, bytes]
 
 @dataclass(frozen=True, kw_only=True)
 class Input:
-    """Either an image file's bytes, or encoded values with their names (None for a list).
+    """Any of an image file's bytes, a text, and encoded values with their names (None for a list).
 
     Each value is what its cell means by itself, until `Schema.read` has read the cells by their columns' types.
     """
 
     image: bytes | None = None
+    text: str | None = None
     values: np.ndarray | None = None
     names: tuple[str, ...] | None = None
     cells: dict[str, Any] | None = None  # named values, as they came
 
     @property
+    def kinds(self) -> list[str]:
+        """The fields that it came with."""
+        parts = {"features": self.values, "image": self.image, "text": self.text}
+        return [kind for kind, part in parts.items() if part is not None]
+
+    @property
     def kind(self) -> str:
-        return "features" if self.image is None else "image"
+        return "mixed" if len(kinds := self.kinds) > 1 else kinds[0]
 
     def digest(self) -> str:
         """A hash of the content, whatever the order of its names."""
         content = self.image or b""
         if self.values is not None:
             order, names = _in_order(self.names)
-            content = self.values[order].tobytes() + names
+            content += self.values[order].tobytes() + names
+        if self.text is not None:
+            content += self.text.encode()
         return hashlib.blake2b(content, digest_size=8).hexdigest()
 
 
 @dataclass(frozen=True, kw_only=True)
 class Sample(Input):
-    label: str
+    label: Label  # as `parse_label` gives it, until `read_label` has read it
     id: str | None = None
     weight: float = 1.0
     group: str | None = None
     metadata: str | None = None  # as `parse_metadata` gives it
     pinned: bool = False
-    served: str | None = None  # of a late label: the label that was predicted, or "" for none. Its image is cropped.
+    served: Label | None = None  # of a late label: what was predicted, or "" for nothing. Its image is cropped.
     origin: Origin | None = None
 
 
@@ -96,19 +115,6 @@ def parse_json(field: str, text: bytes) -> Any:
         raise InvalidInput(f"{field} is not valid JSON: {error}.") from None
 
 
-def parse_text(field: str, given: Any) -> str:
-    """A label, an id or a group. A number means the same as its text."""
-    if isinstance(given, float) and given.is_integer():
-        given = int(given)
-    text = json.dumps(given) if isinstance(given, int | float) and given == given else given
-    if not isinstance(text, str) or not text.strip():
-        problem = "missing" if text is None else "empty" if isinstance(text, str) else "not text"
-        raise InvalidInput(f"{field} is {problem}. Send text or a number.")
-    if len(text) > MAX_TEXT_LENGTH:
-        raise InvalidInput(f"{field} has {len(text)} characters. Send at most {MAX_TEXT_LENGTH}.")
-    return text
-
-
 def parse_weight(given: Any) -> float:
     try:
         if not isinstance(given, bool) and MIN_WEIGHT <= float(given) <= MAX_WEIGHT:
@@ -139,20 +145,41 @@ def parse_features(given: Any) -> Input:
     return Input(values=np.array([encode_value(*pair) for pair in enumerate(given)]))
 
 
+def check_length(field: str, text: str) -> None:
+    if len(text) > MAX_TEXT_CHARACTERS:
+        raise TooLarge(f"{field} has {len(text):,} characters. Send at most {MAX_TEXT_CHARACTERS:,}.")
+
+
+def make_input(features: Any, image: bytes | None, text: Any) -> Input:
+    """Beside another part, one that is empty counts as missing."""
+    if not isinstance(text, str | None):
+        raise InvalidInput("text is not text. Send a string.")
+    check_length("text", text or "")
+    given = text if text and not text.isspace() else None
+    if (image is not None or given) and (features is None or (isinstance(features, list | dict) and not features)):
+        return Input(image=image, text=given)
+    if features is None:
+        absent = "a sample needs features, image or text. Send at least one of them."
+        raise InvalidInput(absent if text is None else "text is empty. Send some words.")
+    content = parse_features(features)
+    return content if image is None and given is None else replace(content, image=image, text=given)
+
+
 def parse_flag(field: str, given: Any) -> bool:
     if (text := str(given).lower()) not in ("true", "false", "1", "0", "none"):
         raise InvalidInput(f"{field} is {str(given)[:40]!r}. Send true or false.")
     return text in ("true", "1")
 
 
-def make_sample(content: Input, fields: Mapping[str, Any], served: str | None = None) -> Sample:
+def make_sample(content: Input, fields: Mapping[str, Any], served: Label | None = None) -> Sample:
     id, weight, group, pinned = fields.get("id"), fields.get("weight"), fields.get("group"), fields.get("pinned")
     return Sample(
         image=content.image,
+        text=content.text,
         values=content.values,
         names=content.names,
         cells=content.cells,
-        label=parse_text("label", fields.get("label")),
+        label=parse_label(fields.get("label")),
         id=None if id is None else parse_text("id", id),
         weight=1.0 if weight is None else parse_weight(weight),
         group=None if group is None else parse_text("group", group),

@@ -8,19 +8,22 @@ import numpy as np
 import pydantic_core
 
 from liveforest.errors import Conflict, InvalidInput
-from liveforest.limits import MAX_CLASSES, MAX_FEATURES
+from liveforest.limits import MAX_CLASSES, MAX_FEATURES, MAX_LABELS
+from liveforest.records import Label, classes_of
 from liveforest.spec import ColumnType
 
 from .cautions import MAX_WARNINGS, column_warnings
 from .cells import BadCell, Column, is_missing, read_cell
 from .dates import date_of_number, date_text
+from .labels import read_label
 from .origins import Origin
+from .parts import TEXT, Part, new_parts, texts_of
 from .proposals import propose_all
 from .samples import Input, Sample, each_sample
-from .spelling import spelt_as
 
 Given = TypeVar("Given", bound=Input)
-VERSION = 2  # Version 1 has no types, and nothing that comes from an `Origin`.
+# Version 1 has no types, and nothing that comes from an `Origin`. Version 2 has no parts, no type "text" and no task.
+VERSION = 3
 MAX_FILES = 32
 UNDECIDED = Column("ignored")  # for one that has had only missing values
 
@@ -41,6 +44,7 @@ class Schema:
 
     `types` may also have names that are not among them: ignored ones, and those stated ahead of their first sample.
     It is None for a model that version 0.1 taught, which reads each value by itself as `encode_value` does.
+    `parts` are embedded, and a column of text is among them and not among the `columns`. `task` is None for classes.
     """
 
     def __init__(
@@ -53,6 +57,8 @@ class Schema:
         label_column: str | None = None,
         warnings: Sequence[str] = (),
         files: Sequence[dict[str, Any]] = (),
+        parts: Sequence[Sequence[Any]] = (),
+        task: str | None = None,
         version: int = VERSION,
     ) -> None:
         self.columns = {name: i for i, name in enumerate(columns)}
@@ -67,7 +73,19 @@ class Schema:
         # Those in which even a number needs reading.
         self._not_numbers = {name for name in columns if named and self.types.get(name, UNDECIDED).type != "number"}
         self._takes_lists_whole = not (self._reordered or self._not_numbers)
-        self._ignored = {name for name, column in self.types.items() if column.type == "ignored"}
+        self._not_columns = {name for name, column in self.types.items() if column.type in ("ignored", "text")}
+        self._texts = [name for name, column in self.types.items() if column.type == "text"]
+        self.parts, self.task = [Part(*part) for part in parts], task
+
+    @property
+    def has_samples(self) -> bool:
+        return bool(self.columns or self.parts or self.labels)
+
+    @property
+    def input(self) -> str | None:
+        """The kind of model that its parts and columns need."""
+        kinds = [part.kind for part in self.parts] + ["features"] * bool(self.columns)
+        return "mixed" if len(kinds) > 1 else next(iter(kinds), None)
 
     def as_document(self) -> dict[str, Any]:
         document: dict[str, Any] = {"columns": list(self.columns), "named": self.named, "labels": list(self.labels)}
@@ -76,7 +94,9 @@ class Schema:
         if self.is_typed:
             document |= {"types": self.types, "files": self.files}
         if self.is_typed or self.label_column or self.warnings:
-            document |= {"label_column": self.label_column, "warnings": self.warnings, "version": VERSION}
+            document |= {"label_column": self.label_column, "warnings": self.warnings, "version": 2}
+        if self.parts or self.task or self._texts:
+            document |= {"parts": self.parts, "task": self.task, "version": VERSION}
         return document
 
     def described(self) -> dict[str, Any]:
@@ -89,7 +109,8 @@ class Schema:
             "formats": formats if self._takes_types else None,
             "label_column": self.label_column,
             "files": self.files if self.is_typed else None,
-        }
+            "parts": [part.name for part in self.parts],
+        } | ({"task": self.task} if self.task else {})
 
     @property
     def _takes_types(self) -> bool:
@@ -101,16 +122,33 @@ class Schema:
     # Growing
 
     def with_labels(self, labels: Sequence[str]) -> Self:
-        if len(set(labels)) > MAX_CLASSES:
-            raise InvalidInput(f"label would give the model more than {MAX_CLASSES} classes. Use a known label.")
+        if len(set(labels)) > (most := MAX_LABELS if self.task else MAX_CLASSES):
+            raise InvalidInput(f"label would give the model more than {most} classes. Use a known label.")
         return self._with(labels=labels)
+
+    def with_task(self, model: str, task: str | None) -> Self:
+        if task in (None, was := self.task or "classification"):
+            return self
+        if self.has_samples:
+            raise Conflict(
+                f"model {model!r} has learnt with the task {was}. To start over, run `liveforest reset {model}`."
+            )
+        return self._with(task=None if task == "classification" else task)
+
+    def with_part(self, kind: str) -> Self:
+        """The one that a model of this kind has in any case."""
+        if any(part.kind == kind for part in self.parts):
+            return self
+        return self._with(parts=[*self.parts, Part(kind, kind, len(self.columns))])
 
     def stating(self, model: str, types: Mapping[str, ColumnType], label_column: str | None) -> Self:
         """A type can change until the column has been learnt."""
         changed = {name: Column(new) for name, new in types.items() if self.types.get(name, (None,))[0] != new}
         for name, new in changed.items():
             old = self.types.get(name)
-            if not self._takes_types or (old and name in self.columns):
+            if not self._takes_types or (
+                old and (name in self.columns or any(part.name == name for part in self.parts))
+            ):
                 raise type_conflict(model, name, old and old.type, new.type)
         return self._with_types(changed)._with(label_column=label_column or self.label_column)
 
@@ -121,7 +159,7 @@ class Schema:
 
     def _is_open(self, name: str) -> bool:
         """Whether the next data may still settle its type, or how it is written."""
-        return name in self._undecided or not (name in self.columns or name in self._ignored)
+        return name in self._undecided or not (name in self.columns or name in self._not_columns)
 
     def knows(self, origin: Origin | None) -> bool:
         """Whether `knowing` it would surely change nothing."""
@@ -156,7 +194,7 @@ class Schema:
             return self
         if len(names) > 2 * MAX_FEATURES:
             raise InvalidInput(f"features would give the model more than {MAX_FEATURES} columns. Send fewer names.")
-        rows = [(sample.cells, sample.label) for sample in batch if sample.cells]
+        rows = [(sample.cells, str(sample.label)) for sample in batch if sample.cells]
         cells, labels = {name: [row.get(name) for row, _ in rows] for name in names}, [label for _, label in rows]
         types = propose_all(cells, {name: column.type for name, column in self.types.items()})
         warnings = []
@@ -165,7 +203,9 @@ class Schema:
         return self._with_types(types)._with(warnings=self.warnings or warnings)
 
     def covers(self, sample: Sample) -> bool:
-        if spelt_as(sample.label, self.labels) not in self.labels:
+        if not self.has_samples or any(label not in self.labels for label in classes_of(self.label_of(sample.label))):
+            return False
+        if (sample.image is not None or sample.text is not None or self._texts) and self._new_parts(sample):
             return False
         if sample.values is None:
             return True
@@ -173,30 +213,46 @@ class Schema:
             return False
         if sample.names is None:
             return len(sample.values) == len(self.columns)
-        return self.named and all(name in self.columns or name in self._ignored for name in sample.names)
+        return (self.named or not self.columns) and all(
+            name in self.columns or name in self._not_columns for name in sample.names
+        )
 
     def including(self, sample: Sample) -> Self:
         """Its names must have had their proposals."""
         self.check_shape(sample)
-        if sample.names is None and sample.values is not None and not self.columns and self.types:
+        if sample.names is None and sample.values is not None and not self.columns and self.types.keys() - {TEXT}:
             raise InvalidInput("features is a list, but this model's columns have names. Send an object first.")
         names = sample.names or map(str, range(0 if self.columns or sample.values is None else len(sample.values)))
-        new = [name for name in names if name not in self.columns and name not in self._ignored]
+        new = [name for name in names if name not in self.columns and name not in self._not_columns]
         columns = [*self.columns, *sorted(new, key=lambda name: (len(name), name))]
         if len(columns) > MAX_FEATURES:
             raise InvalidInput(f"features would give the model more than {MAX_FEATURES} columns. Send fewer names.")
-        if sample.names and not columns:
+        parts = self._new_parts(sample)
+        if sample.names and not (columns or parts or self.parts):
             raise InvalidInput("all of its features are ignored. Give at least one column another type.")
         numbers = [name for name in self._undecided if not is_missing(self._cells(sample).get(name))]  # from a list
-        grown = (
-            self._with(columns=columns, named=sample.names is not None or self.named, listed=self.listed + new)
-            if new
-            else self
-        )
+        named = self.named or (bool(new) and sample.names is not None)
+        grown = self._with(columns=columns, named=named, listed=self.listed + new, parts=[*self.parts, *parts])
         grown = grown._with_types(dict.fromkeys(numbers, Column("number")))
-        return grown.with_labels([*self.labels, spelt_as(sample.label, self.labels)])
+        if Part(TEXT, TEXT, len(self.columns)) in parts and TEXT not in (*self.types, *columns) and grown._takes_types:
+            grown = grown._with_types({TEXT: Column("text")})  # so that a table's column of that name is read as it
+        return grown.with_labels([*self.labels, *classes_of(self.label_of(sample.label))])
+
+    def _new_parts(self, given: Input) -> list[Part]:
+        return new_parts(given, self.parts, self._texts, len(self.columns))
 
     # Reading
+
+    def label_of(self, label: Label) -> Label:
+        return read_label(self.task, label, self.labels)
+
+    def texts_of(self, given: Input) -> dict[str, str]:
+        return texts_of(given, self.parts, self._texts)
+
+    def kinds_of(self, given: Input) -> list[str]:
+        """A column of text counts as text too."""
+        has_cell = given.text is None and given.cells and any(name in given.cells for name in self._texts)
+        return given.kinds + [TEXT] * bool(has_cell)
 
     def _cells(self, given: Input) -> Mapping[str, Any]:
         if given.cells is not None or given.values is None:
@@ -224,11 +280,13 @@ class Schema:
         return np.array(values)
 
     def cells_to_keep(self, given: Input) -> bytes:
-        """Its named features in JSON, unless its row shows them as they came."""
+        """Its features in JSON, unless its row shows them as they came."""
+        if self.parts and given.values is not None:
+            return pydantic_core.to_json(given.cells or given.values.tolist(), inf_nan_mode="null")
         if not (self.is_typed and given.cells):
             return b""
         is_plain = {float, int, type(None)}.issuperset(map(type, given.cells.values()))
-        if is_plain and self._not_numbers.isdisjoint(given.cells) and self._ignored.isdisjoint(given.cells):
+        if is_plain and self._not_numbers.isdisjoint(given.cells) and self._not_columns.isdisjoint(given.cells):
             return b""
         return pydantic_core.to_json(given.cells, inf_nan_mode="null")
 
@@ -255,21 +313,25 @@ class Schema:
         for row, given, values in zip(x, inputs, each_sample(inputs, self._values), strict=True):
             if given.names is not None:
                 row[[self.columns.get(name, -1) for name in given.names]] = values
-            elif values is not None:
+            elif values is not None and self.columns:
                 row[[self.columns[name] for name in self.listed[: len(values)]]] = values
         return x[:, :-1].copy()
 
     def check_for_prediction(self, given: Input) -> None:
         self.check_shape(given)
-        if given.names is not None and self.columns.keys().isdisjoint(given.names):
-            known = ", ".join(list(self.columns)[:5])
+        if (
+            given.names
+            and len(given.kinds) == 1
+            and not any(name in self.columns or name in self._texts for name in given.names)
+        ):
+            known = ", ".join([*self.columns, *self._texts][:5])
             raise InvalidInput(f"features has none of this model's names. Use names such as {known}.")
 
     def check_shape(self, given: Input) -> None:
         if given.values is None or not self.columns:
             return
         n = len(self.columns)
-        if given.names is not None and not self.named:
+        if given.names is not None and not self.named and not self._not_columns.issuperset(given.names):
             raise InvalidInput(f"features is an object, but this model learnt lists. Send a list of {n} values.")
         if given.names is None and len(given.values) != n:
             fix = ", or an object of named values" if self.named else ", or use another model name"

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from liveforest.limits import MAX_TEXT_CHARACTERS
 from liveforest.spec import ColumnType
 
 from .cells import UNSURE, BadCell, Column, category_text, read_cell
@@ -10,7 +11,7 @@ from .dates import date_text
 from .proposals import propose_all
 from .schema import type_conflict
 from .spelling import TRUTHS
-from .tables import Table
+from .tables import Table, cell_text
 
 Cells = Mapping[str, Sequence[Any]]  # by column
 
@@ -71,6 +72,10 @@ def read_column(column: Column | None, cells: Sequence[Any]) -> tuple[list[Any],
 
 
 def _plain(column: Column, cell: Any) -> Any:
+    if column.type == "text":
+        if len(text := cell_text(cell)) > MAX_TEXT_CHARACTERS:
+            raise BadCell(cell, f"has {len(text):,} characters. Shorten it to {MAX_TEXT_CHARACTERS:,}")
+        return text or None
     if column.type in ("category", "ignored"):
         text = "" if cell is None else category_text(cell)
         return (cell if isinstance(cell, str) else text) if text else None

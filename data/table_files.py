@@ -11,6 +11,8 @@ from liveforest.errors import InvalidInput, TooLarge
 from liveforest.limits import MAX_CELLS, MAX_UNZIPPED_BYTES, MAX_UPLOADED_CELLS
 from liveforest.spec import ColumnType
 
+from .fasttext import is_fasttext, read_fasttext
+from .items import FIELDS
 from .tables import DELIMITERS, Table, as_cell, as_text, check_names, check_size, parse_table
 from .workbooks import read_workbook
 
@@ -28,22 +30,31 @@ class Records(NamedTuple):
 
     @property
     def are_samples(self) -> bool:
+        """Where they are not, a `text` is a column like any other."""
         first = next(iter(self.records.values()))
-        return isinstance(first.get("features"), list | dict) or "image" in first
+        if "text" in first and first.keys() <= set(FIELDS):
+            return True
+        return any(isinstance(each.get("features"), list | dict) for each in self.records.values()) or "image" in first
 
-    def as_table(self, most_cells: int = MAX_CELLS) -> Table:
-        flat = [{k: v for pair in each.items() for k, v in _flattened(*pair).items()} for each in self.records.values()]
+    def as_table(self, most_cells: int = MAX_CELLS, label: str = "label") -> Table:
+        """Only the `label` column may hold lists."""
+        flat = [
+            {k: v for name, value in each.items() for k, v in _flattened(name, value, label).items()}
+            for each in self.records.values()
+        ]
         names = list(dict.fromkeys(name for row in flat for name in row))
         check_size(self.path, len(names) * len(flat), most_cells)
-        rows = [[as_cell(row.get(name)) for name in names] for row in flat]
+        rows = [[cell if isinstance(cell := row.get(name), list) else as_cell(cell) for name in names] for row in flat]
         table = Table(self.path, names, list(self.records), rows, counted=self.counted)
         return table._replace(declared=self.declared or {}, texts=self.texts)
 
 
-def _flattened(name: str, value: Any) -> dict[str, Any]:
+def _flattened(name: str, value: Any, label: str) -> dict[str, Any]:
     """A list or an object, such as an embedding, gives a column for each of its values."""
+    if isinstance(value, list) and name.casefold() == label.casefold():
+        return {name: value}
     parts = dict(enumerate(value)) if isinstance(value, list) else value
-    return {f"{name}.{key}": each for key, each in parts.items()} if isinstance(parts, dict) else {name: value}
+    return {f"{name}.{key}": as_cell(each) for key, each in parts.items()} if isinstance(parts, dict) else {name: value}
 
 
 def suffix_of(path: Path) -> str:
@@ -73,22 +84,26 @@ def parse_file(path: Path, data: bytes, sheet: str | None = None, most_cells: in
     if sheet is not None:
         raise InvalidInput(f"--sheet is for an .xlsx workbook, but {path} is none. Leave it out.")
     if suffix not in (".parquet", ".pq", ".jsonl", ".ndjson", ".json"):
-        return parse_table(path, data)
+        return read_fasttext(path, data) if is_fasttext(data) else parse_table(path, data)
     found = _read_parquet(path, data, most_cells) if suffix in (".parquet", ".pq") else _read_json(path, data)
     if not found.records:
         raise InvalidInput(f"{path} has no rows.")
     return found
 
 
-def parse_upload(path: Path, data: bytes, sheet: str | None) -> Table:
+def parse_upload(path: Path, data: bytes, sheet: str | None, label: str = "label") -> Table:
     """Within the service's limits."""
     data = unzipped(path, data, MAX_UPLOADED_BYTES)
     if suffix_of(path) not in (".xlsx", ".xlsm", ".parquet", ".pq"):
         check_size(path, sum(data.count(mark.encode()) for mark in f"{DELIMITERS}\n\r"), MAX_UPLOADED_CELLS)
     found = parse_file(path, data, sheet, MAX_UPLOADED_CELLS)
-    if isinstance(found, Records) and found.are_samples:
+    if (
+        isinstance(found, Records)
+        and any(each.keys() & {"features", "image"} for each in found.records.values())
+        and found.are_samples
+    ):
         raise InvalidInput(f"{path} holds whole samples, and not a table. Send it with `liveforest push`.")
-    return found if isinstance(found, Table) else found.as_table(MAX_UPLOADED_CELLS)
+    return found if isinstance(found, Table) else found.as_table(MAX_UPLOADED_CELLS, label)
 
 
 def _read_parquet(path: Path, data: bytes, most_cells: int) -> Records:

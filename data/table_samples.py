@@ -10,19 +10,17 @@ from liveforest.errors import InvalidInput
 from liveforest.limits import MAX_FEATURES, MAX_TEXT_LENGTH
 from liveforest.spec import ColumnType
 
-from .cautions import column_warnings, quantity_warning
+from .cautions import column_warnings, quantity_warning, several_warning
 from .cells import Column
 from .origins import row_ids
 from .schema import type_conflict
-from .spelling import TRUTHS
-from .table_columns import choose_columns, kept_format, read_column
+from .table_columns import Cells, choose_columns, kept_format, read_column
+from .table_labels import Problems, read_labels
 from .tables import Table, cell_text
 from .untyped import read_untyped
 
 Status = Mapping[str, Any]  # the model's, or empty
-Problems = dict[int, str]  # by a row's place in the table
 _TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
-_WHOLE = re.compile(r"-?\d+[.,]0+")
 
 
 class Columns(NamedTuple):
@@ -34,7 +32,7 @@ class Columns(NamedTuple):
     metadata: Sequence[str] = ()
     types: Mapping[str, ColumnType] = {}
     skip_bad_rows: bool = False
-    as_classes: bool = False  # The labels are meant as classes, whatever they look like.
+    task: str | None = None
     has_folder: bool = True  # An upload has none, and nor has standard input.
 
 
@@ -62,7 +60,7 @@ def is_typed(status: Status) -> bool:
 
 def is_first(status: Status) -> bool:
     """Whether the model has yet to get a sample."""
-    return not (status.get("classes") or status.get("lag"))
+    return not (status.get("classes") or status.get("samples_learned") or status.get("lag"))
 
 
 def _feature_names(table: Table, left_out: set[int | None], status: Status) -> dict[int, str]:
@@ -72,6 +70,8 @@ def _feature_names(table: Table, left_out: set[int | None], status: Status) -> d
     spelling = {column: name for name in absent if (column := table.find(name)) is not None}
     names = {i: name if name in known else spelling.get(i, name) for i, name in enumerate(table.names)}
     names = {column: name for column, name in names.items() if column not in left_out}
+    if status.get("input") == "text" and len(names) == len(parts := status.get("parts", ())) == 1:
+        return dict.fromkeys(names, parts[0])
     if not names:
         raise InvalidInput(f"{table.path} has no feature columns. Separate cells with commas, semicolons or tabs.")
     if len(names) > MAX_FEATURES:
@@ -91,19 +91,15 @@ def _label_column(table: Table, name: str, status: Status, labelled: bool) -> in
     return column_of(table, name, "--label") if labelled else table.find(name)
 
 
-def _labels(table: Table, column: int) -> list[str]:
-    labels = [cell_text(row[column]) for row in table.rows]
-    if all(_WHOLE.fullmatch(label) for label in labels if label):  # whole numbers, saved as decimals
-        return [re.split("[.,]", label)[0] for label in labels]
-    first: dict[str, str] = {}
-    return [first.setdefault(label.lower(), label) if label.lower() in TRUTHS else label for label in labels]
+def _labels(table: Table, column: int | None, columns: Columns, status: Status) -> tuple[list[Any], Problems]:
+    """Each row's, and the rows whose label or number of cells is wrong."""
+    cells, task = [] if column is None else [row[column] for row in table.rows], columns.task or status.get("task")
+    labels, problems = read_labels(table, cells, task, status.get("classes", ()))
+    return labels, problems | _ragged_rows(table)
 
 
-def _bad_rows(table: Table, labels: Sequence[str]) -> Problems:
-    problems = {i: "the label is empty. Fill or remove the row." for i, label in enumerate(labels) if not label}
-    too_long = f"the label has more than {MAX_TEXT_LENGTH} characters. Shorten it."
-    problems |= {i: too_long for i, label in enumerate(labels) if len(label) > MAX_TEXT_LENGTH}
-    return problems | {i: table.ragged[line] for i, line in enumerate(table.lines) if line in table.ragged}
+def _ragged_rows(table: Table) -> Problems:
+    return {i: table.ragged[line] for i, line in enumerate(table.lines) if line in table.ragged}
 
 
 def _totals_row(table: Table) -> Problems:
@@ -133,8 +129,8 @@ def table_types(table: Table, columns: Columns, status: Status) -> dict[str, Col
     names = _feature_names(table, {label}, status)
     stated, known = _stated(table, names, columns.types), status.get("columns", {})
     stated = {name: type for name, type in stated.items() if name not in known}
-    bad = _bad_rows(table, [] if label is None else _labels(table, label)) | _totals_row(table)
-    return {name: each.type for name, each in choose_columns(table, _cells(table, names, bad), stated, status).items()}
+    bad = _labels(table, label, columns, status)[1] | _totals_row(table)
+    return {name: each.type for name, each in _types(table, _cells(table, names, bad), stated, status).items()}
 
 
 def _read_typed(
@@ -148,6 +144,17 @@ def _read_typed(
         if name in checked:
             problems = {i: f"column {name!r}: {problem}" for i, problem in bad.items()} | problems
     return [dict(zip(names.values(), row, strict=True)) for row in zip(*by_column, strict=True)], problems
+
+
+def _checked(types: Mapping[str, Column], status: Status, labelled: bool) -> list[str]:
+    return list(types) if labelled else [*(status.get("features") or ()), *status.get("parts", ())]
+
+
+def _types(table: Table, cells: Cells, stated: Mapping[str, ColumnType], status: Status) -> dict[str, Column]:
+    """A model of text takes a table's only column for that, whatever it is called."""
+    if status.get("input") == "text" and len(cells) == 1:
+        stated = dict.fromkeys(cells, "text")
+    return choose_columns(table, cells, stated, status)
 
 
 def _refusal(table: Table, problems: Problems, status: Status) -> InvalidInput:
@@ -172,13 +179,13 @@ def table_samples(table: Table, columns: Columns, status: Status, labelled: bool
     if columns.group and label == group:
         raise InvalidInput("--group names the label column, which would hold out whole classes. Give another column.")
     names = _feature_names(table, {label, id, group, *metadata.values()}, status)
-    labels = [] if label is None else _labels(table, label)
-    problems = _bad_rows(table, labels if labelled else []) | ({} if id is None else _bad_ids(table, id))
+    labels, bad_rows = _labels(table, label, columns, status)
+    problems = (bad_rows if labelled else _ragged_rows(table)) | ({} if id is None else _bad_ids(table, id))
     types: dict[str, Column] = {}
     if is_typed(status):
         problems |= _totals_row(table)
-        types = choose_columns(table, _cells(table, names, problems), _stated(table, names, columns.types), status)
-        rows, bad_cells = _read_typed(table, names, types, list(types) if labelled else status.get("features") or ())
+        types = _types(table, _cells(table, names, problems), _stated(table, names, columns.types), status)
+        rows, bad_cells = _read_typed(table, names, types, _checked(types, status, labelled))
         problems = bad_cells | problems
     else:
         rows = _read_without_types(table, names, columns, status, problems)
@@ -207,8 +214,8 @@ def table_samples(table: Table, columns: Columns, status: Status, labelled: bool
 def typed_features(table: Table, status: Status, labelled: bool) -> tuple[list[dict[str, Any]], dict[str, Column]]:
     """For a table that has nothing but features: each row's, and the columns' types."""
     names = _feature_names(table, set(), status)
-    types = choose_columns(table, _cells(table, names, {}), {}, status)
-    rows, problems = _read_typed(table, names, types, list(types) if labelled else status.get("features") or ())
+    types = _types(table, _cells(table, names, {}), {}, status)
+    rows, problems = _read_typed(table, names, types, _checked(types, status, labelled))
     if problems:
         raise InvalidInput(f"{table.where(table.lines[min(problems)])}, {problems[min(problems)]}")
     return rows, types
@@ -239,15 +246,23 @@ def origin_of(samples: Sequence[Mapping[str, Any]], types: Mapping[str, Column],
     }
 
 
-def check_task(path: Path, labels: Iterable[Any], columns: Columns, status: Status) -> None:
-    """Stop a first push of labels that look like a quantity."""
-    if columns.as_classes or status.get("task") or not is_first(status):
+def check_task(path: Path, labels: Sequence[Any], columns: Columns, status: Status, origin: dict[str, Any]) -> None:
+    """Put a stated task into the origin. Stop a first push of what looks like a quantity, and warn of lists."""
+    if columns.task and columns.task != (was := status.get("task") or "classification") and not is_first(status):
+        raise InvalidInput(
+            f"--task is {columns.task}, but the model has learnt with the task {was}. Reset it, or leave --task out."
+        )
+    if columns.task in ("regression", "multilabel"):
+        origin["task"] = columns.task
+    if columns.task or status.get("task") or not is_first(status):
         return
     if warning := quantity_warning(Counter(map(str, labels))):
         raise InvalidInput(
-            f"{path}: {warning} If classes are meant, give --task classification, to `push` or to `create`. "
-            "If not, put the numbers into a few ranges, or name another column with --label."
+            f"{path}: {warning} To predict a number, give --task regression, to `push` or to `create`. "
+            "If classes are meant, give --task classification. Or name another column with --label."
         )
+    if warning := several_warning(labels):
+        origin["warnings"] = [*origin.get("warnings", ()), warning]
 
 
 def _bad_ids(table: Table, column: int) -> Problems:

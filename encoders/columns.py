@@ -17,7 +17,6 @@ from .head import Head
 class ColumnEncoder(Encoder):
     kind = "features"
     batch_size = 256
-    datatype = "FP32"
 
     @staticmethod
     def check(given: Input) -> None:
@@ -28,8 +27,9 @@ class ColumnEncoder(Encoder):
         return max(1, len(schema.columns))
 
     def encode(self, schema: Schema, inputs: Sequence[Input]) -> np.ndarray:
+        """This process may not have heard yet that the model has become mixed. It then answers from what it knows."""
         each_sample(inputs, schema.check_for_prediction)
-        return schema.rows(inputs)
+        return schema.rows(inputs)[:, : schema.parts[0].after].copy() if schema.parts else schema.rows(inputs)
 
     def prepare(self, sample: Sample) -> Prepared:
         return Prepared(sample)
@@ -62,5 +62,5 @@ class ColumnEncoder(Encoder):
         named = dict(zip(schema.columns, values, strict=False))
         return {name: named.get(name) for name in schema.listed}
 
-    def untrained_head(self, vectors: np.ndarray) -> Head:
+    def untrained_head(self, schema: Schema, vectors: np.ndarray) -> Head:
         return Head.untrained(vectors)

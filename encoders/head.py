@@ -8,6 +8,7 @@ import numpy as np
 
 from liveforest.data.values import TEXT_FLOOR
 from liveforest.limits import MAX_FEATURES
+from liveforest.records import Spans
 
 _NO_MAP = np.zeros((0, 0), np.float32)
 
@@ -38,6 +39,7 @@ class Head(NamedTuple):
     # Unless it is 0, no column is replaced: the m new ones come first, times the gain. What the training did not need
     # then stays for a class that comes later.
     gain: np.ndarray = np.zeros(1)
+    folds: np.ndarray = np.ones(1)  # 0 if it keeps all of its columns apart, however many
 
     @classmethod
     def identity(cls) -> Self:
@@ -73,9 +75,23 @@ class Head(NamedTuple):
         mapped = np.einsum("ij,kj->ik", self.standardise(x), self.weight)
         mapped /= np.linalg.norm(mapped, axis=1, keepdims=True) + np.float32(1e-12)
         if self.gain[0]:
-            kept = folded(widened(x, self.columns[-1] + 1).astype(float))
-            return np.hstack([self.gain[0] * np.einsum("ij,kj->ik", mapped, self.rotation), kept])
+            own, later = np.split(widened(x, self.columns[-1] + 1).astype(float), [self.columns[-1] + 1], axis=1)
+            new = self.gain[0] * np.einsum("ij,kj->ik", mapped, self.rotation)
+            return np.hstack([new, folded(own) if self.folds[0] else own, later])
         filled, dropped = np.split(self.columns, [len(self.rotation)])
         out = np.delete(widened(x, self.columns[-1] + 1), dropped, axis=1).astype(float, order="C")
         out[:, filled] = np.einsum("ij,kj->ik", mapped, self.rotation)
         return out
+
+    def moved(self, spans: Spans) -> Spans:
+        """Where parts of its input are in its output. The new columns join a part that begins the row."""
+        if not len(self.columns):
+            return spans
+        n_new, end = len(self.rotation), int(self.columns[-1]) + 1
+
+        def place(edge: int) -> int:
+            if not self.gain[0]:
+                return edge + n_new - len(self.columns)
+            return n_new + edge - (max(0, end - MAX_FEATURES) if self.folds[0] and edge >= end else 0)
+
+        return tuple((start and place(start), place(stop)) for start, stop in spans)

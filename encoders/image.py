@@ -1,6 +1,6 @@
 """Images, through a pretrained vision network. torch is loaded at the first use, since other models do without."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,7 +14,7 @@ from liveforest.data.schema import Schema
 from liveforest.errors import Unavailable
 from liveforest.spec import Weights
 
-from .base import Kept, Prepared, TrunkEncoder
+from .base import Kept, OneTrunkEncoder, Prepared
 from .recipe import Recipe
 
 if TYPE_CHECKING:
@@ -22,10 +22,18 @@ if TYPE_CHECKING:
     from .training.tunable import Tunable
 
 
-class ImageEncoder(TrunkEncoder):
+class ImageEncoder(OneTrunkEncoder):
     kind = "image"
     batch_size = 32
-    datatype = "BYTES"
+    pin_field = "weights"
+
+    @property
+    def serving(self) -> Recipe:
+        return self.recipe or Recipe(str(self.spec.backbone), embedding=self.spec.embedding, pin=self.spec.weights)
+
+    @property
+    def width(self) -> int:
+        return self._trunk.width
 
     @cached_property
     def _trunk(self) -> "Trunk":
@@ -54,33 +62,35 @@ class ImageEncoder(TrunkEncoder):
     def encode_prepared(self, schema: Schema, prepared: Sequence[Any]) -> np.ndarray:
         return self._trunk.embed(prepared)
 
-    def encode_files(self, files: Iterable[bytes]) -> np.ndarray:
-        return self._trunk.embed(self._trunk.prepare(decode_image(file)) for file in files)
+    def encode_stored(self, schema: Schema, inputs: Sequence[Input]) -> np.ndarray:
+        return self._trunk.embed(self._trunk.prepare(decode_image(given.image or b"")) for given in inputs)
 
     def keep(self, given: Input, item: Mapping[str, Any], vector: np.ndarray) -> Kept:
         file, crop = given.image or b"", self.spec.crop
         return Kept(vector, shrink(file, decode_cropped(file, crop), cropped=crop is not None))
 
-    def probe(self) -> np.ndarray:
+    def probe(self, schema: Schema) -> np.ndarray:
         linear, radial = Image.linear_gradient("L"), Image.radial_gradient("L")
         picture = Image.merge("RGB", (linear, radial, linear.rotate(90)))
         vector: np.ndarray = self._trunk.embed([self._trunk.prepare(picture)])[0]
         return vector
 
-    def weights(self) -> Weights | None:
-        return self._trunk.pin
-
-    def tunable(self, recipe: Recipe, files: Sequence[bytes], cache: bool) -> "Tunable":
-        from .training.tunable import Tunable
-
-        return Tunable(recipe, files, self.device, cache)
-
-    def save_network(self, folder: Path) -> None:
+    def weights_of(self, name: str, pin: Weights | None = None) -> Weights | None:
         from .networks.pretrained import load_network
 
-        load_network(self.backbone, self.serving.pin).save(folder)
+        return load_network(name, pin).pin
 
-    def use_network(self, folder: Path) -> None:
+    def tunable(self, recipe: Recipe, schema: Schema, inputs: Sequence[Input], cache: bool) -> "Tunable":
+        from .training.images import TunableImages
+
+        return TunableImages(recipe, [given.image or b"" for given in inputs], self.device, cache)
+
+    def save_network(self, schema: Schema, folder: Path) -> None:
+        from .networks.pretrained import load_network
+
+        load_network(self.serving.name, self.serving.pin).save(folder)
+
+    def use_network(self, schema: Schema, folder: Path) -> None:
         from .networks.pretrained import network_in
         from .networks.trunk import Trunk
 

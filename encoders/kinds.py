@@ -5,9 +5,13 @@ from liveforest.spec import ModelSpec
 from .base import Encoder
 from .columns import ColumnEncoder
 from .image import ImageEncoder
+from .mixed import MixedEncoder
 from .recipe import Recipe
+from .text import TextEncoder
 
-ENCODERS: dict[str, type[Encoder]] = {encoder.kind: encoder for encoder in (ColumnEncoder, ImageEncoder)}
+ENCODERS: dict[str, type[Encoder]] = {
+    encoder.kind: encoder for encoder in (ColumnEncoder, ImageEncoder, TextEncoder, MixedEncoder)
+}
 
 
 def kind_of(spec: ModelSpec) -> type[Encoder]:

@@ -22,6 +22,7 @@ class Recipe:
     # "stages" sees the whole image. Without `pooled` it takes the stages worth pooling, and the network's own output.
     embedding: Embedding = "output"
     pin: Weights | None = None  # the pretrained weights; None for whichever go by the name now
+    kind: str = "image"  # or "text", for which "stages" adds the mean of the words' own vectors
 
 
 def key_of(trunk: Recipe | None) -> str:

@@ -1,4 +1,4 @@
-"""The online random forest, as a river and as a scikit-learn classifier, and on torch tensors."""
+"""The online random forest, for river and for scikit-learn, and on torch tensors."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -6,14 +6,17 @@ from typing import TYPE_CHECKING, Any
 from .old_pickles import register_moved_modules
 
 if TYPE_CHECKING:
-    from .estimators.river import OnlineForest
+    from .estimators.river import OnlineForest, OnlineRegressionForest
     from .estimators.sklearn import OnlineForestClassifier
+    from .estimators.sklearn_regressor import OnlineForestRegressor
     from .tensor.classifier import TensorForest
 
-__all__ = ["OnlineForest", "OnlineForestClassifier", "TensorForest"]
+__all__ = ["OnlineForest", "OnlineForestClassifier", "OnlineForestRegressor", "OnlineRegressionForest", "TensorForest"]
 _MODULES = {
     "OnlineForest": ".estimators.river",
     "OnlineForestClassifier": ".estimators.sklearn",
+    "OnlineForestRegressor": ".estimators.sklearn_regressor",
+    "OnlineRegressionForest": ".estimators.river",
     "TensorForest": ".tensor.classifier",
 }
 

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from liveforest.forest_options import ForestOptions
+from liveforest.records import Spans
 
 from .grown import GrownForest
 from .kernels.discards import discard_at_random, regrow_trees
-from .kernels.layout import N_VOICES, NONE, Scratch, new_scratch, resized
+from .kernels.layout import N_VOICES, NONE, RULES, TREE_STATE, Scratch, new_scratch, resized
 from .kernels.learning import learn_slots
 from .kernels.marks import COUNTED
 from .kernels.removal import forget_slot, map_tallies, renumber, sweep_leaves
@@ -31,7 +32,7 @@ from .kernels.votes import (
     weigh_classes,
 )
 from .memory import Memory, row_width
-from .old_pickles import with_new_names
+from .old_pickles import with_fields, with_new_names
 from .ridge.arrays import Past
 from .ridge.voice import RidgeVoice
 from .rules import has_ridge, make_rules, plant
@@ -53,14 +54,16 @@ class Engine(GrownForest):
 
     voice: RidgeVoice | None
     marks = NO_MARKS  # see `start_marking`
+    n_rewrites = 0  # of remembered samples' targets, which a copy cannot follow
+    spans: Spans = ()  # They count from the next widening on.
 
     def __init__(self, options: ForestOptions, n_jobs: int = 1) -> None:
         self.options = options
         self.n_jobs = n_jobs
         self.n_features = 0
-        self.rules = make_rules(options, 0)
-        self.trees = plant(options, self.rules)
         self.memory = Memory()
+        self.rules = self.rules_for(0)
+        self.trees = plant(options, self.rules, self.say is not None)
         n_blends = len(BLENDS) if options.preset == "default" else 1
         self.scores = Scores(
             np.zeros(n_blends),
@@ -69,7 +72,7 @@ class Engine(GrownForest):
             np.array([0, 0, GUARDED]),
         )
         self.octaves = np.zeros(N_OCTAVES, np.int64)  # how many samples have had each size of weight
-        self.voice = RidgeVoice(options.memory_mb) if has_ridge(options) else None
+        self.voice = RidgeVoice(options.memory_mb) if has_ridge(options) and not self.say else None
         self._scratches: list[Scratch] = []
 
     @property
@@ -86,8 +89,14 @@ class Engine(GrownForest):
         vars(self).update(with_new_names(state))
         if "voice" not in state:  # from a release that had no ridge, and counted no weights
             self.options = ForestOptions.from_stored(vars(self.options))
-            self.voice, self.rules = None, make_rules(self.options, self.n_features)
+            self.voice, self.rules = None, self.rules_for(self.n_features)
             self.count_remembered_weights()
+        if self.rules.dtype != RULES or self.trees.state.dtype != TREE_STATE:  # from one that had fewer fields
+            self.rules = with_fields(self.rules, RULES)
+            self.trees = self.trees._replace(state=with_fields(self.trees.state, TREE_STATE))
+
+    def rules_for(self, n_features: int) -> np.ndarray:
+        return make_rules(self.options, n_features, self.spans)
 
     def count_remembered_weights(self) -> None:
         self.octaves, weights = np.zeros(N_OCTAVES, np.int64), self.memory.samples.weight[self.memory.slots()]
@@ -105,18 +114,18 @@ class Engine(GrownForest):
 
     def widen(self, n_features: int) -> None:
         """Take more features from now on. Samples already remembered are missing them."""
-        rules = make_rules(self.options, n_features)
+        rules = self.rules_for(n_features)
         rules["usual_weight"] = self.rules["usual_weight"]
         self.n_features, self.rules = n_features, rules
         self._fit_limit(row_width(n_features))
         if self.voice and self.memory.size:
             self.voice.refit(self._past())
 
-    def _fit_limit(self, width: int) -> None:
+    def _fit_limit(self, width: int, again: bool = False) -> None:
         rules = self.rules
         if self.memory.size > self.capacity:
             self._evict(self.capacity)
-        if width == self.memory.samples.x.shape[1]:
+        if width == self.memory.samples.x.shape[1] and not again:
             return
         self.reshape(min(len(self.memory.samples.x), self.capacity), width)
         max_room = int(rules["max_room"][0])
@@ -147,10 +156,7 @@ class Engine(GrownForest):
         batch = 1 if self.options.discard_rate else max(1, min(MAX_BATCH, MAX_VOTES // max(1, self.n_classes)))
         done = 0
         while done < len(x):
-            if self.memory.size == self.capacity:
-                self.evict(self.capacity)
-            n_rows = self._count_weights(weights[done : done + min(batch, self.capacity - self.memory.size)])
-            rows = slice(done, done + n_rows)
+            rows = self._next_rows(weights, done, batch)
             answers = self._learn_batch(x[rows], labels[rows], weights[rows], scored[rows])
             predicted[rows] = np.where(answers.any(axis=1), answers.argmax(axis=1), NONE)
             if top is not None:
@@ -158,13 +164,21 @@ class Engine(GrownForest):
             done = rows.stop
         return predicted
 
+    def _next_rows(self, weights: np.ndarray, start: int, most: int) -> slice:
+        """Make room, and take as many as can be learnt together."""
+        if self.memory.size == self.capacity:
+            self.evict(self.capacity)
+        return slice(
+            start, start + self._count_weights(weights[start : start + min(most, self.capacity - self.memory.size)])
+        )
+
     def forget(self, number: int) -> None:
         """Take the sample with this number out of the memory, the leaves and the ridge, if it is still there."""
         slot = self.memory.slot_of(number)
         if slot is not None:
             self._uncount(np.array([slot]))
             forget_slot(self.trees, self.memory.samples, self.rules, self._scratch()[0], slot)
-            self.memory.samples.x[slot] = np.nan
+            self.memory.samples.x[slot] = self.memory.samples.target[slot] = np.nan
             if self.voice:
                 self.voice.forget([number], self._past())
 
@@ -175,7 +189,7 @@ class Engine(GrownForest):
         if not len(slots):
             return
         self._uncount(slots)
-        samples.label[slots], samples.x[slots] = NONE, np.nan
+        samples.label[slots], samples.x[slots], samples.target[slots] = NONE, np.nan, np.nan
         sweep_leaves(self.trees, samples, self.rules, self._scratch()[0])
         misled = (
             (state["discards"] > 0) & (self.memory.n_seen - state["age"] >= min(numbers)) & self.rules["watch"].any()
@@ -238,24 +252,25 @@ class Engine(GrownForest):
         labels = self.memory.samples.label[: self.memory.size]
         np.maximum.at(self.scores.latest, labels, np.arange(len(labels), dtype=np.int32))
 
-    def _learn_batch(self, x: np.ndarray, labels: np.ndarray, weights: np.ndarray, scored: np.ndarray) -> np.ndarray:
-        """Returns each row's probabilities from just before it was learnt."""
-        memory, start = self.memory, self.memory.size
-        n_slots, width = memory.samples.x.shape
+    def _remember(self, x: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> int:
+        """Returns the first one's slot."""
+        start, (n_slots, width) = self.memory.size, self.memory.samples.x.shape
         if start + len(x) > n_slots:
             # Moving many rows would hold up learning, and spare slots take no memory until they are used.
             factor = 2 if start + len(x) < 2048 else 32
             self.reshape(min(self.capacity, max(64, factor * (start + len(x)))), width)
-        memory.append(x, labels, weights)
-        samples = memory.samples
+        self.memory.append(x, labels, weights)
+        return start
 
-        n_jobs = self.n_jobs if len(x) >= MIN_THREADED_BATCH else 1
+    def _n_threads(self, n_rows: int) -> int:
+        return self.n_jobs if n_rows >= MIN_THREADED_BATCH else 1
+
+    def _learn_batch(self, x: np.ndarray, labels: np.ndarray, weights: np.ndarray, scored: np.ndarray) -> np.ndarray:
+        """Returns each row's probabilities from just before it was learnt."""
+        start, n_jobs = self._remember(x, labels, weights), self._n_threads(len(x))
+        memory, samples = self.memory, self.memory.samples
         votes = np.zeros((n_jobs, len(x), self.n_classes, N_VOICES), np.int64)
-        try:
-            self._teach_trees(start, votes)
-        except KeyboardInterrupt:  # Trees left behind the memory would corrupt the next batch.
-            self._teach_trees(start, votes)
-            raise
+        self._teach_trees(start, votes)
         each, (answers, class_weights) = np.empty((len(BLENDS), self.n_classes)), np.empty((2, len(x), self.n_classes))
         balanced = self.options.class_weight == "balanced"
         total = votes[0] if n_jobs == 1 else votes.sum(axis=0)
@@ -264,20 +279,33 @@ class Engine(GrownForest):
             self.voice.learn(memory, self.rules, answers, class_weights, scored)
         else:
             weigh_classes(answers, class_weights)
-        if rate := self.options.discard_rate:
-            discard_at_random(self.trees, samples, self.rules, self._scratch()[0], memory.n_seen - 1, 1 / rate)
+        self._discard_at_random()
         return answers
 
-    def _teach_trees(self, start: int, votes: np.ndarray) -> None:
-        while not self._run_trees(start, votes):
-            needed = int(self.trees.state["room"].max())
-            self.set_room(min(int(self.rules["max_room"][0]), needed * 11 // 8))
+    def _discard_at_random(self) -> None:
+        if rate := self.options.discard_rate:
+            memory = self.memory
+            discard_at_random(self.trees, memory.samples, self.rules, self._scratch()[0], memory.n_seen - 1, 1 / rate)
 
-    def _run_trees(self, start: int, votes: np.ndarray) -> bool:
+    def _teach_trees(self, start: int, votes: np.ndarray | list[np.ndarray]) -> None:
+        """`votes` has an array for each thread."""
+
+        def teach() -> None:
+            while not self._run_trees(start, votes):
+                needed = int(self.trees.state["room"].max())
+                self.set_room(min(int(self.rules["max_room"][0]), needed * 11 // 8))
+
+        try:
+            teach()
+        except KeyboardInterrupt:  # Trees left behind the memory would corrupt the next batch.
+            teach()
+            raise
+
+    def _run_trees(self, start: int, votes: np.ndarray | list[np.ndarray]) -> bool:
         n_trees, n_jobs, scratches = self.options.n_trees, len(votes), self._scratch()
         shared = (self.trees, self.memory.samples, self.rules)
         # Threads take a few trees at a time, as regrowing makes some trees far slower than others.
-        stride = n_trees if n_jobs == 1 else max(1, min(n_trees // (4 * n_jobs), 512 // votes.shape[1]))
+        stride = n_trees if n_jobs == 1 else max(1, min(n_trees // (4 * n_jobs), 512 // len(votes[0])))
         # Neighbours' states share a cache line, so they are not handed out one after the other.
         firsts = iter(sorted(range(0, n_trees, stride), key=lambda first: first // stride % 7))
 

@@ -9,6 +9,7 @@ from .kernels.routing import find_leaves
 from .kernels.votes import BLENDS, WEIGHT, Scores, predict_rows, weigh_classes
 from .memory import Memory
 from .ridge.solved import SolvedRidge
+from .targets.say import Say
 
 
 class GrownForest:
@@ -21,6 +22,7 @@ class GrownForest:
     memory: Memory
     scores: Scores
     voice: SolvedRidge | None
+    say: Say | None = None  # in place of the votes and the voice, for numeric targets
 
     @property
     def n_classes(self) -> int:
@@ -46,6 +48,11 @@ class GrownForest:
         votes, each = np.empty((n_classes, N_VOICES), np.int64), np.empty((len(BLENDS), n_classes))
         predict_rows(*trees[:4], samples.label, samples.weight, self.rules, *self.scores, x, work, votes, each, out)
         return out
+
+    def estimate(self, x: np.ndarray) -> np.ndarray:
+        """For numeric targets."""
+        assert self.say
+        return self.say.estimate(self.trees, self.memory.samples, self.rules, x)
 
     def apply(self, x: np.ndarray) -> np.ndarray:
         """Each row's leaf in each tree."""

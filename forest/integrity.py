@@ -89,7 +89,7 @@ def _links_are_sound(trees: Trees, seen: np.ndarray, stack: np.ndarray, n_classe
 def check_integrity(engine: Engine) -> None:
     """Raises ValueError."""
     state, splits, leaves, *_ = engine.trees
-    (_, label, weight, number), scores = engine.memory.samples, engine.scores
+    (_, label, weight, number, _), scores = engine.memory.samples, engine.scores
     room, size, n_classes = leaves.shape[1], engine.memory.size, engine.n_classes
     bounds = {
         "features": (splits["feature"][np.arange(room) < state["splits_end"][:, None]], 0, engine.n_features),

@@ -1,7 +1,7 @@
 """An engine together with the labels of its classes."""
 
 from collections.abc import Hashable, Iterable, Sequence
-from typing import Any, Protocol
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
@@ -27,6 +27,8 @@ class Labelled(Protocol):
 
 class LabelledForest:
     """Classes are numbered in order of first appearance."""
+
+    task: ClassVar[str] = "classification"
 
     def __init__(self, options: ForestOptions, n_jobs: int = 1) -> None:
         self.engine = Engine(options, n_jobs)
@@ -55,7 +57,7 @@ class LabelledForest:
     def learn(
         self,
         x: np.ndarray,
-        labels: Sequence[Hashable],
+        labels: Sequence[Any],
         weights: np.ndarray,
         quiet: bool = False,
         scored: np.ndarray | None = None,
@@ -72,7 +74,7 @@ class LabelledForest:
     def learn_widening(
         self,
         x: np.ndarray,
-        labels: Sequence[Hashable],
+        labels: Sequence[Any],
         weights: np.ndarray,
         quiet: bool,
         scored: np.ndarray,
@@ -90,7 +92,7 @@ class LabelledForest:
     def restore(self, labels: list[Any], arrays: Arrays) -> None:
         restore(self.engine, arrays)
         self._name(labels)
-        if len(self.class_of) != self.engine.n_classes:
+        if len(self.class_of) != self._n_named():
             raise DamagedFile("the saved forest is inconsistent: its labels do not match its classes.")
 
     def adopt(self, labels: list[Any], engine: Engine) -> None:
@@ -98,8 +100,14 @@ class LabelledForest:
         engine.n_jobs, self.engine, self.labels = self.engine.n_jobs, engine, []
         self._name(labels)
 
+    def _n_named(self) -> int:
+        return self.engine.n_classes
+
+    def _drop_column(self, gone: int, heir: int) -> None:
+        self.engine.drop_class(gone, heir)
+
     def _drop(self, label: Hashable, heir: int) -> None:
-        self.engine.drop_class(self.class_of[label], heir)
+        self._drop_column(self.class_of[label], heir)
         del self.labels[self.class_of[label]]
         self._name([])
 

@@ -1,5 +1,7 @@
 """The bounded set of samples that the trees are grown on."""
 
+from typing import Any
+
 import numpy as np
 
 from .kernels.layout import NONE, Samples, resized
@@ -33,9 +35,8 @@ class Memory:
     """Samples in order of arrival. The first `size` slots are in use."""
 
     def __init__(self) -> None:
-        self.samples = Samples(
-            np.zeros((0, row_width(0))), np.zeros(0, np.int32), np.zeros(0, np.float32), np.zeros(0, np.int64)
-        )
+        by_slot = (np.zeros(0, dtype) for dtype in (np.int32, np.float32, np.int64))
+        self.samples = Samples._make([np.zeros((0, row_width(0))), *by_slot, np.zeros((0, 0))])
         self.size = 0
         self.n_seen = 0
         self.pinned: set[int] = set()  # sample numbers; whoever sets them saves them
@@ -44,11 +45,24 @@ class Memory:
         """A copy leaves the spare slots behind."""
         return vars(self) | {"samples": Samples(*(array[: self.size] for array in self.samples))}
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if len(self.samples.target) < len(self.samples.x):  # from a release that had no targets
+            self.samples = self.samples._replace(target=np.zeros((len(self.samples.x), 0)))
+
     def reshape(self, n_slots: int, width: int) -> None:
-        x, label, weight, number = self.samples
-        rows, used = np.zeros((n_slots, width)), x[: self.size]  # Pages that nothing has touched cost nothing.
-        rows[: self.size, : x.shape[1]], rows[: self.size, x.shape[1] :] = used, np.nan
-        self.samples = Samples(rows, *(resized(array, (n_slots,)) for array in (label, weight, number)))
+        x, *by_slot, target = self.samples
+        by_slot = [resized(array, (n_slots,)) for array in by_slot]
+        x, target = self._moved(x, n_slots, width), self._moved(target, n_slots, target.shape[1])
+        self.samples = Samples._make([x, *by_slot, target])
+
+    def widen_targets(self, width: int) -> None:
+        self.samples = self.samples._replace(target=self._moved(self.samples.target, len(self.samples.x), width))
+
+    def _moved(self, old: np.ndarray, n_slots: int, width: int) -> np.ndarray:
+        rows = np.zeros((n_slots, width))  # Pages that nothing has touched cost nothing.
+        rows[: self.size, : old.shape[1]], rows[: self.size, old.shape[1] :] = old[: self.size], np.nan
+        return rows
 
     def append(self, x: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> None:
         rows = slice(self.size, self.size + len(x))

@@ -5,6 +5,8 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any
 
+import numpy as np
+
 MOVED = {
     "diagnostics": "analysis.diagnostics",
     "layout": "kernels.layout",
@@ -32,3 +34,11 @@ def register_moved_modules() -> None:
 def with_new_names(state: dict[str, Any]) -> dict[str, Any]:
     """An unpickled object's attributes."""
     return {RENAMED.get(name, name): value for name, value in state.items()}
+
+
+def with_fields(records: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """Those that have been added are zero."""
+    result = np.zeros(len(records), dtype)
+    for field in records.dtype.names or ():
+        result[field] = records[field]
+    return result

@@ -7,6 +7,7 @@ import numpy as np
 
 from liveforest.errors import InvalidInput
 from liveforest.forest_options import ForestOptions
+from liveforest.records import Spans
 
 from .kernels.layout import LEAF, NIMBLE, NONE, RULES, SPARE, TALLY, TREE_STATE, Trees, split_dtype
 from .memory import row_width
@@ -33,6 +34,8 @@ PRESETS: dict[str, dict[str, Any]] = {
 HYPERPLANE_SHARE = {"feature": 0.0, "mixed": 0.25, "hyperplane": 1.0, "svm": 1.0}
 N_SVM_TESTS = 3
 SAMPLES_PER_LEAF = 3  # The memory limit pays for one leaf per tree for this many samples.
+TREE_BYTES = 184  # about what a tree's state takes. A stored forest must keep its capacity, so this never grows.
+NUMERIC_MIN_SAMPLES = 24  # A leaf's mean needs several.
 MIN_CAPACITY = 64
 
 
@@ -50,14 +53,19 @@ def _split_dtype(options: ForestOptions) -> np.dtype:
     return split_dtype(widths.get(_option(options, "tests"), options.hyperplane_features))
 
 
-def make_rules(options: ForestOptions, n_features: int) -> np.ndarray:
+def make_rules(
+    options: ForestOptions, n_features: int, spans: Spans = (), n_targets: int = 0, target_width: int = 0
+) -> np.ndarray:
     rules = np.zeros(1, RULES)
     rate = _option(options, "poisson_rate")
     odds = np.cumprod([1.0] + [rate / k for k in range(1, RULES["bag_cdf"].shape[0])])
     rules["bag_cdf"] = np.cumsum(odds) / np.cumsum(odds)[-1]
     rules["key"] = options.seed
     rules["usual_weight"] = 1
-    rules["n_features"] = n_features
+    rules["n_features"], rules["n_targets"] = n_features, n_targets
+    widths = [(start, min(end, n_features) - start) for start, end in spans if start < n_features]
+    rules["spans"][0, : len(widths)] = np.reshape(widths, (-1, 2))
+    rules["n_spans"], rules["n_plain"] = len(widths), n_features - sum(width for _, width in widths)
     rules["svm"] = svm = options.tests == "svm"
     rules["balanced"] = options.balanced_splits
     rules["n_tests"] = options.n_tests or (N_SVM_TESTS if svm else round(math.sqrt(n_features)) + 2)
@@ -66,17 +74,17 @@ def make_rules(options: ForestOptions, n_features: int) -> np.ndarray:
     rules["entropy"] = _option(options, "criterion") == "entropy"
     rules["adaptive"] = options.preset == "default"
     rules["watch"] = options.preset == "default" and options.discard_rate is None
-    rules["capacity"] = capacity = memory_capacity(options, n_features)
+    rules["capacity"] = capacity = memory_capacity(options, n_features, target_width)
     rules["max_room"] = capacity // SAMPLES_PER_LEAF
     return rules
 
 
-def memory_capacity(options: ForestOptions, n_features: int) -> int:
+def memory_capacity(options: ForestOptions, n_features: int, target_width: int = 0) -> int:
     """How many samples fit in the memory limit, each with its share of every tree. Refuses a limit too small."""
     row = 8 * row_width(n_features)
     leaf = _split_dtype(options).itemsize + LEAF.itemsize + TALLY.itemsize
-    per_sample = row + 16 + options.n_trees * (4 + leaf / SAMPLES_PER_LEAF)
-    fixed = options.n_trees * (row + TREE_STATE.itemsize)
+    per_sample = row + 8 * target_width + 16 + options.n_trees * (4 + leaf / SAMPLES_PER_LEAF)
+    fixed = options.n_trees * (row + TREE_BYTES)
     reserved = reserved_bytes(options.memory_mb) if has_ridge(options) else 0
     capacity = int((options.memory_mb * 1e6 - reserved - fixed) / per_sample)
     if capacity < MIN_CAPACITY:
@@ -88,7 +96,7 @@ def memory_capacity(options: ForestOptions, n_features: int) -> int:
     return capacity
 
 
-def plant(options: ForestOptions, rules: np.ndarray) -> Trees:
+def plant(options: ForestOptions, rules: np.ndarray, numeric: bool) -> Trees:
     """Trees of one empty leaf each."""
     n, room = options.n_trees, min(2 * SPARE, int(rules["max_room"][0]))
     state = np.zeros(n, TREE_STATE)
@@ -97,6 +105,8 @@ def plant(options: ForestOptions, rules: np.ndarray) -> Trees:
     state["room"] = room
     state["free_split"] = state["free_tally"] = NONE
     state["min_samples"] = _option(options, "min_samples")
+    if numeric and options.min_samples is None and options.preset == "default":
+        state["min_samples"] = NUMERIC_MIN_SAMPLES
     # Levels differ, so that doubtful evidence costs a few trees and only clear evidence all of them.
     spread = state["key"] % np.uint64(1024) / 1024
     state["alarm_level"] = 10 + 10 * spread

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from liveforest.forest_options import ForestOptions
-from liveforest.packing import Arrays, prefixed
+from liveforest.packing import Arrays, prefixed, under
 
 from .engine import Engine
 from .grown import GrownForest
@@ -20,13 +20,14 @@ from .kernels.votes import Scores
 from .memory import Memory
 from .ridge.arrays import MAX_MEMBERS
 from .ridge.solved import SolvedRidge
+from .targets.engine import SAYS
 
 # The axis along which each array has spare room.
 GROWING = dict.fromkeys(("splits", "leaves", "tallies", "older", "ridge.alpha"), 1) | dict.fromkeys(
     (*Samples._fields, "ridge.points", "ridge.number", "ridge.label", "ridge.diagonal"), 0
 )
 NODES = {"leaves": LEAVES, "tallies": TALLIES, "splits": SPLITS, "older": OLDER}
-APPENDED = ("x", "weight", "number", "older")  # for each new sample
+APPENDED = ("x", "weight", "number", "target", "older")  # for each new sample
 
 
 def _read_of(state: np.ndarray) -> np.ndarray:
@@ -58,7 +59,7 @@ def shared_arrays(engine: Engine) -> Arrays:
             blank = np.zeros(engine.n_features)
             own |= {"points": np.zeros((0, len(blank)), np.float32), "mean": blank, "factor": blank}
         arrays |= prefixed("ridge", own)
-    return arrays
+    return arrays | (prefixed(f"say.{engine.say.task}", engine.say.read()) if engine.say else {})
 
 
 def most_needed(engine: Engine) -> dict[str, int]:
@@ -86,7 +87,7 @@ class ChangeFinder:
     def take(self) -> ForestChanges:
         """Since the last time."""
         engine, kept = self._engine, None
-        (_, labels, _, numbers), size = engine.memory.samples, engine.memory.size
+        (_, labels, _, numbers, _), size = engine.memory.samples, engine.memory.size
         n_old = int(numbers[:size].searchsorted(self._n_seen))
         if n_old < len(self._numbers):
             kept = np.isin(self._numbers, numbers[:n_old], assume_unique=True)
@@ -115,7 +116,7 @@ def follow_eviction(arrays: Arrays, kept: np.ndarray) -> None:
     new_slot = np.where(kept, np.cumsum(kept) - 1, NONE).astype(np.int32)
     renumber(_trees_in(arrays), new_slot, len(slots), np.empty((2, len(kept) + 1), np.int32))
     move_rows(arrays["x"], slots)
-    for name in ("weight", "number"):
+    for name in ("weight", "number", "target"):
         arrays[name][: len(slots)] = arrays[name][slots]
 
 
@@ -144,3 +145,6 @@ class SharedForest(GrownForest):
         self.memory.samples, self.memory.size = Samples(*(arrays[name] for name in Samples._fields)), size
         self.scores = Scores(*(arrays[name] for name in Scores._fields))
         self.voice = _SharedRidge(arrays) if "ridge.state" in arrays else None
+        for task, say in SAYS.items():
+            if f"say.{task}.weights" in arrays:
+                self.say = say.reading(under(f"say.{task}", arrays))

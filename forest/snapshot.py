@@ -4,23 +4,26 @@ import numpy as np
 
 from liveforest.errors import DamagedFile
 from liveforest.packing import Arrays, fill_views, prefixed, under
+from liveforest.records import Spans
 
 from .engine import Engine
 from .integrity import check_integrity
-from .kernels.layout import Trees
+from .kernels.layout import MAX_SPANS, Trees
 from .memory import row_width
 from .ridge.snapshot import restore_voice, voice_arrays
-from .rules import make_rules
+from .targets.engine import TargetEngine
 
 ALGORITHM = 5  # Raise this whenever the same samples would give another forest.
+ADDED = ("unfinished", "tolerance")  # to a tree's state, which older files lack
 
 
 def _used(engine: Engine) -> dict[str, np.ndarray]:
     """Views of the parts of the engine's arrays that are in use."""
     trees, size, width = engine.trees, engine.memory.size, engine.n_features
     room = int(trees.state["room"].max())
-    x, label, weight, number = (array[:size] for array in engine.memory.samples)
+    x, label, weight, number, target = (array[:size] for array in engine.memory.samples)
     views = {"x": x[:, :width], "label": label, "weight": weight, "number": number}
+    views |= {"target": target} if engine.say else {}
     views |= {"older": trees.older[:, :size], "spread": trees.spread[:, :width], **engine.scores._asdict()}
     for name in ("state", "splits", "leaves", "tallies"):
         records = trees.state if name == "state" else getattr(trees, name)[:, :room]
@@ -33,13 +36,19 @@ def to_arrays(engine: Engine) -> Arrays:
     arrays = {name: view.copy() for name, view in _used(engine).items()}
     arrays |= {"n_seen": np.array([engine.memory.n_seen]), "octaves": engine.octaves.copy()}
     arrays["usual_weight"] = engine.rules["usual_weight"].copy()
+    arrays |= {"spans": np.array(engine.spans, np.int64)} if engine.spans else {}
+    if engine.say:
+        arrays |= prefixed("say", {name: array.copy() for name, array in engine.say.arrays().items()})
     return arrays | (prefixed("voice", voice_arrays(engine.voice)) if engine.voice else {})
 
 
 def restore(engine: Engine, arrays: Arrays) -> None:
     """Fill a new engine that has the saved one's options."""
     try:
-        arrays = {"state.unfinished": engine.trees.state["unfinished"], **arrays}  # Model file 1 has none.
+        arrays = {f"state.{field}": engine.trees.state[field] for field in ADDED} | arrays
+        engine.spans = _spans(arrays)
+        if isinstance(engine, TargetEngine):
+            engine.restore_say(under("say", arrays), *arrays["x"].shape[1:], *arrays["target"].shape[1:])
         _allocate(engine, arrays)
         fill_views(_used(engine), arrays)
         engine.memory.n_seen = int(arrays["n_seen"][0])
@@ -49,6 +58,13 @@ def restore(engine: Engine, arrays: Arrays) -> None:
             restore_voice(engine.voice, under("voice", arrays), engine.n_features, engine.n_classes, engine.memory)
     except (KeyError, ValueError, IndexError, OverflowError) as error:
         raise DamagedFile(f"the saved forest is inconsistent: {error}") from None
+
+
+def _spans(arrays: Arrays) -> Spans:
+    edges = arrays["spans"].astype(np.int64) if "spans" in arrays else np.zeros((0, 2), np.int64)
+    if len(edges) > MAX_SPANS or (np.diff(edges.ravel(), prepend=0) < 0).any() or (np.diff(edges) == 0).any():
+        raise ValueError("its parts are out of order")
+    return tuple((start, end) for start, end in edges.tolist())
 
 
 def _restore_weights(engine: Engine, arrays: Arrays) -> None:
@@ -63,7 +79,7 @@ def _allocate(engine: Engine, arrays: Arrays) -> None:
     size, n_features = arrays["x"].shape
     n_trees, room = engine.options.n_trees, arrays["leaves.size"].shape[1]
     width, n_classes = row_width(n_features), len(arrays["latest"])
-    engine.n_features, engine.rules = n_features, make_rules(engine.options, n_features)
+    engine.n_features, engine.rules = n_features, engine.rules_for(n_features)
     if size > engine.capacity or room > engine.rules["max_room"][0]:
         raise ValueError("it is larger than its memory limit")
     # An empty array can claim any length along one axis, so nothing is allocated on the word of one.

@@ -11,12 +11,12 @@ from .live import Cursor, LiveModel
 from .memory import Remembered
 from .standing_edits import StandingEdits
 from .tasks.calibration import Calibration
-from .tasks.classification import Classification
 from .tasks.quality import Quality
 
 # Version 1 has no groups. Up to version 2, records have no sizes and are in the header. Up to version 3 there are
-# no edits and no calibration, and only hits in place of outcomes. Up to version 4 there is no ridge.
-VERSION = 5
+# no edits and no calibration, and only hits in place of outcomes. Up to version 4 there is no ridge, and up to
+# version 5 no task and no spans.
+VERSION = 6
 
 
 def write_checkpoint(model: LiveModel) -> bytes:
@@ -32,6 +32,7 @@ def write_checkpoint(model: LiveModel) -> bytes:
         "quality": model.task.quality.as_document(),
         "n_calibrated": model.task.calibration.count,
         "labels": forest.labels,
+        "task": model.task.name,
     }
     arrays = {
         **prefixed("forest", to_arrays(forest.engine)),
@@ -46,16 +47,18 @@ def write_checkpoint(model: LiveModel) -> bytes:
 
 def read_checkpoint(data: bytes) -> LiveModel:
     meta, arrays = unpack("checkpoint", VERSION, data)
-    model = LiveModel(ForestOptions.from_stored(meta["options"]), meta["generation"])
+    model = LiveModel(
+        ForestOptions.from_stored(meta["options"]), meta["generation"], task=meta.get("task", "classification")
+    )
     model.head = Head(**under("head", arrays))
     model.forest.restore(meta["labels"], under("forest", arrays))
     model.cursor = Cursor(*meta["cursor"])
     model.samples_learned, model.memory.overflowed = meta["samples_learned"], meta["overflowed"]
     if "hits" in meta:
-        model.task = Classification(Quality.from_document({"outcomes": [[hit] for hit in meta["hits"]]}))
+        model.task.quality = Quality.from_document({"outcomes": [[hit] for hit in meta["hits"]]})
     else:
-        calibration = Calibration(meta["n_calibrated"], arrays["calibration"])
-        model.task = Classification(Quality.from_document(meta["quality"]), calibration)
+        model.task.calibration = Calibration(meta["n_calibrated"], arrays["calibration"])
+        model.task.quality = model.task.Scores.from_document(meta["quality"])
         model.standing = StandingEdits(Edit(*edit) for edit in unpack_rows(arrays["edits"]))
         model.erased_after = meta["erased_after"]
     remembered = meta["remembered"] if "remembered" in meta else unpack_rows(arrays["remembered"])

@@ -4,29 +4,31 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from liveforest.records import Edit, Record, is_before
+from liveforest.forest.targets.labelled import Partly
+from liveforest.records import Edit, Label, Record, classes_of, is_before, renamed
 
 from .live import LiveModel
-from .standing_edits import selects
+from .standing_edits import edited, selects
 
 
 def apply_edit(model: LiveModel, edit: Edit) -> None:
     model.standing.add(edit)
     if edit.op == "rename":
-        _rename(model, str(edit.label), str(edit.to))
+        _rename(model, str(edit.label), None if edit.to is None else str(edit.to))
     elif edit.op == "delete_all":
         _delete_all(model, edit)
     else:
         _edit_sample(model, edit, str(edit.id))
 
 
-def relabel(model: LiveModel, number: int, label: str) -> None:
+def relabel(model: LiveModel, number: int, label: Label, known: Label | None = None) -> None:
+    """`known` is the label as `Task.as_known` gives it, where the correction is only of a part."""
     memory = model.memory
-    if memory.remembered[number].record.label != label:
+    if memory.remembered[number].record.label != label or isinstance(label, list):  # A list also says what is not.
         row = memory.row(number)
         (old,) = memory.take_out([number])
-        learn_correction(model, old, old._replace(label=label), row)
-        memory.remove_class_if_empty(old.label)
+        learn_correction(model, old, old._replace(label=label if known is None else known), row)
+        memory.remove_classes_if_empty(classes_of(old.label))
 
 
 def learn_correction(model: LiveModel, old: Record, record: Record, row: np.ndarray) -> None:
@@ -47,7 +49,12 @@ def _edit_sample(model: LiveModel, edit: Edit, id: str) -> None:
     if edit.op == "delete":
         _delete(model, [number])
     elif edit.op == "relabel":
-        relabel(model, number, str(edit.to))
+        relabel(model, number, edited(record.label, edit))
+    elif edit.op in ("add_label", "drop_label"):
+        known = model.task.as_known(model.memory, number, label := edited(record.label, edit))
+        if isinstance(known, Partly):
+            known.unknown.discard(str(edit.label))
+        relabel(model, number, label, known)
     else:
         model.memory.rewrite(number, record._replace(pinned=edit.op == "pin"))
 
@@ -60,7 +67,7 @@ def _delete_all(model: LiveModel, edit: Edit) -> None:
     ]
     _delete(model, chosen)
     if edit.label is not None:  # A push may have replaced its last sample.
-        model.memory.remove_class_if_empty(edit.label)
+        model.memory.remove_classes_if_empty([edit.label])
 
 
 def _delete(model: LiveModel, numbers: Sequence[int]) -> None:
@@ -69,8 +76,7 @@ def _delete(model: LiveModel, numbers: Sequence[int]) -> None:
         _strike(model, record.id)
         model.memory.released.append(record.position)
     model.task.quality.withdraw(records)
-    for label in dict.fromkeys(record.label for record in records):
-        model.memory.remove_class_if_empty(label)
+    model.memory.remove_classes_if_empty(label for record in records for label in classes_of(record.label))
 
 
 def _strike(model: LiveModel, id: str | None) -> None:
@@ -79,11 +85,14 @@ def _strike(model: LiveModel, id: str | None) -> None:
     model.ledger.strike(id)
 
 
-def _rename(model: LiveModel, old: str, new: str) -> None:
+def _rename(model: LiveModel, old: str, new: str | None) -> None:
     if old == new or old not in model.forest.labels:
         return
-    model.forest.rename(old, new)
+    if new is None:
+        model.forest.remove(old)
+    else:
+        model.forest.rename(old, new)
     model.task.quality.rename(old, new)
     for number, (record, _) in list(model.memory.remembered.items()):
-        if record.label == old:
-            model.memory.rewrite(number, record._replace(label=new))
+        if old in classes_of(record.label):
+            model.memory.rewrite(number, record._replace(label=renamed(record.label, old, new)))

@@ -47,7 +47,7 @@ def hold_out(records: Sequence[Record]) -> np.ndarray:
             f"too few samples: {len(held)} of {len(records)} are held out, {n_units} of them distinct, "
             f"and the gate needs {MIN_HELD_OUT}"
         )
-    labels = [record.label for record in records if not is_held_out(record)]
+    labels = [str(record.label) for record in records if not is_held_out(record)]
     if (n_classes := len(set(labels))) < 2:
         raise CannotTune(
             f"triplets need samples of at least two classes, and the {len(labels)} to train on have {n_classes}"
@@ -118,6 +118,20 @@ def judge(
             f"of {its.sum()}, below its floor of {class_floor:.0%}: "
         )
     return Verdict(not problem, problem + figures, float(before.mean()), float(after.mean()))
+
+
+def judge_losses(
+    before: np.ndarray, after: np.ndarray, records: Sequence[Record], figure: str, figures: tuple[float, float]
+) -> Verdict:
+    """For numeric targets, from each held-out sample's squared error under two forests, and a figure for each."""
+    units = _units(records)
+    gain, error = _mean_and_error((before - after) / (before.mean() or 1), units)
+    passed = gain > max(stdtrit(units.max(), ndtr(2)) * error, 1e-6)
+    reason = (
+        f"{'' if passed else 'no clear gain: '}on {len(records)} held-out samples the squared error fell by {gain:.1%} "
+        f"(standard error {error:.1%}) and {figure} went from {figures[0]:.3f} to {figures[1]:.3f}"
+    )
+    return Verdict(bool(passed), reason, *figures)
 
 
 def holds_its_own(live_hits: np.ndarray, candidate_hits: np.ndarray, records: Sequence[Record]) -> bool:

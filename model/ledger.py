@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 from itertools import islice
 from typing import NamedTuple
 
-from liveforest.records import Record
+from liveforest.records import Label, Record
 
 DELETED = ""  # as a digest
 LEDGER_FACTOR = 4  # The ledger knows this many ids for each sample that the memory can hold.
@@ -15,7 +15,7 @@ class Pushed(NamedTuple):
 
     position: str
     digest: str
-    label: str
+    label: Label
     weight: float
     original: str  # the position under which it was learnt
     group: str | None = None

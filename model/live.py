@@ -14,11 +14,11 @@ from liveforest.forest.labelled import LabelledForest
 from liveforest.forest_options import ForestOptions
 from liveforest.records import FIRST_GENERATION
 
-from .ledger import DELETED, Ledger
+from .ledger import Ledger
 from .memory import SampleMemory
 from .standing_edits import StandingEdits
-from .tasks.base import Task
 from .tasks.classification import Classification
+from .tasks.kinds import TASKS
 
 ROW_BYTES = 100  # about what a record, or an entry of the ledger, takes in a checkpoint
 
@@ -33,14 +33,18 @@ class Cursor(NamedTuple):
 
 class LiveModel:
     def __init__(
-        self, options: ForestOptions, generation: str = FIRST_GENERATION, backbone: Backbone | None = None
+        self,
+        options: ForestOptions,
+        generation: str = FIRST_GENERATION,
+        backbone: Backbone | None = None,
+        task: str = Classification.name,
     ) -> None:
         self.generation = generation
         self.trunk, self.head = backbone or Backbone.first()
-        self.memory = SampleMemory(options)
+        self.task = TASKS[task]()
+        self.memory = SampleMemory(self.task.Forest(options))
         self.ledger = Ledger()
         self.standing = StandingEdits()
-        self.task: Task = Classification()
         self.cursor = Cursor()
         self.samples_learned = 0
         self.erased_after = -1  # A checkpoint up to this block holds a sample that has been deleted since.
@@ -62,9 +66,7 @@ class LiveModel:
 
     def knows(self, handle: str) -> bool:
         """Whether it has learnt this sample, which it may since have evicted."""
-        if known := self.ledger.get(handle):
-            return known.digest != DELETED
-        return self.find(handle) is not None
+        return self.ledger.knows(handle) or self.find(handle) is not None
 
     def features(self, vectors: np.ndarray) -> np.ndarray:
         return self.head.apply(widened(vectors, self.forest.engine.n_features))
@@ -72,6 +74,15 @@ class LiveModel:
     def predict(self, vectors: np.ndarray) -> np.ndarray:
         """The task's estimates for the head's inputs."""
         return self.task.estimate(self.forest, self.features(vectors))
+
+    def for_task(self, task: str) -> Self:
+        """Itself, or a twin with the task of its first sample."""
+        if task == self.task.name or self.forest.engine.memory.n_seen:
+            return self
+        twin = copy.copy(self)
+        twin.task = TASKS[task]()
+        twin.memory = SampleMemory(twin.task.Forest(self.forest.engine.options))
+        return twin
 
     def copy(self) -> Self:
         twin = copy.copy(self)

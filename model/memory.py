@@ -2,14 +2,13 @@
 
 import copy
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from liveforest.forest.labelled import LabelledForest
-from liveforest.forest_options import ForestOptions
-from liveforest.records import Record
+from liveforest.records import Label, Record, classes_of
 
 from .room import Room
 from .tasks.calibration import N_RANKED
@@ -23,13 +22,13 @@ class Remembered(NamedTuple):
 class Forecasts(NamedTuple):
     """What the forest said of each sample just before it learnt it."""
 
-    predicted: list[str | None]
+    predicted: list[Label | None]
     top: np.ndarray  # the largest probabilities
 
 
 class SampleMemory:
-    def __init__(self, options: ForestOptions) -> None:
-        self.forest = LabelledForest(options)
+    def __init__(self, forest: LabelledForest) -> None:
+        self.forest = forest
         self.remembered: dict[int, Remembered] = {}  # by the forest's sample number, oldest first
         self.overflowed = False
         self.released: list[str] = []  # positions whose originals are no longer needed
@@ -80,7 +79,8 @@ class SampleMemory:
     def _count(self, number: int, record: Record, sign: int) -> None:
         if self.touched is not None:
             self.touched.add(number)
-        self.class_sizes[record.label] += sign
+        for label in classes_of(record.label):
+            self.class_sizes[label] += sign
         self.originals_bytes += sign * record.size
         if record.pinned:
             self._pinned_bytes += sign * record.size
@@ -131,7 +131,7 @@ class SampleMemory:
         from liveforest.forest.tensor.engine import TensorEngine
 
         twin, class_of = TensorEngine(self.forest.engine, pick_device(device)), self.forest.class_of
-        arrays = x, np.array([class_of[record.label] for record in records]), np.array([r.weight for r in records])
+        arrays = x, np.array([class_of[str(record.label)] for record in records]), np.array([r.weight for r in records])
         twin.learn(*(torch.tensor(array, device=twin.device) for array in arrays))
         self.forest.adopt(list(self.forest.labels), twin.to_engine())
         self.remembered = {number: Remembered(record, False) for number, record in enumerate(records)}
@@ -139,7 +139,7 @@ class SampleMemory:
 
     def _learn_rows(
         self, records: Sequence[Record], x: np.ndarray, quiet: bool, scored: np.ndarray, top: np.ndarray
-    ) -> list[str | None]:
+    ) -> list[Label | None]:
         memory = self.forest.engine.memory
         first, size = memory.n_seen, memory.size
         labels, weights = [record.label for record in records], np.array([record.weight for record in records])
@@ -177,6 +177,7 @@ class SampleMemory:
     def row(self, number: int) -> np.ndarray:
         return self.rows(np.array([self.forest.engine.memory.slot_of(number)]))
 
-    def remove_class_if_empty(self, label: str) -> None:
-        if not self.class_sizes[label] and label in self.forest.labels:
-            self.forest.remove(label)
+    def remove_classes_if_empty(self, labels: Iterable[str]) -> None:
+        for label in dict.fromkeys(labels):
+            if not self.class_sizes[label] and label in self.forest.labels:
+                self.forest.remove(label)

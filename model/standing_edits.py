@@ -5,16 +5,24 @@ earlier, and must then be applied when that sample comes.
 """
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 from liveforest.data.metadata import matches
-from liveforest.records import Edit, Record, handle_of, order_of
+from liveforest.records import Edit, Label, Record, classes_of, handle_of, order_of, renamed
 
 N_SAMPLE_EDITS, N_SWEEPING_EDITS = 10_000, 1000  # that still reach samples which they have overtaken
 
 
 def selects(record: Record, label: str | None, metadata: dict[str, str] | None) -> bool:
-    return label in (None, record.label) and matches(record.metadata, metadata or {})
+    return label in (None, *classes_of(record.label)) and matches(record.metadata, metadata or {})
+
+
+def edited(label: Label, edit: Edit) -> Label:
+    if edit.op == "relabel":
+        return label if edit.to is None else edit.to
+    if edit.op == "rename":
+        return renamed(label, edit.label, None if edit.to is None else str(edit.to))
+    return renamed(label, None, edit.label) if edit.op == "add_label" else renamed(label, edit.label, None)
 
 
 class StandingEdits:
@@ -33,7 +41,7 @@ class StandingEdits:
         if edit.id is None:
             self._sweeping.append(edit)
             return
-        others = [old for old in self._of_samples.pop(edit.id, ()) if old.op != edit.op]
+        others = [old for old in self._of_samples.pop(edit.id, ()) if (old.op, old.label) != (edit.op, edit.label)]
         self._of_samples[edit.id] = [*others, edit]
         if len(self._of_samples) > N_SAMPLE_EDITS:
             del self._of_samples[next(iter(self._of_samples))]
@@ -50,15 +58,15 @@ class StandingEdits:
         for edit in sorted(later, key=lambda edit: order_of(edit.position)):
             if edit.op in ("pin", "unpin"):
                 record = record._replace(pinned=edit.op == "pin")
+            elif edit.op not in ("delete", "delete_all"):
+                record = record._replace(label=edited(record.label, edit))
             elif selects(record, edit.label, edit.metadata):
-                if edit.to is None:
-                    return None
-                record = record._replace(label=edit.to)
+                return None
         return record
 
-    def renamed(self, label: str) -> str:
-        """What has become of a class that is no longer there."""
+    def renamed(self, label: Label, kept: Container[str]) -> Label:
+        """With what has become of each class that is not among those `kept`."""
         for edit in self._sweeping:
-            if edit.op == "rename" and edit.label == label and edit.to:
-                label = edit.to
+            if edit.op == "rename" and edit.label not in kept:
+                label = edited(label, edit)
         return label

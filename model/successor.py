@@ -10,7 +10,7 @@ from liveforest.forest.graft import can_grow_at_once
 from liveforest.forest.kernels.layout import STEADY
 from liveforest.forest.kernels.votes import WEIGHT
 from liveforest.forest_options import ForestOptions
-from liveforest.records import Record
+from liveforest.records import Record, Spans
 
 from .gate import is_held_out
 from .live import LiveModel
@@ -29,15 +29,19 @@ def grow_successor(
     records: Sequence[Record],
     vectors: np.ndarray,
     device: str | None = None,
+    spans: Spans = (),
 ) -> LiveModel:
     """The same model under another backbone. A torch `device` grows the forest on the older samples."""
-    successor = LiveModel(options, generation, backbone)
+    successor = LiveModel(options, generation, backbone, model.task.name)
     features, engine = backbone.head.apply(vectors), successor.forest.engine
     successor.forest.declare(model.forest.labels)
-    engine.scores.classes[WEIGHT] = model.forest.engine.scores.classes[WEIGHT]  # which a renamed class has kept
+    if model.task.is_exclusive:
+        engine.scores.classes[WEIGHT] = model.forest.engine.scores.classes[WEIGHT]  # which a renamed class has kept
+    engine.spans, number_of = spans, model.memory.number_of
+    records = [r._replace(label=model.task.as_known(model.memory, number_of[r.position], r.label)) for r in records]
     features = features[:, : usable_width(options, sum(record.pinned for record in records), features.shape[1])]
     engine.widen(features.shape[1])
-    if device and (n_older := min(_n_order_free(model, len(records)), engine.capacity)):
+    if device and not (spans or engine.say) and (n_older := min(_n_order_free(model, len(records)), engine.capacity)):
         successor.memory.grow_on(device, records[:n_older], features[:n_older])
         records, features = records[n_older:], features[n_older:]
     # A tuned backbone was trained on all but the held-out samples, so the others would flatter it.

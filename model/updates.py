@@ -6,7 +6,7 @@ import numpy as np
 
 from liveforest.data.metadata import as_object
 from liveforest.encoders.head import widened
-from liveforest.records import LEARN, Edit, Record, is_before
+from liveforest.records import LEARN, Edit, Record, Spans, is_before
 
 from .edits import apply_edit, learn_correction, relabel
 from .ledger import DELETED, Pushed
@@ -16,10 +16,14 @@ DOUBTFUL = 0.5
 
 
 def apply_block(
-    model: LiveModel, records: Sequence[Record], x: np.ndarray, edits: Sequence[tuple[int, Edit]] = ()
+    model: LiveModel,
+    records: Sequence[Record],
+    x: np.ndarray,
+    edits: Sequence[tuple[int, Edit]] = (),
+    spans: Spans = (),
 ) -> list[str]:
     """Each edit comes with how many records precede it. Returns the positions whose originals are no longer needed."""
-    start = 0
+    start, model.forest.engine.spans = 0, spans or model.forest.engine.spans
     for before, edit in edits:
         _take(model, records[start:before], x[start:before])
         apply_edit(model, edit)
@@ -120,7 +124,7 @@ def _is_doubtful(model: LiveModel, row: np.ndarray) -> bool:
     engine = model.forest.engine
     if engine.n_classes < 2:
         return False
-    return bool(model.task.doubt(engine.predict_by_trees(widened(row, engine.n_features)))[0] > DOUBTFUL)
+    return bool(model.task.doubt(model.forest, engine.predict_by_trees(widened(row, engine.n_features)))[0] > DOUBTFUL)
 
 
 def _learn_and_score(model: LiveModel, records: Sequence[Record], x: np.ndarray, quiet: bool = False) -> None:
@@ -133,6 +137,6 @@ def _learn_and_score(model: LiveModel, records: Sequence[Record], x: np.ndarray,
 
 def _under_current_name(model: LiveModel, record: Record) -> Record:
     """The class that was served may have been renamed while the prediction waited."""
-    if not record.served or model.memory.class_sizes[record.served]:
+    if not record.served:
         return record
-    return record._replace(served=model.standing.renamed(record.served))
+    return record._replace(served=model.standing.renamed(record.served, +model.memory.class_sizes))

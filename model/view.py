@@ -11,7 +11,9 @@ from liveforest.data.schema import Schema
 from liveforest.encoders.head import widened
 from liveforest.encoders.recipe import Backbone
 from liveforest.forest.analysis.neighbours import say_in_answer, shared_leaves
-from liveforest.records import Record, generation_number
+from liveforest.forest.kernels.layout import spans_in
+from liveforest.limits import COVERAGE
+from liveforest.records import Record, Spans, generation_number
 from liveforest.replies import Prediction, QualityReport
 from liveforest.spec import ModelSpec
 
@@ -20,12 +22,14 @@ from .published.contents import Contents, Figures
 from .published.frames import Frames, Mirror
 from .published.publisher import Publisher
 from .published.tables import DESCRIBED, PINNED, has_id
+from .tasks.base import Task
+from .tasks.kinds import TASKS
 
 
 class Rows(NamedTuple):
     """Some remembered samples, as the forest has them."""
 
-    labels: list[str]
+    labels: list[str]  # all "" unless each has one class
     x: np.ndarray
     numbers: np.ndarray
 
@@ -36,10 +40,9 @@ def spread_over(rows: np.ndarray, most: int) -> np.ndarray:
 
 
 def _rows(contents: Contents, slots: np.ndarray) -> Rows:
-    x, labels, _, numbers = contents.engine.memory.samples
-    return Rows(
-        [contents.labels[c] for c in labels[slots].tolist()], x[slots, : contents.engine.n_features], numbers[slots]
-    )
+    x, classes, _, numbers, _ = contents.engine.memory.samples
+    labels = [contents.labels[c] for c in classes[slots].tolist()] if contents.task.is_exclusive else [""] * len(slots)
+    return Rows(labels, x[slots, : contents.engine.n_features], numbers[slots])
 
 
 class ModelView:
@@ -52,9 +55,9 @@ class ModelView:
         self._frames, self.generation, (self.trunk, self.head) = frames, generation, backbone
 
     @classmethod
-    def of(cls, model: LiveModel, schema: Schema | None = None) -> Self:
+    def of(cls, model: LiveModel) -> Self:
         """As it is now, for a model that has no other publisher."""
-        mirror = Mirror([Publisher(model, schema or Schema()).whole()])
+        mirror = Mirror([Publisher(model, Schema()).whole()])
         return cls(mirror, model.generation, Backbone(model.trunk, model.head))
 
     @contextmanager
@@ -82,7 +85,12 @@ class ModelView:
     @property
     def has_learnt(self) -> bool:
         with self._frames.pin() as frame:
-            return bool(Contents.of(frame).labels)
+            return Contents.of(frame).can_answer
+
+    @property
+    def task(self) -> type[Task]:
+        with self._frames.pin() as frame:
+            return type(Contents.of(frame).task)
 
     @property
     def schema(self) -> Schema:
@@ -125,12 +133,11 @@ class ModelView:
     def class_sizes(self) -> dict[str, int]:
         """How many samples are remembered of each class."""
         with self.contents() as contents:
-            sizes = np.bincount(contents.arrays["label"] + 1, minlength=len(contents.labels) + 1)[1:]
-            return dict(zip(contents.labels, sizes.tolist(), strict=True))
+            return contents.task.class_sizes(contents)
 
-    def quality(self) -> QualityReport:
-        with self.unchanging() as now, now.contents() as contents:
-            return contents.quality.report(now.class_sizes())
+    def quality(self, spec: ModelSpec) -> QualityReport:
+        with self.contents() as contents:
+            return contents.task.report(contents, contents.quality, contents.task.class_sizes(contents), spec)
 
     def has_discarded_since(self, number: int) -> bool:
         """Whether a tree has been given up since the sample with this number came."""
@@ -147,21 +154,30 @@ class ModelView:
     def estimates(self, vectors: np.ndarray) -> tuple[list[str], np.ndarray]:
         """With the label of each column."""
         with self.contents() as contents:
-            if not contents.labels:
+            if not contents.can_answer:
                 return [], np.zeros((len(vectors), 0))
             return list(contents.labels), contents.task.estimate(contents, self._features(contents, vectors))
 
     def doubt(self, estimates: np.ndarray) -> np.ndarray:
         with self.contents() as contents:
-            return contents.task.doubt(estimates)
+            return contents.task.doubt(contents, estimates)
 
-    def predictions(self, vectors: np.ndarray, spec: ModelSpec) -> list[Prediction]:
+    def predictions(self, vectors: np.ndarray, spec: ModelSpec, coverage: float = COVERAGE) -> list[Prediction]:
+        """Without regard to novelty."""
         with self._frames.pin() as frame:
             contents, generation = Contents.of(frame), generation_number(self.generation)
-            if not contents.labels:
-                return [contents.task.no_answer() for _ in vectors]
+            if not contents.can_answer:
+                return [TASKS[spec.task or contents.task.name].no_answer() for _ in vectors]
             estimates = contents.task.estimate(contents, self._features(contents, vectors))
-            return [contents.task.describe(contents, each, spec, generation) for each in estimates]
+            predictions = contents.task.describe(contents, estimates, spec, coverage)
+        for each in predictions:
+            each["generation"] = generation
+        return predictions
+
+    @property
+    def spans(self) -> Spans:
+        with self.contents() as contents:
+            return spans_in(contents.engine.rules)
 
     def _features(self, contents: Contents, vectors: np.ndarray) -> np.ndarray:
         return self.head.apply(widened(vectors, contents.engine.n_features))

@@ -46,7 +46,7 @@ def create_app(runtime: Runtime) -> ASGIApp:
     for router in (
         model_routes(operations),
         prediction_routes(predictions),
-        sample_routes(operations),
+        sample_routes(operations, runtime.settings.device),
         review_routes(operations),
         tuning_routes(operations),
         transfer_routes(runtime, operations),

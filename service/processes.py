@@ -33,6 +33,8 @@ def serving_apart(settings: Settings) -> Iterator[str]:
     with ExitStack() as stack:
         listener, folder = stack.enter_context(listen(settings)), None
         if settings.processes > 1:
+            if sys.platform != "linux":
+                raise InvalidInput("--processes needs Linux. Run several `liveforest serve --no-workers` instead.")
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="liveforest-")))
         runtime = Runtime(
             settings,
@@ -61,8 +63,6 @@ def _calling(function: Callable[..., None], *arguments: object) -> Callable[[Chi
 
 
 def _host_in(folder: Path) -> MakeReader:
-    if sys.platform != "linux":
-        raise InvalidInput("--processes needs Linux. Run several `liveforest serve --no-workers` on one store instead.")
     from liveforest.workers.sharing import Host, allow_many_files
 
     allow_many_files()

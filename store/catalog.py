@@ -10,9 +10,9 @@ from typing import NamedTuple
 from liveforest.data.samples import Sample, each_sample
 from liveforest.data.schema import Schema
 from liveforest.errors import Conflict, InvalidInput, NotFound, Unavailable
-from liveforest.model.admission import SpecFields, grown_schema, merged_fields, wanted_fields
+from liveforest.model.admission import SpecFields, grown_schema, input_for, merged_fields, wanted_fields, with_input
 from liveforest.settings import Settings
-from liveforest.spec import ModelSpec, Weights, check_name
+from liveforest.spec import PINS, ModelSpec, Weights, check_name
 
 from .documents import SCHEMA, SPEC, Document, dump_document, parse_document, update_document
 from .fences import Fence
@@ -72,6 +72,11 @@ class Card(NamedTuple):
     def schema(self) -> Schema:
         return parse_schema(self.blobs.get(SCHEMA))
 
+    @property
+    def task(self) -> str:
+        """It needs the SCHEMA."""
+        return self.schema.task or self.spec.task or "classification"
+
 
 class Catalog:
     """Looks models up, creates them, and admits their samples' columns and classes."""
@@ -117,19 +122,30 @@ class Catalog:
 
     def put(self, name: str, given: ModelSpec, revive: bool = True) -> Card:
         """Create the model, or change its tuning or thresholds. What `given` leaves out stays as it is."""
-        wanted = wanted_fields(given)
         self.check_allowed(given)
         try:
             card = self.look(name)
         except NotFound:
-            self._merged(name, {}, wanted)  # first, so that a refusal creates nothing
+            self._merged(
+                name, {}, wanted_fields(given, None, self._settings)
+            )  # first, so that a refusal creates nothing
             self._check_room()
             self._store.registry.create(name, new_epoch(), revive)
             card = self.look(name)
-        generations = Generations(self._store.blobs, name)
-        if given.backbone and given.backbone == generations.describe(card.tail.generation).backbone:
-            del wanted["backbone"]  # Tuning has moved the model to it.
-        if given.columns or given.label_column:
+        wanted = wanted_fields(given, card.spec.input, self._settings)
+        serving = Generations(self._store.blobs, name).describe(card.tail.generation).backbone
+        for field in ("backbone", "text_backbone"):
+            if serving and wanted.get(field) == serving:
+                del wanted[field]  # Tuning has moved the model to it.
+        if given.thresholds and (given.task or self.look(name, SCHEMA).task) != "multilabel":
+            raise InvalidInput('thresholds are for the task "multilabel". For classes, set abstain.')
+        if (
+            given.abstain
+            and (given.abstain.below or given.abstain.classes)
+            and (task := given.task or self.look(name, SCHEMA).task) != "classification"
+        ):
+            raise InvalidInput(f"abstaining by probability does not apply to the task {task}. Set abstain.novelty.")
+        if given.columns or given.label_column or given.task:
             self._merged(name, parse_document(SPEC, card.blobs.get(SPEC)), wanted)  # A refusal changes nothing.
             self._state_columns(card, given)
         update_document(card.store.blobs, name, SPEC, lambda old: self._merged(name, old, wanted))
@@ -138,24 +154,25 @@ class Catalog:
 
     def _state_columns(self, card: Card, given: ModelSpec) -> None:
         def state(old: Document) -> Document:
-            return Schema(**old).stating(card.name, given.columns, given.label_column).as_document()
+            schema = Schema(**old).with_task(card.name, given.task)
+            return schema.stating(card.name, given.columns, given.label_column).as_document()
 
-        if given.columns:
-            card.spec.check_kind(card.name, "features")
         update_document(card.store.blobs, card.name, SCHEMA, state)
 
-    def pin_weights(self, card: Card, weights: Weights) -> Card:
+    def pin_weights(self, card: Card, pins: dict[str, Weights]) -> Card:
         """Unless another process has been first."""
 
         def pin(old: Document) -> Document:
-            return old | {"spec": {"weights": weights.model_dump(), **old["spec"]}}
+            return old | {"spec": {field: each.model_dump() for field, each in pins.items()} | old["spec"]}
 
         document = update_document(card.store.blobs, card.name, SPEC, pin)
         return card._replace(spec=ModelSpec.from_stored(document["spec"]))
 
     def reset(self, name: str) -> None:
         card = self.look(name)
-        blobs = {SPEC: spec_document(card.spec.model_copy(update={"weights": None}))} if card.spec.input else card.blobs
+        blobs = (
+            {SPEC: spec_document(card.spec.model_copy(update=dict.fromkeys(PINS)))} if card.spec.input else card.blobs
+        )
         card.store.registry.reset(name, new_epoch(), blobs)
         self.announce(name)
 
@@ -169,58 +186,69 @@ class Catalog:
 
     def create_for(self, name: str, samples: Sequence[Sample]) -> Card:
         """A model with defaults, unless it would refuse its first samples."""
-        grown_schema(name, ModelSpec.parse({"input": samples[0].kind}), Schema(), samples)
+        grown_schema(name, ModelSpec(), Schema(), samples)
         return self.put(name, ModelSpec(), revive=False)
 
     def admit(self, card: Card, samples: Sequence[Sample], batch: Sequence[Sample] = ()) -> Card:
         """Make room for the samples' columns and classes, or refuse them all. The card must have the SCHEMA."""
-        name, spec = card.name, card.spec
-        if spec.input is None:
-            wanted = {"input": samples[0].kind}
-            grown_schema(name, spec.model_copy(update=wanted), card.schema, samples, batch)
+        name, spec, schema = card.name, card.spec, card.schema
 
-            def settle(old: Document) -> Document:  # Another process may have had a sample of the other kind first.
-                return old if old.get("spec", {}).get("input") else self._merged(name, old, wanted)
-
-            spec = ModelSpec.from_stored(update_document(card.store.blobs, name, SPEC, settle)["spec"])
-            card = card._replace(spec=spec)
-            self.announce(name)
-        schema = card.schema
-        if all(
-            sample.kind == spec.input and schema.covers(sample) and schema.knows(sample.origin) for sample in samples
-        ):
-            if schema.named:
-                each_sample(samples, schema.read)
-            return card
+        def is_covered(sample: Sample) -> bool:
+            is_taken = spec.input in ("mixed", *schema.kinds_of(sample))
+            return is_taken and schema.covers(sample) and schema.knows(sample.origin)
 
         def grow(old: Document) -> Document:
             return grown_schema(name, spec, Schema(**old), samples, batch).as_document()
 
-        document = update_document(card.store.blobs, name, SCHEMA, grow)
-        return card._replace(blobs=card.blobs | {SCHEMA: dump_document(document)})
+        if not all(each_sample(samples, is_covered)):
+            document = update_document(card.store.blobs, name, SCHEMA, grow)
+            card = card._replace(blobs=card.blobs | {SCHEMA: dump_document(document)})
+        elif schema.named:
+            each_sample(samples, schema.read)
+        return card if input_for(spec, card.schema) == spec.input else self._follow_schema(card)
+
+    def _follow_schema(self, card: Card) -> Card:
+        """Give the model the input that its schema needs, which no block may be embedded without."""
+
+        def follow(old: Document) -> Document:
+            fields = old.get("spec", {})
+            if was := fields.get("input"):
+                fields = ModelSpec.from_stored(fields).as_document()
+            input = card.schema.input or "features"
+            if was not in (None, input) and (was, input) != ("features", "text"):
+                input = "mixed"  # Another process may know of more parts than this one.
+            return {"created_at": old.get("created_at", time.time()), "spec": with_input(fields, input, self._settings)}
+
+        document = update_document(card.store.blobs, card.name, SPEC, follow)
+        self.announce(card.name)
+        return card._replace(spec=ModelSpec.from_stored(document["spec"]))
 
     def admit_labels(self, card: Card, labels: Sequence[str]) -> None:
         """For corrections, which bring no sample."""
 
         def add(old: Document) -> Document:
-            return Schema(**old).with_labels([*old.get("labels", ()), *labels]).as_document()
+            schema = Schema(**old)
+            schema = schema if schema.has_samples else schema.with_task(card.name, card.spec.task)
+            return schema.with_labels([*old.get("labels", ()), *labels]).as_document()
 
         update_document(card.store.blobs, card.name, SCHEMA, add)
 
     def check_allowed(self, spec: ModelSpec) -> None:
-        if spec.backbone:
-            self.check_backbone(spec.backbone)
+        for backbone in filter(None, (spec.backbone, spec.text_backbone)):
+            self.check_backbone(backbone)
         if spec.forest.memory_mb > self._settings.max_memory_mb:
             raise InvalidInput(
                 f"forest.memory_mb is above this server's {self._settings.max_memory_mb:g}. Ask for less."
             )
 
     def check_backbone(self, backbone: str) -> None:
-        allowed = dict.fromkeys([self._settings.backbone, *self._settings.allowed_backbones])
+        allowed = dict.fromkeys(
+            [self._settings.backbone, *self._settings.allowed_backbones, *self._settings.text_backbones]
+        )
         if backbone not in allowed:
             raise InvalidInput(
                 f"backbone {backbone!r} is not allowed on this server. Use one of {', '.join(allowed)}, "
-                "or add it to LIVEFOREST_ALLOWED_BACKBONES."
+                "or add it to LIVEFOREST_ALLOWED_BACKBONES or, for text, LIVEFOREST_ALLOWED_TEXT_BACKBONES."
             )
 
     def check_vacant(self, name: str) -> None:

@@ -57,10 +57,8 @@ class Snapshots:
     def collect(self) -> None:
         """Delete the others, and the feed up to the newest."""
         if document := self.newest():
-            store, (key, _, mark) = (
-                self._store.fenced(self._store.fence.relying_on({SNAPSHOT: document})),
-                parse_snapshot(document),
-            )
+            store = self._store.fenced(self._store.fence.relying_on({SNAPSHOT: document}))
+            key, _, mark = parse_snapshot(document)
             pieces = (each for each in self._blobs.keys(self._name) if each.startswith(f"{SNAPSHOT}:"))
             store.blobs.delete(self._name, [each for each in pieces if each.partition("/")[0] != key])
             store.feed.trim(self._name, mark.number)

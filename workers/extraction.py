@@ -9,12 +9,11 @@ import numpy as np
 
 from liveforest.data.samples import Sample
 from liveforest.data.schema import Schema
-from liveforest.data.spelling import spelt_as
 from liveforest.encoders.base import Prepared
 from liveforest.encoders.kinds import ENCODERS, encoder_of
 from liveforest.encoders.recipe import Recipe, key_of
 from liveforest.errors import InvalidInput
-from liveforest.records import LEARN, Record
+from liveforest.records import LEARN, Label, Record, Spans
 from liveforest.store.catalog import Card, Catalog
 from liveforest.store.documents import SCHEMA
 from liveforest.store.fences import Outdated
@@ -29,10 +28,18 @@ class Embedded(NamedTuple):
     originals: Contents
     dead_letters: list[Fields]
     schema: bytes | None = None  # the document that gave the vectors their columns
+    spans: Spans = ()
 
 
 def _shape(sample: Sample) -> tuple[str, int | None]:
     return sample.kind, len(sample.values) if sample.values is not None and sample.names is None else None
+
+
+def _served(schema: Schema, served: Label | None) -> Label | None:
+    try:
+        return served and schema.label_of(served)
+    except InvalidInput:  # from before the model had its task
+        return ""
 
 
 def _record(position: str, schema: Schema, sample: Sample, original_bytes: int) -> Record:
@@ -40,7 +47,7 @@ def _record(position: str, schema: Schema, sample: Sample, original_bytes: int) 
         op=LEARN,
         position=position,
         id=sample.id,
-        label=spelt_as(sample.label, schema.labels),
+        label=schema.label_of(sample.label),
         weight=sample.weight,
         digest=schema.read(sample).digest(),
         group=sample.group,
@@ -48,7 +55,7 @@ def _record(position: str, schema: Schema, sample: Sample, original_bytes: int) 
         at=int(time.time()),
         metadata=sample.metadata,
         pinned=sample.pinned,
-        served=sample.served,
+        served=_served(schema, sample.served),
     )
 
 
@@ -70,16 +77,14 @@ def embed_entries(
         except InvalidInput as error:
             reasons[entry.position] = str(error)
 
-    first, encoder = card, encoder_of(card.spec, trunk, device)
-    batch = list(samples.values())
-    for position in list(samples) if card.schema.labels else _usual_first(samples):
+    first, batch = card, list(samples.values())
+    for position in list(samples) if card.schema.has_samples else _usual_first(samples):
         sample = samples[position]
         try:
-            if sample.kind != card.spec.input:
+            if sample.kind != card.spec.input or not card.schema.has_samples:
                 ENCODERS[sample.kind].check(sample)  # A damaged sample must not settle what the model takes.
                 card = catalog.admit(card, [sample], batch)
-                encoder = encoder_of(card.spec, trunk, device)
-            prepared[position] = encoder.prepare(sample)
+            prepared[position] = encoder_of(card.spec, trunk, device).prepare(sample)
             card = catalog.admit(card, [sample], batch)
         except InvalidInput as error:
             reasons[position] = str(error)
@@ -90,13 +95,19 @@ def embed_entries(
     letters = [dead_letter(entry, reasons[entry.position]) for entry in entries if entry.position in reasons]
     if not samples:
         return Embedded([], np.zeros((0, 0)), {}, letters)
-    if trunk is None and card.spec.weights is None and (weights := encoder.weights()):
-        card = catalog.pin_weights(card, weights)
+    schema, encoder = card.schema, encoder_of(card.spec, trunk, device)
+    if pins := encoder.new_pins(schema):
+        card = catalog.pin_weights(card, pins)
         encoder = encoder_of(card.spec, trunk, device)
-    schema, ready = card.schema, [prepared[position] for position in samples]
+    if card.spec.input != first.spec.input:  # The earlier ones were prepared for another encoder.
+        prepared = {position: encoder.prepare(sample) for position, sample in samples.items()}
+    ready, batch = [prepared[position] for position in samples], list(samples.values())
     vectors = encoder.encode_prepared(schema, [each.ready for each in ready])
-    cells = [schema.cells_to_keep(sample) for sample in samples.values()] if schema.named else None
-    written = write_originals(vectors, [each.file for each in ready], key_of(trunk), cells)
+    cells = [schema.cells_to_keep(sample) for sample in batch] if schema.named or schema.parts else None
+    written = write_originals(
+        vectors, [each.file for each in ready], key_of(trunk), cells, [each.text for each in batch]
+    )
     originals = dict(zip(samples, written, strict=True))
     records = [_record(position, schema, sample, len(originals[position])) for position, sample in samples.items()]
-    return Embedded(records, vectors, originals, letters, card.blobs[SCHEMA] if card.schema.columns else None)
+    relied_on = card.blobs[SCHEMA] if schema.columns or schema.task or schema.input != "image" else None
+    return Embedded(records, vectors, originals, letters, relied_on, encoder.spans(schema))

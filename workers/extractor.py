@@ -135,7 +135,9 @@ class Extractor:
 
     def _commit_inherited(self, card: Card, work: _Work, entries: list[Entry]) -> bool:
         """Whoever had these before may have crashed on one."""
-        encoder_of(card.spec, work.backbone[1].trunk, self._device).probe()  # If that fails, no entry is to blame.
+        encoder_of(card.spec, work.backbone[1].trunk, self._device).probe(
+            card.schema
+        )  # If that fails, no entry is to blame.
         counts = strikes.read_strikes(card)
         if not any(entry.position in counts for entry in entries):
             return self._commit(card, work, entries, on_trial=True)
@@ -158,7 +160,9 @@ class Extractor:
                 embedded = refused[1]
             else:
                 embedded = embed_entries(self._catalog, card, entries, trunk, self._device)
-            features = Features(generation, embedded.records, head.apply(embedded.vectors))
+            features = Features(
+                generation, embedded.records, head.apply(embedded.vectors), spans=head.moved(embedded.spans)
+            )
         block = write_block(features) if embedded.records else None
         batch = Batch([entry.position for entry in entries], block, embedded.originals, embedded.dead_letters)
         # A failover may have taken back the columns that these rows are laid out in.

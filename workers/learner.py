@@ -7,8 +7,8 @@ from functools import partial
 
 from joblib import cpu_count
 
-from liveforest.errors import DamagedFile, Unavailable
-from liveforest.logs import about
+from liveforest.errors import Unavailable
+from liveforest.logs import noted
 from liveforest.settings import Settings
 from liveforest.store.catalog import Card, Lost
 from liveforest.store.fences import Outdated
@@ -112,7 +112,4 @@ class Learner:
         except Unavailable:
             raise
         except Exception as error:
-            if course.error != str(error):
-                trace = not isinstance(error, DamagedFile)
-                log.error("cannot learn: %s", error, exc_info=trace, extra=about(course.name))
-            course.error = str(error) or type(error).__name__
+            course.error = noted(log, "cannot learn", course.name, error, course.error)

@@ -9,8 +9,8 @@ from functools import partial
 from typing import Generic, TypeVar
 
 from liveforest.encoders.kinds import kind_of
-from liveforest.errors import LiveForestError, Unavailable
-from liveforest.logs import about
+from liveforest.errors import Unavailable
+from liveforest.logs import about, noted
 from liveforest.signals import Signal
 from liveforest.store.catalog import Card
 from liveforest.store.fences import Outdated
@@ -112,7 +112,7 @@ class Reader(ABC, Generic[R]):
     def _warm(self, replica: Replica) -> None:
         assert self._warm_up
         try:
-            self._warm_up(replica.spec, replica.view.trunk)
+            self._warm_up(replica.spec, replica.view.trunk, replica.view.schema)
         except Exception as error:  # Each prediction tries again.
             log.error("cannot predict: %s", error, extra=about(replica.name))
 
@@ -125,10 +125,7 @@ class Reader(ABC, Generic[R]):
         except Unavailable:
             raise
         except Exception as error:
-            if replica.error != str(error):
-                trace = not isinstance(error, LiveForestError)
-                log.error("cannot follow: %s", error, exc_info=trace, extra=about(replica.name))
-            replica.error = str(error) or type(error).__name__
+            replica.error = noted(log, "cannot follow", replica.name, error, replica.error)
             self.changed.send(replica.name)
             return None
 

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from liveforest.data.schema import Schema
-from liveforest.encoders.recipe import key_of
 from liveforest.errors import DamagedFile
 from liveforest.logs import about
 from liveforest.model.live import Cursor, LiveModel
+from liveforest.model.tasks.kinds import task_of
 from liveforest.model.updates import apply_block
 from liveforest.store.catalog import Card, parse_schema
 from liveforest.store.checkpoints import Checkpoint, Checkpoints
@@ -21,9 +21,8 @@ from liveforest.store.streams import Block
 
 log = logging.getLogger(__name__)
 BLOCKS_PER_READ = 16
-TURN_RECORDS = (
-    1024  # Small blocks are learnt together up to so many. Then readers are told, and other models get a turn.
-)
+# Small blocks are learnt together up to so many. Then readers are told, and other models get a turn.
+TURN_RECORDS = 1024
 THREADED_RECORDS = 200  # Fewer are not worth waking other threads for.
 
 
@@ -90,6 +89,8 @@ class Replay:
         block, features = self.backlog[0]
         if block.previous != self.model.cursor.chain:
             return self.reload()
+        if features.records:
+            self.model = self.model.for_task(task_of(features.records[0].label))
         model, layout = self._model_for(features.generation), (features.generation, features.x.shape[1])
         if (layout != self._layout or self.schema.named) and features.records:  # A type may come at the same width.
             self.schema, self._layout = parse_schema(self.store.blobs.get(self.name, SCHEMA)), layout
@@ -117,18 +118,13 @@ class Replay:
         return bool(features.edits) or self.model.standing.have_overtaken(features.records)
 
     def _model_for(self, generation: str) -> LiveModel:
-        if generation == self.model.generation:
-            return self.model
-        model = self._checkpoints.load_seed(generation)
-        if key_of(model.trunk) == key_of(self.model.trunk):
-            model.trunk = self.model.trunk  # which keeps it loaded
-        return model
+        return self.model if generation == self.model.generation else self._checkpoints.load_seed(generation)
 
     def _apply(self, model: LiveModel, turn: list[tuple[Block, Features]]) -> None:
         records = [record for _, features in turn for record in features.records]
         x, last, old = np.concatenate([features.x for _, features in turn]), turn[-1][0], self.model
         model.forest.engine.n_jobs = self._n_threads if len(records) >= THREADED_RECORDS else 1
-        self.released.update(apply_block(model, records, x, turn[0][1].edits))
+        self.released.update(apply_block(model, records, x, turn[0][1].edits, turn[0][1].spans))
         # A generation's first block repeats entries that the one before has counted.
         model.cursor = Cursor(last.number, last.chain, old.cursor.n_embedded + (len(records) if model is old else 0))
         if model is not old:

@@ -2,9 +2,12 @@
 
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import lru_cache
 
+from liveforest.data.schema import Schema
 from liveforest.encoders.recipe import Backbone, Recipe, key_of
 from liveforest.errors import LiveForestError
+from liveforest.forest_options import ForestOptions
 from liveforest.model.live import LiveModel
 from liveforest.model.published.contents import Contents
 from liveforest.model.published.frames import Frames
@@ -13,8 +16,13 @@ from liveforest.spec import ModelSpec
 from liveforest.store.catalog import Card
 from liveforest.store.generations import Generations
 
-WarmUp = Callable[[ModelSpec, Recipe | None], object]  # loads a model's trunk
+WarmUp = Callable[[ModelSpec, Recipe | None, Schema], object]  # loads a model's trunk
 _warming = ThreadPoolExecutor(1, "warming")
+
+
+@lru_cache(16)
+def _empty_view(options: str, task: str) -> ModelView:
+    return ModelView.of(LiveModel(ForestOptions.model_validate_json(options), task=task))
 
 
 class Replica:
@@ -22,7 +30,10 @@ class Replica:
 
     def __init__(self, card: Card, warm_up: WarmUp | None = None) -> None:
         self.name, self.epoch, self.spec, self.store = card.name, card.tail.epoch, card.spec, card.store
-        self.view, self.is_loaded = ModelView.of(LiveModel(card.spec.forest)), False
+        self.view, self.is_loaded = (
+            _empty_view(card.spec.forest.model_dump_json(), card.spec.task or "classification"),
+            False,
+        )
         self.error: str | None = None  # why it is not following, until a reload succeeds
         self.learner_error: str | None = None
         self.n_predictions = 0
@@ -48,7 +59,7 @@ class Replica:
 
     def _serve_next(self, frames: Frames) -> None:
         with frames.pin() as frame:
-            generation = Contents.of(frame).about.generation
+            generation, schema = Contents.of(frame).about.generation, Contents.of(frame).schema
         old, warmed = self.view, None
         if generation == old.generation:
             trunk, head = old.trunk, old.head
@@ -57,5 +68,5 @@ class Replica:
         if key_of(trunk) == key_of(old.trunk):
             trunk = old.trunk  # which keeps it loaded
         elif self._warm_up and self.is_loaded:
-            warmed = _warming.submit(self._warm_up, self.spec, trunk)
+            warmed = _warming.submit(self._warm_up, self.spec, trunk, schema)
         self._next = ModelView(frames, generation, Backbone(trunk, head)), warmed

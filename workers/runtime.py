@@ -9,6 +9,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, Protocol, Self
 
+from liveforest.data.schema import Schema
 from liveforest.encoders.kinds import ENCODERS, encoder_of
 from liveforest.encoders.recipe import Recipe
 from liveforest.errors import Unavailable
@@ -115,8 +116,8 @@ class Runtime:
             return "the store has not answered yet"
         return next((f"the {name} is failing" for name in list(self.complaints)), None)
 
-    def _warm_up(self, spec: ModelSpec, trunk: Recipe | None) -> None:
-        encoder_of(spec, trunk, self.settings.device).probe()
+    def _warm_up(self, spec: ModelSpec, trunk: Recipe | None, schema: Schema) -> None:
+        encoder_of(spec, trunk, self.settings.device).probe(schema)
 
     def _warm_learning(self) -> None:
         if not self.can_learn.is_set():

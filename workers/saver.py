@@ -104,12 +104,8 @@ class Saver:
 
     def _checkpoint_job(self, course: Course) -> Job:
         name, replay, store = course.name, course.replay, course.store()
-        model, released, damaged, replay.unsaved_bytes = (
-            replay.model.copy(),
-            set(replay.released),
-            set(replay.damaged),
-            0,
-        )
+        model, released, damaged = replay.model.copy(), set(replay.released), set(replay.damaged)
+        replay.unsaved_bytes = 0
         self._unshown.add(name)  # A deleted sample lingers in the snapshot and the feed too.
 
         def save() -> None:

@@ -10,6 +10,7 @@ import os
 import queue
 import resource
 import threading
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -134,6 +135,7 @@ class LinkedFrames:
                 return frame
             if self._last and not self.is_linked() and self._last.buffer.hold():
                 return self._last
+            time.sleep(0)  # The host is between two frames, and may need this core.
         raise Unavailable("the model is being replaced. Try again.")
 
     def pin_linked(self) -> Frame | None:

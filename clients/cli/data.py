@@ -10,14 +10,15 @@ from liveforest.errors import InvalidInput
 
 from ..client import Client
 from ..readers.sources import Source
-from .evaluation import as_text, check_report_path, score, write_report
+from .evaluation import EVALUATIONS
 from .output import beside_input, print_rows
 from .parameters import Csv, Model, Sheet, Task, Types, Url, parse_types
+from .reports import check_report_path, write_report
 from .terminal import say
-from .transfers import predict_source, push_source, wait_until_learnt
+from .transfers import learnt, predict_source, push_source, wait_until_learnt
 
 commands = typer.Typer()
-FILES = "CSV, TSV, .xlsx, Parquet, JSON or .npy; - for standard input."
+FILES = "CSV, TSV, .xlsx, Parquet, JSON, fastText or .npy; - for standard input."
 Labelled = Annotated[Path, typer.Argument(help=f"A folder or archive of class folders, or {FILES}")]
 Label = Annotated[str, typer.Option(help="A table's label column.", metavar="COLUMN")]
 Labels = Annotated[Path | None, typer.Option(help="A .npy array's labels: .npy, or text with one on each line.")]
@@ -63,19 +64,21 @@ def push(
 ) -> None:
     """Send labelled samples. Running it again doubles nothing."""
     common, columns = _split(metadata)
-    said = Columns(label, id, group, columns, parse_types(column), skip_bad_rows, as_classes=task is not None)
+    said = Columns(label, id, group, columns, parse_types(column), skip_bad_rows, task and task.value)
     source = Source(path, said, labels, format, shuffle, sheet)
     with Client(url) as client:
         print(f"Pushed {push_source(client, model, source, common, pin)} samples to {model}.", flush=True)
         if wait:
             now = wait_until_learnt(client, model)
-            print(f"It has learnt {now['samples_learned']} samples of {len(now['classes'])} classes.")
+            print(f"It has learnt {learnt(now)}.")
 
 
 @commands.command()
 def predict(
     model: Model,
-    path: Annotated[Path, typer.Argument(help=f"An image, a folder or archive of images, or {FILES}")],
+    path: Annotated[
+        Path, typer.Argument(help=f"An image, a folder or archive of images or texts, lines of text, or {FILES}")
+    ],
     url: Url = None,
     label: Label = "label",
     top_k: Annotated[int | None, typer.Option(min=1, help="Give only so many probabilities.")] = None,
@@ -91,13 +94,20 @@ def predict(
     ] = False,
     sheet: Sheet = None,
     skip_bad_rows: Skip = False,
+    coverage: Annotated[float | None, typer.Option(help="Of a number's interval.", show_default="0.9")] = None,
 ) -> None:
-    """Print one JSON line for each row or image."""
+    """Print one JSON line for each row, image or text."""
     common, columns = _split(metadata)
     source = Source(path, Columns(label, id, None, columns, skip_bad_rows=skip_bad_rows), None, format, sheet=sheet)
     if as_table and (as_csv or reasons):
         raise InvalidInput("--table has only plain columns. Leave out --csv and --reasons, or --table.")
-    options = {"top_k": top_k, "reasons": reasons or None, "novelty": novelty or None, "metadata": common}
+    options = {
+        "top_k": top_k,
+        "reasons": reasons or None,
+        "novelty": novelty or None,
+        "metadata": common,
+        "coverage": coverage,
+    }
     with Client(url) as client:
         answers = predict_source(client, model, source, False, keep, **options)
         if as_table:
@@ -122,16 +132,18 @@ def evaluate(
     sheet: Sheet = None,
     skip_bad_rows: Skip = False,
 ) -> None:
-    """Score a model on labelled samples without learning them, and write a report with a confusion matrix."""
+    """Score a model on labelled samples without learning them, and write a report with the worst mistakes."""
     said = Columns(label, id, None, _split(metadata)[1], skip_bad_rows=skip_bad_rows)
     source = Source(path, said, labels, format, sheet=sheet)
     with Client(url) as client:
-        if not client.status(model)["classes"]:
+        if not (status := client.status(model))["samples_remembered"] and not status["classes"]:
             raise InvalidInput(f"model {model!r} has learnt nothing yet. Push some samples first.")
         check_report_path(report := report or Path(f"{model}-evaluation.html"))
         if report.resolve() == path.resolve():
             raise InvalidInput(f"the report would overwrite {path}. Give another --report.")
-        scores = score(model, predict_source(client, model, source, labelled=True))
-    print(as_text(scores))
-    write_report(scores, report)
+        evaluation = EVALUATIONS[status["task"] or "classification"](
+            model, predict_source(client, model, source, labelled=True)
+        )
+    print(evaluation.as_text())
+    write_report(evaluation, report)
     say(f"Wrote {report}.")

@@ -1,38 +1,42 @@
-"""Scoring predictions against known labels, and writing that up."""
+"""Scoring predictions against known labels, for each task."""
 
-import csv
-import io
-import json
-from collections.abc import Iterable, Sequence
-from html import escape
-from pathlib import Path
+from collections.abc import Iterable
+from statistics import fmean, pstdev
 from typing import Any
 
-from liveforest.data.confusion import Pairs, class_scores
+from liveforest.data.confusion import Pairs, class_scores, label_set_scores
+from liveforest.data.errors_of_numbers import number_scores
 from liveforest.errors import InvalidInput
-from liveforest.files import file_errors, replacing
-from liveforest.logs import printable
+from liveforest.limits import COVERAGE
 
 from ..exchange import Reply
 from ..readers.sources import Item
-from .output import safe_cell
+from .reports import CONFUSION, Evaluation, Rows
 
 NO_ANSWER = "(no answer)"
 N_MISTAKES = 100
-Rows = list[list[Any]]
-_STYLE = """body{font:15px system-ui,sans-serif;margin:2rem;color:#1c2420}table{border-collapse:collapse}
-td,th{padding:.3rem .6rem;border-bottom:1px solid #dde3df;text-align:right}
-td:first-child,th:first-child{text-align:left}"""
+Answers = Iterable[tuple[Item, Reply]]
 
 
-def score(model: str, predictions: Iterable[tuple[Item, Reply]]) -> Reply:
+def _where(prediction: Reply) -> str:
+    return prediction.get("path") or f"row {prediction['row']}"
+
+
+def _mistake_rows(mistakes: list[dict[str, Any]], *columns: str) -> Rows:
+    def cell(name: str, value: Any) -> Any:
+        return f"{value:.1%}" if name == "probability" else ", ".join(value) if isinstance(value, list) else value
+
+    return [list(columns), *([cell(name, each[name]) for name in columns] for each in mistakes)]
+
+
+def _classes(model: str, predictions: Answers) -> Evaluation:
     pairs, mistakes, generation = Pairs(), [], 0
     for sample, prediction in predictions:
         label, predicted = sample["label"], prediction["label"]
         generation = prediction["generation"]
         pairs[label, predicted] += 1
         if predicted not in (label, None):
-            where = prediction.get("path") or f"row {prediction['row']}"
+            where = _where(prediction)
             probability = prediction["probabilities"][predicted]
             mistakes.append({"sample": where, "label": label, "predicted": predicted, "probability": probability})
     classes = class_scores(pairs)
@@ -40,7 +44,7 @@ def score(model: str, predictions: Iterable[tuple[Item, Reply]]) -> Reply:
     for (label, predicted), count in pairs.items():
         confusion[label][predicted or NO_ANSWER] = count
     commonest = max(classes, key=lambda label: classes[label]["support"])
-    return {
+    report: Reply = {
         "model": model,
         "generation": generation,
         "samples": pairs.total(),
@@ -51,9 +55,12 @@ def score(model: str, predictions: Iterable[tuple[Item, Reply]]) -> Reply:
         "confusion": confusion,
         "mistakes": sorted(mistakes, key=lambda mistake: -mistake["probability"])[:N_MISTAKES],
     }
+    worst = _mistake_rows(report["mistakes"], "sample", "label", "predicted", "probability")
+    tables = {"Classes": _class_rows(report), CONFUSION: _confusion_rows(report), "The surest mistakes": worst}
+    return Evaluation(report, [_headline(report), _baseline(report)], tables, CONFUSION)
 
 
-def headline(report: Reply) -> str:
+def _headline(report: Reply) -> str:
     unanswered = f", of which {report['unanswered']} got no answer and count as wrong" if report["unanswered"] else ""
     return f"Accuracy {report['accuracy']:.1%} on {report['samples']} samples{unanswered}."
 
@@ -63,10 +70,10 @@ def _baseline(report: Reply) -> str:
     return f"Always guessing the commonest class, {baseline['label']!r}, would score {baseline['accuracy']:.1%}."
 
 
-def _class_rows(report: Reply) -> Rows:
-    rows: Rows = [["class", "precision", "recall", "samples"]]
+def _class_rows(report: Reply, *more: str) -> Rows:
+    rows: Rows = [["class", "precision", "recall", *more, "samples"]]
     for label, each in report["classes"].items():
-        shares = ("-" if each[key] is None else f"{each[key]:.1%}" for key in ("precision", "recall"))
+        shares = ("-" if each[key] is None else f"{each[key]:.1%}" for key in ("precision", "recall", *more))
         rows.append([label, *shares, each["support"]])
     return rows
 
@@ -77,56 +84,61 @@ def _confusion_rows(report: Reply) -> Rows:
     return [["label \\ predicted", *columns], *rows]
 
 
-def as_text(report: Reply) -> str:
-    rows = [[printable(cell) for cell in row] for row in _class_rows(report)]
-    width = max(len(row[0]) for row in rows)
-    lines = [row[0].ljust(width) + "".join(cell.rjust(11) for cell in row[1:]) for row in rows]
-    return "\n".join([*lines, "", headline(report), _baseline(report)])
-
-
-def _table(rows: Sequence[Sequence[Any]], shaded: bool = False) -> str:
-    lines = ["".join(f"<th>{escape(str(cell))}</th>" for cell in rows[0])]
-    for r, (first, *cells) in enumerate(rows[1:]):
-        line = f"<td>{escape(str(first))}</td>"
-        for c, cell in enumerate(cells):
-            shade = (
-                f' style="background:rgb({"47 158 99" if r == c else "214 90 60"}/{0.1 + 0.5 * cell / sum(cells):.2f})"'
-                if shaded and cell
-                else ""
-            )
-            line += f"<td{shade}>{escape(str(cell))}</td>"
-        lines.append(line)
-    return f"<table><tr>{'</tr><tr>'.join(lines)}</tr></table>"
-
-
-def _as_html(report: Reply) -> str:
-    title = escape(f"{report['model']}, generation {report['generation']}")
-    mistakes = [[m["sample"], m["label"], m["predicted"], f"{m['probability']:.1%}"] for m in report["mistakes"]]
-    return (
-        f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{title}</title><style>{_STYLE}</style>'
-        f"<h1>{title}</h1><p>{headline(report)} {escape(_baseline(report))}</p>"
-        f"<h2>Classes</h2>{_table(_class_rows(report))}"
-        f"<h2>Confusion matrix</h2>{_table(_confusion_rows(report), shaded=True)}"
-        f"<h2>The surest mistakes</h2>{_table([['sample', 'label', 'predicted', 'probability'], *mistakes])}</html>\n"
+def _numbers(model: str, predictions: Answers) -> Evaluation:
+    answers = list(predictions)
+    given = [(sample["label"], each) for sample, each in answers if each["value"] is not None]
+    if not given:
+        raise InvalidInput("the model abstained on every sample, so there is nothing to score.")
+    held = [each["interval"][0] <= label <= each["interval"][1] for label, each in given if each["interval"]]
+    mistakes = [{"sample": _where(each), "label": label, "predicted": each["value"]} for label, each in given]
+    report: Reply = {
+        "model": model,
+        "generation": given[-1][1]["generation"],
+        "samples": len(answers),
+        **number_scores([(label, each["value"]) for label, each in given]),
+        "coverage": fmean(held) if held else None,
+        "baseline": {"rmse": pstdev(label for label, _ in given)},
+        "unanswered": len(answers) - len(given),
+        "mistakes": sorted(mistakes, key=lambda each: -abs(each["label"] - each["predicted"]))[:N_MISTAKES],
+    }
+    figures = [
+        [name, "-" if report[name] is None else f"{report[name]:.4g}"] for name in ("rmse", "mae", "r2", "coverage")
+    ]
+    sentences = [
+        f"RMSE {report['rmse']:.4g} on {len(given)} samples.",
+        f"Always guessing their mean would score {report['baseline']['rmse']:.4g}.",
+    ]
+    sentences += [f"The {COVERAGE:.0%} intervals hold {report['coverage']:.1%} of them."] if held else []
+    sentences += [f"{report['unanswered']} more got no answer."] if report["unanswered"] else []
+    worst = _mistake_rows(report["mistakes"], "sample", "label", "predicted")
+    return Evaluation(
+        report, sentences, {"Figures": [["figure", "value"], *figures], "The largest errors": worst}, "Figures"
     )
 
 
-def _as_csv(report: Reply) -> str:
-    text = io.StringIO()
-    csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows(map(safe_cell, row) for row in _confusion_rows(report))
-    return text.getvalue()
+def _label_sets(model: str, predictions: Answers) -> Evaluation:
+    answers = [(sample["label"], each) for sample, each in predictions]
+    mistakes = [
+        {"sample": _where(each), "label": labels, "predicted": each["labels"]}
+        for labels, each in sorted(answers, key=lambda pair: -len(set(pair[0]) ^ set(pair[1]["labels"])))
+        if set(labels) != set(each["labels"])
+    ]
+    always = sorted({label for labels, _ in answers for label in labels})
+    report: Reply = {
+        "model": model,
+        "generation": answers[-1][1]["generation"],
+        "samples": len(answers),
+        "accuracy": 1 - len(mistakes) / len(answers),
+        **label_set_scores((labels, each["labels"]) for labels, each in answers),
+        "baseline": {"macro_f1": label_set_scores((labels, always) for labels, _ in answers)["macro_f1"]},
+        "mistakes": mistakes[:N_MISTAKES],
+    }
+    sentences = [
+        f"Macro F1 {report['macro_f1'] or 0:.3f} and micro F1 {report['micro_f1'] or 0:.3f} on {len(answers)} samples.",
+        f"Always giving every label would have a macro F1 of {report['baseline']['macro_f1'] or 0:.3f}.",
+    ]
+    worst = _mistake_rows(report["mistakes"], "sample", "label", "predicted")
+    return Evaluation(report, sentences, {"Labels": _class_rows(report, "f1"), "The worst mistakes": worst}, "Labels")
 
 
-WRITERS = {".html": _as_html, ".json": lambda report: json.dumps(report, indent=2) + "\n", ".csv": _as_csv}
-
-
-def check_report_path(path: Path) -> None:
-    if path.suffix.lower() not in WRITERS or not path.parent.is_dir():
-        raise InvalidInput(
-            f"cannot write a report to {path}. Give a name that ends in {', '.join(WRITERS)}, in a folder that exists."
-        )
-
-
-def write_report(report: Reply, path: Path) -> None:
-    with file_errors(path), replacing(path) as file:
-        file.write(WRITERS[path.suffix.lower()](report).encode(errors="replace"))
+EVALUATIONS = {"classification": _classes, "regression": _numbers, "multilabel": _label_sets}

@@ -14,6 +14,7 @@ from liveforest.logs import printable
 from ..client import Client
 from .parameters import Data, Model, Redis, Task, Types, Url, Yes, load_settings, parse_types
 from .terminal import console
+from .transfers import learnt
 
 commands = typer.Typer()
 letters = typer.Typer(help="List, show, replay or discard the stream entries that were refused.", no_args_is_help=True)
@@ -33,7 +34,8 @@ def models(url: Url = None) -> None:
     table = Table("model", "input", "samples", "classes", "accuracy", "generation", "lag", "dead letters", box=None)
     with Client(url) as client:
         for each in client.status()["models"]:
-            accuracy = "" if each["accuracy"] is None else f"{each['accuracy']:.1%}"
+            figures = {"rmse": "RMSE {:.4g}", "macro_f1": "F1 {:.3f}", "accuracy": "{:.1%}"}
+            accuracy = next((form.format(each[key]) for key, form in figures.items() if each[key] is not None), "")
             cells = each["name"], each["input"] or "", each["samples_learned"], len(each["classes"]), accuracy
             table.add_row(*map(str, (*cells, each["generation"], each["lag"], each["dead_letters"])))
     Console(width=160).print(table)
@@ -43,17 +45,22 @@ def models(url: Url = None) -> None:
 def create(
     model: Model,
     url: Url = None,
-    backbone: Annotated[str | None, typer.Option(help="For images.", show_default="the server's")] = None,
+    backbone: Annotated[str | None, typer.Option(help="For images or text.", show_default="the server's")] = None,
     crop: Annotated[
         str | None,
         typer.Option(help="The part of each image to use, in shares of it.", metavar="LEFT,TOP,RIGHT,BOTTOM"),
     ] = None,
     column: Types = None,
     task: Task = None,
+    input: Annotated[
+        str | None, typer.Option(help="features, image, text or mixed.", show_default="the first sample's")
+    ] = None,
 ) -> None:
     """Create an empty model. A first push does that too, except under a name that was deleted."""
     with Client(url) as client:
-        client.create(model, backbone=backbone, crop=crop and crop.split(","), columns=parse_types(column), task=task)
+        client.create(
+            model, backbone=backbone, crop=crop and crop.split(","), columns=parse_types(column), task=task, input=input
+        )
     print(f"Created {model}.")
 
 
@@ -94,9 +101,7 @@ def import_(model: Model, file: Annotated[Path, typer.Argument(help="An exported
     """Make a model of an exported file."""
     with Client(url) as client, console.status("Importing"):
         status = client.import_model(model, file)
-    print(
-        f"Imported {model}, which has learnt {status['samples_learned']} samples of {len(status['classes'])} classes."
-    )
+    print(f"Imported {model}, which has learnt {learnt(status)}.")
 
 
 @letters.command("list")

@@ -32,7 +32,13 @@ def _flat(row: Mapping[str, Any]) -> dict[str, Any]:
 def beside_input(cells: Iterable[tuple[str, Any]] | None, prediction: Mapping[str, Any]) -> dict[str, Any]:
     """A table's row, or else the number or path of what was asked, with its prediction in plain columns."""
     row = dict(cells) if cells else {key: prediction[key] for key in ("row", "path") if key in prediction}
-    added = {"predicted_label": prediction["label"], "probability": _flat(prediction)["probability"]}
+    if "value" in prediction:
+        low, high = prediction["interval"] or (None, None)
+        added = {"predicted_value": prediction["value"], "interval_low": low, "interval_high": high}
+    elif "labels" in prediction:
+        added = {"predicted_labels": "|".join(prediction["labels"])}
+    else:
+        added = {"predicted_label": prediction["label"], "probability": _flat(prediction)["probability"]}
     added |= {
         name: prediction[key] for key, name in (("id", "prediction_id"), ("novelty", "novelty")) if key in prediction
     }

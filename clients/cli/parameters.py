@@ -20,7 +20,7 @@ Csv = Annotated[bool, typer.Option("--csv", help="Print CSV that is safe to open
 Sheet = Annotated[str | None, typer.Option(help="Of an .xlsx workbook.", show_default="the first", metavar="NAME")]
 Types = Annotated[
     list[str] | None,
-    typer.Option("--column", help="number, category, date or ignored. May be repeated.", metavar="NAME=TYPE"),
+    typer.Option("--column", help="number, category, date, text or ignored. May be repeated.", metavar="NAME=TYPE"),
 ]
 Redis = Annotated[str | None, typer.Option(help="Use Redis as the store, as in redis://localhost:6379.", metavar="URL")]
 Data = Annotated[
@@ -31,9 +31,11 @@ Data = Annotated[
 
 class TaskName(StrEnum):
     classification = "classification"
+    regression = "regression"
+    multilabel = "multilabel"
 
 
-Task = Annotated[TaskName | None, typer.Option(help="Say that labels which look like a quantity are classes.")]
+Task = Annotated[TaskName | None, typer.Option(help="What a label is: a class, a number, or several classes.")]
 
 
 def parse_types(given: list[str] | None) -> dict[str, ColumnType]:

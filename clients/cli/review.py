@@ -2,10 +2,11 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
+from liveforest.data.labels import split_labels
 from liveforest.data.spelling import from_system
 from liveforest.data.table_samples import column_of
 from liveforest.data.tables import cell_text
@@ -69,13 +70,20 @@ def label(
     label_column: Annotated[str, typer.Option("--label", help="Its label column.", metavar="COLUMN")] = "label",
     sheet: Sheet = None,
     skip_unknown: Annotated[bool, typer.Option("--skip-unknown", help="Leave out and list unknown ids.")] = False,
+    add: Annotated[list[str] | None, typer.Option(help="Of several labels, one to add. May be repeated.")] = None,
+    remove: Annotated[list[str] | None, typer.Option(help="One to remove. May be repeated.")] = None,
 ) -> None:
-    """Label an earlier prediction, or correct a sample."""
-    if (file is None) == (label is None) or (file and id):
-        raise InvalidInput("give an id and a label, or else --file.")
-    labels = _labels_in(file, id_column, label_column, sheet) if file else {str(id): str(label)}
+    """Label an earlier prediction, or correct a sample. Separate several labels with |."""
+    if id and (add or remove) and label is None:
+        with Client(url) as client:
+            client.change_labels(model, id, add=add, remove=remove)
+        return print("Labelled 1 sample.")
+    if (file is None) == (label is None) or (file and id) or add or remove:
+        raise InvalidInput("give an id and a label, an id with --add or --remove, or else --file.")
+    labels: dict[str, Any] = _labels_in(file, id_column, label_column, sheet) if file else {str(id): str(label)}
     with Client(url) as client:
-        client.status(model)  # An unknown model is no unknown id.
+        if (status := client.status(model))["task"] == "multilabel":  # An unknown model is no unknown id.
+            labels = dict(zip(labels, split_labels(labels.values(), status["classes"]), strict=True))
         try:
             count = _label_known(client, model, labels) if skip_unknown else client.label_many(model, labels)
         except NotFound as error:
@@ -101,7 +109,12 @@ def suspects(model: Model, url: Url = None, limit: Limit = 20, as_csv: Csv = Fal
 def quality(model: Model, url: Url = None) -> None:
     """Print rolling accuracy, precision and recall, the confusion matrix and drifts, as JSON."""
     with Client(url) as client:
-        print(json.dumps({key: value for key, value in client.quality(model).items() if key != "history"}, indent=2))
+        print(
+            json.dumps(
+                {key: value for key, value in client.quality(model).items() if key not in ("history", "pairs")},
+                indent=2,
+            )
+        )
 
 
 @commands.command()
@@ -110,11 +123,21 @@ def abstain(
     below: Annotated[float, typer.Argument(min=0, max=1, help="The least probability that gives a label.")],
     label: OfClass = None,
     url: Url = None,
+    novelty: Annotated[
+        bool, typer.Option("--novelty", help="The number is the novelty above which it abstains.")
+    ] = False,
 ) -> None:
-    """Set the threshold below which the model abstains, for all classes or for one."""
+    """Set the threshold below which the model abstains, for all classes or one. Or that of one of several labels."""
     with Client(url) as client:
-        now = client.status(model)["abstain"] or {"below": 0, "classes": {}}
-        now |= {"below": below} if label is None else {"classes": now["classes"] | {label: below}}
+        status = client.status(model)
+        if status["task"] == "multilabel" and label is not None:
+            print(
+                json.dumps(client.create(model, thresholds=(status["thresholds"] or {}) | {label: below})["thresholds"])
+            )
+            return
+        now = status["abstain"] or {"below": 0, "classes": {}}
+        field = "novelty" if novelty else "below"
+        now |= {field: below} if label is None else {"classes": now["classes"] | {label: below}}
         print(json.dumps(client.create(model, abstain=now)["abstain"]))
 
 

@@ -7,8 +7,7 @@ from functools import cache
 from itertools import islice
 from typing import Any, get_args
 
-from liveforest.data.samples import parse_text
-from liveforest.data.spelling import spelt_as
+from liveforest.data.labels import parse_label, read_label
 from liveforest.data.table_samples import check_task, is_first, with_origin
 from liveforest.errors import NotFound, Unavailable
 from liveforest.limits import MAX_BATCH, MAX_EXPLAINED
@@ -22,7 +21,7 @@ from .terminal import progress_bar, report_skipped, say, saying_warnings, tracke
 
 STALL_S = 60
 N_NAMED = 12
-HEADINGS = {"number": "Numbers", "category": "Categories", "date": "Dates", "ignored": "Ignored"}
+HEADINGS = {"number": "Numbers", "category": "Categories", "date": "Dates", "text": "Text", "ignored": "Ignored"}
 
 
 def _summarise(found: Found, status: Reply) -> None:
@@ -31,8 +30,18 @@ def _summarise(found: Found, status: Reply) -> None:
     for type in get_args(ColumnType):
         if names := [name for name in types if types[name] == type]:
             say(f"{HEADINGS[type]}: {_some(names)}")
-    counts = Counter(map(str, found.labels)).most_common()
+    if (found.origin.get("task") or status.get("task")) == "regression":
+        say(f"The label is a number{f', from {min(found.labels):g} to {max(found.labels):g}' if found.table else ''}.")
+        return
+    counts = Counter(
+        str(label) for each in found.labels for label in (each if isinstance(each, list) else [each])
+    ).most_common()
     say(f"Classes: {_some([f'{label} ({count})' for label, count in counts])}")
+
+
+def learnt(status: Reply) -> str:
+    kinds = {"regression": "", "multilabel": f" with {len(status['classes'])} labels"}
+    return f"{status['samples_learned']} samples" + kinds.get(status["task"], f" of {len(status['classes'])} classes")
 
 
 def _some(texts: list[str]) -> str:
@@ -54,9 +63,9 @@ def push_source(client: Client, model: str, source: Source, metadata: dict[str, 
 
     with opened(source, status, True, report_skipped) as found:
         _note_sheet(source, found)
-        if found.origin:  # Class folders are classes, whatever their names.
-            check_task(source.path, found.labels, source.columns, status())
-        if found.origin and is_first(status()):
+        is_table = bool(found.origin)  # Class folders are classes, whatever their names.
+        check_task(source.path, found.labels if is_table else [], source.columns, status(), found.origin)
+        if is_table and is_first(status()):
             _summarise(found, status())
         for warning in found.origin.get("warnings", ()):
             say(f"Warning: {warning}")
@@ -91,7 +100,13 @@ def predict_source(
 ) -> Iterator[tuple[Item, Reply]]:
     """Each sample, and its prediction with its "row" or "path". A table's sample gains its row's "cells"."""
     status = client.status(model)
-    size = MAX_EXPLAINED if options.get("reasons") else MAX_BATCH if status["input"] == "features" else BATCH_IMAGES
+    size = (
+        MAX_EXPLAINED
+        if options.get("reasons")
+        else BATCH_IMAGES
+        if "image" in (status["input"], *status["parts"])
+        else MAX_BATCH
+    )
     with opened(source, lambda: status, labelled, report_skipped) as found:
         _note_sheet(source, found)
         rest, first = tracked(found.samples, "Predicting", len(found.labels)), True
@@ -106,7 +121,9 @@ def predict_source(
                 if found.table:
                     sample = sample | {"cells": zip(found.table.names, found.table.rows[where["row"] - 1], strict=True)}
                 if labelled:
-                    sample = sample | {"label": spelt_as(parse_text("label", sample["label"]), status["classes"])}
+                    sample = sample | {
+                        "label": read_label(status["task"], parse_label(sample["label"]), status["classes"])
+                    }
                 yield sample, where | prediction
 
 

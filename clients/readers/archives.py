@@ -1,4 +1,4 @@
-"""Opening a ZIP or tar archive of images as if it were a folder."""
+"""Opening a ZIP or tar archive of images or texts as if it were a folder."""
 
 import lzma
 import tarfile
@@ -14,7 +14,7 @@ from typing import IO
 from liveforest.data.images import SUFFIXES
 from liveforest.errors import InvalidInput, TooLarge
 
-from .folders import MAX_FILE_BYTES, Report, is_hidden
+from .folders import MAX_FILE_BYTES, TEXT_SUFFIXES, Report, is_hidden
 
 ARCHIVES = (".zip", ".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
 MAX_GROWTH, FREE_BYTES = 100, 2**28  # Unpacked, it may take so many times its own size, and this much more.
@@ -47,7 +47,7 @@ def _unpack(archive: Path, folder: Path, skip: Report) -> None:
         parts = [part for part in PurePosixPath(name.replace("\\", "/")).parts if part.strip("/")]
         if not parts or any(map(is_hidden, parts)):  # which ".." is too
             skip(archive.joinpath(*parts), "hidden")
-        elif Path(name).suffix.lower() not in SUFFIXES or size > MAX_FILE_BYTES or ":" in parts[0][:2]:
+        elif Path(name).suffix.lower() not in SUFFIXES | TEXT_SUFFIXES or size > MAX_FILE_BYTES or ":" in parts[0][:2]:
             skip(archive.joinpath(*parts), "too large" if size > MAX_FILE_BYTES else "not an image type that is read")
         elif file := open_member():
             with file:
@@ -73,7 +73,7 @@ def unpacked(path: Path, archive: Path, skip: Report) -> Iterator[tuple[Path, Ca
             raise InvalidInput(f"cannot unpack {archive}: {str(error).splitlines()[0]}") from None
         root = Path(scratch, path.relative_to(archive))
         if not root.exists():
-            raise InvalidInput(f"{archive} has no images under {path.relative_to(archive)}.")
+            raise InvalidInput(f"{archive} has no images or texts under {path.relative_to(archive)}.")
         while root.is_dir() and len(only := list(root.iterdir())) == 1 and any(map(Path.is_dir, only[0].glob("*"))):
             root = only[0]
         try:

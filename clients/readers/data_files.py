@@ -9,10 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from liveforest.data.fasttext import is_fasttext, lines_table
 from liveforest.data.metadata import with_file
 from liveforest.data.origins import row_ids
 from liveforest.data.proposals import propose_all
+from liveforest.data.samples import make_input
 from liveforest.data.table_files import Records, parse_file, suffix_of, unzipped
+from liveforest.data.table_labels import read_labels
 from liveforest.data.table_samples import Batch, Columns, Status, is_typed, origin_of, table_samples
 from liveforest.data.tables import Table, as_cell, as_text
 from liveforest.errors import InvalidInput
@@ -40,10 +43,20 @@ def read_data(
         return _with_ids(path, *_array_samples(path, labelled, labels), columns, status)
     if labels:
         raise InvalidInput(f"--labels is for a .npy array, but {path} has its own. Name their column with --label.")
-    found = parse_file(path, read_bytes(path), sheet)
+    data = read_bytes(path)
+    if suffix_of(path) == ".txt" and status.get("input") == "text" and not labelled and not is_fasttext(data):
+        return table_samples(lines_table(path, data), columns, status, labelled)
+    found = parse_file(path, data, sheet)
     if isinstance(found, Table) or not found.are_samples:
-        return table_samples(found if isinstance(found, Table) else found.as_table(), columns, status, labelled)
-    batch = _with_ids(path, *_whole_samples(found, columns, labelled), columns, status)
+        return table_samples(
+            found if isinstance(found, Table) else found.as_table(label=columns.label), columns, status, labelled
+        )
+    samples, contents = _whole_samples(found, columns, labelled)
+    if (columns.task or status.get("task")) == "multilabel" and labelled:
+        cells = [each["label"] for each in samples]
+        sets, _ = read_labels(Table(path, [], [], []), cells, "multilabel", status.get("classes", ()))
+        samples = [sample | {"label": label} for sample, label in zip(samples, sets, strict=True)]
+    batch = _with_ids(path, samples, contents, columns, status)
     return batch._replace(origin=batch.origin | _types_in(batch.samples, columns, status))
 
 
@@ -69,7 +82,9 @@ def _whole_samples(found: Records, columns: Columns, labelled: bool) -> tuple[Sa
     roles = {"label": columns.label, "id": columns.id or "id", "group": columns.group or "group"}
     for line, record in found.records.items():
         where = f"{path}, {found.counted} {line}"
-        sample = {key: record.get(roles.get(key, key)) for key in (*roles, "features", "image", "weight", "pinned")}
+        sample = {
+            key: record.get(roles.get(key, key)) for key in (*roles, "features", "image", "text", "weight", "pinned")
+        }
         sample["metadata"] = record.get("metadata") or {name: record.get(name) for name in columns.metadata}
         if isinstance(image := sample["image"], dict):  # as Hugging Face's data sets hold one
             image = image.get("bytes") or image.get("path")
@@ -78,11 +93,18 @@ def _whole_samples(found: Records, columns: Columns, labelled: bool) -> tuple[Sa
             raise InvalidInput(f"{where}: there is no file {image[:200]!r}. Give its path from this file's folder.")
         if isinstance(image, str):
             sample["metadata"] = with_file(sample["metadata"], Path(image).name)
+        if sample["features"] is None and sample["image"] is None:
+            try:
+                make_input(None, None, sample["text"])
+            except InvalidInput as error:
+                raise type(error)(f"{where}: {error}") from None
         if labelled and sample["label"] is None:
             raise InvalidInput(f"{where}: there is no {columns.label!r}. Fill it in, or give --label.")
         samples.append({key: value for key, value in sample.items() if value is not None})
-    contents = [json.dumps([each.get("features"), _image_key(each.get("image"))], default=plain) for each in samples]
-    return samples, contents
+    parts = (
+        [each.get("features"), _image_key(each.get("image")), *filter(None, [each.get("text")])] for each in samples
+    )
+    return samples, [json.dumps(each, default=plain) for each in parts]
 
 
 def _image_key(image: Any) -> str:

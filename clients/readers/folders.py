@@ -1,20 +1,22 @@
-"""Reading images from a folder of class folders."""
+"""Reading images or texts from a folder of class folders."""
 
 import hashlib
 import os
 import random
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Set
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from liveforest.data.images import SUFFIXES, decode_image
 from liveforest.data.metadata import with_file
+from liveforest.data.samples import make_input
 from liveforest.data.spelling import from_system
 from liveforest.errors import InvalidInput
-from liveforest.limits import MAX_BODY_BYTES
+from liveforest.limits import MAX_BODY_BYTES, MAX_TEXT_CHARACTERS
 
 MAX_FILE_BYTES = MAX_BODY_BYTES * 3 // 4 - 4096  # It grows by a third in base64.
+TEXT_SUFFIXES = {".txt"}
 Report = Callable[[Path, str], None]
 
 
@@ -24,8 +26,14 @@ class LabelledFile(NamedTuple):
     group: str | None = None
 
 
-def find_images(path: Path, skip: Report) -> list[Path]:
-    """The image files in and under a folder, sorted. All else is reported."""
+def holds_texts(path: Path) -> bool:
+    """Whether a folder has text files and no images. Beside images, they are notes."""
+    suffixes = {Path(name).suffix.lower() for _, _, names in os.walk(path) for name in names if not is_hidden(name)}
+    return bool(suffixes & TEXT_SUFFIXES) and not suffixes & SUFFIXES
+
+
+def find_images(path: Path, skip: Report, suffixes: Set[str] = SUFFIXES) -> list[Path]:
+    """The files of these types in and under a folder, sorted. All else is reported."""
     if not path.is_dir():
         return [path]
     found, visited = [], set()
@@ -38,13 +46,15 @@ def find_images(path: Path, skip: Report) -> list[Path]:
         folders[:] = [] if real in visited else sorted(name for name in folders if not is_hidden(name))
         for name in [] if real in visited else sorted(name for name in names if not is_hidden(name)):
             file = Path(folder, name)
-            if file.suffix.lower() in SUFFIXES:
+            if file.suffix.lower() in suffixes:
                 found.append(file)
             else:
-                skip(file, "not an image type that is read")
+                skip(file, "not an image type that is read" if suffixes is SUFFIXES else "not a .txt file")
         visited.add(real)
     if not found:
-        raise InvalidInput(f"there are no images in {path}. Those read end in {' '.join(sorted(SUFFIXES))}.")
+        raise InvalidInput(
+            f"there are no images or texts in {path}. Those read end in {' '.join(sorted(SUFFIXES))} .txt."
+        )
     return found
 
 
@@ -52,13 +62,13 @@ def is_hidden(name: str) -> bool:
     return name.startswith(".") or name in ("__MACOSX", "Thumbs.db", "desktop.ini")
 
 
-def find_labelled(root: Path, skip: Report, grouped: bool = False) -> list[LabelledFile]:
+def find_labelled(root: Path, skip: Report, grouped: bool = False, suffixes: Set[str] = SUFFIXES) -> list[LabelledFile]:
     """In a fixed random order, since a folder sorted by class would look like drift.
 
     If `grouped`, an image's group is the folder that it is in under its class folder, whichever class that is.
     """
     files = []
-    for path in find_images(root, skip):
+    for path in find_images(root, skip, suffixes):
         if len(parts := path.relative_to(root).parts) < 2:
             skip(path, "not in a class folder")
         else:
@@ -66,9 +76,9 @@ def find_labelled(root: Path, skip: Report, grouped: bool = False) -> list[Label
             label, group = (unicodedata.normalize("NFC", text) for text in names)
             files.append(LabelledFile(path, label, group if grouped and group else None))
     if not files:
-        raise InvalidInput(f"{root} has no class folders. Put each image in a folder named after its label.")
+        raise InvalidInput(f"{root} has no class folders. Put each file in a folder named after its label.")
     if grouped and not any(file.group for file in files):
-        raise InvalidInput(f"{root} has no group folders. Put images in CLASS/GROUP/, or leave out --group.")
+        raise InvalidInput(f"{root} has no group folders. Put files in CLASS/GROUP/, or leave out --group.")
     labels = {file.label.lower() for file in files}
     if "train" in labels and all(len(file.path.relative_to(root).parts) > 2 for file in files):
         raise InvalidInput(f"{root} is split into sets, which would become the labels. Give {root / 'train'}.")
@@ -83,6 +93,22 @@ def read_image(path: Path, skip: Report) -> bytes | None:
             raise InvalidInput(f"the file is larger than {MAX_FILE_BYTES // 2**20} MB. Scale it down.")
         decode_image(data := path.read_bytes(), one_page=True)
         return data
+    except InvalidInput as error:
+        skip(path, str(error))
+    except OSError as error:
+        skip(path, error.strerror or str(error))
+    return None
+
+
+def read_text(path: Path, skip: Report) -> bytes | None:
+    """As `read_image`, in UTF-8 with plain line ends."""
+    try:
+        if path.stat().st_size > 4 * MAX_TEXT_CHARACTERS:
+            raise InvalidInput(f"it has more than {MAX_TEXT_CHARACTERS:,} characters. Shorten it.")
+        text = unicodedata.normalize("NFC", path.read_text("utf-8-sig")).strip()
+        return str(make_input(None, None, text).text).encode()
+    except UnicodeDecodeError:
+        skip(path, "it is not UTF-8 text. Save it as UTF-8.")
     except InvalidInput as error:
         skip(path, str(error))
     except OSError as error:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from liveforest.data.images import SUFFIXES
+from liveforest.data.labels import split_labels
 from liveforest.data.metadata import with_file
 from liveforest.data.spelling import from_system
 from liveforest.data.table_samples import Columns
@@ -18,7 +19,17 @@ from liveforest.errors import InvalidInput
 
 from .archives import archive_of, unpacked
 from .data_files import read_data
-from .folders import LabelledFile, Report, find_images, find_labelled, image_id, read_image
+from .folders import (
+    TEXT_SUFFIXES,
+    LabelledFile,
+    Report,
+    find_images,
+    find_labelled,
+    holds_texts,
+    image_id,
+    read_image,
+    read_text,
+)
 
 Item = dict[str, Any]
 
@@ -35,7 +46,7 @@ class Source(NamedTuple):
 class Found(NamedTuple):
     labels: list[Any]  # one for each sample or file, before any is skipped
     samples: Iterator[tuple[dict[str, Any], Item]]  # each with its "row" or "path"
-    origin: Mapping[str, Any] = {}  # for the first sample of a push
+    origin: dict[str, Any]  # for the first sample of a push
     table: Table | None = None
 
 
@@ -52,11 +63,13 @@ def opened(source: Source, status: Callable[[], Mapping[str, Any]], labelled: bo
             yield found
     elif archive := archive_of(path):
         with unpacked(path, archive, skip) as (root, name_of):
-            yield _images(root, source.columns, labelled, skip, name_of)
+            yield _files(root, source.columns, source.columns.task or status().get("task"), labelled, skip, name_of)
     elif not path.exists():
         raise InvalidInput(f"there is no file or folder {path}.")
     elif path.is_dir() or path.suffix.lower() in SUFFIXES:
-        yield _images(path, source.columns, labelled, skip, lambda file: file)
+        yield _files(
+            path, source.columns, source.columns.task or status().get("task"), labelled, skip, lambda file: file
+        )
     else:
         batch = read_data(path, source.columns, status(), labelled, source.labels, source.sheet)
         for line, reason in batch.skipped:
@@ -81,24 +94,30 @@ def _standard_input(suffix: str) -> Iterator[Path]:
             raise type(error)(str(error).replace(str(path), "standard input")) from None
 
 
-def _images(root: Path, columns: Columns, labelled: bool, skip: Report, name_of: Callable[[Path], Path]) -> Found:
+def _files(
+    root: Path, columns: Columns, task: str | None, labelled: bool, skip: Report, name_of: Callable[[Path], Path]
+) -> Found:
     for flag, given, allowed in (("--group", columns.group, "folder"), ("--id", columns.id, "name")):
         if given and given.lower() != allowed:
-            raise InvalidInput(f"{flag} is {given!r}, but images have no columns. Give {flag} {allowed}.")
+            raise InvalidInput(f"{flag} is {given!r}, but files in folders have no columns. Give {flag} {allowed}.")
     if columns.metadata:
-        raise InvalidInput(f"--metadata is {columns.metadata[0]!r}, but images have no columns. Give KEY=VALUE.")
+        raise InvalidInput(
+            f"--metadata is {columns.metadata[0]!r}, but files in folders have no columns. Give KEY=VALUE."
+        )
     if columns.types:
-        raise InvalidInput("--column is for a table, but images have no columns. Leave it out.")
+        raise InvalidInput("--column is for a table, but files in folders have no columns. Leave it out.")
     if labelled and not root.is_dir():
         raise InvalidInput(f"{root} is one image, without a label. Give a folder of class folders.")
 
     def report(file: Path, reason: str) -> None:
         skip(name_of(file), reason)
 
+    is_text = holds_texts(root)
+    suffixes, read = (TEXT_SUFFIXES, read_text) if is_text else (SUFFIXES, read_image)
     if labelled:
-        files = find_labelled(root, report, grouped=bool(columns.group))
+        files = find_labelled(root, report, bool(columns.group), suffixes)
     else:
-        files = [LabelledFile(path, "") for path in find_images(root, report)]
+        files = [LabelledFile(path, "") for path in find_images(root, report, suffixes)]
     first: dict[str, Path] = {}
     if twin := next(
         (file.path for file in files if columns.id and first.setdefault(file.path.name, file.path) != file.path), None
@@ -108,12 +127,14 @@ def _images(root: Path, columns: Columns, labelled: bool, skip: Report, name_of:
     def samples() -> Iterator[tuple[dict[str, Any], Item]]:
         n_read = 0
         for path, label, group in files:
-            if data := read_image(path, report):
+            if data := read(path, report):
                 n_read += 1
                 id = from_system(path.name) if columns.id else image_id(path, data)
-                given = {"id": id, "label": label, "group": group, "metadata": with_file(None, path.name)}
-                yield {"path": str(name_of(path))}, {"image": data} | {key: text for key, text in given.items() if text}
+                given: Item = {"id": id, "label": label, "group": group, "metadata": with_file(None, path.name)}
+                given["label"] = label and (split_labels([label])[0] if task == "multilabel" else label)
+                content = {"text": data.decode()} if is_text else {"image": data}
+                yield {"path": str(name_of(path))}, content | {key: text for key, text in given.items() if text}
         if not n_read:
-            raise InvalidInput(f"none of the images in {root} could be read.")
+            raise InvalidInput(f"none of the files in {root} could be read.")
 
-    return Found([file.label for file in files], samples())
+    return Found([file.label for file in files], samples(), {})

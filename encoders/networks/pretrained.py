@@ -2,9 +2,6 @@
 
 import inspect
 import json
-import threading
-import time
-from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,13 +9,13 @@ from typing import Any, NamedTuple
 import torch
 from PIL import Image
 
-from liveforest.errors import Unavailable
 from liveforest.spec import Embedding, Weights
 
+from .shelf import Shelf
+from .stages import first_list
 from .weights import FILE, cached_file, hub_file, weights_in
 
 MAX_ASPECT = 4
-RETRY_S = 30  # after a network has failed to load, which may have taken as long
 N_POOLED_STAGES = 4
 MAX_STAGES = 7  # A longer list is one of a transformer's blocks, and a stage is a sixth of it.
 
@@ -51,17 +48,8 @@ class Network(NamedTuple):
         if not self.blocks:
             return ()
         *earlier, last = self.blocks[:: -self._stride][:N_POOLED_STAGES][::-1]
-        inner = self.last_stage() if self._stride > 1 else _first_list(self.model.get_submodule(last), last)
+        inner = self.last_stage() if self._stride > 1 else first_list(self.model.get_submodule(last), last)
         return (*earlier, *inner[:1], last)
-
-
-def _first_list(module: torch.nn.Module, name: str) -> list[str]:
-    for path, each in module.named_modules(prefix=name):
-        if isinstance(each, torch.nn.ModuleList | torch.nn.Sequential):
-            children = [(f"{path}.{key}", child) for key, child in each.named_children()]
-            if len(children) > 1 and len({type(child) for _, child in children}) == 1:
-                return [key for key, _ in children]
-    return []
 
 
 class _Pooled(torch.nn.Module):
@@ -97,9 +85,9 @@ class _Pooled(torch.nn.Module):
         with torch.no_grad():
             output = self.run(pixels)
         if self.has_text:
-            return _first_list(self.model.vision_model, "model.vision_model")
+            return first_list(self.model.vision_model, "model.vision_model")
         is_bare = getattr(output, "pooler_output", None) is None and output.last_hidden_state.dim() == 4
-        return [] if is_bare else _first_list(self.model, "model")
+        return [] if is_bare else first_list(self.model, "model")
 
 
 def _from_hugging_face(name: str, revision: str | None = None) -> Network:
@@ -174,39 +162,4 @@ def _load(name: str, revision: str | None) -> Network:
     return _from_hugging_face(name, revision) if "/" in short_name else _from_timm(short_name, revision)
 
 
-class OtherWeights(Unavailable):
-    def __init__(self, name: str) -> None:
-        super().__init__(
-            f"backbone {name!r} has other weights than the model learnt with. Put the old ones back and restart, "
-            f"or move the model to these with `liveforest tune MODEL --backbone {name} --force`, or reset it."
-        )
-
-
-_networks: dict[tuple[str, str | None], Network] = {}  # by name and revision
-_failures: dict[tuple[str, str | None], tuple[float, str]] = {}  # until when, and why
-_loading = defaultdict[str, threading.Lock](threading.Lock)  # by name, so that one which hangs holds up no other
-
-
-def load_network(name: str, pin: Weights | None = None) -> Network:
-    """Shared, so copy the model before using it. Without a pin, it has the weights that go by the name here."""
-    key = name, pin.revision if pin else None
-    if key not in _networks:
-        with _loading[name]:
-            if key not in _networks:
-                _remember(*key)
-    if pin and _networks[key].pin != pin:
-        raise OtherWeights(name)
-    return _networks[key]
-
-
-def _remember(name: str, revision: str | None) -> None:
-    until, reason = _failures.get((name, revision), (0, ""))
-    if time.monotonic() >= until:
-        try:
-            network = _networks[name, revision] = _load(name, revision)
-            _networks.setdefault((name, network.pin.revision if network.pin else None), network)
-            return
-        except Exception as error:  # Each library and architecture fails in its own way.
-            reason = str(error) or type(error).__name__
-            _failures[name, revision] = time.monotonic() + RETRY_S, reason
-    raise Unavailable(f"backbone {name!r} could not be loaded: {reason}")
+load_network = Shelf(_load).load

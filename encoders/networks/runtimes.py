@@ -4,15 +4,26 @@ import io
 import logging
 import threading
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Any
 
 import numpy as np
 import torch
 
+from liveforest.caches import cache_folder
+from liveforest.files import replacing
+from liveforest.spec import Weights
+
+from ..recipe import Recipe
 from .embedder import Embedder
 
 log = logging.getLogger(__name__)
 Run = Callable[[torch.Tensor], list[np.ndarray]]
+# For good, since catching warnings for a while is undone by any other thread that does the same.
+warnings.filterwarnings("ignore", category=torch.jit.TracerWarning)
+warnings.filterwarnings("ignore", module=r"torch\.(onnx|jit)")
+warnings.filterwarnings("ignore", ".*(TorchScript|ONNX export|feature will be removed)")
 _exporting = threading.Lock()  # torch's exporter keeps global state.
 
 
@@ -27,19 +38,61 @@ def with_torch(embedder: Embedder, device: torch.device, keep: bool = False) -> 
     return run
 
 
-def with_onnx_runtime(embedder: Embedder, example: torch.Tensor, keep: bool = False) -> Run:
-    """It keeps the weights that the embedder has now."""
+def graph_name(recipe: Recipe, pin: Weights | None) -> str | None:
+    """Under which an untuned network's exported graph is kept. It is checked against torch whenever it is loaded."""
+    if recipe.key or not pin:
+        return None
+    return f"{recipe.kind}-{pin.fingerprint}-{recipe.embedding}-{torch.__version__}"
+
+
+def _export(module: torch.nn.Module, inputs: Mapping[str, torch.Tensor], n_free_axes: int) -> bytes:
+    file, axes = io.BytesIO(), {name: {axis: f"axis{axis}" for axis in range(n_free_axes)} for name in inputs}
+    with _exporting:
+        options: dict[str, Any] = {"input_names": list(inputs), "dynamic_axes": axes, "dynamo": False}
+        torch.onnx.export(module, tuple(inputs.values()), file, **options)  # type: ignore[arg-type]
+    return file.getvalue()
+
+
+def _session(graph: bytes) -> Any:
     import onnxruntime
 
-    file = io.BytesIO()
-    with _exporting, warnings.catch_warnings(action="ignore"):
-        names = {"input_names": ["pixels"], "dynamic_axes": {"pixels": {0: "images"}}}
-        torch.onnx.export(_Fixed(embedder, keep), (example,), file, dynamo=False, **names)  # type: ignore[arg-type]
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = torch.get_num_threads()
+    options.intra_op_num_threads, options.log_severity_level = torch.get_num_threads(), 3
     options.add_session_config_entry("session.force_spinning_stop", "1")  # Decoding needs the cores between runs.
-    session = onnxruntime.InferenceSession(file.getvalue(), options, ["CPUExecutionProvider"])
-    return lambda pixels: session.run(None, {"pixels": pixels.contiguous().numpy()})
+    return onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+
+
+def checked_session(
+    module: torch.nn.Module,
+    traced: Mapping[str, torch.Tensor],
+    tried: Mapping[str, torch.Tensor],
+    expected: np.ndarray,
+    name: str | None,
+    n_free_axes: int = 1,
+) -> Any:
+    """ONNX Runtime on the weights that the module has now. None unless it gives what torch does for `tried`."""
+
+    def checked(graph: bytes) -> Any:
+        session = _session(graph)
+        found = session.run(None, {key: each.numpy() for key, each in tried.items()})[0]
+        np.testing.assert_allclose(found, expected, atol=1e-3)
+        return session
+
+    path = cache_folder() / "graphs" / f"{name}.onnx"
+    if name and path.exists():
+        with suppress(Exception):  # One that is outdated or damaged is made again.
+            return checked(path.read_bytes())
+    try:
+        session = checked(graph := _export(module, traced, n_free_axes))
+    except Exception as error:  # Not every network can be exported, and each fails in its own way.
+        log.warning("Embedding with torch, since ONNX Runtime cannot run this backbone: %.200s", error)
+        return None
+    if name:
+        with suppress(OSError):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with replacing(path) as file:
+                file.write(graph)
+    return session
 
 
 class _Fixed(torch.nn.Module):
@@ -53,17 +106,15 @@ class _Fixed(torch.nn.Module):
         return tuple(self.embedder(pixels, self.keep))
 
 
-def fastest(embedder: Embedder, shape: torch.Size, device: torch.device, keep: bool = False) -> Run:
+def fastest(
+    embedder: Embedder, shape: torch.Size, device: torch.device, keep: bool = False, name: str | None = None
+) -> Run:
     """On a CPU that is ONNX Runtime, wherever it gives the vectors that torch does."""
     run = with_torch(embedder, device, keep)
-    if device.type != "cpu":
-        return run
     example = torch.randn(2, *shape, generator=torch.Generator().manual_seed(0))
     expected = run(example)[0]
-    try:
-        exported = with_onnx_runtime(embedder, example[:1], keep)
-        np.testing.assert_allclose(exported(example)[0], expected, atol=1e-3)
-    except Exception as error:  # Not every network can be exported, and each fails in its own way.
-        log.warning("Embedding with torch, since ONNX Runtime cannot run this backbone: %.200s", error)
-        return run
-    return exported
+    if device.type == "cpu" and (
+        session := checked_session(_Fixed(embedder, keep), {"pixels": example[:1]}, {"pixels": example}, expected, name)
+    ):
+        return lambda pixels: session.run(None, {"pixels": pixels.contiguous().numpy()})
+    return run

@@ -7,19 +7,20 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from weakref import WeakKeyDictionary, WeakValueDictionary
 
 import numpy as np
 import torch
 from PIL import Image
 
 from liveforest.devices import pick_device
+from liveforest.limits import MAX_FEATURES
 
 from ..head import folded
 from ..recipe import Recipe
 from .embedder import Embedder
 from .pretrained import Network, load_network
-from .runtimes import fastest
+from .runtimes import fastest, graph_name
+from .shelf import shared_trunk
 
 
 def batch_size(device: torch.device) -> int:
@@ -38,7 +39,9 @@ class Trunk:
         self.pin, self._name = network.pin, recipe.name
         self.prepare, self._device = partial(network.prepare, embedding=recipe.embedding), pick_device(device)
         self._is_folded = recipe.embedding == "stages" and not recipe.pooled  # No head makes it narrower.
-        self._run = fastest(Embedder(network, recipe), self.prepare(Image.new("RGB", (8, 8))).shape, self._device)
+        embedder, shape = Embedder(network, recipe), self.prepare(Image.new("RGB", (8, 8))).shape
+        self._run = fastest(embedder, shape, self._device, name=graph_name(recipe, network.pin))
+        self.width = min(sum(embedder.widths), MAX_FEATURES) if self._is_folded else sum(embedder.widths)
         # Pooled vectors are long, and each is stored.
         self._dtype = np.float16 if recipe.pooled or self._is_folded else np.float32
         self._lock = threading.Lock()  # One batch already uses every core.
@@ -71,21 +74,5 @@ class Trunk:
             each.rows, rows = rows[: len(each.images)], rows[len(each.images) :]
 
 
-_loaded = WeakValueDictionary[tuple[str, ...], Trunk]()
-_in_use = WeakKeyDictionary[Recipe, Trunk]()  # A tuned trunk stays loaded while anything holds its recipe.
-_untuned: set[Trunk] = set()
-_loading = threading.Lock()
-
-
 def load_trunk(recipe: Recipe, device: str) -> Trunk:
-    """One copy for each process, shared by all its models and threads."""
-    network = load_network(recipe.name, recipe.pin)
-    key = recipe.name, str(network.pin), recipe.key, recipe.embedding, device
-    if (trunk := _loaded.get(key)) is None:
-        with _loading:
-            trunk = _loaded[key] = _loaded.get(key) or Trunk(recipe, device, network)
-    if recipe.key:
-        _in_use[recipe] = trunk
-    else:
-        _untuned.add(trunk)
-    return trunk
+    return shared_trunk(Trunk, recipe, device, load_network(recipe.name, recipe.pin))

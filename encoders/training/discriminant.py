@@ -35,5 +35,5 @@ def start_head(head: Head, x: np.ndarray, labels: np.ndarray, rng: np.random.Gen
     others = principal(others)[1][: rank - len(between)] if len(others) else others
     weight = whiten(np.concatenate([between, OTHERS_WEIGHT * others]))
     rotation = np.linalg.qr(rng.normal(size=(width, len(weight))))[0].astype(np.float32)
-    gain = GAIN * np.sqrt(x[:, head.columns].var(axis=0).sum(keepdims=True))
+    gain = GAIN * np.sqrt((z * head.scale).var(axis=0).sum(keepdims=True))
     return head._replace(weight=weight / np.linalg.norm(weight[:1]), rotation=rotation, gain=gain.astype(float))

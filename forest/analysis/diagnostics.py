@@ -30,7 +30,7 @@ class Diagnostics:
     n_leaves: np.ndarray
     depth: np.ndarray
     feature_importances: dict[Any, float]
-    """Each feature's share of the drop in Gini impurity."""
+    """Each feature's share of the drop in Gini impurity or, for a number, in variance."""
     strength: float
     """The mean out-of-bag margin (Breiman, 2001)."""
     correlation: float
@@ -113,6 +113,15 @@ def _gini_drops(spans: np.ndarray, labels: np.ndarray, counts: np.ndarray, out: 
             out[i] += sign * squares / max(1, high - low)
 
 
+def _variance_drops(spans: np.ndarray, values: np.ndarray) -> np.ndarray:
+    sums, (_, start, middle, end) = np.append(0, np.cumsum(values - values[:1])), spans.T
+    left, right, both = (
+        (sums[b] - sums[a]) ** 2 / np.maximum(1, b - a) for a, b in ((start, middle), (middle, end), (start, end))
+    )
+    drops: np.ndarray = (left + right - both).clip(0)
+    return drops
+
+
 def feature_importances(engine: Engine) -> np.ndarray:
     slots, samples, trees = engine.memory.slots()[-MAX_SAMPLES:], engine.memory.samples, engine.trees
     importances = np.zeros(engine.n_features)
@@ -121,7 +130,10 @@ def feature_importances(engine: Engine) -> np.ndarray:
         order = slots.astype(np.uint32)
         n = sort_by_leaf(root, trees.splits[t], samples.x, order, np.empty_like(order), spans)
         drops, splits = np.zeros(n), trees.splits[t, spans[:n, 0]]
-        _gini_drops(spans[:n], samples.label[order], counts, drops)
+        if engine.say:
+            drops = _variance_drops(spans[:n], samples.target[order, 0])
+        else:
+            _gini_drops(spans[:n], samples.label[order], counts, drops)
         # A hyperplane's drop is shared by how far each of its features moves the sum.
         pull = np.abs(splits["weight"]) * (np.sqrt(trees.spread[t, splits["feature"]]) + 1e-100)
         np.add.at(importances, splits["feature"], drops[:, None] * pull / pull.sum(axis=1, keepdims=True))

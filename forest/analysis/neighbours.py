@@ -38,6 +38,21 @@ def say_in_answer(engine: GrownForest, row: np.ndarray, shares: np.ndarray) -> n
     return say
 
 
+def neighbours_targets(engine: GrownForest, slots: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each of these samples, without itself: its neighbours' weighted sum of each target, and their weight.
+
+    The weights add up to 1 where no target is NaN.
+    """
+    order, _, low, high = find_neighbourhoods(engine, engine.memory.samples.x[slots], N_NEIGHBOURS)
+    both = np.hstack([np.nan_to_num(targets), ~np.isnan(targets)])
+    total, n_trees = np.zeros(both.shape), min(len(order), max(10, 200 // both.shape[1]))
+    for t in range(n_trees):
+        running = np.vstack([np.zeros(both.shape[1]), both[order[t]].cumsum(axis=0)])
+        total += (running[high[t]] - running[low[t]] - both) / np.maximum(1, high[t] - low[t] - 1)[:, None]
+    sums, says = np.hsplit(total / n_trees, 2)
+    return sums, says
+
+
 class Neighbours:
     """Rows are the remembered samples, oldest first. `support` is the share of one's neighbours with its label."""
 

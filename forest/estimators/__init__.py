@@ -1,1 +1,1 @@
-"""The forest as scikit-learn and river expect a classifier to be."""
+"""The forest as scikit-learn and river expect an estimator to be."""

@@ -4,7 +4,7 @@ import os
 import secrets
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from ..labelled import LabelledForest
 from ..snapshot import to_arrays
 from .inputs import ColumnNumbers, check_labels, check_weights
 
-FILE_KIND, FILE_VERSION = "model file", 3  # Version 1 has no unfinished leaves, and up to 2 there is no ridge.
+FILE_KIND, FILE_VERSION = "model file", 4  # Version 1 has no unfinished leaves, up to 2 no ridge, and up to 3 no task.
 
 
 def _to_json(name: Any) -> Any:
@@ -35,6 +35,8 @@ def _from_json(name: Any) -> Any:
 
 
 class Estimator:
+    _Forest: ClassVar[type[LabelledForest]] = LabelledForest
+    _unused: ClassVar[tuple[str, ...]] = ()  # of the options
     _forest: LabelledForest | None = None
     _columns: ColumnNumbers
 
@@ -79,7 +81,7 @@ class Estimator:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A forest that was pickled without the option `ridge` has none."""
-        vars(self).update({"ridge": False if state.get("_forest") else None, **state})
+        vars(self).update(state if self._unused else {"ridge": False if state.get("_forest") else None, **state})
 
     def diagnostics(self) -> Diagnostics:
         """Measure the trees: out-of-bag errors, discards, sizes, importances, strength and correlation."""
@@ -94,6 +96,7 @@ class Estimator:
         if isinstance(weights := options["class_weight"], dict):
             options["class_weight"] = _to_json(tuple(weights.items()))
         meta = {
+            "task": self._Forest.task,
             "options": options,
             "n_jobs": _to_json(self.n_jobs),
             "labels": _to_json(tuple(forest.labels)),
@@ -104,13 +107,17 @@ class Estimator:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
-        """Read a file that either estimator saved. Nothing in it is unpickled."""
+        """Read a file that an estimator for the same task saved. Nothing in it is unpickled."""
         try:
             meta, arrays = unpack(FILE_KIND, FILE_VERSION, Path(path).read_bytes())
+            if (task := meta.get("task", LabelledForest.task)) != cls._Forest.task:
+                raise DamagedFile(f"its task is {task}, which {cls.__name__} is not for.")
             options = {"ridge": False, **meta["options"]}
             if isinstance(options["class_weight"], list):
                 options["class_weight"] = dict(_from_json(options["class_weight"]))
-            estimator = cls(n_jobs=meta["n_jobs"], **options)
+            estimator = cls(
+                n_jobs=meta["n_jobs"], **{name: options[name] for name in cls._options() if name in options}
+            )
             if meta["columns"] is not None:
                 estimator._forest = estimator._new_forest()
                 estimator._forest.restore(list(_from_json(meta["labels"])), arrays)
@@ -121,6 +128,10 @@ class Estimator:
             raise DamagedFile(f"{path}: {error}") from None
         return estimator
 
+    @classmethod
+    def _options(cls) -> list[str]:
+        return [name for name in ForestOptions.model_fields if name not in cls._unused]
+
     def _n_threads(self) -> int:
         n_jobs = 1 if self.n_jobs is None else self.n_jobs
         if not isinstance(n_jobs, int | np.integer) or n_jobs == 0:
@@ -128,9 +139,9 @@ class Estimator:
         return int(n_jobs) if n_jobs > 0 else max(1, (os.cpu_count() or 1) + 1 + int(n_jobs))
 
     def _new_forest(self) -> LabelledForest:
-        given = {name: getattr(self, name) for name in ForestOptions.model_fields}
+        given = {name: getattr(self, name) for name in self._options()}
         given["seed"] = secrets.randbits(63) if self.seed is None else self.seed
-        return LabelledForest(ForestOptions.parse(given), self._n_threads())
+        return self._Forest(ForestOptions.parse(given), self._n_threads())
 
     def _learn(self, x: np.ndarray, columns: ColumnNumbers, labels: Sequence[Any], weights: Any) -> list[Any]:
         """Check everything first, so that refused input leaves the estimator as it was."""

@@ -37,6 +37,20 @@ def below(rng: np.ndarray, n: int) -> Any:
 
 
 @inline
+def draw_feature(rules: Any, rng: np.ndarray) -> Any:
+    """First a part of the row, so that a few columns are not lost among an embedding's hundreds."""
+    if not rules.n_spans:
+        return below(rng, rules.n_features)
+    part = below(rng, rules.n_spans + (rules.n_plain > 0))
+    if part < rules.n_spans:
+        return rules.spans[part, 0] + below(rng, rules.spans[part, 1])
+    feature = below(rng, rules.n_plain)
+    for part in range(rules.n_spans):
+        feature += rules.spans[part, 1] * (feature >= rules.spans[part, 0])
+    return feature
+
+
+@inline
 def poisson(rules: Any, key: Any, number: int) -> int:
     """How many times the tree with this key takes this sample."""
     u = unit(mix(key, number))

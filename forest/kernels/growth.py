@@ -14,6 +14,7 @@ from .leaves import clear, fill, free_tallies
 from .marks import HUNG, REFILLED, mark
 from .routing import descend, partition
 from .splits import BEST, choose_test
+from .variance import differ
 
 STAGED = 4096  # A branch of more samples than this may be grown in stages.
 ROOT = -1  # A link is where a node hangs: ROOT, or twice its parent plus its side.
@@ -55,13 +56,13 @@ def _free_split(tree: Tree, index: int) -> None:
 
 
 @inline
-def _odd_one(tree: Tree, samples: Samples, scratch: Scratch, start: int, end: int) -> int:
-    """A member of another class than the first, or NONE if the node is pure or has seen too few."""
+def _odd_one(tree: Tree, samples: Samples, rules: Any, scratch: Scratch, start: int, end: int) -> int:
+    """A member of another class or target than the first, or NONE if the node is pure or has seen too few."""
     odd_one, count = NONE, 0
     for i in range(start, end):
         slot = scratch.members[i]
         count += scratch.draws[slot]
-        if samples.label[slot] != samples.label[scratch.members[start]]:
+        if differ(samples, rules, slot, scratch.members[start]):
             odd_one = slot
         if odd_one != NONE and count > tree.state.min_samples:
             return odd_one
@@ -91,7 +92,7 @@ def _grow(
         mark(tree, scratch, link >> 1, HUNG)
     start, end, top, made = 0, n, 0, 0
     while True:
-        odd_one = _odd_one(tree, samples, scratch, start, end)
+        odd_one = _odd_one(tree, samples, rules, scratch, start, end)
         # A node may use only the members' share of the quota so far, so a tight one coarsens evenly.
         allowed = depth < MAX_DEPTH and (made + 1) * n <= quota * end
         later = staged and n > STAGED and 256 < end - start <= n // 8

@@ -19,6 +19,7 @@ MASS = 256
 # are parted by the next, which has another weight.
 SET_BUCKETS = 48
 SET_FLOOR = 2.0**300
+MAX_SPANS = 16
 SPARE = 64  # free leaves and tallies that a tree has before each sample, unless it is at its limit
 
 
@@ -84,6 +85,7 @@ TREE_STATE = np.dtype(
         ("alarm", "<f8"),  # evidence that the error has risen
         ("alarm_since", "<i8"),  # sample number
         ("unfinished", "<i8"),  # 1 while it may have UNFINISHED leaves
+        ("tolerance", "<f8"),  # for numeric targets: the error beyond which an estimate counts as wrong
     ]
 )
 
@@ -104,6 +106,10 @@ RULES = np.dtype(
         ("usual_weight", "<f8"),  # see stakes.py
         ("max_room", "<i8"),
         ("capacity", "<i8"),
+        ("n_targets", "<i8"),  # the first columns of `Samples.target`, which the trees then learn in place of classes
+        ("spans", "<i8", (MAX_SPANS, 2)),  # the start and width of each embedded part of a row, in order
+        ("n_spans", "<i8"),
+        ("n_plain", "<i8"),  # features that are in no span
     ]
 )
 
@@ -140,6 +146,7 @@ class Samples(NamedTuple):
     label: np.ndarray  # int32[slots]; NONE once forgotten
     weight: np.ndarray  # float32[slots]
     number: np.ndarray  # int64[slots]; how many samples came before
+    target: np.ndarray = np.zeros((0, 0))  # float64[slots, columns]; NaN where unknown. Classes need no columns.
 
 
 class Scratch(NamedTuple):
@@ -155,6 +162,7 @@ class Scratch(NamedTuple):
     rows: np.ndarray  # uint32[MAX_SCORED]; the slots that tests are scored on
     groups: np.ndarray  # uint32[MAX_SCORED]; their classes, numbered from 0
     masses: np.ndarray  # int32[MAX_SCORED]; their Poisson draws times their stakes, in units of 1 / MASS
+    pulls: np.ndarray  # float64[MAX_SCORED]; for numeric targets, their masses times their standard scores
     total: np.ndarray  # int32[MAX_SCORED], by group
     right: np.ndarray  # int32[MAX_SCORED], by group
     group_of: np.ndarray  # int32[classes]; NONE between uses
@@ -164,6 +172,11 @@ class Scratch(NamedTuple):
     ahead: np.ndarray  # int32[2, 32]; the leaves of the next few samples, and room to find them
     solver: np.ndarray  # solver_dtype[1]
     marks: np.ndarray  # uint8[n_trees, room or more], which all threads share; see marks.py. Empty if nobody asks.
+
+
+def spans_in(rules: np.ndarray) -> tuple[tuple[int, int], ...]:
+    """The start and end of those that the forest has begun to learn."""
+    return tuple((start, start + width) for start, width in rules["spans"][0, : rules["n_spans"][0]].tolist())
 
 
 def _apart(shape: int | tuple[int, int], dtype: Any) -> np.ndarray:
@@ -184,6 +197,7 @@ def new_scratch(n_slots: int, n_classes: int, split: np.dtype, marks: np.ndarray
         rows=_apart(MAX_SCORED, np.uint32),
         groups=_apart(MAX_SCORED, np.uint32),
         masses=_apart(MAX_SCORED, np.int32),
+        pulls=_apart(MAX_SCORED, np.float64),
         total=_apart(MAX_SCORED, np.int32),
         right=_apart(MAX_SCORED, np.int32),
         group_of=_apart(n_classes, np.int32),
@@ -202,6 +216,10 @@ def resized(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """A copy with another shape, cut off or padded with zeros along each axis."""
     result = np.zeros(shape, array.dtype)
     shared = tuple(slice(min(old, new)) for old, new in zip(array.shape, shape, strict=True))
-    # As plain bytes, since numpy copies records field by field.
-    result.view(f"V{array.itemsize}")[shared] = array.view(f"V{array.itemsize}")[shared]
+    as_plain(result)[shared] = as_plain(array)[shared]
     return result
+
+
+def as_plain(array: np.ndarray) -> np.ndarray:
+    """With items that numpy copies and compares as bytes, and not field by field."""
+    return array.view(f"V{array.itemsize}") if array.dtype.names else array

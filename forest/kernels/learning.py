@@ -11,6 +11,7 @@ from .jit import inline, kernel
 from .layout import NONE, SPARE, UNFINISHED, Samples, Scratch, Tree, Trees
 from .leaves import add_member
 from .marks import COUNTED, mark
+from .mates import error_of_mates, is_far_off, is_sorted, list_mates
 from .routing import descend, descend_many, tree_at
 from .stakes import stake_of
 from .votes import cast_vote
@@ -20,9 +21,17 @@ KEPT, SPLIT, RESHAPED = range(3)  # what a sample did to its tree's leaves
 
 
 @inline
-def _learn_sample(tree: Tree, leaf: Any, samples: Samples, rules: Any, scratch: Scratch, slot: int) -> int:
+def _learn_sample(
+    tree: Tree, leaf: Any, samples: Samples, rules: Any, scratch: Scratch, slot: int, error: float
+) -> int:
+    """`error` is the leaf's on this sample."""
     state, number = tree.state, samples.number[slot]
-    wrong = leaf.label != samples.label[slot]
+    if rules.n_targets:
+        wrong = is_far_off(state, error)
+        in_run = wrong and is_sorted(samples.target, slot)
+    else:
+        wrong = error > 0
+        in_run = wrong and ends_run(samples.label, slot)
     draws = poisson(rules, state.key, number)
     state.age += 1
     state.oob_seen += draws == 0
@@ -31,7 +40,7 @@ def _learn_sample(tree: Tree, leaf: Any, samples: Samples, rules: Any, scratch: 
         add_member(tree, leaf, samples, slot, draws)
     watched = rules.watch and not rules.quiet and leaf.retry_at != UNFINISHED
     stake = min(1.0, stake_of(samples.weight[slot], rules))
-    if watched and not (wrong and ends_run(samples.label, slot)) and error_has_risen(state, wrong, number, stake):
+    if watched and not in_run and error_has_risen(state, wrong, number, stake):
         discard(state, state.alarm_since)
 
     scratch.rng[0] = mix(~state.key, number)
@@ -41,7 +50,7 @@ def _learn_sample(tree: Tree, leaf: Any, samples: Samples, rules: Any, scratch: 
     if state.unfinished and number % FINISHING_PACE == 0:
         finish_leaf(tree, samples, rules, scratch)
         return RESHAPED
-    mixed = leaf.next != NONE or wrong
+    mixed = leaf.next != NONE or error > 0
     if mixed and draws and leaf.size >= leaf.retry_at and leaf.count > state.min_samples:
         return RESHAPED if split_leaf(tree, samples, rules, scratch, slot, np.bool_(False)) else SPLIT
     return KEPT
@@ -61,12 +70,17 @@ def _learn_tree(
             descend_many(tree, samples.x, base, known - base, ahead)
         node = ahead[0, slot - base]
         leaf = tree.leaves[~node]
-        labels, weights, usual = samples.label, samples.weight, rules.usual_weight
-        cast_vote(state.voice, leaf, tree.tallies, labels, weights, usual, scratch.latest, slot, votes[slot - start])
+        labels, weights, usual, own = samples.label, samples.weight, rules.usual_weight, votes[slot - start]
+        if rules.n_targets:
+            list_mates(leaf, tree.older, own[tree.number])
+            error = error_of_mates(samples.target, rules.n_targets, own[tree.number], slot)
+        else:
+            cast_vote(state.voice, leaf, tree.tallies, labels, weights, usual, scratch.latest, slot, own)
+            error = 1.0 * (leaf.label != labels[slot])
         scratch.latest[samples.label[slot]] = slot
 
         mark(tree, scratch, ~node, COUNTED)
-        change = _learn_sample(tree, leaf, samples, rules, scratch, slot)
+        change = _learn_sample(tree, leaf, samples, rules, scratch, slot, error)
         if change == KEPT and state.n_tallies + SPARE <= state.room:
             continue
         if change == RESHAPED:
@@ -95,6 +109,7 @@ def learn_slots(
 ) -> bool:
     """Have some trees vote on each of the slots start to end and then learn it.
 
+    For numeric targets, a sample's votes are its mates in each tree, as `list_mates` writes them.
     Returns False if a tree's room has outgrown the arrays: enlarge them and call again.
     """
     done = True

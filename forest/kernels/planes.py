@@ -7,7 +7,7 @@ import numpy as np
 
 from liveforest.data.values import TEXT_FLOOR
 
-from .draws import below
+from .draws import below, draw_feature
 from .jit import inline, step
 from .layout import SVM_ROWS, Scratch, Tree
 from .routing import project
@@ -159,7 +159,7 @@ def svm_test(
     solver.group[1], solver.group[other] = solver.group[other], solver.group[1]
 
     for j in range(width):
-        feature = first if j == 0 else below(rng, rules.n_features)
+        feature = first if j == 0 else draw_feature(rules, rng)
         usable = _standardise(solver, j, feature, tree.spread[feature], x, n)
         if j == 0 and not usable:
             return False

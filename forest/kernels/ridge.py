@@ -81,7 +81,7 @@ def _squared_distance(a: np.ndarray, b: np.ndarray) -> float:
 
 
 @vectorised
-def _dot(a: np.ndarray, b: np.ndarray, n: int) -> float:
+def dot(a: np.ndarray, b: np.ndarray, n: int) -> float:
     total = 0.0
     for j in range(n):
         total += a[j] * b[j]
@@ -89,7 +89,7 @@ def _dot(a: np.ndarray, b: np.ndarray, n: int) -> float:
 
 
 @vectorised
-def _add_multiple(target: np.ndarray, source: np.ndarray, factor: float, n: int) -> None:
+def add_multiple(target: np.ndarray, source: np.ndarray, factor: float, n: int) -> None:
     for j in range(n):
         target[j] += factor * source[j]
 
@@ -101,7 +101,7 @@ def score_point(ridge: Ridge, point: np.ndarray, similarity: np.ndarray, scores:
     for i in range(state.size):
         similarity[i] = math.exp(-state.gamma * _squared_distance(point, ridge.points[i]))
     for c in range(len(scores)):
-        scores[c] = _dot(ridge.alpha[c], similarity, state.size)
+        scores[c] = dot(ridge.alpha[c], similarity, state.size)
 
 
 @inline
@@ -121,17 +121,17 @@ def to_logits(ridge: Ridge, scores: np.ndarray, logits: np.ndarray) -> None:
 
 
 @step
-def times_inverse(ridge: Ridge, vector: np.ndarray, out: np.ndarray) -> None:
-    for i in range(ridge.state[0].size):
-        row = ridge.inverse[row_start(i) :]
-        out[i] = _dot(row, vector, i + 1)
-        _add_multiple(out, row, vector[i], i)
+def times_inverse(inverse: np.ndarray, n: int, vector: np.ndarray, out: np.ndarray) -> None:
+    for i in range(n):
+        row = inverse[row_start(i) :]
+        out[i] = dot(row, vector, i + 1)
+        add_multiple(out, row, vector[i], i)
 
 
 @inline
-def _add_outer(ridge: Ridge, vector: np.ndarray, factor: float) -> None:
-    for i in range(ridge.state[0].size):
-        _add_multiple(ridge.inverse[row_start(i) :], vector, factor * vector[i], i + 1)
+def add_outer(inverse: np.ndarray, n: int, vector: np.ndarray, factor: float) -> None:
+    for i in range(n):
+        add_multiple(inverse[row_start(i) :], vector, factor * vector[i], i + 1)
 
 
 @step
@@ -141,16 +141,16 @@ def admit_member(
     """`scores` and work[0] are as `score_point` left them for this point. `work` is float64[2, places]."""
     state, similarity, solved = ridge.state[0], work[0], work[1]
     n = state.size
-    times_inverse(ridge, similarity, solved)
+    times_inverse(ridge.inverse, n, similarity, solved)
     own_ridge = state.ridge / stake
-    variance = max(1 - _dot(similarity, solved, n), 0.0) + own_ridge
-    _add_outer(ridge, solved, 1 / variance)
+    variance = max(1 - dot(similarity, solved, n), 0.0) + own_ridge
+    add_outer(ridge.inverse, n, solved, 1 / variance)
     for j in range(n):
         ridge.inverse[row_start(n) + j] = -solved[j] / variance
     ridge.inverse[row_start(n) + n] = 1 / variance
     for c in range(len(scores)):
         ridge.alpha[c, n] = ((c == label) - scores[c]) / variance
-        _add_multiple(ridge.alpha[c], solved, -ridge.alpha[c, n], n)
+        add_multiple(ridge.alpha[c], solved, -ridge.alpha[c, n], n)
     for j in range(len(point)):
         ridge.points[n, j] = point[j]
     ridge.number[n], ridge.label[n] = number, label
@@ -165,9 +165,9 @@ def remove_member(ridge: Ridge, gone: int, column: np.ndarray) -> None:
     last = state.size - 1
     for j in range(state.size):
         column[j] = ridge.inverse[row_start(max(j, gone)) + min(j, gone)]
-    _add_outer(ridge, column, -1 / column[gone])
+    add_outer(ridge.inverse, state.size, column, -1 / column[gone])
     for c in range(len(ridge.alpha)):
-        _add_multiple(ridge.alpha[c], column, -ridge.alpha[c, gone] / column[gone], state.size)
+        add_multiple(ridge.alpha[c], column, -ridge.alpha[c, gone] / column[gone], state.size)
         ridge.alpha[c, gone] = ridge.alpha[c, last]
     ridge.counts[ridge.label[gone]] -= 1
     for j in range(last if gone < last else 0):

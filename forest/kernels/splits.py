@@ -7,12 +7,13 @@ import numpy as np
 
 from liveforest.data.values import TEXT_FLOOR
 
-from .draws import below, uniform
+from .draws import below, draw_feature, uniform
 from .jit import inline, step
 from .layout import MASS, NIMBLE, NONE, SET_BUCKETS, SET_FLOOR, Samples, Scratch, Tree
 from .planes import balance, svm_test
 from .routing import bucket_of, goes_right, is_plain, project
 from .stakes import stake_of
+from .variance import GAIN_SCALE, centre_rows, differ, variance_gain
 
 QUICK_ROWS = 128
 WEAK_GAIN = 0.2  # of the ideal; below it a quick search is followed by a thorough one
@@ -22,7 +23,7 @@ BEST = 1  # where in scratch.tests the chosen test is left
 
 
 @inline
-def _pick_rows(samples: Samples, scratch: Scratch, most: int, start: int, end: int, odd_one: int) -> int:
+def _pick_rows(samples: Samples, rules: Any, scratch: Scratch, most: int, start: int, end: int, odd_one: int) -> int:
     """Take evenly spaced members to score tests on, with `odd_one` if they would all be of one class."""
     n = end - start
     n_rows = min(n, most)
@@ -30,7 +31,7 @@ def _pick_rows(samples: Samples, scratch: Scratch, most: int, start: int, end: i
     mixed = False
     for j in range(n_rows):
         scratch.rows[j] = scratch.members[start + int(j * stride)]
-        mixed |= samples.label[scratch.rows[j]] != samples.label[scratch.rows[0]]
+        mixed = mixed or differ(samples, rules, scratch.rows[j], scratch.rows[0])
     if not mixed:
         scratch.rows[n_rows - 1] = odd_one
     return n_rows
@@ -57,12 +58,12 @@ def _group_rows(samples: Samples, rules: Any, scratch: Scratch, n_rows: int) -> 
 
 @inline
 def _draw_pair(scratch: Scratch, n_rows: int) -> tuple[int, int]:
-    """Two slots of different classes."""
+    """Two of the rows, of different groups."""
     a = below(scratch.rng, n_rows)
     b = below(scratch.rng, n_rows)
     while scratch.groups[b] == scratch.groups[a]:
         b = b + 1 if b + 1 < n_rows else 0
-    return scratch.rows[a], scratch.rows[b]
+    return a, b
 
 
 @inline
@@ -71,7 +72,7 @@ def _differing_feature(rules: Any, x: np.ndarray, a: int, b: int, rng: np.ndarra
     n = rules.n_features
     feature = 0
     for attempt in range(8 + n):
-        feature = below(rng, n) if attempt < 8 else feature + 1 if feature + 1 < n else 0
+        feature = draw_feature(rules, rng) if attempt < 8 else feature + 1 if feature + 1 < n else 0
         if x[a, feature] != x[b, feature] and not (math.isnan(x[a, feature]) and math.isnan(x[b, feature])):
             return feature
     return NONE
@@ -106,7 +107,7 @@ def _hyperplane_test(
 ) -> bool:
     """A test across the line from b to a, in a few features scaled by their spread. False if none fits."""
     for j in range(len(test.feature)):
-        feature = first if j == 0 else below(rng, rules.n_features)
+        feature = first if j == 0 else draw_feature(rules, rng)
         gap = x[a, feature] - x[b, feature]
         usable = gap != 0 and x[a, feature] < TEXT_FLOOR and x[b, feature] < TEXT_FLOOR
         # The gap's own share keeps an outlier, or a feature with no spread on record, from taking over.
@@ -118,7 +119,7 @@ def _hyperplane_test(
 
 
 @step
-def _set_test(test: Any, samples: Samples, scratch: Scratch, n_rows: int, label: int, entropy: bool) -> float:
+def _set_test(test: Any, samples: Samples, scratch: Scratch, rules: Any, n_rows: int, group: int) -> float:
     """Turn a test for one category into one for the set in which a class is commoner than in the node.
 
     A set that is fitted to the rows gains something even where the categories say nothing, as with ids. Returns
@@ -130,7 +131,7 @@ def _set_test(test: Any, samples: Samples, scratch: Scratch, n_rows: int, label:
     for j in range(n_rows):
         code, row_mass = samples.x[scratch.rows[j], test.feature[0]], float(scratch.masses[j])
         if code >= TEXT_FLOOR:
-            own_share = row_mass * (samples.label[scratch.rows[j]] == label)
+            own_share = row_mass * (scratch.groups[j] == group)
             own[bucket_of(salt * code)] += own_share
             everyone[bucket_of(salt * code)] += row_mass
             mass, own_mass, squares = mass + row_mass, own_mass + own_share, squares + row_mass * row_mass
@@ -141,7 +142,8 @@ def _set_test(test: Any, samples: Samples, scratch: Scratch, n_rows: int, label:
     if n_used < MIN_SET or not bits:
         return 0.0
     test.weight[0], test.threshold = salt, SET_FLOOR * (1 + bits / 2.0**SET_BUCKETS)
-    for_each_bucket = 0.7 if entropy else 2 * own_mass / mass * (1 - own_mass / mass)
+    for_each_bucket = 0.7 if rules.entropy else 2 * own_mass / mass * (1 - own_mass / mass)
+    for_each_bucket = GAIN_SCALE if rules.n_targets else for_each_bucket
     return (n_used - 1) * for_each_bucket * squares / mass
 
 
@@ -188,9 +190,11 @@ def _score(scratch: Scratch, n_groups: int, entropy: bool) -> float:
 
 
 @inline
-def _try(test: Any, x: np.ndarray, scratch: Scratch, n_rows: int, n_groups: int, entropy: bool) -> float:
+def _try(test: Any, x: np.ndarray, rules: Any, scratch: Scratch, n_rows: int, n_groups: int) -> float:
+    if rules.n_targets:
+        return variance_gain(test, x, scratch, n_rows)
     _count_right(test, x, scratch, n_rows)
-    return _score(scratch, n_groups, entropy)
+    return _score(scratch, n_groups, rules.entropy != 0)
 
 
 @inline
@@ -221,9 +225,12 @@ def choose_test(tree: Tree, samples: Samples, rules: Any, scratch: Scratch, star
     x, rng, test, chosen = samples.x, scratch.rng, scratch.tests[0], scratch.tests[BEST]
     entropy, found, thorough = rules.entropy != 0, False, rules.adaptive == 0
     while True:
-        n_rows = _pick_rows(samples, scratch, len(scratch.rows) if thorough else QUICK_ROWS, start, end, odd_one)
-        n_groups = _group_rows(samples, rules, scratch, n_rows)
-        mass, minority, purity, apart, ideal = _weigh(scratch, n_groups, entropy)
+        n_rows = _pick_rows(samples, rules, scratch, len(scratch.rows) if thorough else QUICK_ROWS, start, end, odd_one)
+        if rules.n_targets:
+            n_groups, (mass, minority, purity, apart, ideal) = 2, centre_rows(samples, rules, scratch, n_rows)
+        else:
+            n_groups = _group_rows(samples, rules, scratch, n_rows)
+            mass, minority, purity, apart, ideal = _weigh(scratch, n_groups, entropy)
         n_strays = (end - start) * minority // mass
         n_tests, n_thresholds = rules.n_tests, 0
         if rules.adaptive and thorough:
@@ -235,12 +242,13 @@ def choose_test(tree: Tree, samples: Samples, rules: Any, scratch: Scratch, star
 
         best = purity + (rules.min_gain - 1e-9) * mass
         if found:
-            best = max(best, _try(chosen, x, scratch, n_rows, n_groups, entropy))
-        a, b, feature = scratch.rows[0], scratch.rows[0], NONE
+            best = max(best, _try(chosen, x, rules, scratch, n_rows, n_groups))
+        a, b, group, feature = scratch.rows[0], scratch.rows[0], scratch.groups[0], NONE
         i, n_category_tests = -1, 0
         while (i := i + 1) < n_tests + n_thresholds:
             if i % 4 == 0 or feature == NONE or thorough:  # A pair serves four tests, from the cache.
-                a, b = _draw_pair(scratch, n_rows)
+                first, second = _draw_pair(scratch, n_rows)
+                a, b, group = scratch.rows[first], scratch.rows[second], scratch.groups[first]
             feature = chosen.feature[0] if i >= n_tests and found else _differing_feature(rules, x, a, b, rng)
             if feature == NONE or (i >= n_tests and found and not is_plain(chosen)):
                 continue
@@ -255,11 +263,11 @@ def choose_test(tree: Tree, samples: Samples, rules: Any, scratch: Scratch, star
             by_chance = 0.0
             if test.threshold >= TEXT_FLOOR:  # It tries one category of many, so four count as one test.
                 if rules.adaptive and n_category_tests % 4 == 0:
-                    by_chance = _set_test(test, samples, scratch, n_rows, samples.label[a], entropy)
+                    by_chance = _set_test(test, samples, scratch, rules, n_rows, group)
                 n_category_tests += 1
                 n_tests += i < n_tests and n_category_tests % 4 != 0
                 feature = NONE
-            score = _try(test, x, scratch, n_rows, n_groups, entropy) - by_chance
+            score = _try(test, x, rules, scratch, n_rows, n_groups) - by_chance
             if score > best:
                 best, found = score, True
                 scratch.tests[BEST] = test

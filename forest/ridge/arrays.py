@@ -5,9 +5,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from liveforest.records import Spans
+
 from ..kernels.answers import LEAST_STAKE
 from ..kernels.blend import N_CELLS, WINDOW
-from ..kernels.layout import NONE, Samples
+from ..kernels.layout import NONE, Samples, spans_in
 from ..kernels.ridge import RIDGE_STATE, Ridge
 from ..kernels.stakes import MAX_STAKE
 from ..memory import Memory
@@ -25,12 +27,14 @@ class Past(NamedTuple):
     n_features: int
     usual_weight: float
     newest: int  # a sample number
+    spans: Spans = ()
 
     @classmethod
     def of(cls, memory: Memory, rules: np.ndarray, end: int | None = None) -> Self:
         samples, usual, end = memory.samples, float(rules["usual_weight"][0]), memory.size if end is None else end
         slots = np.flatnonzero((samples.label[:end] != NONE) & (samples.weight[:end] >= LEAST_STAKE * usual))
-        return cls(samples, slots, int(rules["n_features"][0]), usual, int(samples.number[end - 1]) if end else 0)
+        newest = int(samples.number[end - 1]) if end else 0
+        return cls(samples, slots, int(rules["n_features"][0]), usual, newest, spans_in(rules))
 
     @property
     def numbers(self) -> np.ndarray:

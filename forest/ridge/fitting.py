@@ -2,7 +2,7 @@
 
 import functools
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import numpy as np
@@ -10,16 +10,20 @@ from scipy.linalg import lapack
 from threadpoolctl import ThreadpoolController
 
 from liveforest.data.values import TEXT_FLOOR
+from liveforest.records import Spans
 
 from ..kernels.blend import SLIPS
+from ..kernels.layout import MAX_SPANS
 from ..kernels.ridge import TEXT_WIDTH, Scaling, place_slots
 
 GAMMAS = (0.5, 1.5, 4.5)  # over the mean squared distance between two samples
+GAMMAS_FOR_PARTS = (1.5, 0.5, 4.5)  # Texts of one class lie closer together than images do.
 RIDGES = (0.02, 0.1, 0.5)  # times the smaller of 1 and the kernel's own entry in GAMMAS
 CLEARLY_BETTER = 0.95  # of the best error so far, which a later choice must beat
 N_TRIED, N_TRIED_CLASSES = 256, 16  # samples and classes that a choice is tried on
 N_SCALED = 512  # samples that the scaling is measured on
 MAX_TEXTS = 64  # columns of categories
+USUAL_SAY, SAY_RANGE = 1.5, (0.1, 12)
 USUAL_SHARPNESS = 10.0
 SHARPNESSES = USUAL_SHARPNESS * 2 ** np.linspace(-3, 3, 37)
 SHARPNESS_PRIOR = 6.0  # loss for each squared doubling
@@ -49,6 +53,36 @@ def scaling_of(x: np.ndarray) -> Scaling:
     usual, slack = np.median(deviation[varies]) if varies.any() else 1, np.clip(x.shape[1] / 64, 1, 4)
     scale = np.where(varies, np.clip(usual, deviation / slack, deviation * slack), usual if slack == 4 else np.inf)
     return Scaling(mean, 1 / scale, np.flatnonzero((x >= TEXT_FLOOR).any(axis=0))[:MAX_TEXTS])
+
+
+def scaling_by_parts(x: np.ndarray, spans: Spans, says: np.ndarray) -> Scaling:
+    """Each embedded part is scaled as a whole, to so many times the spread of all plain columns together."""
+    if not spans:
+        return scaling_of(x)
+    plain = np.delete(np.arange(x.shape[1]), np.r_[tuple(slice(*span) for span in spans)])
+    mean, factor, own = np.zeros(x.shape[1]), np.zeros(x.shape[1]), scaling_of(x[:, plain])
+    mean[plain], factor[plain] = own.mean, own.factor
+    n_varying = np.clip(np.count_nonzero(own.factor) + len(own.texts), 1, 64)
+    for (start, end), say in zip(spans, says, strict=False):
+        given = x[~np.isnan(x[:, start]), start:end]
+        mean[start:end], variance = (given.mean(axis=0), given.var(axis=0).sum()) if len(given) else (0, 0)
+        factor[start:end] = say * np.sqrt(n_varying / (variance or np.square(mean[start:end]).sum() or 1))
+    return Scaling(mean, factor, plain[own.texts])
+
+
+def choose_says(error_of: Callable[[np.ndarray], float], n_spans: int) -> np.ndarray:
+    """For `scaling_by_parts`. It moves all together and then each alone, for as long as the error clearly falls."""
+    says = np.full(MAX_SPANS, USUAL_SAY)
+    least = error_of(says)
+    for part in [slice(n_spans), *(range(n_spans) if n_spans > 1 else ())]:
+        for factor in (2, 0.5):
+            tried = says.copy()
+            for _ in range(3):
+                tried[part] = (tried[part] * factor).clip(*SAY_RANGE)
+                if (error := error_of(tried)) > 0.98 * least:
+                    break
+                says[:], least = tried, error
+    return says
 
 
 def points_of(scaling: Scaling, x: np.ndarray, slots: np.ndarray) -> np.ndarray:
@@ -94,13 +128,19 @@ def trial_rows(labels: np.ndarray) -> np.ndarray:
     return evenly(rows, N_TRIED)
 
 
-def choose_kernel(points: np.ndarray, labels: np.ndarray) -> tuple[float, float]:
-    """The entry of GAMMAS and the ridge with the least leave-one-out error, preferring the first of each."""
+def left_out_error(points: np.ndarray, labels: np.ndarray, gamma: float, ridge: float) -> float:
+    """Plus a little, so that a few samples decide nothing."""
+    kernel = np.exp(-gamma * squared_distances(points) / mean_squared_distance(points))
+    return float(_log_losses(left_out_scores(kernel, ridge, one_hot(labels)), labels).min()) + 20
+
+
+def choose_kernel(points: np.ndarray, labels: np.ndarray, gammas: tuple[float, ...]) -> tuple[float, float]:
+    """The gamma and the ridge with the least leave-one-out error, preferring the first of each."""
     distances, targets = squared_distances(points) / mean_squared_distance(points), one_hot(labels)
-    chosen, least = (GAMMAS[0], RIDGES[0] * GAMMAS[0]), np.inf
+    chosen, least = (gammas[0], RIDGES[0] * min(1, gammas[0])), np.inf
     if np.count_nonzero(np.bincount(labels)[labels] > 2) < 10:
         return chosen
-    for gamma in GAMMAS:
+    for gamma in gammas:
         kernel = np.exp(-gamma * distances)
         for ridge in np.multiply(RIDGES, min(1, gamma)):
             scores = left_out_scores(kernel, ridge, targets)

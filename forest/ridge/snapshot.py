@@ -19,6 +19,7 @@ def _views(voice: RidgeVoice) -> Arrays:
         "inverse": ridge.inverse[: size * (size + 1) // 2],
         "alpha": ridge.alpha[:, :size],
         "choice": voice.choice,
+        "says": voice.says,
     }
     views |= prefixed("scaling", voice.scaling._asdict()) | prefixed("blend", voice.blend._asdict())
     for name, record in (("state", ridge.state), ("plan", voice.plan), ("watch", voice.watch)):
@@ -41,11 +42,14 @@ def restore_voice(voice: RidgeVoice, arrays: Arrays, n_features: int, n_classes:
     voice.scaling = Scaling(np.zeros(n_scaled), np.zeros(n_scaled), np.zeros(n_texts, np.int64))
     voice.ridge = new_ridge(n_places, width, n_classes)
     voice.ridge.state["size"] = size
-    fill_views(_views(voice), arrays)
+    voice.says = voice.says.copy()
+    fill_views(_views(voice), {"says": voice.says, "watch.tolerance": np.zeros(1)} | arrays)  # Older files lack these.
 
     ridge, blend, texts = voice.ridge, voice.blend, voice.scaling.texts
     numbers = (*voice.scaling, ridge.points, ridge.inverse, ridge.alpha, blend.weights, blend.prior, blend.stake)
-    positive = np.array([*voice.choice, *(ridge.state[0][name] for name in ("gamma", "ridge", "sharpness") if size)])
+    positive = np.array(
+        [*voice.choice, *voice.says, *(ridge.state[0][name] for name in ("gamma", "ridge", "sharpness") if size)]
+    )
     if not (
         voice.size == size
         and all(np.isfinite(array).all() for array in (*numbers, positive, blend.cells[..., :OFFSET]))

@@ -1,30 +1,36 @@
 """The ridge and the blend of one forest: which samples are members, when to solve afresh, and when to rest."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from ..kernels.answers import PLAN, answer_and_learn, note_rows, offer_slots
 from ..kernels.blend import N_CELLS, WINDOW, Blend, improve_weights, loss_where_heard
-from ..kernels.layout import TREE_STATE, resized
+from ..kernels.layout import MAX_SPANS, TREE_STATE, resized
 from ..kernels.ridge import RIDGE_STATE, TEXT_WIDTH, Ridge, Scaling, remove_member
 from ..memory import Memory, survivors
+from ..old_pickles import with_fields
 from .arrays import Past, members_within, new_ridge, reserved_bytes, with_places
 from .fitting import (
     GAMMAS,
+    GAMMAS_FOR_PARTS,
     N_SCALED,
     N_TRIED,
     RIDGES,
+    USUAL_SAY,
     choose_kernel,
+    choose_says,
     choose_sharpness,
     evenly,
     inverse_of,
     labels_have_changed,
+    left_out_error,
     mean_squared_distance,
     one_blas_thread,
     one_hot,
     points_of,
-    scaling_of,
+    scaling_by_parts,
     squared_distances,
     trial_rows,
 )
@@ -43,6 +49,8 @@ CHEAP_REFIT = 128  # members
 class RidgeVoice(SolvedRidge):
     """Until its members reach their budget, it is kernel ridge regression on all remembered samples."""
 
+    says = np.full(MAX_SPANS, USUAL_SAY)  # of the embedded parts; replaced whole
+
     def __init__(self, memory_mb: float) -> None:
         self._memory_mb = memory_mb
         self.plan, self.watch = np.zeros(1, PLAN), np.zeros(1, TREE_STATE)
@@ -54,6 +62,9 @@ class RidgeVoice(SolvedRidge):
         by_sample = (np.zeros(WINDOW, dtype) for dtype in (np.float32, np.uint8, np.int64))
         cells = np.zeros((WINDOW, N_CELLS, 3), np.float32)
         self.blend = Blend(weights, weights.copy(), np.zeros(1, np.int64), cells, *by_sample)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state | {"watch": with_fields(state["watch"], TREE_STATE)})
 
     @property
     def weights(self) -> np.ndarray:
@@ -177,10 +188,10 @@ class RidgeVoice(SolvedRidge):
             self.scaling = Scaling(np.zeros(0), np.zeros(0), np.zeros(0, np.int64))
             return
         x, labels = past.samples.x, past.samples.label
-        self.scaling = scaling_of(x[evenly(current, N_SCALED), : past.n_features])
+        scaled = x[evenly(current, N_SCALED), : past.n_features]
+        self.scaling = scaling_by_parts(scaled, past.spans, self.says)
         if len(current) >= plan["choose_at"]:
-            tried = current[trial_rows(labels[current])]
-            self.choice[:] = choose_kernel(points_of(self.scaling, x, tried), labels[tried])
+            self._choose(past, scaled, current[trial_rows(labels[current])])
             plan["choose_at"] = len(current) * (2 if len(current) < N_TRIED else 4)
         if not self.blend.n_noted[0]:
             self.blend.prior[1] = self.blend.weights[1] = PRIORS["wide" if past.n_features >= WIDE else "narrow"]
@@ -192,6 +203,18 @@ class RidgeVoice(SolvedRidge):
             plan["refit_at"] = min(plan["refit_at"], plan["awake_since"] + TRIAL)
         n_places = min(plan["budget"], self.size + plan["refit_at"] - past.newest) + 1
         self.ridge = with_places(self.ridge, int(n_places))
+
+    def _choose(self, past: Past, scaled: np.ndarray, tried: np.ndarray) -> None:
+        """The kernel and the ridge, and the say of each part if there are several."""
+        x, labels, spans = past.samples.x, past.samples.label[tried], past.spans
+
+        def error_of(says: np.ndarray) -> float:
+            return left_out_error(points_of(scaling_by_parts(scaled, spans, says), x, tried), labels, 1.5, 0.1)
+
+        if spans not in ((), ((0, past.n_features),)) and len(tried) >= 16:
+            self.says = choose_says(error_of, len(spans))
+            self.scaling = scaling_by_parts(scaled, spans, self.says)
+        self.choice[:] = choose_kernel(points_of(self.scaling, x, tried), labels, GAMMAS_FOR_PARTS if spans else GAMMAS)
 
     def _budget(self, n_classes: int) -> int:
         """Wide rows and many classes need more members, and make the trees slower too."""

@@ -55,11 +55,8 @@ class TensorEngine:
         self.device, self.options, self.n_features = torch.device(device), engine.options, engine.n_features
         self._origin: Engine | None = copy.deepcopy(engine)  # until it learns
         self._shell = self._blank()  # which holds the rules and the trees' settings
-        self.scores, (x, labels, weights, numbers), size = (
-            copy.deepcopy(engine.scores),
-            engine.memory.samples,
-            engine.memory.size,
-        )
+        self.scores, size = copy.deepcopy(engine.scores), engine.memory.size
+        x, labels, weights, numbers, _ = engine.memory.samples
         self._n_seen, self.pinned = engine.memory.n_seen, set(engine.memory.pinned)
         self._x, self._weights = self._put(x[:size, : self.n_features]), self._put(weights[:size].astype(float))
         self._labels, self._numbers = self._put(labels[:size].astype(np.int64)), self._put(numbers[:size])

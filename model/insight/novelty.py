@@ -5,6 +5,12 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from liveforest.limits import COVERAGE
+from liveforest.records import Spans
+from liveforest.replies import Prediction
+from liveforest.spec import ModelSpec
+
+from ..tasks.base import abstain
 from ..view import ModelView
 from .space import Space, distances
 
@@ -29,8 +35,8 @@ def _strangeness(own: np.ndarray, other: np.ndarray) -> np.ndarray:
 class Yardstick:
     """What is usual, from each of these rows beside the rest. Copies of a row say nothing of new ones."""
 
-    def __init__(self, x: np.ndarray, labels: np.ndarray) -> None:
-        self._space, self._labels = Space(x), labels
+    def __init__(self, x: np.ndarray, labels: np.ndarray, spans: Spans = ()) -> None:
+        self._space, self._labels = Space(x, spans), labels
         self._points = self._space(x)
         apart = distances(self._points, self._points).astype(float)
         contents = np.unique(self._points, axis=0, return_inverse=True)[1].ravel()
@@ -59,19 +65,31 @@ def _yardstick_of(view: ModelView, classes: set[str]) -> Yardstick | None:
     labels, x, _ = view.spread_rows(N_FITTED)
     if not labels:
         return None
-    yardstick = Yardstick(x, np.array(labels))
+    yardstick = Yardstick(x, np.array(labels), view.spans)
     _yardsticks[view] = n_seen, classes, yardstick
     return yardstick
 
 
-def novelties(view: ModelView, vectors: np.ndarray, labels: Sequence[str | None]) -> np.ndarray:
-    """For rows that are predicted to have these labels. It is 1 where there is nothing to compare one with."""
-    scores, sizes = np.ones(len(labels)), view.class_sizes()
+def novelties(view: ModelView, vectors: np.ndarray, predictions: Sequence[Prediction]) -> np.ndarray:
+    """It is 1 where there is nothing to compare a row with. Unless samples have one class each, all count as of one."""
+    labels = [next(iter(each["probabilities"]), None) if view.task.is_exclusive else "" for each in predictions]
+    scores, sizes = np.ones(len(labels)), view.class_sizes() if view.task.is_exclusive else {}
     yardstick = _yardstick_of(view, set(sizes))
     small = {label: view.spread_rows(SMALL_CLASS, label).x for label, size in sizes.items() if 0 < size <= SMALL_CLASS}
     for label in {label for label in labels if label is not None}:
-        rows, remembered = np.array([each == label for each in labels]), view.spread_rows(N_COMPARED, label).x
+        rows, remembered = np.array([each == label for each in labels]), view.spread_rows(N_COMPARED, label or None).x
         if yardstick and len(remembered):
             rivals = [x for name, x in small.items() if name != label]
             scores[rows] = yardstick.score(view.features(vectors[rows]), label, remembered, rivals)
     return scores
+
+
+def answers(view: ModelView, vectors: np.ndarray, spec: ModelSpec, coverage: float = COVERAGE) -> list[Prediction]:
+    """The predictions as they are served: with no answer for a sample that is more novel than the model allows."""
+    predictions = view.predictions(vectors, spec, coverage)
+    if spec.abstain and spec.abstain.novelty is not None and view.has_learnt:
+        for prediction, score in zip(predictions, novelties(view, vectors, predictions).round(9).tolist(), strict=True):
+            prediction["abstained"], prediction["novelty"] = prediction.get("abstained", False), score
+            if score > spec.abstain.novelty:
+                abstain(prediction)
+    return predictions

@@ -4,6 +4,8 @@ import heapq
 
 import numpy as np
 
+from liveforest.records import Spans
+
 from .space import Space, distances
 
 N_POOLED, N_CANDIDATES, N_LABELLED = 5000, 1000, 5000
@@ -11,13 +13,13 @@ NEAR = 0.5  # of the usual distance to a labelled sample. Coming closer than tha
 
 
 def most_worth_labelling(
-    pool: np.ndarray, probabilities: np.ndarray, doubt: np.ndarray, labelled: np.ndarray, count: int
+    pool: np.ndarray, probabilities: np.ndarray, doubt: np.ndarray, labelled: np.ndarray, count: int, spans: Spans = ()
 ) -> list[int]:
     """Rows of the pool, best first. Each is the one that brings a label closest to the most doubtful samples.
 
     So a choice stands for many, and near copies of it do not follow. Each predicted class has the same say.
     """
-    space = Space(pool)
+    space = Space(pool, spans)
     points, weights = space(pool), doubt + 1e-6
     if probabilities.size:
         predicted = probabilities.argmax(axis=1)

@@ -4,6 +4,7 @@ import numpy as np
 
 from liveforest.data.values import TEXT_FLOOR
 from liveforest.encoders.head import widened
+from liveforest.records import Spans
 
 _WAVES = 2 * np.pi * np.array([1e3, 1e6, 1e9])  # which turn a text's hash into three unrelated coordinates
 
@@ -11,12 +12,19 @@ _WAVES = 2 * np.pi * np.array([1e3, 1e6, 1e9])  # which turn a text's hash into 
 class Space:
     """Numbers are evened out, a missing one counts as the mean, and any two categories are about equally far apart."""
 
-    def __init__(self, x: np.ndarray) -> None:
+    def __init__(self, x: np.ndarray, spans: Spans = ()) -> None:
         numbers = np.ma.masked_where(~(x < TEXT_FLOOR), x)
         self._mean, deviation = numbers.mean(axis=0).filled(0), numbers.std(axis=0).filled(0)
-        usual = np.median(deviation[deviation > 0]) if deviation.any() else 1
+        is_plain, self._scale = np.ones(x.shape[1], bool), np.ones(x.shape[1])
+        for start, end in spans:
+            is_plain[start:end] = False
+        plain = deviation[is_plain]
+        usual = np.median(plain[plain > 0]) if plain.any() else 1
         # As in a head: an embedding's columns keep their proportions, and a table's are evened out.
-        self._scale = np.where(deviation > 0, np.clip(usual, deviation / 4, deviation * 4), usual)
+        self._scale[is_plain] = np.where(plain > 0, np.clip(usual, plain / 4, plain * 4), usual)
+        say = max(1, np.square(plain / self._scale[is_plain]).sum())  # of each part, as of all plain columns together
+        for start, end in spans:
+            self._scale[start:end] = np.sqrt(np.square(deviation[start:end]).sum() / say) or 1
         self._texts = np.flatnonzero((x >= TEXT_FLOOR).any(axis=0))
 
     def __call__(self, x: np.ndarray) -> np.ndarray:

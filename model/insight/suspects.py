@@ -2,33 +2,25 @@
 
 from collections.abc import Iterator
 from itertools import islice
-from typing import NamedTuple
 
 import numpy as np
 from scipy.special import log_softmax, softmax
 
 from liveforest.forest.analysis.neighbours import Neighbours
 from liveforest.forest.kernels.blend import VOTE_FLOOR
-from liveforest.records import Record
 
 from ..published.contents import Contents
 from ..published.tables import PINNED
 from ..view import ModelView
+from .residuals import Suspect, suspect_label_sets, suspect_numbers
 
 SMALL_CLASS = 30  # samples. A smaller class cannot fill a branch, so its support is held to a lower standard.
-
-
-class Suspect(NamedTuple):
-    record: Record
-    support: float  # its label's probability, if the model had not learnt it
-    suggested: str  # the likeliest other label
-    suggested_support: float
 
 
 def suspects(view: ModelView, most: int) -> list[Suspect]:
     """Of all but the pinned ones, which are trusted, those with the least support first."""
     with view.contents() as contents:
-        return list(islice(_suspects(contents), most))
+        return list(islice(FINDERS[contents.task.name](contents), most))
 
 
 def _suspects(contents: Contents) -> Iterator[Suspect]:
@@ -52,3 +44,6 @@ def _suspects(contents: Contents) -> Iterator[Suspect]:
             shares = softmax(trees * np.log(shares + VOTE_FLOOR) + ridge * logits[row])
         support, shares[own[row]] = float(shares[own[row]]), -1
         yield Suspect(record, support, labels[shares.argmax()], float(shares.max()))
+
+
+FINDERS = {"classification": _suspects, "regression": suspect_numbers, "multilabel": suspect_label_sets}

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from liveforest.forest.kernels.layout import as_plain
+
 USED = "used"  # the array that has how far each array is in use along its axis, in the layout's order
 HEADROOM, SPARE_BYTES = 32, 2**24
 
@@ -55,11 +57,6 @@ def part_for(array: np.ndarray, axis: int | None, most: int | None = None) -> Pa
     room = max(n, min(HEADROOM * max(n, 8), most or 4 * n + SPARE_BYTES // max(1, step_bytes)))
     room |= 1  # which spreads the trees over the cache's sets
     return Part(array.dtype, (*array.shape[:axis], room, *array.shape[axis + 1 :]), axis)
-
-
-def as_plain(array: np.ndarray) -> np.ndarray:
-    """With items that numpy copies and compares as bytes, and not field by field."""
-    return array.view(f"V{array.itemsize}") if array.dtype.names else array
 
 
 def _patch(name: str, starts: np.ndarray, values: np.ndarray) -> list[Patch]:

@@ -10,12 +10,12 @@ from liveforest.data.schema import Schema
 from liveforest.forest.sharing import SharedForest
 from liveforest.forest_options import ForestOptions
 from liveforest.packing import Arrays
+from liveforest.records import Label
 
 from ..live import Cursor
 from ..room import Room
-from ..tasks.base import Task
 from ..tasks.calibration import N_BUCKETS, Calibration
-from ..tasks.classification import Classification
+from ..tasks.kinds import TASKS
 from ..tasks.quality import Drift, Quality
 from .frames import Frame
 from .tables import Records, latest
@@ -43,8 +43,9 @@ class About(NamedTuple):
     epoch: str
     generation: str
     labels: list[str]
-    outcome_names: list[str | None]
+    outcome_names: list[Label | None]
     drifts: list[Drift]
+    task: str
 
 
 def as_array(document: object) -> np.ndarray:
@@ -70,7 +71,7 @@ class Contents:
         self.labels = self.about.labels
         self.engine = SharedForest(_options(self.arrays["options"].tobytes()), frame.arrays, len(self.arrays["label"]))
         losses = self.arrays["calibration"].reshape(N_BUCKETS, -1)
-        self.task: Task = Classification(None, Calibration(self.figures.n_calibrated, losses))
+        self.task = TASKS[self.about.task](None, Calibration(self.figures.n_calibrated, losses))
         self.records = Records(self.arrays)
         self.room = Room(self.engine, self.figures.n_pinned, self.figures.pinned_bytes)
 
@@ -80,6 +81,10 @@ class Contents:
             reading = frame.reading = frame.version, cls(frame)
         contents: Self = reading[1]
         return contents
+
+    @cached_property
+    def can_answer(self) -> bool:
+        return self.task.can_answer(self)
 
     @cached_property
     def schema(self) -> Schema:
@@ -95,14 +100,18 @@ class Contents:
     def quality(self) -> Quality:
         figures, about = self.figures, self.about
         rows, names = latest(self.arrays["outcomes"], figures.n_scored, figures.n_outcomes), about.outcome_names
-        outcomes = [(bool(hit), names[label], names[predicted]) for hit, label, predicted in rows.tolist()]
-        return Quality.from_document({"outcomes": outcomes, "drifts": about.drifts, "n_scored": figures.n_scored})
+        outcomes = [
+            (bool(hit), *(names[int(each)] if names else each for each in pair)) for hit, *pair in rows.tolist()
+        ]
+        return self.task.Scores.from_document(
+            {"outcomes": outcomes, "drifts": about.drifts, "n_scored": figures.n_scored}
+        )
 
     def slots(self, label: str | None = None) -> np.ndarray:
         """Of the remembered samples, or those of one class, oldest first."""
         if label is None:
             return self.engine.memory.slots()
-        return np.flatnonzero(self.arrays["label"] == (self.labels.index(label) if label in self.labels else -2))
+        return self.task.members(self, label) if label in self.labels else np.zeros(0, np.int64)
 
     def _document(self, name: str) -> Any:
         return json.loads(self.arrays[name].tobytes())

@@ -9,10 +9,11 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 
+from liveforest.forest.kernels.layout import as_plain
 from liveforest.forest.sharing import follow_eviction
 from liveforest.packing import Arrays
 
-from .changes import USED, Change, Layout, as_plain, describe_layout, parse_layout
+from .changes import USED, Change, Layout, describe_layout, parse_layout
 
 HEADER_BYTES = 16  # how many times it has been written, and the length of the layout's JSON, which follows
 LEAST_PATIENCE_S, COPYING_RATE = 0.005, 1e9  # bytes a second

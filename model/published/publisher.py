@@ -1,5 +1,7 @@
 """Turning a model that learns into changes for its readers."""
 
+from typing import Any
+
 import numpy as np
 
 from liveforest.data.schema import Schema
@@ -19,7 +21,7 @@ class Publisher:
 
     def __init__(self, model: LiveModel, schema: Schema, epoch: str = "") -> None:
         self.model, self._epoch, engine = model, epoch, model.forest.engine
-        self._finder, self._width = ChangeFinder(engine), engine.memory.samples.x.shape[1]
+        self._finder, self._width = ChangeFinder(engine), self._shape()
         self._records, self._ids = RecordTable(model.memory), IdTable(model.ledger)
         self._outcomes, self._columns = OutcomeTable(model.task.quality), self._records.columns | self._ids.columns
         self._options = as_array(engine.options.model_dump())
@@ -36,7 +38,11 @@ class Publisher:
     @property
     def can_go_on(self) -> bool:
         """Wider rows change everything, which takes a new publisher."""
-        return self.model.forest.engine.memory.samples.x.shape[1] == self._width
+        return self._shape() == self._width
+
+    def _shape(self) -> tuple[int, ...]:
+        engine = self.model.forest.engine
+        return engine.memory.samples.x.shape[1], engine.memory.samples.target.shape[1], engine.n_rewrites
 
     def whole(self) -> Change:
         """A copy."""
@@ -49,7 +55,7 @@ class Publisher:
         kept, n_old, forgotten, nodes = self._finder.take()
         self._arrays = arrays = self._gather(schema)
         is_new, layout = self._lay_out(), self._layout
-        patches = rows_patch("x", arrays["x"], forgotten)
+        patches = rows_patch("x", arrays["x"], forgotten) + rows_patch("target", arrays["target"], forgotten)
         for name in APPENDED:
             patches += tail_patch(name, arrays[name], layout[name], n_old)
         for name, cells in nodes.items():
@@ -82,7 +88,8 @@ class Publisher:
             n_outcomes=len(quality.outcomes),
             n_calibrated=model.task.calibration.count,
         )
-        about = About(self._epoch, model.generation, model.forest.labels, [*self._outcomes.names], [*quality.drifts])
+        names: list[Any] = [*self._outcomes.names]
+        about = About(self._epoch, model.generation, model.forest.labels, names, [*quality.drifts], model.task.name)
         arrays = shared_arrays(model.forest.engine) | {name: column.values for name, column in self._columns.items()}
         arrays |= {"figures": as_array(figures), "about": as_array(about), "options": self._options}
         arrays |= {"schema": self._schema[1], "outcomes": self._outcomes.ring.ravel()}

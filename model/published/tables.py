@@ -11,7 +11,7 @@ import numpy as np
 
 from liveforest.limits import ACCURACY_WINDOW
 from liveforest.packing import Arrays
-from liveforest.records import Record
+from liveforest.records import Label, Record
 
 from ..ledger import Ledger
 from ..memory import SampleMemory
@@ -171,22 +171,30 @@ def has_id(arrays: Arrays, id: str) -> bool:
 
 
 class OutcomeTable:
-    """The latest outcomes in a ring, by their count: the hit, and the label and the prediction as places in `names`."""
+    """The latest outcomes in a ring, by their count: the hit, and the label and the prediction as places in `names`.
+
+    Numbers stand for themselves, and then there are no names.
+    """
 
     def __init__(self, quality: Quality) -> None:
         self._quality, self._seen = quality, (-1, 0)
-        self.ring = np.zeros((ACCURACY_WINDOW, 3), np.int32)
-        self.names: dict[str | None, int] = {}
+        self.ring = np.zeros((ACCURACY_WINDOW, 3))
+        self.names: dict[str | tuple[str, ...] | None, int] = {}
 
     def update(self) -> None:
         quality, (n_revisions, n_scored) = self._quality, self._seen
-        if n_revisions != quality.n_revisions:
+        if n_revisions != quality.n_revisions or len(self.names) > 3 * ACCURACY_WINDOW:
             self.names, n_scored = {}, quality.n_scored - len(quality.outcomes)
-        names, newest = self.names, islice(reversed(quality.outcomes), quality.n_scored - n_scored)
-        rows = [(each.hit, *(names.setdefault(name, len(names)) for name in each[1:3])) for each in newest]
+        newest = islice(reversed(quality.outcomes), quality.n_scored - n_scored)
+        rows = [(each.hit, self._code(each.label), self._code(each.predicted)) for each in newest]
         if rows:
             self.ring[(quality.n_scored - np.arange(len(rows))) % ACCURACY_WINDOW] = rows
         self._seen = quality.n_revisions, quality.n_scored
+
+    def _code(self, label: Label | None) -> float:
+        if isinstance(label, float | int):
+            return label
+        return self.names.setdefault(tuple(label) if isinstance(label, list) else label, len(self.names))
 
 
 def latest(ring: np.ndarray, n_scored: int, count: int) -> np.ndarray:

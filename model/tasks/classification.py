@@ -2,25 +2,26 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import islice
-from typing import Self
+from typing import Any
 
 import numpy as np
 
-from liveforest.forest.labelled import Labelled
+from liveforest.forest.labelled import Labelled, LabelledForest
 from liveforest.records import Record
 from liveforest.replies import Prediction
 from liveforest.spec import ModelSpec
 
 from ..memory import Forecasts
 from .base import Task
-from .calibration import Calibration
-from .quality import Quality, Scored
 
 
 class Classification(Task):
-    def __init__(self, quality: Quality | None = None, calibration: Calibration | None = None) -> None:
-        self.quality = quality or Quality()
-        self.calibration = calibration or Calibration()
+    name = "classification"
+    Forest = LabelledForest
+    is_exclusive = True
+
+    def can_answer(self, forest: Labelled) -> bool:
+        return bool(forest.labels)
 
     def estimate(self, forest: Labelled, features: np.ndarray) -> np.ndarray:
         probabilities = forest.engine.predict_proba(features)
@@ -29,10 +30,13 @@ class Classification(Task):
             return probabilities
         return self.calibration.apply(probabilities)
 
-    def describe(self, forest: Labelled, estimate: np.ndarray, spec: ModelSpec, generation: int) -> Prediction:
+    def describe(self, forest: Labelled, estimates: np.ndarray, spec: ModelSpec, coverage: float) -> list[Prediction]:
+        return [self._describe(forest, each, spec) for each in estimates]
+
+    def _describe(self, forest: Labelled, estimate: np.ndarray, spec: ModelSpec) -> Prediction:
         probabilities = ranked(forest.labels, estimate)
         label = next(iter(probabilities))
-        prediction: Prediction = {"label": label, "probabilities": probabilities, "generation": generation}
+        prediction: Prediction = {"label": label, "probabilities": probabilities, "generation": 0}
         if spec.abstain:
             prediction["abstained"] = probabilities[label] < spec.abstain.threshold(label)
             prediction["label"] = None if prediction["abstained"] else label
@@ -42,8 +46,7 @@ class Classification(Task):
     def no_answer() -> Prediction:
         return {"label": None, "probabilities": {}, "generation": 0}
 
-    @staticmethod
-    def doubt(estimates: np.ndarray) -> np.ndarray:
+    def doubt(self, forest: Labelled, estimates: np.ndarray) -> np.ndarray:
         """0 where no other class has a chance, and 1 where two are level or only one is known."""
         if estimates.shape[1] < 2:
             return np.ones(len(estimates))
@@ -54,15 +57,17 @@ class Classification(Task):
         hits = [record.label == label for record, label in zip(records, forecasts.predicted, strict=True)]
         self.calibration.add(forecasts.top, np.array(hits, bool))
 
-    def score(self, records: Sequence[Record], forecasts: Forecasts, quiet: bool) -> None:
-        for record, forecast in zip(records, forecasts.predicted, strict=True):
-            if record.served != "":  # An abstention is neither right nor wrong.
-                predicted = record.served or forecast
-                scored = Scored(record.label == predicted, record.label, predicted, record.digest, record.id)
-                self.quality.score(scored, record.at, watch=not quiet)
+    def members(self, forest: Labelled, label: str) -> np.ndarray:
+        memory = forest.engine.memory
+        return np.flatnonzero(memory.samples.label[: memory.size] == forest.labels.index(label))
 
-    def copy(self) -> Self:
-        return type(self)(self.quality.copy(), Calibration(self.calibration.count, self.calibration.losses))
+    def class_sizes(self, forest: Labelled) -> dict[str, int]:
+        memory = forest.engine.memory
+        sizes = np.bincount(memory.samples.label[: memory.size] + 1, minlength=len(forest.labels) + 1)[1:]
+        return dict(zip(forest.labels, sizes.tolist(), strict=True))
+
+    def kinds(self, labels: Sequence[Any]) -> np.ndarray:
+        return np.unique(labels, return_inverse=True)[1]
 
 
 def ranked(labels: Sequence[str], estimate: np.ndarray) -> dict[str, float]:

@@ -8,8 +8,8 @@ import numpy as np
 
 from liveforest.data.confusion import Pairs, class_scores
 from liveforest.limits import ACCURACY_WINDOW
-from liveforest.records import Record
-from liveforest.replies import ClassScores, DriftEvent, HistoryPoint, QualityReport
+from liveforest.records import Label, Record, classes_of, renamed
+from liveforest.replies import ClassScores, QualityReport
 
 N_DRIFTS_KEPT = 50
 ROLLING, N_POINTS = 100, 100  # the samples in each point of the history, and the most points
@@ -19,8 +19,8 @@ class Scored(NamedTuple):
     """One prediction, against the label that came for it."""
 
     hit: bool
-    label: str | None = None  # None if it is from a checkpoint of version 3 or less
-    predicted: str | None = None
+    label: Label | None = None  # None if it is from a checkpoint of version 3 or less
+    predicted: Label | None = None
     digest: str = ""
     id: str | None = None  # of the sample; None if it has none, and in a checkpoint of version 4 or less
 
@@ -45,12 +45,21 @@ class Quality:
         self.outcomes.append(outcome)
         self.n_scored += 1
         if watch:
-            self._watch(int(outcome.hit), at)
+            self._watch(int(self._is_good(outcome)), at)
 
-    def amend(self, old: Record, label: str) -> None:
+    def _is_good(self, outcome: Scored) -> bool:
+        return outcome.hit
+
+    def _amended(self, outcome: Scored, label: Label) -> Scored:
+        return outcome._replace(hit=label == outcome.predicted, label=label)
+
+    def _drift_figures(self, n_after: int, before: float, after: float) -> tuple[float, float]:
+        return before, after
+
+    def amend(self, old: Record, label: Label) -> None:
         self.n_revisions += 1
         for i in self._places([old]):
-            self.outcomes[i] = self.outcomes[i]._replace(hit=label == self.outcomes[i].predicted, label=label)
+            self.outcomes[i] = self._amended(self.outcomes[i], label)
 
     def withdraw(self, records: Sequence[Record]) -> None:
         self.n_revisions += 1
@@ -63,40 +72,41 @@ class Quality:
         for i, each in enumerate(self.outcomes):
             if each.digest in digests:
                 alike[each.digest, each.id or "", "" if each.id else str(each.label)].append(i)
-        found = (alike[r.digest, r.id or "", ""] or alike[r.digest, "", r.label] for r in records)
+        found = (alike[r.digest, r.id or "", ""] or alike[r.digest, "", str(r.label)] for r in records)
         return {places.pop() for places in found if places}
 
-    def rename(self, old: str, new: str) -> None:
+    def rename(self, old: str, new: str | None) -> None:
         self.n_revisions += 1
         for i, (_, label, predicted, *_) in enumerate(list(self.outcomes)):
-            if old in (label, predicted):
-                label, predicted = (new if each == old else each for each in (label, predicted))
+            if old in (*classes_of(label), *classes_of(predicted)):
+                label, predicted = (each and renamed(each, old, new) for each in (label, predicted))
                 self.outcomes[i] = self.outcomes[i]._replace(hit=label == predicted, label=label, predicted=predicted)
 
     def report(self, class_sizes: Mapping[str, int]) -> QualityReport:
         """`class_sizes` has how many samples are remembered of each class that the model has."""
-        pairs = Counter((each.label, each.predicted) for each in self.outcomes if each.label and each.predicted)
+        pairs = Counter(
+            (str(each.label), str(each.predicted)) for each in self.outcomes if each.label and each.predicted
+        )
         confusion: dict[str, dict[str, int]] = {}
         for (label, predicted), count in sorted(pairs.items()):
             confusion.setdefault(label, {})[predicted] = count
         scores, unscored = class_scores(Pairs(pairs.elements())), ClassScores(precision=None, recall=None, support=0)
+        classes = {label: {**scores.get(label, unscored), "remembered": n} for label, n in sorted(class_sizes.items())}
+        return cast(QualityReport, self._overall() | {"classes": classes, "confusion": confusion})
+
+    def _overall(self) -> dict[str, Any]:
         hits = np.array([outcome.hit for outcome in self.outcomes])
         return {
             "samples": len(hits),
             "accuracy": hits.mean().item() if len(hits) else None,
-            "classes": {
-                label: {**scores.get(label, unscored), "remembered": class_sizes[label]}
-                for label in sorted(class_sizes)
-            },
-            "confusion": confusion,
-            "history": self._history(hits),
-            "drifts": [cast(DriftEvent, drift._asdict()) for drift in reversed(self.drifts)],
+            "history": self._history(hits, "accuracy"),
+            "drifts": [drift._asdict() for drift in reversed(self.drifts)],
         }
 
-    def _history(self, hits: np.ndarray) -> list[HistoryPoint]:
+    def _history(self, hits: np.ndarray, name: str) -> list[dict[str, float]]:
         too_few, step = min(ROLLING, len(hits)) // 5, max(1, len(hits) // N_POINTS)
         return [
-            {"sample": self.n_scored - len(hits) + end, "accuracy": hits[max(0, end - ROLLING) : end].mean().item()}
+            {"sample": self.n_scored - len(hits) + end, name: hits[max(0, end - ROLLING) : end].mean().item()}
             for end in reversed(range(len(hits), too_few, -step))
         ]
 
@@ -113,7 +123,7 @@ class Quality:
             n = min(int(self._detector.width), len(self._watched) - 1)
             before, after = (float(np.mean(part)) for part in (self._watched[:-n], self._watched[-n:]))
             if after < before:  # A rise is only the model learning.
-                self.drifts.append(Drift(self.n_scored, at, before, after))
+                self.drifts.append(Drift(self.n_scored, at, *self._drift_figures(n, before, after)))
             self._watched, self._detector = [] if after < before else self._watched[-n:], None
         elif len(self._watched) >= 4 * ACCURACY_WINDOW:
             self._watched, self._detector = self._watched[-ACCURACY_WINDOW:], None

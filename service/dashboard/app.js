@@ -62,8 +62,10 @@ function openModel(status, tab) {
   const about = h("span.soft"), phase = h("span.chip.warn"), error = h("p.notice"), inner = openIfAllowed(TABS[tab], status);
   const node = [h("div.heading", h("h1", status.name), about, phase), h("nav.tabs", Object.keys(TABS).map(link)), error, inner.node];
   function update(now, live) {
-    const input = now.backbone ? `images through ${now.backbone}` : now.n_features ? counted(now.n_features, "feature") : "no samples yet";
-    about.textContent = `${input} · ${counted(now.classes.length, "class", "classes")} · generation ${now.generation}`;
+    const columns = now.n_features && counted(now.n_features, "feature");
+    const inputs = { image: `images through ${now.backbone}`, text: `text through ${now.backbone}`, mixed: [...now.parts, columns].filter(Boolean).join(", "), features: columns };
+    const answers = { regression: "a number", multilabel: counted(now.classes.length, "label") }[now.task] ?? counted(now.classes.length, "class", "classes");
+    about.textContent = `${inputs[now.input] || "no samples yet"} · ${answers} · generation ${now.generation}`;
     [phase.hidden, phase.textContent] = [now.tuning_state === "idle", PHASES[now.tuning_state]];
     [error.hidden, error.textContent] = [!now.error, `Not learning: ${now.error}`];
     inner.update?.(now, live);
@@ -101,7 +103,7 @@ function draw(live, { name, tab, tool }) {
   if (!name && !tool) return location.replace(live.models.length ? `#/models/${live.models[0].name}` : "#/new");
   const missing = () => ({ node: empty(`There is no model ${name}${live.key.models ? " that this key is for" : ""}.`) });
   const open = tool ? () => openIfAllowed(TOOLS[tool]) : live.status ? () => openModel(live.status, tab) : missing;
-  show(JSON.stringify([name, tab, tool, Boolean(live.status), live.key.scopes]), open);
+  show(JSON.stringify([name, tab, tool, Boolean(live.status), live.status?.task, live.key.scopes]), open);
   drawnAt = location.hash;
   document.title = name ? `${name} · liveforest` : "liveforest";
   page.update?.(live.status, live);

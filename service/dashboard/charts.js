@@ -48,3 +48,16 @@ export function confusionMatrix(confusion, labels) {
   const head = h("thead", h("tr", h("th"), labels.map((label) => h("th", clip(label)))));
   return h("div.scroll", h(labels.length > 8 ? "table.matrix" : "table.matrix.few", head, h("tbody", labels.map((label) => h("tr", h("th", clip(label)), line(label))))));
 }
+
+/** `pairs` is [[true, predicted]]. A perfect model's lie on the diagonal. */
+export function scatter(pairs, format) {
+  const [size, left] = [300, 64], low = Math.min(...pairs.flat()), high = Math.max(...pairs.flat());
+  const at = (value) => 8 + ((size - 16) * (value - low)) / (high - low || 1);
+  return h("svg.chart", { viewBox: `0 0 560 ${size + 22}`, role: "img", "aria-label": "Predicted against true" },
+    h("line", { x1: left + at(low), y1: size - at(low), x2: left + at(high), y2: size - at(high) }),
+    pairs.map(([x, y]) => h("circle", { cx: left + at(x), cy: size - at(y), r: 2.5, style: { fill: "var(--green)", opacity: 0.5 } })),
+    [low, high].map((value) => [
+      h("text", { x: left - 6, y: size - at(value) + 4, "text-anchor": "end" }, format(value)),
+      h("text", { x: left + at(value), y: size + 16, "text-anchor": "middle" }, format(value)),
+    ]));
+}

@@ -13,9 +13,10 @@ const inPercent = (share) => +(100 * share).toFixed(2);
 
 export function classesPanel(name) {
   const list = panel("div.classes"), alike = panel();
-  let status;
+  let status, scores;
 
-  const threshold = (label) => new Map(Object.entries(status.abstain?.classes ?? {})).get(label) ?? status.abstain?.below ?? 0;
+  const isSet = () => status.task === "multilabel";
+  const threshold = (label) => scores[label]?.threshold ?? new Map(Object.entries(status.abstain?.classes ?? {})).get(label) ?? status.abstain?.below ?? 0;
 
   async function move(label, to, merge) {
     await api("PATCH", [name, "classes", label], { body: { label: to, merge } });
@@ -35,7 +36,7 @@ export function classesPanel(name) {
 
   function remove(label, n) {
     const work = async () => (await api("DELETE", [name, "classes", label]), toast(`Removed ${label}.`));
-    return ask(h("p", `Remove ${label}, and delete all of its samples? It has ${counted(n, "sample")} now.`), { Remove: work });
+    return ask(h("p", `Remove ${label}${isSet() ? " from" : ", and delete"} all of its samples? It has ${counted(n, "sample")} now.`), { Remove: work });
   }
 
   function setThreshold(label) {
@@ -51,21 +52,21 @@ export function classesPanel(name) {
         throw new Error(`Someone has just set this threshold to ${inPercent(seen)}%. Set it again to replace that.`);
       }
     }
-    return ask(h("label", `Abstain from saying ${label} below this probability, in percent:`, input), { Set: work });
+    return ask(h("label", `${isSet() ? `Give ${label} from` : `Abstain from saying ${label} below`} this probability, in percent:`, input), { Set: work });
   }
 
   const control = (owner, text, work, kind = "") => needing("admin", button(text, owner.act(work), `.small${kind}`));
 
   function row([label, each]) {
-    const abstains = control(list, threshold(label) ? `< ${inPercent(threshold(label))}%` : "never", () => setThreshold(label));
+    const abstains = control(list, threshold(label) ? `${isSet() ? "≥" : "<"} ${inPercent(threshold(label))}%` : "never", () => setThreshold(label));
     const changes = h("div.row", control(list, "Rename", () => rename(label)), control(list, "Remove", () => remove(label, each.remembered), ".danger"));
     return [clip(label), count(each.remembered), percent(each.precision), percent(each.recall), abstains, changes];
   }
 
   function draw(now, classes) {
-    status = now;
+    [status, scores] = [now, classes];
     const all = Object.entries(classes);
-    list.fill(all.length ? table(["Class", "Samples", "Precision", "Recall", "Abstains", ""], all.slice(0, MAX_LISTED).map(row)) : empty("A class appears with its first sample."),
+    list.fill(all.length ? table(["Class", "Samples", "Precision", "Recall", isSet() ? "Given at" : "Abstains", ""], all.slice(0, MAX_LISTED).map(row)) : empty("A class appears with its first sample."),
       all.length > MAX_LISTED && h("small", `The first ${MAX_LISTED} of ${count(all.length)}.`), all.length > 0 && unlessMay("admin", "change classes"));
     const pairs = lookalikes(all.toSorted((a, b) => b[1].remembered - a[1].remembered).map(([label]) => label));
     alike.fill(pairs.map(([larger, other]) =>

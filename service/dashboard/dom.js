@@ -47,6 +47,8 @@ export function table(columns, rows) {
 /** A sample's features, which are an object or a list. */
 export const featureTable = (features) => table(["Feature", "Value"], Object.entries(features ?? {}).map(([name, value]) => [clip(name), String(value ?? "–")]));
 
+export const passage = (text) => h("p.passage.scroll", { dir: "auto" }, text);
+
 const MAX_LISTED = 500, MAX_OPEN = 5;
 
 /** Lines under a heading, folded away if they are many. */

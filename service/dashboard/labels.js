@@ -45,6 +45,6 @@ export async function meantLabel(typed, classes) {
 /** Labels a sample if it still has the label that the page showed, or a prediction (`seen` is null) if it still waits.
  *  Returns the label that it has now, or null if it has none. */
 export async function labelIfUnchanged(model, id, label, seen) {
-  const now = (await api("POST", [model, "dashboard-label"], { body: { id, label, seen } })).label;
-  return { now, isMine: now === label || (isTruth(label) && now?.toLowerCase() === label.toLowerCase()) };
+  const { label: now, mine: isMine } = await api("POST", [model, "dashboard-label"], { body: { id, label, seen } });
+  return { now, isMine };
 }

@@ -1,28 +1,34 @@
 // How a model is doing, live.
 
-import { confusionMatrix, lineChart } from "./charts.js";
+import { confusionMatrix, lineChart, scatter } from "./charts.js";
 import { classesPanel } from "./classes.js";
 import { columnsCard, warningNotices } from "./columns.js";
 import { card, empty, fill, h, table } from "./dom.js";
+import { number } from "./tasks.js";
 import { count, percent, when } from "./text.js";
 
 const N_TICKS = 120, MAX_IN_MATRIX = 40;
 
-export function overview({ name }) {
+const compact = (y) => y.toLocaleString("en-US", { notation: "compact", maximumSignificantDigits: 2 });
+
+export function overview({ name, task }) {
+  const isNumber = task === "regression", isSet = task === "multilabel";
   const [warnings, tiles, accuracy, live, matrix, others] = ["div.stack", "div.tiles", "div", "div", "div", "div.columns"].map((each) => h(each));
   const classes = classesPanel(name), ticks = [];
   let status, drawn = "";
 
   function drawQuality(quality) {
-    const points = quality.history.map((point) => [point.sample, point.accuracy]);
-    const low = points.every(([, share]) => share >= 0.5) ? 0.5 : 0;
-    fill(accuracy, points.length ? lineChart([{ points }], { low, marks: quality.drifts.map((drift) => drift.sample) })
+    const points = quality.history.map((point) => [point.sample, point.accuracy ?? point.error]);
+    const scale = isNumber ? { high: Math.max(...points.map(([, error]) => error)) || 1, format: compact } : { low: points.every(([, share]) => share >= 0.5) ? 0.5 : 0 };
+    fill(accuracy, points.length ? lineChart([{ points }], { ...scale, marks: quality.drifts.map((drift) => drift.sample) })
       : empty(["No labels yet. ", h("a", { href: `#/models/${name}/teach` }, "Teach it some.")]));
     const all = Object.entries(quality.classes);
     const scored = all.filter(([, each]) => each.support || each.precision !== null).slice(0, MAX_IN_MATRIX).map(([label]) => label);
-    fill(matrix, scored.length ? confusionMatrix(quality.confusion, scored) : empty("Nothing has been scored yet."));
-    fill(others, columnsCard(status), quality.drifts.length > 0 && card("Drift", "where accuracy fell", table(["When", "At label", "Before", "After"],
-      quality.drifts.map((drift) => [when(drift.at), count(drift.sample), percent(drift.accuracy_before), percent(drift.accuracy_after)]))));
+    const pairs = quality.pairs?.length > 0 && scatter(quality.pairs, number);
+    fill(matrix, pairs || (scored.length && quality.confusion ? confusionMatrix(quality.confusion, scored) : empty("Nothing has been scored yet.")));
+    const figures = (drift) => (isNumber ? [drift.error_before, drift.error_after].map(number) : [drift.accuracy_before, drift.accuracy_after].map(percent));
+    fill(others, columnsCard(status), quality.drifts.length > 0 && card("Drift", isNumber ? "where the error rose" : "where accuracy fell", table(["When", "At label", "Before", "After"],
+      quality.drifts.map((drift) => [when(drift.at), count(drift.sample), ...figures(drift)]))));
   }
 
   function drawLive() {
@@ -38,7 +44,8 @@ export function overview({ name }) {
   function update(now, { quality }) {
     status = now;
     const figures = [
-      ["Accuracy", percent(now.accuracy)], ["Samples learnt", count(now.samples_learned)], ["Waiting for a label", count(now.waiting)],
+      ...(isNumber ? [["RMSE", number(now.rmse)], ["Within 90% interval", percent(quality.coverage)]] : [isSet ? ["Macro F1", percent(now.macro_f1)] : ["Accuracy", percent(now.accuracy)]]),
+      ["Samples learnt", count(now.samples_learned)], ["Waiting for a label", count(now.waiting)],
       ["Lag", count(now.lag)], ["Trees discarded", count(now.discards)], ["Dead letters", count(now.dead_letters), now.last_dead_letter],
     ];
     fill(tiles, figures.map(([what, value, title]) => h("div.card", { title }, h("small", what), h("b", value))));
@@ -52,7 +59,8 @@ export function overview({ name }) {
   }
 
   const node = h("div.stack", warnings, classes.alike, tiles,
-    h("div.columns", card("Accuracy", "over 100 labels at a time", accuracy), card("Lag and discards", "live", live)),
-    h("div.columns.wide", card("Classes", "scored on the last 1,000 labels", classes.list), card("Confusion", "labels down, predictions across", matrix)), others);
+    h("div.columns", card(isNumber ? "Mean error" : isSet ? "All labels right" : "Accuracy", "over 100 labels at a time", accuracy), card("Lag and discards", "live", live)),
+    h("div.columns.wide", !isNumber && card(isSet ? "Labels" : "Classes", "scored on the last 1,000 labels", classes.list),
+      !isSet && (isNumber ? card("Predicted against true", "true across, predicted up", matrix) : card("Confusion", "labels down, predictions across", matrix))), others);
   return { node, update };
 }

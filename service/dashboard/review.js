@@ -6,15 +6,17 @@
 import { panel } from "./action.js";
 import { api, unlessGone } from "./api.js";
 import { ask } from "./dialog.js";
-import { button, card, clip, empty, featureTable, field, h } from "./dom.js";
+import { button, card, clip, empty, featureTable, field, h, passage } from "./dom.js";
 import { may } from "./key.js";
 import { classList, labelIfUnchanged, meantLabel } from "./labels.js";
 import { storedPicture } from "./pictures.js";
+import { labelEditor, labelText, number, taskOf } from "./tasks.js";
 import { count, nameOf, otherMetadata, percent, ranked, when } from "./text.js";
 
 const BATCH = 10, MAX_ASKED = 1000, N_UNDONE = 20, N_CHOICES = 9;
 
-export function review({ name, input }) {
+export function review(status) {
+  const { name, input } = status, isExclusive = taskOf(status) === "classification";
   // An item is a waiting prediction. It keeps its picture in `shown`, and its label in `given` once it has one.
   const page = panel(), skipped = new Set(), dismissed = new Set(), other = h("input", { list: "classes", required: true });
   let queue = [], steps = [], classes = [], waiting = null, nLabelled = 0, choices = [], drawn = null;
@@ -42,14 +44,14 @@ export function review({ name, input }) {
   });
 
   const label = (typed) => step(async (item) => {
-    const text = await meantLabel(typed, classes);
+    const text = await (isExclusive ? meantLabel(typed, classes) : typed.read());
     if (text === null) return;
     const { now, isMine } = await labelIfUnchanged(name, item.id, text, item.given ?? null);
     if (item.given === undefined) [waiting, nLabelled] = [waiting - 1, nLabelled + isMine];
     queue.shift();
     if (now === null) throw new Error(`${nameOf(item)} no longer waits, so your label was not learnt. Someone has labelled or dismissed it, or it has expired.`);
     steps.push(Object.assign(item, { given: now }));
-    if (!isMine) throw new Error(`Someone else has labelled ${nameOf(item)} as ${now}, and that stands. To change it, go back.`);
+    if (!isMine) throw new Error(`Someone else has labelled ${nameOf(item)} as ${labelText(now)}, and that stands. To change it, go back.`);
   });
 
   const skip = () => step((item) => {
@@ -65,7 +67,7 @@ export function review({ name, input }) {
 
   async function deleteSample(item) {
     if (!may("admin")) throw new Error("It is a sample now. This key may correct its label, but not delete it.");
-    const question = h("p", `${nameOf(item)} has been learnt as ${item.given}. Delete that sample? That cannot be undone.`);
+    const question = h("p", `${nameOf(item)} has been learnt as ${labelText(item.given)}. Delete that sample? That cannot be undone.`);
     if (await ask(question, { Delete: () => api("DELETE", [name, "samples", item.id]).catch(unlessGone) })) queue.shift();
   }
 
@@ -88,25 +90,29 @@ export function review({ name, input }) {
     const item = queue[0];
     if (!item) return (drawn = null), drawNothing();
     const isLabelled = item.given !== undefined, unlikely = classes.filter((each) => !Object.hasOwn(item.probabilities, each));
-    choices = [...ranked(item.probabilities), ...unlikely.map((each) => [each, null])].slice(0, N_CHOICES);
+    choices = !isExclusive ? [] : [...ranked(item.probabilities), ...unlikely.map((each) => [each, null])].slice(0, N_CHOICES);
     if (item !== drawn) other.value = "";
     drawn = item;
-    if (input === "features" || item.features) item.shown = featureTable(item.features);
-    else if (!item.shown?.src) item.shown = storedPicture(name, item.id, { waiting: !isLabelled, selector: "img.large" });
-    const about = [...new Set([nameOf(item), item.id]), when(item.predicted_at), item.served ? `answered ${item.served}` : "gave no answer", otherMetadata(item)];
+    const hasImage = item.has_image ?? (input === "image" || (!input && !item.features && !item.text));
+    if (hasImage && !item.shown?.src) item.shown = storedPicture(name, item.id, { waiting: !isLabelled, selector: "img.large" });
+    const content = [item.shown, item.text && passage(item.text), input !== "text" && (input === "features" || item.features) && featureTable(item.features)];
+    const editor = !isExclusive && labelEditor({ ...status, classes }, "Its label", item.given ?? item.labels, item.probabilities);
+    const expected = item.value != null && h("p.soft", `It now expects ${number(item.value)}${item.interval ? `, from ${item.interval.map(number).join(" to ")}` : ""}.`);
+    const about = [...new Set([nameOf(item), item.id]), when(item.predicted_at), item.served !== null ? `answered ${labelText(item.served)}` : "gave no answer", otherMetadata(item)];
     const choice = ([text, share], i) => button([h("kbd", i + 1), clip(text), share !== null && h("small", percent(share))], () => label(text), ".choice");
-    const onsubmit = (event) => (event.preventDefault(), other.blur(), label(other.value));
+    const onsubmit = (event) => (event.preventDefault(), other.blur(), label(editor || other.value));
     page.fill(h("div.columns",
-      h("section.card.stack", item.shown, h("small", { id: "reviewed" }, about.filter(Boolean).join(" · "))),
+      h("section.card.stack", content, h("small", { id: "reviewed" }, about.filter(Boolean).join(" · "))),
       card("Which is it?", `${count(Math.max(0, waiting - dismissed.size))} waiting · ${count(nLabelled)} labelled now`, h("div.stack",
-        isLabelled && h("p.notice.news", `This is labelled ${item.given}. Another label corrects that.`),
+        isLabelled && h("p.notice.news", `This is labelled ${labelText(item.given)}. Another label corrects that.`),
         h("div.stack.choices", choices.map(choice)),
-        h("form.row", { onsubmit }, field(["Another or a new class ", h("kbd", "N")], other), classList(classes), h("button", "Label")),
+        expected,
+        h("form.row", { onsubmit }, editor ? editor.node : [field(["Another or a new class ", h("kbd", "N")], other), classList(classes)], h("button", "Label")),
         h("div.row", keyed(isLabelled ? "Keep" : "Skip", "S", skip), keyed(isLabelled ? "Delete" : "Dismiss", "D", dismiss), keyed("Back", "B", back, !steps.length))))));
   }
 
   function key(event) {
-    if (event.target === other) return event.key === "Escape" && other.blur();
+    if (event.target.matches?.("input:not([type=checkbox])")) return event.key === "Escape" && event.target.blur();
     if (event.ctrlKey || event.metaKey || event.altKey || event.repeat) return;
     const pressed = event.key.toLowerCase();
     if (pressed === "b") return back();

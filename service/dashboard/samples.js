@@ -9,7 +9,7 @@ import { classList } from "./labels.js";
 import { sampleCard } from "./sample-card.js";
 import { counted, pairs, parsePairs } from "./text.js";
 
-const PAGE = 36, LARGEST_PAGE = 1000;
+const PAGE = 36, LARGEST_PAGE = 1000, RARE_ERROR = 0.01;
 
 function queryOf({ label, metadata, pinned }) {
   return { label, pinned, ...Object.fromEntries(Object.entries(metadata).map(([key, value]) => [`metadata.${key}`, value])) };
@@ -81,7 +81,7 @@ export function samples(status) {
     fill(label, h("option", { value: "" }, "All"), options([...new Set([...now.classes, chosen])].filter(Boolean), chosen));
   }
 
-  form.fill(h("form.row", { onsubmit: apply }, field("Class", label), field("Metadata", metadata), field("Pins", pinned), h("button", "Filter"), removal));
+  form.fill(h("form.row", { onsubmit: apply }, status.task !== "regression" && field("Class", label), field("Metadata", metadata), field("Pins", pinned), h("button", "Filter"), removal));
   form.run(load);
   return { node: h("div.stack", form.node, unlessMay("admin", "delete samples"), classList(status.classes), total, gallery, below.node), update };
 }
@@ -91,10 +91,10 @@ export function suspects(status) {
   async function load() {
     fill(list, empty("Comparing each label with its neighbours'…"));
     const reply = await api("GET", [status.name, "suspects"], { query: { limit: PAGE } }).finally(() => fill(list));
-    const found = reply.suspects.filter((each) => each.suggested_support > each.support);
+    const found = reply.suspects.filter((each) => (each.suggested_support ?? RARE_ERROR) > each.support);
     fill(list, found.length ? h("div.gallery", found.map((sample) => sampleCard(status, sample))) : empty("No label looks wrong."));
   }
-  const about = h("span.soft", "The samples that the trees put among another class, worst first. A pinned sample is trusted, and leaves this list.");
+  const about = h("span.soft", "The samples whose labels least fit their neighbours', worst first. A pinned sample is trusted, and leaves this list.");
   form.fill(h("div.heading", about, button("Look again", form.act(load), ".small")));
   form.run(load);
   return { node: h("div.stack", form.node, classList(status.classes), list) };

@@ -3,7 +3,7 @@
 import { clip, h, options } from "./dom.js";
 import { few } from "./text.js";
 
-const TYPES = ["number", "category", "date", "ignored"];
+const TYPES = ["number", "category", "date", "text", "ignored"];
 
 /** The service matches a table's columns to the model's in any case. */
 const inAnyCase = (names, name) => names.find((each) => each === name) ?? names.find((each) => each.toLowerCase() === name.toLowerCase());

@@ -1,4 +1,4 @@
-// Dropped images: what would be sent, and sending it.
+// Dropped images, or text files: what would be sent, and sending it.
 
 import { panel } from "./action.js";
 import { api } from "./api.js";
@@ -7,7 +7,7 @@ import { readFolders, rootOf } from "./folders.js";
 import { idOfFile, knownIds } from "./ids.js";
 import { knownNotices, metadataFor } from "./known.js";
 import { classList, lookalikeNotices } from "./labels.js";
-import { count, counted } from "./text.js";
+import { capital, count, counted } from "./text.js";
 import { upload } from "./upload.js";
 
 const BATCH_IMAGES = 16, BATCH_BYTES = 8e6;
@@ -27,10 +27,10 @@ function batchesOf(images) {
   return batches;
 }
 
-async function pushBatch(model, images, skip) {
+async function pushBatch(model, kind, images, skip) {
   const body = new FormData();
   for (const { file, label, id, metadata } of images) {
-    body.append("image", file, ""); // The service would make metadata of a name, which would replace a known image's.
+    body.append(kind, file, ""); // The service would make metadata of a name, which would replace a known image's.
     Object.entries({ label, id, metadata: JSON.stringify(metadata) }).forEach((pair) => body.append(...pair));
   }
   try {
@@ -39,18 +39,18 @@ async function pushBatch(model, images, skip) {
     if (error.status !== 422 && error.status !== 413) throw error;
     if (images.length === 1) return skip(`${images[0].path}: ${error.message}`), 0;
     let n = 0; // A batch is refused whole, so find the bad ones.
-    for (const image of images) n += await pushBatch(model, [image], skip);
+    for (const image of images) n += await pushBatch(model, kind, [image], skip);
     return n;
   }
 }
 
 /** `desk` is {status(), metadata(), progress(text), done()}: see teach.js. */
-export async function imagePlan(desk, images) {
+export async function imagePlan(desk, images, kind) {
   const { name, classes } = desk.status(), root = rootOf(images), own = panel(), alike = h("div.stack");
   let folders = readFolders(images, root), inputs = new Map(); // each folder's label, which can be edited
 
   for (const [i, image] of images.entries()) {
-    desk.progress(`Reading image ${count(i + 1)} of ${count(images.length)}…`);
+    desk.progress(`Reading ${kind} ${count(i + 1)} of ${count(images.length)}…`);
     image.id = await idOfFile(image.file);
   }
   desk.progress("Asking which of them the model has…");
@@ -72,7 +72,7 @@ export async function imagePlan(desk, images) {
       if (!label) throw new Error("Type a label in each row.");
       some.forEach((image) => labelled.push({ ...image, label, metadata: metadataFor(known, image.id, { file: image.file.name, ...common }) }));
     }
-    upload(name, "image", batchesOf(labelled), (batch, skip) => pushBatch(name, batch, skip));
+    upload(name, kind, batchesOf(labelled), (batch, skip) => pushBatch(name, kind, batch, skip));
     desk.done();
   }
 
@@ -86,11 +86,11 @@ export async function imagePlan(desk, images) {
     const inputOf = (folder) => h("input", { value: folder, list: "classes", required: true, maxlength: 256, "aria-label": `Label for ${folder || "the images"}` });
     inputs = new Map([...folders.classes.keys()].map((folder) => [folder, inputOf(folder)]));
     const rows = [...folders.classes].map(([folder, some]) => [inputs.get(folder), count(some.length), clip(some[0].path)]);
-    own.fill(h("form.stack", { onsubmit: own.act(send), oninput: drawAlike }, table(["Label", "Images", "Such as"], rows), classList(classes),
+    own.fill(h("form.stack", { onsubmit: own.act(send), oninput: drawAlike }, table(["Label", `${capital(kind)}s`, "Such as"], rows), classList(classes),
       root !== null && tick(`${root} is itself one class`, { checked: isOneClass, onchange: own.act(reread) }),
       listing(`Left out, since they are in no class folder: ${count(folders.outside.length)}`, folders.outside.map(({ path }) => path)),
-      alike, knownNotices(known, chosen.map(({ id }) => id), "image"),
-      h("div.row", h("button.primary", `Send ${counted(chosen.length, "image")}`), button("Cancel", desk.done))));
+      alike, knownNotices(known, chosen.map(({ id }) => id), kind),
+      h("div.row", h("button.primary", `Send ${counted(chosen.length, kind)}`), button("Cancel", desk.done))));
     drawAlike();
   }
 

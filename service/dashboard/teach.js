@@ -4,17 +4,19 @@ import { panel } from "./action.js";
 import { card, field, fill, h, listing } from "./dom.js";
 import { dropZone, IMAGE } from "./drop.js";
 import { imagePlan } from "./teach-images.js";
+import { typedSample } from "./teach-one.js";
 import { tablePlan } from "./teach-table.js";
 import { count, counted, few, parsePairs } from "./text.js";
 import { isUploading } from "./upload.js";
 
 const TABLE = /\.(csv|tsv|txt|xls[xmb]?|ods|numbers|parquet|pq|jsonl?|ndjson)(\.gz)?$/i;
+const FILED_TEXT = /\/.*\.txt$/i; // One outside any folder is a table.
 const HIDDEN = /(^|\/)(\.|__MACOSX(\/|$)|Thumbs\.db$|desktop\.ini$)/;
 
 export function teach(status) {
   const form = panel(), metadata = h("input", { placeholder: "batch=7, camera=left" });
   const [plan, leftOut, working, learnt] = ["div", "div", "small", "small"].map((each) => h(each));
-  const what = { image: "images or class folders", features: "a table (CSV, Excel, Parquet or JSON)" }[status.input] ?? "images, class folders or a table";
+  const what = { image: "images or class folders", features: "a table (CSV, Excel, Parquet or JSON)", text: "a table, or class folders of .txt files," }[status.input] ?? "images, class folders or a table";
   let tables = []; // that wait for their turn
 
   // What a plan needs of this page.
@@ -47,13 +49,14 @@ export function teach(status) {
 
   function take(files) {
     const those = (kind) => files.filter(({ path }) => kind.test(path) && !HIDDEN.test(path));
-    const images = status.input === "features" ? [] : those(IMAGE);
+    const pictures = ["features", "text"].includes(status.input) ? [] : those(IMAGE);
+    const isText = !pictures.length && !["features", "image"].includes(status.input), images = isText ? those(FILED_TEXT) : pictures;
     tables = status.input === "image" || images.length ? [] : those(TABLE);
     const used = new Set([...images, ...tables]), others = files.filter((each) => !used.has(each)).map(({ path }) => path);
     fill(plan);
     fill(leftOut, used.size > 0 && listing(`Left out, since they are hidden or of another kind: ${count(others.length)}`, others));
     if (!used.size) throw new Error(`This model cannot learn ${few(others)}. Give it ${what}.`);
-    return images.length ? show(imagePlan(desk, images)) : nextTable();
+    return images.length ? show(imagePlan(desk, images, isText ? "text" : "image")) : nextTable();
   }
 
   function update(now) {
@@ -65,5 +68,6 @@ export function teach(status) {
     h("div.columns", dropZone(form, `Drop ${what} here, or click to pick files`, take, { multiple: true, "aria-label": "Files" }),
       status.input !== "features" && dropZone(form, "Pick a folder of class folders", take, { webkitdirectory: true, "aria-label": "Folder" })),
     h("div.narrow", field("Metadata, to find or undo this batch later", metadata)));
-  return { node: h("div.stack", card("Add labelled samples", learnt, h("div.stack", form.node, working, leftOut)), plan), update };
+  return { node: h("div.stack", card("Add labelled samples", learnt, h("div.stack", form.node, working, leftOut)), plan,
+    ["text", "mixed"].includes(status.input) && typedSample(desk)), update };
 }

@@ -1,15 +1,20 @@
 """Reading request bodies, as JSON or as a multipart form, into samples."""
 
+from pathlib import Path
 from typing import Any
 
 from fastapi import Request
 from python_multipart.exceptions import FormParserError
 from starlette.datastructures import UploadFile
 
+from liveforest.data.labels import Cell, parse_label
 from liveforest.data.metadata import with_file
-from liveforest.data.samples import parse_json, parse_text
+from liveforest.data.names import parse_text
+from liveforest.data.samples import parse_json
+from liveforest.data.tables import as_text
 from liveforest.errors import InvalidInput, TooLarge
 from liveforest.limits import MAX_BATCH, MAX_BODY_BYTES
+from liveforest.records import Label
 
 Item = dict[str, Any]
 
@@ -56,10 +61,12 @@ async def _read_form(request: Request) -> list[Item]:
                     files.append(value.filename if isinstance(value, UploadFile) else None)
                 if field in ("features", "metadata"):
                     given = parse_json(field, given if isinstance(given, bytes) else given.encode())
+                elif field in ("label", "text"):
+                    given = Cell(as_text(Path(field), given) if isinstance(given, bytes) else given)
                 columns.setdefault(field, []).append(given)
     except FormParserError as error:  # Older versions of starlette let it through.
         raise InvalidInput(f"the body is not a whole multipart form: {error}.") from None
-    n = max(1, len(columns.get("image") or columns.get("features") or ()))
+    n = max(1, len(columns.get("image") or columns.get("features") or columns.get("text") or ()))
     if n > MAX_BATCH:
         raise TooLarge(f"the form has {n} samples. Send at most {MAX_BATCH} at a time.")
     for field, values in columns.items():
@@ -74,7 +81,7 @@ async def _read_form(request: Request) -> list[Item]:
     return items
 
 
-async def read_labels(request: Request) -> dict[str, str]:
+async def read_labels(request: Request) -> dict[str, Label]:
     """By id. Of two for one id, the later counts."""
     body = await read_object(request)
     items = body["labels"] if body.keys() == {"labels"} else [body]
@@ -86,4 +93,4 @@ async def read_labels(request: Request) -> dict[str, str]:
         )
     if not 0 < len(items) <= MAX_BATCH:
         raise (TooLarge if items else InvalidInput)(f"labels has {len(items)} items. Send from 1 to {MAX_BATCH}.")
-    return {parse_text("id", item.get("id")): parse_text("label", item.get("label")) for item in items}
+    return {parse_text("id", item.get("id")): parse_label(item.get("label")) for item in items}

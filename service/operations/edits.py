@@ -5,11 +5,12 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
-from liveforest.data.spelling import spelt_as
+from liveforest.data.labels import read_label
 from liveforest.errors import Busy, Conflict, InvalidInput, NotFound, Unavailable
 from liveforest.model.view import ModelView
-from liveforest.records import Edit
+from liveforest.records import Edit, Label, classes_of
 from liveforest.spec import ModelSpec
+from liveforest.store.documents import SCHEMA
 from liveforest.store.edits import try_edits
 from liveforest.store.formats.predictions import read_served
 from liveforest.store.jobs import Job, Jobs
@@ -40,9 +41,11 @@ class Editor:
         self._catalog, self._registry = runtime.catalog, runtime.store.registry
         self._progress, self._pushes, self._review_queue = progress, pushes, review_queue
 
-    def label(self, name: str, labels: dict[str, str], may_push: bool = False) -> Done:
+    def label(self, name: str, labels: dict[str, Label], may_push: bool = False) -> Done:
         """A waiting prediction becomes a sample, and a sample is corrected. If an id is neither, nothing changes."""
-        replica = self._progress.caught_up(name)
+        replica, card = self._progress.caught_up(name), self._catalog.look(name, SCHEMA)
+        if card.schema.has_samples or card.spec.task:  # first, so that a wrong one changes nothing
+            labels = {id: read_label(card.task, label, card.schema.labels) for id, label in labels.items()}
         found = self._review_queue.read(replica, list(labels), files=True)
         waiting = {
             id: each for id, each in found.items() if not is_remembered(replica.view, id, read_served(each.summary))
@@ -73,8 +76,20 @@ class Editor:
         if lost := [id for id in ids if not replica.view.find(id)]:
             raise NotFound(f"{unknown_sample(replica, lost[0])} Labels not learnt: {len(lost)}. Any others were.")
 
-    def change(self, name: str, id: str, label: str | None, pinned: bool | None) -> Done:
+    def change(
+        self,
+        name: str,
+        id: str,
+        label: Label | None,
+        pinned: bool | None,
+        add: Sequence[str] = (),
+        remove: Sequence[str] = (),
+    ) -> Done:
+        if (add or remove) and (task := self._catalog.look(name, SCHEMA).task) != "multilabel":
+            raise InvalidInput(f"add and remove do not apply to the task {task}. Send label.")
         edits = [] if label is None else [Edit("relabel", id=id, to=label)]
+        edits += [Edit("add_label", id=id, label=each) for each in add]
+        edits += [Edit("drop_label", id=id, label=each) for each in remove]
         edits += [] if pinned is None else [Edit("pin" if pinned else "unpin", id=id)]
         if not edits:
             raise InvalidInput("nothing to change. Send label, pinned, or both.")
@@ -98,20 +113,28 @@ class Editor:
         if wanted.label is None and not wanted.metadata:
             raise InvalidInput("say which samples, with label=... or metadata.KEY=... To forget all, reset the model.")
         replica, queued = self._progress.caught_up(name), self._registry.tail(name).n_queued
-        has_waiting = replica.store.waiting.count(name)
+        if wanted.label is not None:
+            self.check_has_classes(name)
         with replica.view.unchanging() as view:
             found = view.select(*wanted)
             harmed = 0 < len(found) < view.n_remembered and view.has_discarded_since(found[0])
-            ids = [record.id for record in view.records(found) if record.id] if has_waiting else []
+            ids = [record.id for record in view.records(found) if record.id]
         followed = self.make(replica, [Edit("delete_all", label=wanted.label, metadata=wanted.metadata)])
-        self._review_queue.drop(replica, ids)
-        ticket = Jobs(replica.store.blobs, name).request(Job(action="rebuild")) if harmed else None
-        self._catalog.announce(name)
+        if replica.store.waiting.count(name):
+            self._review_queue.drop(replica, ids)
+        if ticket := Jobs(replica.store.blobs, name).request(Job(action="rebuild")) if harmed else None:
+            self._catalog.announce(name)
         return Done(len(found), followed and not queued, rebuild=ticket)
 
     def remove_class(self, name: str, label: str) -> Done:
-        self._with_class(name, label)
-        return self.delete_all(name, Filter(label, {}))
+        """One of several labels is only taken off its samples."""
+        if (replica := self._with_class(name, label)).view.task.is_exclusive:
+            return self.delete_all(name, Filter(label, {}))
+        return Done(0, self.make(replica, [Edit("rename", label=label)]))
+
+    def check_has_classes(self, name: str) -> None:
+        if (task := self._catalog.look(name, SCHEMA).task) == "regression":
+            raise InvalidInput(f"classes do not apply to model {name!r}, whose task is {task}.")
 
     def rename_class(self, name: str, label: str, new: str, merge: bool) -> Done:
         replica = self._with_class(name, label)
@@ -121,12 +144,18 @@ class Editor:
             raise Conflict(
                 f"there is already a class {new!r}. To make the two one, which cannot be undone, merge them."
             )
-        if (abstain := self._catalog.look(name).spec.abstain) and label in abstain.classes and not merging:
-            classes = {new if each == label else each: least for each, least in abstain.classes.items()}
+        spec = self._catalog.look(name).spec
+        if label in (least := spec.thresholds or {}) and not merging:
+            self._catalog.put(
+                name, ModelSpec(thresholds={new if each == label else each: least[each] for each in least})
+            )
+        if (abstain := spec.abstain) and label in abstain.classes and not merging:
+            classes = {new if each == label else each: below for each, below in abstain.classes.items()}
             self._catalog.put(name, ModelSpec(abstain=abstain.model_copy(update={"classes": classes})))
         return Done(sizes.get(label, 0), self.make(replica, [Edit("rename", label=label, to=new)]))
 
     def _with_class(self, name: str, label: str) -> Replica:
+        self.check_has_classes(name)
         replica = self._progress.caught_up(name)
         if label not in replica.view.class_sizes():
             raise NotFound(f"model {name!r} has no class {label[:80]!r}. Its status lists them.")
@@ -152,11 +181,13 @@ class Editor:
         if not edits:
             return True
         name = replica.name
-        card = self._catalog.look(name)
+        card = self._catalog.look(name, SCHEMA)
         if card.spec.input is None and not card.tail.n_queued:
             return True
-        edits = _as_spelt(edits, replica.view)
-        if labels := [edit.to for edit in edits if edit.to is not None]:
+        edits = _as_read(edits, card.task, replica.view)
+        if labels := [
+            label for edit in edits for label in classes_of(edit.label if edit.op == "add_label" else edit.to)
+        ]:
             self._catalog.admit_labels(card, labels)
         if not poll(lambda: try_edits(replica.store, name, edits), PAUSE_PATIENCE_S, pause_s=0.05):
             raise Busy(f"model {name!r} is changing to a new generation. Try again.")
@@ -165,10 +196,13 @@ class Editor:
         return False
 
 
-def _as_spelt(edits: Sequence[Edit], view: ModelView) -> list[Edit]:
+def _as_read(edits: Sequence[Edit], task: str, view: ModelView) -> list[Edit]:
     """A correction to TRUE is one to the class True. A class can still be renamed to either."""
     classes = view.class_sizes()
-    return [edit._replace(to=spelt_as(str(edit.to), classes)) if edit.op == "relabel" else edit for edit in edits]
+    return [
+        edit._replace(to=read_label(task, edit.to, classes)) if edit.op == "relabel" and edit.to is not None else edit
+        for edit in edits
+    ]
 
 
 def _has_target(view: ModelView, edit: Edit) -> bool:

@@ -2,61 +2,82 @@
 
 import numpy as np
 
+from liveforest.encoders.base import Encoder
 from liveforest.encoders.head import widened
+from liveforest.encoders.recipe import key_of
 from liveforest.model.insight.novelty import novelties
 from liveforest.model.insight.reasons import contributions, n_walks, similar_samples
 from liveforest.model.view import ModelView
-from liveforest.replies import Prediction, Reasons
+from liveforest.replies import Reasons
 from liveforest.store.originals import read_originals
 from liveforest.workers.replica import Replica
 
 from .predictions import Predicted
-from .samples import shown
-
-
-def _likeliest_label(prediction: Prediction) -> str | None:
-    """Even where the model abstains."""
-    return next(iter(prediction["probabilities"]), None)
+from .samples import shown_with_texts
 
 
 def add_novelty(predicted: Predicted) -> None:
     predictions, _, vectors, _, view = predicted
-    labels = [_likeliest_label(each) for each in predictions]
-    scores = novelties(view, vectors, labels) if view else np.ones(len(labels))
-    for prediction, score in zip(predictions, scores.round(9).tolist(), strict=True):
-        prediction["novelty"] = score
+    if any("novelty" not in each for each in predictions):
+        scores = novelties(view, vectors, predictions) if view else np.ones(len(predictions))
+        for prediction, score in zip(predictions, scores.round(9).tolist(), strict=True):
+            prediction["novelty"] = score
 
 
 def add_reasons(predicted: Predicted) -> None:
-    predictions, _, vectors, replica, view = predicted
+    predictions, encoder, vectors, replica, view = predicted
     for prediction, vector in zip(predictions, vectors, strict=True):
-        label = _likeliest_label(prediction)
-        prediction["reasons"] = (
-            _reasons(replica, view, vector, label) if replica and view and label else {"samples": []}
-        )
+        prediction["reasons"] = {"samples": []}
+        if replica and view and view.has_learnt:
+            similar = similar_samples(view, vector)
+            listed = zip(shown_with_texts(replica, [record for record, _ in similar]), similar, strict=True)
+            prediction["reasons"] = {"samples": [{**sample, "shared_leaves": share} for sample, (_, share) in listed]}
+            if view.schema.named or view.schema.input == "mixed":
+                label = next(iter(prediction.get("probabilities", ())), None)  # even where the model abstains
+                _add_contributions(prediction["reasons"], replica, view, encoder, vector, label)
 
 
-def _reasons(replica: Replica, view: ModelView, vector: np.ndarray, label: str) -> Reasons:
-    def probability(vectors: np.ndarray) -> np.ndarray:
+def _add_contributions(
+    reasons: Reasons, replica: Replica, view: ModelView, encoder: Encoder, vector: np.ndarray, label: str | None
+) -> None:
+    """To the label's probability or, if there is none, to the value."""
+
+    def outcome(vectors: np.ndarray) -> np.ndarray:
         labels, estimates = view.estimates(vectors)
-        return estimates[:, labels.index(label)] if label in labels else np.zeros(len(vectors))
+        column = 0 if label is None else labels.index(label) if label in labels else estimates.shape[1]
+        return estimates[:, column] if column < estimates.shape[1] else np.zeros(len(vectors))
 
-    similar = similar_samples(view, vector)
-    reasons: Reasons = {"samples": [{**shown(record), "shared_leaves": share} for record, share in similar]}
-    if replica.view.schema.named:
-        values = contributions(probability, vector, _some_remembered(replica, view, len(vector))).round(9).tolist()
-        named = zip(replica.view.schema.columns, values, strict=False)
-        reasons["features"] = dict(sorted(named, key=lambda pair: -abs(pair[1])))
-        reasons["baseline"] = round(float(probability(vector[None])[0]) - sum(values), 9)
-    return reasons
+    schema, players = view.schema, np.full(len(vector), -1)
+    spans = [span for span in encoder.spans(schema) if span[1] <= len(vector)]
+    for player, (start, end) in enumerate(spans):
+        players[start:end] = player
+    n_plain = np.count_nonzero(players < 0)
+    players[players < 0] = len(spans) + (np.arange(n_plain) if schema.named else 0)
+    others = _some_remembered(replica, view, len(vector), n_walks(players.max() + 1) // (1 + 3 * bool(spans)))
+    values = [float(f"{each:.10g}") for each in contributions(outcome, vector, others, players)]
+    parts, plain = (
+        dict(zip((part.name for part in schema.parts), values[: len(spans)], strict=False)),
+        values[len(spans) :],
+    )
+    if schema.named:
+        texts = {name: value for name, value in parts.items() if name in schema.types}
+        reasons["features"] = _largest_first(dict(zip(schema.columns, plain, strict=False)) | texts)
+    if spans:
+        reasons["parts"] = _largest_first(parts | ({"columns": sum(plain)} if plain else {}))
+    reasons["baseline"] = float(f"{outcome(vector[None])[0] - sum(values):.10g}")
 
 
-def _some_remembered(replica: Replica, view: ModelView, width: int) -> np.ndarray:
+def _largest_first(values: dict[str, float]) -> dict[str, float]:
+    return dict(sorted(values.items(), key=lambda pair: -abs(pair[1])))
+
+
+def _some_remembered(replica: Replica, view: ModelView, width: int, most: int) -> np.ndarray:
     """As they were pushed. Once a head is tuned, only the store has that."""
     with view.unchanging() as now:
-        _, rows, numbers = now.random_rows(n_walks(width))
+        _, rows, numbers = now.random_rows(max(1, most))
         records = list(now.records(numbers))
     if not len(view.head.columns):
         return widened(rows, width)[:, :width]
     originals = filter(None, read_originals(replica.store.originals, replica.name, records))
-    return np.array([widened(original.vector[None], width)[0, :width] for original in originals])
+    usable = [each for each in originals if each.trunk == key_of(view.trunk)]
+    return np.array([widened(original.vector[None], width)[0, :width] for original in usable])

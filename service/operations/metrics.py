@@ -33,6 +33,8 @@ PER_MODEL = {
     "queue_bytes": (GaugeMetricFamily, "The size of the samples that are not yet embedded."),
     "samples_remembered": (GaugeMetricFamily, "Samples in memory."),
     "accuracy": (GaugeMetricFamily, "Test-then-train accuracy on the last 1,000 samples."),
+    "rmse": (GaugeMetricFamily, "For a number, the root of the mean squared error on the last 1,000 samples."),
+    "macro_f1": (GaugeMetricFamily, "For several labels, their mean F1 on the last 1,000 samples."),
     "generation": (GaugeMetricFamily, "The serving generation."),
     "failing": (GaugeMetricFamily, "Whether the status has an error."),
     "unsaved_blocks": (GaugeMetricFamily, "Blocks of features since the last checkpoint."),

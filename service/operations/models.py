@@ -1,12 +1,15 @@
 """Creating, resetting and deleting models, and reporting how they are doing."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
+from typing import Any
 
 from anyio import to_thread
 
 from liveforest.data.cautions import label_warnings, quantity_warning
+from liveforest.data.parts import IMAGE, TEXT
+from liveforest.encoders.recipe import Recipe
 from liveforest.errors import DamagedFile, InvalidInput, NotFound
 from liveforest.records import generation_number
 from liveforest.replies import Status
@@ -24,6 +27,16 @@ from .progress import Progress
 
 STATUS_KEYS = (SCHEMA, STATE, ERROR, MANIFEST)
 SWITCH_PATIENCE_S = 60
+
+
+def _backbones(card: Card, trunk: Recipe | None) -> dict[str, str | None]:
+    """Those that serve. Without images, `backbone` is the one for text."""
+    names, kinds = {IMAGE: card.spec.backbone, TEXT: card.spec.text_backbone}, {part.kind for part in card.schema.parts}
+    names |= {trunk.kind: trunk.name} if trunk else {}
+    return {
+        "backbone": names[TEXT if card.spec.input == TEXT or kinds == {TEXT} else IMAGE],
+        "text_backbone": names[TEXT],
+    }
 
 
 class Models:
@@ -67,8 +80,11 @@ class Models:
         with (self._progress.replica_of(card) or Replica(card)).view.unchanging() as view:
             n_unused = len(schema.columns) - view.usable_width(len(schema.columns))
             hits, sizes = view.hits, view.class_sizes()
+            quality: Mapping[str, Any] = {} if view.task.is_exclusive else view.quality(card.spec)
             status = Status(
-                **dict(card.spec) | schema.described() | ({"backbone": view.trunk.name} if view.trunk else {}),
+                **dict(card.spec) | schema.described() | _backbones(card, view.trunk),
+                rmse=quality.get("rmse"),
+                macro_f1=quality.get("macro_f1"),
                 name=card.name,
                 samples_learned=view.samples_learned,
                 samples_remembered=view.n_remembered,
@@ -76,7 +92,7 @@ class Models:
                 warnings=[],
                 generation=generation_number(view.generation),
                 lag=tail.n_queued + max(0, tail.n_embedded - view.cursor.n_embedded),
-                accuracy=sum(hits) / len(hits) if hits else None,
+                accuracy=quality.get("accuracy", sum(hits) / len(hits) if hits else None),
                 discards=view.n_discards,
                 waiting=n_waiting,
                 dead_letters=tail.n_dead,
@@ -86,7 +102,7 @@ class Models:
                 tuning_state=tuning.phase,
                 error=self._progress.error_of(card),
             )
-        quantity = None if card.spec.task else quantity_warning(sizes)
+        quantity = None if card.spec.task or schema.task else quantity_warning(sizes)
         warnings = [*schema.warnings, *filter(None, [quantity]), *label_warnings(card.name, status.classes)]
         if n_trimmed:
             warnings.append(f"{n_trimmed} entries were trimmed from the stream unlearnt. Do not pass MAXLEN to XADD.")

@@ -1,19 +1,24 @@
 """Predicting from the models that this process reads."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from liveforest.data.samples import Input, each_sample
-from liveforest.encoders.base import Encoder
+from liveforest.data.schema import Schema
+from liveforest.encoders.base import Encoder, OneTrunkEncoder
 from liveforest.encoders.kinds import encoder_of
 from liveforest.errors import Unavailable
-from liveforest.model.tasks.classification import Classification
+from liveforest.limits import COVERAGE
+from liveforest.model.insight.novelty import answers
+from liveforest.model.tasks.kinds import TASKS
 from liveforest.model.view import ModelView
 from liveforest.replies import Prediction
 from liveforest.spec import check_name
+from liveforest.store.documents import SCHEMA
 from liveforest.workers.replica import Replica
 from liveforest.workers.runtime import Runtime
 
@@ -33,32 +38,42 @@ class Predictor:
     def __init__(self, runtime: Runtime) -> None:
         self._reader, self._catalog, self._device = runtime.reader, runtime.catalog, runtime.settings.device
 
-    def at_once(self, name: str, inputs: Sequence[Input]) -> Predicted | None:
+    def at_once(self, name: str, inputs: Sequence[Input], coverage: float) -> Predicted | None:
         """For a few vectors, which take less time than handing them to a thread. None if it would take longer."""
         replica = self._reader.replicas.get(name)
         if not replica or len(inputs) > AT_ONCE_INPUTS or not replica.is_loaded:
             return None
         view, spec = replica.view, replica.spec
         encoder = encoder_of(spec, view.trunk, self._device)
-        if encoder.has_trunk or any(given.kind != spec.input for given in inputs):
+        if (
+            encoder.has_trunk
+            or (spec.abstain and spec.abstain.novelty is not None)
+            or any(given.kind != spec.input for given in inputs)
+        ):
             return None
-        return _predict(replica, view, encoder, inputs) if view.has_learnt else None
+        return _predict(replica, view, encoder, inputs, coverage) if view.has_learnt else None
 
-    def predict(self, name: str, inputs: Sequence[Input], keeping: bool = False) -> Predicted:
+    def predict(
+        self, name: str, inputs: Sequence[Input], keeping: bool = False, coverage: float = COVERAGE
+    ) -> Predicted:
         """A trunk embeds what is being kept even before there is a forest, for the review queue's sake."""
         if not self._reader.changed.wait_until(partial(self._has_started, name), START_PATIENCE_S):
             raise Unavailable("the service is still loading its models. Try again when /readyz answers 200.")
         replica = self._reader.replicas.get(check_name(name))
         spec = replica.spec if replica else self._catalog.look(name).spec
-        each_sample(inputs, lambda given: spec.check_kind(name, given.kind))
+        schema = replica.view.schema if replica else Schema()
+        if not schema.has_samples and any(given.cells for given in inputs):  # which may be text
+            with suppress(Unavailable):
+                schema = self._catalog.look(name, SCHEMA).schema
+        each_sample(inputs, lambda given: spec.check_kinds(name, schema.kinds_of(given)))
         if replica:
             view = replica.view  # Taken once, so that its trunk, head and forest go together through a swap.
             encoder = encoder_of(spec, view.trunk, self._device)
             if (error := replica.error or replica.learner_error) and not view.has_learnt:
                 raise Unavailable(f"model {name!r} cannot be loaded: {error}")
-            if view.has_learnt or (keeping and encoder.has_trunk):
-                return _predict(replica, view, encoder, inputs)
-        no_answers = [Classification.no_answer() for _ in inputs]
+            if view.has_learnt or (keeping and isinstance(encoder, OneTrunkEncoder)):
+                return _predict(replica, view, encoder, inputs, coverage)
+        no_answers = [TASKS[schema.task or spec.task or "classification"].no_answer() for _ in inputs]
         return Predicted(no_answers, encoder_of(spec, None, self._device), np.zeros((len(inputs), 0)))
 
     def _has_started(self, name: str) -> bool:
@@ -66,7 +81,9 @@ class Predictor:
         return self._reader.ready.is_set() or bool(replica and replica.is_loaded)
 
 
-def _predict(replica: Replica, view: ModelView, encoder: Encoder, inputs: Sequence[Input]) -> Predicted:
+def _predict(
+    replica: Replica, view: ModelView, encoder: Encoder, inputs: Sequence[Input], coverage: float
+) -> Predicted:
     vectors = encoder.encode(view.schema, inputs)
     replica.n_predictions += len(inputs)
-    return Predicted(view.predictions(vectors, encoder.spec), encoder, vectors, replica, view)
+    return Predicted(answers(view, vectors, encoder.spec, coverage), encoder, vectors, replica, view)

@@ -9,7 +9,9 @@ import numpy as np
 
 from liveforest.data.items import parse_content
 from liveforest.data.metadata import as_object, parse_metadata
-from liveforest.data.samples import Input, Sample, each_sample, make_sample, parse_text
+from liveforest.data.names import parse_text
+from liveforest.data.parts import TEXT
+from liveforest.data.samples import Input, Sample, each_sample, make_sample
 from liveforest.data.schema import Schema
 from liveforest.encoders.base import Encoder
 from liveforest.encoders.head import widened
@@ -17,15 +19,19 @@ from liveforest.encoders.kinds import ENCODERS, encoder_of
 from liveforest.encoders.recipe import key_of
 from liveforest.errors import Busy, InvalidInput, NotFound
 from liveforest.model.insight.review import N_LABELLED, N_POOLED, most_worth_labelling
-from liveforest.model.tasks.classification import likeliest, ranked
+from liveforest.model.tasks.base import Task, label_in
+from liveforest.model.tasks.classification import likeliest
 from liveforest.model.view import ModelView
-from liveforest.replies import Review, WaitingPrediction
+from liveforest.records import Label, classes_of
+from liveforest.replies import Prediction, Review, WaitingPrediction
+from liveforest.spec import ModelSpec
 from liveforest.store.formats.predictions import Served, read_served, write_served
 from liveforest.store.streams import Waiting
 from liveforest.workers.replica import Replica
 from liveforest.workers.runtime import Runtime
 
 from .predictions import Predicted
+from .samples import text_of
 
 N_LIKELIEST = 5
 AT_ONCE = 250  # read from the store, or predicted from one frame
@@ -45,28 +51,32 @@ def as_waiting(
     predictions, encoder, vectors, replica, _ = predicted
 
     def one(i: int) -> Waiting:
-        given = inputs[i]  # A model with no sample yet takes any kind.
-        kept = ENCODERS[given.kind](encoder.spec, encoder.recipe, encoder.device).keep(given, items[i], vectors[i])
+        given = inputs[i]  # All of it is kept, even a part that the model has yet to get.
+        kind = type(encoder) if given.cells and encoder.kind == TEXT and given.image is None else ENCODERS[given.kind]
+        kind = ENCODERS["mixed"] if encoder.kind == "mixed" else kind
+        kept = kind(encoder.spec, encoder.recipe, encoder.device).keep(given, items[i], vectors[i])
         served = Served(
-            label=predictions[i]["label"],
-            likeliest=likeliest(predictions[i]["probabilities"], N_LIKELIEST),
+            label=label_in(predictions[i]),
+            likeliest=likeliest(predictions[i].get("probabilities", {}), N_LIKELIEST),
             at=time.time(),
-            fields=_details_of(items[i]) | ({"features": kept.features} if kept.features else {}),
+            fields=_details_of(items[i])
+            | {name: part for name, part in (("features", kept.features), ("text", kept.text)) if part},
             trunk=key_of(encoder.recipe),
             vector=kept.vector,
             digest=(replica.view.schema.read(given) if replica else given).digest(),
             may_push=may_push,
+            has_image=bool(kept.file),
         )
         return Waiting(write_served(served), kept.file)
 
     return each_sample(range(len(inputs)), one)
 
 
-def labelled(id: str, waiting: Waiting, label: str) -> tuple[Sample, dict[str, Any]]:
+def labelled(id: str, waiting: Waiting, label: Label) -> tuple[Sample, dict[str, Any]]:
     """The sample that a label makes of a prediction, and the item that a request would hold for it."""
     served = read_served(waiting.summary)
     item = served.fields | served.kept(waiting.file).content() | {"id": id, "label": label}
-    return make_sample(parse_content(item), item, served.label or ""), item
+    return make_sample(parse_content(item), item, "" if served.label is None else served.label), item
 
 
 def is_remembered(view: ModelView, id: str, served: Served) -> bool:
@@ -105,18 +115,17 @@ class ReviewQueue:
     def review(self, replica: Replica, limit: int) -> Review:
         view, pool = replica.view, self._pool(replica)
         encoder = encoder_of(replica.spec, view.trunk, self._device)
-        recalled = {id: encoder.recall(replica.view.schema, served.kept(), served.trunk) for id, served in pool.items()}
+        schema = view.schema
+        recalled = {id: encoder.recall(schema, served.kept(), served.trunk) for id, served in pool.items()}
         vectors = {id: vector for id, vector in recalled.items() if vector is not None}
-        best = _best_to_label(view, vectors, limit) if vectors else {}
+        best = _best_to_label(view, replica.spec, vectors, limit) if vectors else {}
         # What another trunk embedded cannot be compared, so it goes by how sure its answer was, and gets its share.
         rest = sorted(pool.keys() - vectors, key=lambda id: (max(pool[id].likeliest.values(), default=0), id))
         places = {id: rank / len(vectors) for rank, id in enumerate(best)}
         places |= {id: rank / len(rest) for rank, id in enumerate(rest)}
         chosen = sorted(places, key=places.__getitem__)[:limit]
         return {
-            "predictions": [
-                _shown(encoder, replica.view.schema, id, pool[id], best.get(id, pool[id].likeliest)) for id in chosen
-            ],
+            "predictions": [_shown(encoder, schema, view.task, id, pool[id], best.get(id)) for id in chosen],
             "waiting": replica.store.waiting.count(replica.name),
         }
 
@@ -129,8 +138,10 @@ class ReviewQueue:
         return {id: served for id, served in pool.items() if id not in labelled_since}
 
 
-def _best_to_label(view: ModelView, vectors: dict[str, np.ndarray], limit: int) -> dict[str, dict[str, float]]:
-    """Ids, best first, with what the model now finds likeliest for each."""
+def _best_to_label(
+    view: ModelView, spec: ModelSpec, vectors: dict[str, np.ndarray], limit: int
+) -> dict[str, Prediction]:
+    """Ids, best first, with what the model now says of each."""
     ids, width = list(vectors), max(map(len, vectors.values()))  # A column may have come meanwhile.
     x = np.concatenate([widened(vector[None], width) for vector in vectors.values()])
     parts = [view.estimates(x[start : start + AT_ONCE]) for start in range(0, len(x), AT_ONCE)]
@@ -138,22 +149,35 @@ def _best_to_label(view: ModelView, vectors: dict[str, np.ndarray], limit: int) 
     if any(known != labels for known, _ in parts):
         raise Busy("the model's classes changed meanwhile. Ask again.")
     estimates, remembered = np.concatenate([part for _, part in parts]), view.spread_rows(N_LABELLED).x
-    rows = most_worth_labelling(view.features(x), estimates, view.doubt(estimates), remembered, limit)
-    return {ids[row]: likeliest(ranked(labels, estimates[row]), N_LIKELIEST) for row in rows}
+    doubt = view.doubt(estimates) if estimates.size else np.ones(len(x))
+    classes = estimates if view.task.is_exclusive else np.zeros((len(x), 0))
+    rows = most_worth_labelling(view.features(x), classes, doubt, remembered, limit, view.spans)
+    now = view.predictions(x[rows], spec.model_copy(update={"abstain": None}))
+    return dict(zip((ids[row] for row in rows), now, strict=True))
 
 
 def _shown(
-    encoder: Encoder, schema: Schema, id: str, served: Served, probabilities: dict[str, float]
+    encoder: Encoder, schema: Schema, task: type[Task], id: str, served: Served, now: Prediction | None
 ) -> WaitingPrediction:
+    probabilities = likeliest(now.get("probabilities", {}), N_LIKELIEST) if now else served.likeliest
     shown: WaitingPrediction = {
         "id": id,
-        "label": next(iter(probabilities), None),
+        "label": next(iter(probabilities), None) if task.is_exclusive else None,
         "probabilities": probabilities,
         "served": served.label,
         "predicted_at": served.at,
         "metadata": served.fields["metadata"],
     }
-    if not encoder.has_trunk:
-        features = served.kept().content()["features"] or None
+    if "value" in (answer := now or task.no_answer()):
+        shown["value"], shown["interval"] = answer["value"], answer["interval"]
+    if "labels" in answer:
+        shown["labels"] = answer["labels"] if now else classes_of(served.label or None)
+    features, text = served.fields.get("features"), served.fields.get("text")
+    if text := text_of(schema, Input(text=text, cells=features if isinstance(features, dict) else None)):
+        shown["text"] = text
+    if features or not encoder.has_trunk:
+        features = features or served.vector.tolist() or None
         shown["features"] = schema.shown(features) if isinstance(features, dict) else features
+    if encoder.kind == "mixed":
+        shown["has_image"] = served.has_image
     return shown

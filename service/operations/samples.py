@@ -1,12 +1,15 @@
 """Looking at a model's remembered samples."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from liveforest.data.metadata import as_object
+from liveforest.data.parts import TEXT
+from liveforest.data.samples import Input
+from liveforest.data.schema import Schema
 from liveforest.encoders.kinds import encoder_of
 from liveforest.errors import NotFound
 from liveforest.model.insight.suspects import suspects
-from liveforest.model.view import ModelView
 from liveforest.records import Record, handle_of
 from liveforest.replies import RememberedSample, SamplePage, Suspects, WholeSample
 from liveforest.store.formats.originals import Original
@@ -32,11 +35,27 @@ def shown(record: Record) -> RememberedSample:
     }
 
 
-def list_samples(view: ModelView, wanted: Filter, limit: int, start: int | None) -> SamplePage:
-    with view.unchanging() as now:
+def text_of(schema: Schema, given: Input) -> str:
+    return "\n".join(filter(None, schema.texts_of(given).values()))
+
+
+def shown_with_texts(replica: Replica, records: Sequence[Record]) -> list[RememberedSample]:
+    samples, schema = list(map(shown, records)), replica.view.schema
+    if any(part.kind == TEXT for part in schema.parts):
+        for sample, original in zip(
+            samples, read_originals(replica.store.originals, replica.name, records), strict=True
+        ):
+            if original and (original.cells or original.text) and (text := text_of(schema, original.as_input())):
+                sample["text"] = text
+    return samples
+
+
+def list_samples(replica: Replica, wanted: Filter, limit: int, start: int | None) -> SamplePage:
+    with replica.view.unchanging() as now:
         found = now.select(*wanted)[::-1]
         page = found if start is None else found[found <= start]
-        samples = list(map(shown, now.records(page[:limit])))
+        records = list(now.records(page[:limit]))
+    samples = shown_with_texts(replica, records)
     return {"samples": samples, "total": len(found), "next": int(page[limit]) if len(page) > limit else None}
 
 
@@ -57,17 +76,22 @@ def original_of(replica: Replica, record: Record) -> Original | None:
     return next(read_originals(replica.store.originals, replica.name, [record]))
 
 
-def whole_sample(replica: Replica, id: str) -> WholeSample:
-    record, encoder = find_sample(replica, id), encoder_of(replica.spec, None, "cpu")
+def whole_sample(replica: Replica, id: str, device: str) -> WholeSample:
+    record, encoder = find_sample(replica, id), encoder_of(replica.spec, replica.view.trunk, device)
     original = original_of(replica, record)
     features = original and encoder.features_in(replica.view.schema, original.vector, original.cells)
-    return {**shown(record)} if features is None else {**shown(record), "features": features}
+    (sample,) = shown_with_texts(replica, [record])
+    if original and original.text:
+        sample["text"] = original.text  # Any columns of text are among its features.
+    return {**sample} if features is None else {**sample, "features": features}
 
 
-def list_suspects(view: ModelView, limit: int) -> Suspects:
+def list_suspects(replica: Replica, limit: int) -> Suspects:
+    found = suspects(replica.view, limit)
+    listed = zip(shown_with_texts(replica, [each.record for each in found]), found, strict=True)
     return {
         "suspects": [
-            {**shown(record), "support": round(support, 6), "suggested": label, "suggested_support": round(share, 6)}
-            for record, support, label, share in suspects(view, limit)
+            {**sample, "support": round(support, 6), "suggested": label, "suggested_support": share and round(share, 6)}
+            for sample, (_, support, label, share) in listed
         ]
     }

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Literal
+from typing import Any, Literal
 
-from liveforest.data.samples import parse_text
-from liveforest.data.spelling import spelt_as
+from liveforest.data.labels import parse_label, read_label
+from liveforest.data.names import parse_text
 from liveforest.errors import Busy, Conflict
 from liveforest.limits import MAX_BATCH
 from liveforest.options import Options
-from liveforest.records import Edit, handle_of
+from liveforest.records import Edit, Label, handle_of
 from liveforest.spec import Abstain, ModelSpec, Probability
 from liveforest.store.formats.predictions import read_served
 from liveforest.tuning_options import TuneRequest
@@ -29,8 +29,8 @@ class Ids(Options):
 
 class LabelChange(Options):
     id: str
-    label: str
-    seen: str | None = None
+    label: Any
+    seen: Any = None
     """The label that the page showed. None for a prediction that waited for one."""
 
 
@@ -49,11 +49,11 @@ class SeenChanges:
         self._progress, self._review_queue = operations.progress, operations.review_queue
         self._editor, self._models, self._tuning = operations.editor, operations.models, operations.tuning
 
-    def label(self, name: str, change: LabelChange) -> str | None:
-        """Returns the label that the sample now has, which is another's if they came first, or None if it has none."""
-        id, label = parse_text("id", change.id), parse_text("label", change.label)
+    def label(self, name: str, change: LabelChange) -> tuple[Label | None, bool]:
+        """The label that the sample now has, if any, and whether that is this one. Another may have come first."""
+        id, task = parse_text("id", change.id), self._models.status(name).task
         with self._turn(name) as replica:
-            label = spelt_as(label, replica.view.class_sizes())
+            label = read_label(task, parse_label(change.label), replica.view.class_sizes())
             if change.seen is None and self._waits(replica, id):
                 if replica.view.find(id):
                     raise Conflict(
@@ -61,12 +61,12 @@ class SeenChanges:
                         "Dismiss this prediction, or delete that sample first."
                     )
                 self._editor.label(name, {id: label})
-                return label
+                return label, True
             record = self._progress.wait_until(lambda: replica.view.find(id), QUEUE_PATIENCE_S)
             if change.seen is None or (record and record.label != change.seen):
-                return record.label if record else None
+                return (record.label, record.label == label) if record else (None, False)
             self._editor.change(name, id, label, None)
-            return label
+            return label, True
 
     def delete(self, name: str, ids: Sequence[str]) -> int:
         """These and no others. As for a whole batch, trees that were discarded over them are grown again."""
@@ -86,11 +86,15 @@ class SeenChanges:
     def set_threshold(self, name: str, change: ThresholdChange) -> None:
         """Of one class, leaving the others' as they are now."""
         with self._turn(name):
-            abstain = self._models.status(name).abstain or Abstain()
+            status = self._models.status(name)
+            if status.task == "multilabel":
+                self._models.put(name, ModelSpec(thresholds=(status.thresholds or {}) | {change.label: change.below}))
+                return
+            abstain = status.abstain or Abstain()
             if (now := abstain.threshold(change.label)) not in (change.seen, change.below):
                 raise Conflict(f"the threshold is now {now:g}, not {change.seen:g}. Look at it again.")
             classes = abstain.classes | {change.label: change.below}
-            self._models.put(name, ModelSpec.parse({"abstain": {"below": abstain.below, "classes": classes}}))
+            self._models.put(name, ModelSpec.parse({"abstain": abstain.model_dump() | {"classes": classes}}))
 
     def start(self, name: str, job: TuningJob) -> None:
         """Unless a job is under way, behind which the public routes would queue this one."""

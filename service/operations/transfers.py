@@ -22,13 +22,13 @@ SAME_BACKBONE = 0.1  # the most that two embeddings of one picture may differ, a
 def import_file(runtime: Runtime, name: str, path: Path) -> None:
     """The server loads the backbone by its name, as it would for any model, and never from the file."""
     with closing(ExportFile(path)) as file:
-        spec, _, model, generations, _ = file.bundle
+        spec, schema, model, generations, _ = file.bundle
         runtime.catalog.check_allowed(spec)
         for _, (trunk, _) in generations:
             if trunk:
                 runtime.catalog.check_backbone(trunk.name)
         with as_damage():  # It refuses other weights than the file has pinned. Older files have only the probe.
-            probe = encoder_of(spec, model.trunk, runtime.settings.device).probe()
+            probe = encoder_of(spec, model.trunk, runtime.settings.device).probe(schema)
         if probe is not None and file.probe is not None:
             gap = np.linalg.norm(probe - file.probe) if probe.shape == file.probe.shape else np.inf
             if not gap <= SAME_BACKBONE * np.linalg.norm(file.probe):

@@ -34,7 +34,7 @@ class Tuning:
         if tail.n_embedded + tail.n_queued == 0:
             raise InvalidInput(f"model {name!r} has no samples to tune on. Push some first.")
         if request.backbone and spec.input and not kind_of(spec).has_trunk:
-            raise InvalidInput(f"backbone is for images, but model {name!r} takes {spec.input}. Leave it out.")
+            raise InvalidInput(f"backbone is for images or text, but model {name!r} takes {spec.input}. Leave it out.")
         if request.backbone:
             self._catalog.check_backbone(request.backbone)
         return self._announced(
@@ -82,7 +82,8 @@ class Tuning:
         return {"running": shown, "rounds": cast(list[FinishedRound], finished)}
 
     def generations(self, name: str) -> KeptGenerations:
-        first_backbone, pending = self._catalog.look(name).spec.backbone, self._jobs(name).state().pending
+        spec, pending = self._catalog.look(name).spec, self._jobs(name).state().pending
+        first_backbone = spec.backbone or spec.text_backbone
 
         def shown(generation: Generation, state: GenerationState) -> KeptGeneration:
             return {

@@ -51,7 +51,8 @@ def dashboard_routes(operations: Operations) -> APIRouter:
     @router.post(f"{PREFIX}/{{name}}/dashboard-label")
     async def label(name: Name, request: Request) -> Response:
         change = LabelChange.parse(await read_object(request))
-        return Json({"label": await run_in_threadpool(changes.label, name, change)})
+        now, is_mine = await run_in_threadpool(changes.label, name, change)
+        return Json({"label": now, "mine": is_mine})
 
     @router.post(f"{PREFIX}/{{name}}/dashboard-delete")
     async def delete(name: Name, request: Request) -> Response:

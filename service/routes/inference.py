@@ -6,7 +6,6 @@ from typing import Any
 from fastapi import APIRouter, Request
 from fastapi.concurrency import run_in_threadpool
 
-from liveforest.encoders.kinds import ENCODERS
 from liveforest.replies import InferenceResult, Liveness, ModelMetadata, Readiness, ServerMetadata, TensorMetadata
 from liveforest.service.http.responses import Json, Name
 
@@ -39,18 +38,14 @@ def inference_routes(operations: Operations, handler: PredictionHandler) -> APIR
     @router.get("/models/{name}")
     def model_metadata(name: Name) -> Json[ModelMetadata]:
         status = operations.models.status(name)
-        inputs: list[TensorMetadata] = [
-            {
-                "name": kind,
-                "datatype": each.datatype,
-                "shape": [-1] if each.has_trunk else [-1, status.n_features or -1],
-            }
-            for kind, each in ENCODERS.items()
-            if status.input in (None, kind)
-        ]
-        outputs = [
-            TensorMetadata(name=each, datatype=datatype, shape=shape) for each, (datatype, shape) in OUTPUTS.items()
-        ]
+        takes = {"features": ("FP32", [-1, status.n_features or -1]), "image": ("BYTES", [-1]), "text": ("BYTES", [-1])}
+        inputs, outputs = (
+            [TensorMetadata(name=each, datatype=datatype, shape=shape) for each, (datatype, shape) in tensors.items()]
+            for tensors in (
+                {k: takes[k] for k in takes if status.input in (None, "mixed", k)},
+                OUTPUTS[status.task or "classification"],
+            )
+        )
         return Json({"name": name, "platform": "liveforest", "inputs": inputs, "outputs": outputs})
 
     @router.get("/models/{name}/ready", responses=not_ready)
@@ -60,7 +55,7 @@ def inference_routes(operations: Operations, handler: PredictionHandler) -> APIR
 
     @router.post("/models/{name}/infer", openapi_extra=INFERENCE_BODY)
     async def infer(name: Name, request: Request) -> Json[InferenceResult]:
-        """One input: `features` of shape [n, d], or `image` as n files (base64 in JSON)."""
+        """Any of the inputs `features` of shape [n, d], `image` as n files (base64 in JSON), and `text`."""
         inference, items = await run_in_threadpool(
             read_inference, await request.body(), request.headers.get(HEADER_LENGTH)
         )

@@ -15,7 +15,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from liveforest.data.items import parse_inputs
 from liveforest.data.samples import Input
 from liveforest.errors import Forbidden, NotFound, TooLarge, Unavailable
-from liveforest.limits import MAX_EXPLAINED
+from liveforest.limits import COVERAGE, MAX_COVERAGE, MAX_EXPLAINED
 from liveforest.model.tasks.base import with_ids
 from liveforest.model.tasks.classification import likeliest
 from liveforest.options import Options
@@ -47,6 +47,8 @@ class PredictionQuery(Options):
     """Add a score from 0 to 1 for how unlike the remembered samples it is."""
     keep: bool | None = None
     """Whether it waits for a label. By default those with an id do; with true, the others are given one."""
+    coverage: float = Field(COVERAGE, gt=0, le=MAX_COVERAGE)
+    """For a number: the share of the true values that its interval is to hold."""
 
 
 PLAIN = PredictionQuery()
@@ -86,8 +88,8 @@ class PredictionHandler:
         if query.keep:
             ids = [id or secrets.token_hex(12) for id in ids]
         keeping = query.keep is not False and any(ids)
-        predicted = self._predictor.at_once(name, inputs)
-        predicted = predicted or await self._in_thread(self._predictor.predict, name, inputs, keeping)
+        predicted = self._predictor.at_once(name, inputs, query.coverage)
+        predicted = predicted or await self._in_thread(self._predictor.predict, name, inputs, keeping, query.coverage)
         if query.reasons:
             await self._in_thread(add_reasons, predicted)
         if query.novelty:
@@ -97,7 +99,8 @@ class PredictionHandler:
                 each["kept"] = False
         if query.top_k:
             for each in predicted.predictions:
-                each["probabilities"] = likeliest(each["probabilities"], query.top_k)
+                if "probabilities" in each:
+                    each["probabilities"] = likeliest(each["probabilities"], query.top_k)
         self._seconds.observe(time.perf_counter() - started)
         return with_ids(predicted.predictions, ids)
 

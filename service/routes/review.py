@@ -34,11 +34,11 @@ def review_routes(operations: Operations) -> APIRouter:
     @router.get("/suspects")
     async def suspects(name: Name, limit: Annotated[int, Query(ge=1, le=MAX_SUSPECTS)] = 20) -> Json[Suspects]:
         """The remembered samples whose labels look wrong, worst first."""
-        return Json(await to_thread.run_sync(lambda: list_suspects(progress.caught_up(name).view, limit), limiter=few))
+        return Json(await to_thread.run_sync(lambda: list_suspects(progress.caught_up(name), limit), limiter=few))
 
     @router.get("/quality")
     def quality(name: Name) -> Json[QualityReport]:
-        """Accuracy, precision, recall and confusion over the last 1,000 labels, and the drifts that were seen."""
-        return Json(progress.caught_up(name).view.quality())
+        """Over the last 1,000 labels: accuracy, precision, recall and confusion, or a number's errors. And drifts."""
+        return Json(progress.quality(name))
 
     return router

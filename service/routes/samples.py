@@ -10,10 +10,12 @@ from PIL import Image
 
 from liveforest.data.images import FORMATS, decode_image, encode_image
 from liveforest.data.items import parse_samples
-from liveforest.data.samples import parse_text
+from liveforest.data.labels import parse_label
+from liveforest.data.names import parse_text
 from liveforest.errors import InvalidInput, NotFound
 from liveforest.limits import MAX_BATCH, MAX_METADATA_BYTES
 from liveforest.options import Options
+from liveforest.records import classes_of
 from liveforest.replies import Accepted, Changed, DeletedSamples, SamplePage, WholeSample
 from liveforest.service.http.responses import Json, Name
 from liveforest.store.formats.keys import Scope
@@ -35,6 +37,9 @@ class SampleChange(Options):
     label: Any = None
     pinned: bool | None = None
     """A pinned sample is never evicted."""
+    add: Any = None
+    """Of several labels: one to add, or a list."""
+    remove: Any = None
 
 
 class ClassChange(Options):
@@ -69,7 +74,7 @@ def _changed(done: Done) -> Json[Changed]:
     return Json({"changed": done.n_samples, "learned": done.followed}, _status_of(done))
 
 
-def sample_routes(operations: Operations) -> APIRouter:
+def sample_routes(operations: Operations, device: str) -> APIRouter:
     router = new_router(f"{PREFIX}/{{name}}", "samples and classes")
     progress, editor = operations.progress, operations.editor
 
@@ -119,7 +124,9 @@ def sample_routes(operations: Operations) -> APIRouter:
     ) -> Json[SamplePage]:
         """The remembered samples, newest first."""
         wanted = Filter(label, _metadata_filter(request, "label", "pinned", "limit", "start"), pinned)
-        return Json(list_samples(progress.caught_up(name).view, wanted, limit, start))
+        if label is not None:
+            editor.check_has_classes(name)
+        return Json(list_samples(progress.caught_up(name), wanted, limit, start))
 
     @router.delete("/samples", responses=NOT_YET)
     async def delete_samples(
@@ -132,14 +139,17 @@ def sample_routes(operations: Operations) -> APIRouter:
     @router.get("/samples/{id:text}")
     def get_sample(name: Name, id: str) -> Json[WholeSample]:
         """One remembered sample, with its features."""
-        return Json(whole_sample(progress.caught_up(name), id))
+        return Json(whole_sample(progress.caught_up(name), id, device))
 
     @router.patch("/samples/{id:text}", responses=NOT_YET, openapi_extra=options_body(SampleChange, {"pinned": True}))
     async def change_sample(name: Name, id: str, request: Request) -> Json[Changed]:
-        """Correct a sample's label, or pin or unpin it."""
+        """Correct a sample's label, add or remove one of several, or pin or unpin it."""
         change = SampleChange.parse(await read_object(request))
-        label = None if change.label is None else parse_text("label", change.label)
-        return _changed(await run_in_threadpool(editor.change, name, parse_text("id", id), label, change.pinned))
+        label = None if change.label is None else parse_label(change.label)
+        add, remove = ([] if each is None else classes_of(parse_label(each)) for each in (change.add, change.remove))
+        return _changed(
+            await run_in_threadpool(editor.change, name, parse_text("id", id), label, change.pinned, add, remove)
+        )
 
     @router.delete("/samples/{id:text}", responses=NOT_YET)
     async def delete_sample(name: Name, id: str) -> Json[DeletedSamples]:
@@ -170,7 +180,7 @@ def sample_routes(operations: Operations) -> APIRouter:
 
     @router.delete("/classes/{label:text}", responses=NOT_YET)
     async def remove_class(name: Name, label: str, wait: Wait = False) -> Json[DeletedSamples]:
-        """Remove a class, and delete its samples."""
+        """Remove a class, and delete its samples. One of several labels is only taken off them."""
         return await deleted(name, await run_in_threadpool(editor.remove_class, name, label), wait)
 
     return router

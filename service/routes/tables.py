@@ -1,7 +1,7 @@
 """The route that reads a table for the dashboard. It is no part of the API, and may change."""
 
 from contextlib import suppress
-from typing import Any, Literal
+from typing import Any
 
 from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
@@ -9,7 +9,7 @@ from fastapi.concurrency import run_in_threadpool
 from liveforest.data.samples import parse_json
 from liveforest.data.table_samples import Columns
 from liveforest.errors import NotFound
-from liveforest.spec import ModelSpec
+from liveforest.spec import ModelSpec, TaskName
 
 from ..http.access import PREFIX
 from ..http.responses import Json, Name
@@ -29,11 +29,11 @@ def table_routes(operations: Operations) -> APIRouter:
         sheet: str | None = None,
         columns: str = "{}",
         skip_bad_rows: bool = False,
-        task: Literal["classification"] | None = None,
+        task: TaskName | None = None,
     ) -> Response:
         """A table's columns, their types and first rows and, if one is the label, its samples. Nothing is stored."""
         types = ModelSpec.parse({"columns": parse_json("columns", columns.encode())}).columns
-        said = Columns(label, types=types, skip_bad_rows=skip_bad_rows, as_classes=bool(task), has_folder=False)
+        said = Columns(label, types=types, skip_bad_rows=skip_bad_rows, task=task, has_folder=False)
         data = await request.body()
 
         def read() -> Response:

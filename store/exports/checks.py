@@ -1,6 +1,7 @@
 """What must hold of a model from a file before it is served. Each failure raises something, mostly ValueError."""
 
 import re
+from collections import defaultdict
 from typing import get_args
 
 import numpy as np
@@ -8,18 +9,19 @@ from pydantic import TypeAdapter
 
 from liveforest.data.metadata import as_object, parse_metadata
 from liveforest.data.origins import Origin, PushedFile
-from liveforest.data.samples import parse_features, parse_json
 from liveforest.data.schema import MAX_FILES
 from liveforest.encoders.head import Head
 from liveforest.encoders.kinds import kind_of
 from liveforest.encoders.recipe import Backbone
 from liveforest.limits import MAX_CLASSES, MAX_FEATURES, MAX_WEIGHT
+from liveforest.model.admission import input_for
 from liveforest.model.ledger import Pushed
 from liveforest.model.live import LiveModel
 from liveforest.model.tasks.calibration import Calibration
+from liveforest.model.tasks.kinds import task_of
 from liveforest.model.tasks.quality import Drift, Scored
 from liveforest.model.updates import apply_block
-from liveforest.records import FIRST_GENERATION, LEARN, Record, generation_number
+from liveforest.records import FIRST_GENERATION, LEARN, Record, classes_of, generation_number
 from liveforest.spec import Embedding
 
 from ..bundle import Bundle
@@ -42,7 +44,10 @@ def _require(holds: object, what: str) -> None:
 def check_bundle(bundle: Bundle, probe: np.ndarray | None) -> None:
     spec, schema, model, generations, _ = bundle
     has_trunk, names = kind_of(spec).has_trunk, [*schema.columns, *schema.labels]
-    _require(spec.input and has_trunk == bool(spec.backbone) == (probe is not None), "input and backbone")
+    _require(
+        spec.input and has_trunk == bool(spec.backbone or spec.text_backbone) == (probe is not None),
+        "input and backbone",
+    )
     # A change of `ridge` waits for the next generation.
     _require(
         model.forest.engine.options.model_copy(update={"ridge": spec.forest.ridge}) == spec.forest, "forest options"
@@ -57,13 +62,19 @@ def check_bundle(bundle: Bundle, probe: np.ndarray | None) -> None:
     _require(model.generation == ids[0], "generations")
     for (generation, backbone), previous in zip(generations, ids[1:], strict=True):
         _check_generation(generation, backbone, previous, has_trunk)
-    width = len(schema.columns) if probe is None else len(probe)
+    _require(
+        input_for(spec, schema) == spec.input and (schema.task or "classification") == model.task.name, "parts and task"
+    )
+    _require(
+        all(kind in ("image", "text") and 0 <= after <= len(schema.columns) for kind, _, after in schema.parts), "parts"
+    )
+    width = len(schema.columns) + (0 if probe is None else len(probe) * max(1, len(schema.parts)))  # at most
     _check_head(model.head)
     _require(not len(model.head.columns) or model.head.columns[-1] < width, "heads")
     _check_records(model)
     _check_scores(model)
     _require(set(model.forest.labels) <= schema.labels.keys(), "classes")
-    if model.forest.labels:
+    if model.task.can_answer(model.forest):
         _try_out(model.copy(), np.zeros((1, width)))
 
 
@@ -74,7 +85,7 @@ def _check_generation(generation: Generation, backbone: Backbone, previous: str,
     _require(generation_number(generation.id) > generation_number(previous), "generations")
     _check_head(backbone.head)
     if trunk := backbone.trunk:
-        _require(has_trunk and trunk.embedding in get_args(Embedding), "trunks")
+        _require(trunk.kind in ("image", "text") and has_trunk and trunk.embedding in get_args(Embedding), "trunks")
         _require(type(trunk.name) is str and len(trunk.scales) <= 4 and len(trunk.pooled) <= 8, "trunks")
         _require(all(type(scale) is int and 0 < scale <= MAX_SCALE for scale in trunk.scales), "scales")
 
@@ -83,7 +94,8 @@ def _check_head(head: Head) -> None:
     (n,), (rank, _), (m, _) = head.columns.shape, head.weight.shape, head.rotation.shape
     _require(head.columns.dtype == np.int64 and (np.diff(head.columns, prepend=-1) > 0).all(), "heads")
     _require(
-        [array.shape for array in head[1:]] == [(n,), (n,), (rank, n), (m, rank), (1,)] and rank <= m <= n, "heads"
+        [array.shape for array in head[1:]] == [(n,), (n,), (rank, n), (m, rank), (1,), (1,)] and rank <= m <= n,
+        "heads",
     )
     _require(all(np.isfinite(array).all() for array in head) and (head.scale > 0).all(), "heads")
 
@@ -92,9 +104,13 @@ def _check_records(model: LiveModel) -> None:
     memory, records = model.forest.engine.memory, [kept.record for kept in model.memory.remembered.values()]
     slots, counts = memory.slots(), (model.samples_learned, model.cursor.n_embedded)
     _require(list(model.memory.remembered) == memory.samples.number[slots].tolist(), "remembered samples")
-    _require(
-        [record.label for record in records] == [model.forest.labels[c] for c in memory.samples.label[slots]], "labels"
-    )
+    _require(all(task_of(record.label) == model.task.name for record in records), "labels")
+    members = defaultdict[str, list[int]](list)
+    for slot, record in zip(slots.tolist(), records, strict=True):
+        for label in classes_of(record.label):
+            members[label].append(slot)
+    for label, own in members.items():
+        _require(label in model.forest.labels and model.task.members(model.forest, label).tolist() == own, "labels")
     _require(all(type(count) is int and 0 <= count < 2**53 for count in counts), "counts")
     _require(
         all(type(hit) is bool for hit in (*model.task.hits, *(kept.hit for kept in model.memory.remembered.values()))),
@@ -126,10 +142,13 @@ def _try_out(model: LiveModel, vectors: np.ndarray) -> None:
     features = model.head.apply(vectors)
     _require(features.shape[1] >= model.forest.engine.n_features, "columns")
     _require(np.isfinite(model.predict(vectors)).all(), "leaves")
-    apply_block(model, [Record(LEARN, "1-0", None, model.forest.labels[0], 1.0, "0" * 16)], features)
+    label = model.memory.records()[0].label if model.memory.remembered else model.forest.labels[0]
+    apply_block(
+        model, [Record(LEARN, "1-0", None, label, 1.0, "0" * 16)], features[:, : model.forest.engine.n_features]
+    )
 
 
 def check_originals(originals: Contents) -> None:
     for data in originals.values():
-        if cells := read_original(data).cells:
-            parse_features(parse_json("features", cells))
+        if (original := read_original(data)).cells or original.text:
+            original.as_input()

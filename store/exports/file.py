@@ -29,10 +29,19 @@ from ..generations import N_GENERATIONS_KEPT
 from ..streams import Contents
 from .checks import check_bundle, check_originals
 
-KIND, VERSION = "exported model", 2  # Version 1 has no types in its schema.
+KIND, VERSION = "exported model", 3  # Version 1 has no types in its schema, and up to 2 there is no text.
 ORIGINALS_VERSION = 1
 INDEX = "model.json"
 NETWORK_FILES = ("config.json", "model.safetensors", "preprocessor_config.json")
+TEXT_FILES = (
+    "config.json",
+    "model.safetensors",
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "declared.json",
+    "dense.safetensors",
+)
+ALL_FILES = (*NETWORK_FILES, *(f"text/{file}" for file in TEXT_FILES))
 MAX_DIRECTORY_BYTES = 8 * 2**20  # of the archive's list of members
 
 
@@ -52,11 +61,11 @@ def begin_export(path: Path, bundle: Bundle) -> dict[str, Any]:
 
 
 def finish_export(path: Path, index: dict[str, Any], encoder: Encoder) -> None:
-    probe = encoder.probe()
+    probe = encoder.probe(schema := Schema(**index["schema"]))
     with zipfile.ZipFile(path, "a") as archive:
         archive.writestr(INDEX, json.dumps(index | {"probe": None if probe is None else probe.tolist()}))
         if isinstance(encoder, TrunkEncoder):
-            _add_network(archive, encoder)
+            _add_network(archive, encoder, schema)
 
 
 def _pack_originals(originals: Contents) -> bytes:
@@ -69,10 +78,10 @@ def _pack_originals(originals: Contents) -> bytes:
     )
 
 
-def _add_network(archive: zipfile.ZipFile, encoder: TrunkEncoder) -> None:
+def _add_network(archive: zipfile.ZipFile, encoder: TrunkEncoder, schema: Schema) -> None:
     with tempfile.TemporaryDirectory(prefix="liveforest-") as folder:
-        encoder.save_network(Path(folder))
-        for file in NETWORK_FILES:
+        encoder.save_network(schema, Path(folder))
+        for file in ALL_FILES:
             if Path(folder, file).exists():
                 archive.write(Path(folder, file), f"network/{file}")
 
@@ -117,8 +126,9 @@ class ExportFile:
 
     def extract_network(self, folder: Path) -> None:
         with as_damage():
-            for file in NETWORK_FILES:
+            for file in ALL_FILES:
                 if f"network/{file}" in self._archive.namelist():
+                    (folder / file).parent.mkdir(exist_ok=True)
                     (folder / file).write_bytes(self._archive.read(f"network/{file}"))
 
     def close(self) -> None:

@@ -7,9 +7,11 @@ import numpy as np
 
 from liveforest.errors import DamagedFile
 from liveforest.packing import narrowed, pack, unpack
-from liveforest.records import COUNT, LEARN, Edit, EditOp, Record
+from liveforest.records import COUNT, LEARN, Edit, EditOp, Record, Spans
 
-VERSION = 4  # Version 1 has no groups, version 2 no sizes, and version 3 no edits and nothing after the size.
+# Version 1 has no groups, version 2 no sizes, and version 3 no edits and nothing after the size. Up to version 4 there
+# are no spans, and every label is a class.
+VERSION = 5
 _EDIT_OPS = set(get_args(EditOp))
 
 
@@ -20,12 +22,13 @@ class Features(NamedTuple):
     records: list[Record]
     x: np.ndarray  # a row for each record
     edits: Sequence[tuple[int, Edit]] = ()  # each with the number of records that come before it
+    spans: Spans = ()
 
 
 def write_block(features: Features) -> bytes:
     records = [record.trimmed() for record in features.records]
     meta = {"generation": features.generation, "fields": Record._fields, "records": records, "edits": features.edits}
-    return pack("block", VERSION, meta, {"x": narrowed(features.x)})
+    return pack("block", VERSION, meta | {"spans": features.spans}, {"x": narrowed(features.x)})
 
 
 def read_block(data: bytes) -> Features:
@@ -34,4 +37,5 @@ def read_block(data: bytes) -> Features:
     edits = [(before, Edit(*values)) for before, values in meta.get("edits", ())]
     if unknown := {record.op for record in records} - {LEARN, COUNT} | {edit.op for _, edit in edits} - _EDIT_OPS:
         raise DamagedFile(f"this block has {min(unknown)!r} records, which this release cannot apply. Upgrade.")
-    return Features(meta["generation"], records, arrays["x"].astype(np.float64), edits)
+    spans = tuple((start, end) for start, end in meta.get("spans", ()))
+    return Features(meta["generation"], records, arrays["x"].astype(np.float64), edits, spans)

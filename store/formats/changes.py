@@ -14,7 +14,7 @@ from liveforest.errors import DamagedFile, LiveForestError
 from liveforest.model.published.changes import Change, Patch, describe_layout, parse_layout
 
 # Of changes and of the arrays that they make. A reader reads only its own, since a learner can always publish anew.
-VERSION = 1
+VERSION = 2
 
 
 class OtherRelease(LiveForestError):
@@ -28,10 +28,8 @@ class OtherRelease(LiveForestError):
 def write_change(change: Change) -> bytes:
     kept, layout, patches = change
     starts = np.concatenate([np.zeros(0, np.int64), *(patch.starts for patch in patches)])
-    index, shapes = (
-        "<u4" if starts.max(initial=0) < 2**32 else "<i8",
-        [(name, *runs.shape) for name, _, runs in patches],
-    )
+    index = "<u4" if starts.max(initial=0) < 2**32 else "<i8"
+    shapes = [(name, *runs.shape) for name, _, runs in patches]
     header = json.dumps(
         [VERSION, None if kept is None else len(kept), layout and describe_layout(layout), index, shapes]
     )

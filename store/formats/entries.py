@@ -1,5 +1,6 @@
 """The queue's entries, which any producer may write, and the dead letters of bad ones."""
 
+import json
 from collections.abc import Mapping, Sequence
 from itertools import chain, islice
 from typing import Any
@@ -7,38 +8,55 @@ from typing import Any
 import numpy as np
 import pydantic_core
 
+from liveforest.data.labels import Cell
 from liveforest.data.origins import Origin
-from liveforest.data.samples import Input, Sample, make_sample, parse_features, parse_json, parse_text
+from liveforest.data.samples import Input, Sample, make_input, make_sample, parse_json
 from liveforest.errors import InvalidInput, TooLarge
 from liveforest.limits import MAX_BODY_BYTES
+from liveforest.records import Label
 
 from ..streams import Entry, Fields
 
 VERSION = b"1"  # An entry is written as version 1 unless it has a field that came with a later one.
 ADDED = (b"metadata", b"pinned", b"served")  # with version 2
 ORIGIN = b"origin"  # with version 3
+TEXT, LABELS = b"text", b"labels"  # with version 4. The second is a list in JSON, in place of `label`.
 CONTENT = (b"features", b"features_f32", b"image")
-KNOWN = (*CONTENT, b"label", b"id", b"weight", b"group", *ADDED, ORIGIN, b"version")
+KNOWN = (*CONTENT, TEXT, b"label", LABELS, b"id", b"weight", b"group", *ADDED, ORIGIN, b"version")
 REASON, POSITION, CUT = b"reason", b"position", b"cut"  # what a dead letter adds
 KEPT_FIELDS, CUT_BYTES = 16, 2**20
 
 
 def write_entry(sample: Sample, features: Any = None) -> Fields:
     """`features` is the JSON value that the sample was made from, since its text cannot be decoded."""
-    fields = {b"version": VERSION, b"label": sample.label.encode()}
-    if sample.image is None:
+    fields = {
+        b"version": VERSION,
+        LABELS if isinstance(sample.label, list) else b"label": _written(sample.label).encode(),
+    }
+    if sample.values is not None:
         fields[b"features"] = pydantic_core.to_json(features)
-    else:
+    if sample.image is not None:
         fields[b"image"] = sample.image
+    if sample.text is not None:
+        fields[TEXT] = sample.text.encode()
     if sample.id is not None:
         fields[b"id"] = sample.id.encode()
     if sample.weight != 1:
         fields[b"weight"] = repr(sample.weight).encode()
     if sample.group is not None:
         fields[b"group"] = sample.group.encode()
-    added = (sample.metadata, "1" if sample.pinned else None, sample.served)
+    added = (
+        sample.metadata,
+        "1" if sample.pinned else None,
+        None if sample.served is None else _written(sample.served),
+    )
     more = {name: text.encode() for name, text in zip(ADDED, added, strict=True) if text is not None}
-    return fields | more | {b"version": b"2"} if more else fields
+    is_newest = len(sample.kinds) > 1 or TEXT in fields or LABELS in fields
+    return fields | more | {b"version": b"4" if is_newest else b"2" if more else VERSION}
+
+
+def _written(label: Label) -> str:
+    return label if isinstance(label, str) else json.dumps(label, ensure_ascii=False)
 
 
 def write_entries(samples: Sequence[Sample], items: Sequence[Mapping[str, Any]]) -> list[Fields]:
@@ -48,14 +66,17 @@ def write_entries(samples: Sequence[Sample], items: Sequence[Mapping[str, Any]])
 
 def with_origin(fields: Fields, origin: Origin) -> Fields:
     """For a producer that writes to the queue itself. The service has told the catalog by then."""
-    return fields | {ORIGIN: origin.model_dump_json(exclude_defaults=True).encode(), b"version": b"3"}
+    return fields | {
+        ORIGIN: origin.model_dump_json(exclude_defaults=True).encode(),
+        b"version": max(b"3", fields[b"version"]),
+    }
 
 
 def read_entry(fields: Fields) -> Sample:
     if not fields:
         raise InvalidInput("the entry was trimmed before it was read. Do not pass MAXLEN to XADD.")
-    if fields.get(b"version", VERSION) not in (VERSION, b"2", b"3"):
-        raise InvalidInput(f"version is {fields[b'version'][:20]!r}. This release reads versions 1 to 3.")
+    if fields.get(b"version", VERSION) not in (VERSION, b"2", b"3", b"4"):
+        raise InvalidInput(f"version is {fields[b'version'][:20]!r}. This release reads versions 1 to 4.")
     if unknown := fields.keys() - KNOWN:
         raise InvalidInput(f"unknown field {min(unknown)[:80]!r}. Use: {b', '.join(KNOWN).decode()}.")
     if sum(map(len, fields.values())) > MAX_BODY_BYTES:
@@ -64,7 +85,12 @@ def read_entry(fields: Fields) -> Sample:
     for name in ("metadata", "origin"):
         if name in given:
             given[name] = parse_json(name, fields[name.encode()])
-    return make_sample(_content(fields), given, given.get("served") and parse_text("served", given["served"]))
+    if LABELS in fields and (
+        b"label" in fields or not isinstance(labels := parse_json("labels", fields[LABELS]), list)
+    ):
+        raise InvalidInput("labels must be a list in JSON, and stand in place of label.")
+    given["label"] = labels if LABELS in fields else Cell(given["label"]) if "label" in given else None
+    return make_sample(_content(fields, given.get("text")), given, given.get("served") and Cell(given["served"]))
 
 
 def _text(fields: Fields, name: bytes) -> str:
@@ -74,16 +100,17 @@ def _text(fields: Fields, name: bytes) -> str:
         raise InvalidInput(f"{name.decode()} is not UTF-8. Send it as UTF-8 text.") from None
 
 
-def _content(fields: Fields) -> Input:
-    if sum(name in fields for name in CONTENT) != 1:
-        raise InvalidInput("the entry needs exactly one of features, features_f32 and image.")
-    if b"image" in fields:
-        return Input(image=fields[b"image"])
+def _content(fields: Fields, text: str | None) -> Input:
+    features = None
+    if b"features" in fields and b"features_f32" in fields:
+        raise InvalidInput("the entry has both features and features_f32. Send one of them.")
     if b"features" in fields:
-        return parse_features(parse_json("features", fields[b"features"]))
-    if (size := len(fields[b"features_f32"])) % 4:
-        raise InvalidInput(f"features_f32 has {size} bytes. Send four for each little-endian float32.")
-    return parse_features(np.frombuffer(fields[b"features_f32"], "<f4"))
+        features = parse_json("features", fields[b"features"])
+    elif b"features_f32" in fields:
+        if (size := len(fields[b"features_f32"])) % 4:
+            raise InvalidInput(f"features_f32 has {size} bytes. Send four for each little-endian float32.")
+        features = np.frombuffer(fields[b"features_f32"], "<f4")
+    return make_input(features, fields.get(b"image"), text)
 
 
 def dead_letter(entry: Entry, reason: str) -> Fields:

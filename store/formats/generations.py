@@ -1,6 +1,6 @@
 """A generation's description and head, and its tuned trunk."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from liveforest.encoders.head import Head
 from liveforest.encoders.recipe import Recipe
@@ -8,9 +8,9 @@ from liveforest.packing import pack, unpack
 from liveforest.records import FIRST_GENERATION
 from liveforest.spec import Weights
 
-HEAD_VERSION = 3  # Version 1 has only the head's arrays, and up to 2 it has no gain.
+HEAD_VERSION = 4  # Version 1 has only the head's arrays. Up to 2 it has no gain, and up to 3 it always folds.
 
-TRUNK_VERSION = 2  # Version 1 names no embedding and no pin.
+TRUNK_VERSION = 3  # Version 1 names no embedding and no pin, and up to 2 it is for images.
 
 
 class Generation(NamedTuple):
@@ -36,17 +36,23 @@ def read_head(id: str, data: bytes) -> tuple[Generation, Head]:
 
 
 def write_trunk(trunk: Recipe) -> bytes:
-    meta = {"name": trunk.name, "pooled": trunk.pooled, "widths": trunk.widths, "scales": trunk.scales}
-    return pack(
-        "trunk",
-        TRUNK_VERSION,
-        meta | {"embedding": trunk.embedding, "pin": trunk.pin and trunk.pin.model_dump()},
-        trunk.weights,
-    )
+    meta: dict[str, Any] = {"name": trunk.name, "pooled": trunk.pooled, "widths": trunk.widths, "scales": trunk.scales}
+    meta |= {"embedding": trunk.embedding, "pin": trunk.pin and trunk.pin.model_dump(), "takes": trunk.kind}
+    return pack("trunk", TRUNK_VERSION, meta, trunk.weights)
 
 
 def read_trunk(key: str, data: bytes) -> Recipe:
     meta, weights = unpack("trunk", TRUNK_VERSION, data)
     pooled, widths, scales = (tuple(meta[field]) for field in ("pooled", "widths", "scales"))
     pin = Weights.parse(meta["pin"]) if meta.get("pin") else None
-    return Recipe(meta["name"], key, pooled, widths, scales, weights, meta.get("embedding", "output"), pin)
+    return Recipe(
+        meta["name"],
+        key,
+        pooled,
+        widths,
+        scales,
+        weights,
+        meta.get("embedding", "output"),
+        pin,
+        meta.get("takes", "image"),
+    )

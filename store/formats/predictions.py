@@ -6,22 +6,24 @@ import numpy as np
 
 from liveforest.encoders.base import Kept
 from liveforest.packing import narrowed, pack, unpack
+from liveforest.records import Label
 
-VERSION = 2  # Version 1 has no `may_push`.
+VERSION = 3  # Version 1 has no `may_push`. Up to version 2 there is no text, and a label is a class.
 
 
 class Served(NamedTuple):
-    label: str | None  # None if the model abstained, or had learnt nothing
+    label: Label | None  # None if the model abstained, or had learnt nothing
     likeliest: dict[str, float]  # the first few probabilities
     at: float  # in seconds since 1970
-    fields: dict[str, Any]  # what its sample gets beside the id, label and image: features, metadata and group
+    fields: dict[str, Any]  # what its sample gets beside the id, label and image: features, text, metadata and group
     trunk: str  # the key of the one that gave the vector
     vector: np.ndarray  # the head's input; empty if the model had learnt nothing
     digest: str | None = None  # of the input as it came, before any crop or scaling
     may_push: bool = False  # whether the key that asked for it could have pushed it as a sample
+    has_image: bool = False
 
     def kept(self, file: bytes = b"") -> Kept:
-        return Kept(self.vector, file, self.fields.get("features"))
+        return Kept(self.vector, file, self.fields.get("features"), self.fields.get("text"))
 
 
 def write_served(served: Served) -> bytes:

@@ -79,7 +79,7 @@ def test_a_cell_that_does_not_fit_never_becomes_something_else(column, cell, wor
         (["1.2.10", "1.3.11"], CATEGORY),
         (["12345678901234567", "12345678901234568"], CATEGORY),
         (["3 days", "2 weeks"], CATEGORY),
-        ([f"it broke after day {i}" for i in range(30)], Column("ignored")),
+        ([f"it broke after day {i}" for i in range(30)], Column("text")),
         (["", None, "NA"], None),
     ],
 )
@@ -99,6 +99,7 @@ def test_columns_that_cannot_work_are_named():
         "score": [i % 2 + i / 200 for i in range(120)],
         "tag": [f"{i * 7919:x}z" for i in range(120)],
         "notes": [f"it broke after day {i}" for i in range(120)],
+        "buyer": [f"Smith, Mr. John {i}" for i in range(120)],
     }
     warnings = column_warnings(cells, {name: propose(each) for name, each in cells.items()}, labels)
     assert [" ".join(text.split()[1:4]) for text in warnings] == [
@@ -107,7 +108,7 @@ def test_columns_that_cannot_work_are_named():
         "'refund' gives the",
         "'score' gives the",
         "'tag' looks like",
-        "'notes' is free",
+        "'buyer' looks like",
     ]
 
 

@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from liveforest.forest import OnlineForest, OnlineForestClassifier
+from liveforest.forest import OnlineForest, OnlineForestClassifier, OnlineForestRegressor, OnlineRegressionForest
 
 SKLEARN_SKIPS = {
     "check_sample_weight_equivalence_on_dense_data": (
@@ -19,14 +19,25 @@ SKLEARN_SKIPS = {
 }
 
 
-@parametrize_with_checks([OnlineForestClassifier(n_trees=10)], expected_failed_checks=lambda _: SKLEARN_SKIPS)
+@parametrize_with_checks(
+    [OnlineForestClassifier(n_trees=10), OnlineForestRegressor(n_trees=10)],
+    expected_failed_checks=lambda _: SKLEARN_SKIPS,
+)
 def test_scikit_learn_check(estimator, check):
     check(estimator)
 
 
-@pytest.mark.parametrize("check", list(checks.yield_checks(OnlineForest(n_trees=10))), ids=lambda check: check.__name__)
-def test_river_check(check):
-    check(OnlineForest(n_trees=10))
+@pytest.mark.parametrize(
+    ("kind", "check"),
+    [
+        (kind, check)
+        for kind in (OnlineForest, OnlineRegressionForest)
+        for check in checks.yield_checks(kind(n_trees=10))
+    ],
+    ids=lambda each: each.__name__,
+)
+def test_river_check(kind, check):
+    check(kind(n_trees=10))
 
 
 @pytest.mark.parametrize("delay", [None, 50])

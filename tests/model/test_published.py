@@ -21,6 +21,7 @@ from liveforest.model.published.publisher import Publisher
 from liveforest.model.updates import apply_block
 from liveforest.model.view import ModelView
 from liveforest.records import LEARN, Edit, Record, handle_of
+from liveforest.spec import ModelSpec
 from liveforest.store.formats.changes import read_change, write_change
 
 SCHEMA = Schema()
@@ -84,7 +85,9 @@ class Pair:
         records, x = model.memory.contents()
         assert list(view.records(view.select())) == records
         assert np.array_equal(view.spread_rows(10**6).x[::-1], x)
-        assert view.quality() == model.task.quality.report({each: model.memory.class_sizes[each] for each in labels})
+        assert view.quality(ModelSpec()) == model.task.quality.report(
+            {each: model.memory.class_sizes[each] for each in labels}
+        )
         for handle in self.rng.sample(self.ids, 10) + [handle_of(each) for each in records[-3:]]:
             assert view.knows(handle) == model.knows(handle)
             assert (view.find(handle) is None) == (model.find(handle) is None)

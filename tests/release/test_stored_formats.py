@@ -124,7 +124,7 @@ def test_a_version_2_database_opens_whole(tmp_path):
     assert (trunk.pooled, trunk.scales, trunk.weights["layer4.1.bn2.bias"].sum()) == (("layer4",), (64,), 512)
     vectors = Vectors(store, "parts", ImageEncoder(None, trunk, "cpu"))
     vectors.recall(generations.lineage("1-a"))
-    vector, image, key, _ = read_original(store.blobs.get("parts", "original"))
+    vector, image, key, *_ = read_original(store.blobs.get("parts", "original"))
     assert (vectors.embedded["1-0"].tolist(), vector.tolist(), image, key) == (
         [0, 1, 2, 3],
         [0, 1, 2, 3],

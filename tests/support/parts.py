@@ -61,3 +61,44 @@ def write_drawings(folder, n_each):
         for i in range(n_each):
             (folder / shape / f"{i}.png").write_bytes(drawing(shape, i))
     return folder
+
+
+TOPICS = {
+    "billing": [
+        "I was charged twice",
+        "please refund my invoice",
+        "the payment on my card failed",
+        "my bill is too high",
+    ],
+    "delivery": ["my parcel has not arrived", "where is the courier", "the package is late", "can I track my shipment"],
+    "login": [
+        "I forgot my password",
+        "cannot sign in to my account",
+        "my account is locked",
+        "the login code never came",
+    ],
+}
+ENDINGS = ["today", "again, sorry", "since Monday", "and I need help", "this week", "for the second time", "as usual"]
+
+
+def tickets(n):
+    """Up to 84 different ones."""
+    names = list(TOPICS)
+    return [
+        {"id": f"t{i}", "text": f"{TOPICS[names[i % 3]][i % 4]} {ENDINGS[i % 7]}", "label": names[i % 3]}
+        for i in range(n)
+    ]
+
+
+def friedman(n, seed=0, noise=1):
+    """Friedman's first problem, on five of six features. `noise` may be a function of the rows."""
+    rng = np.random.default_rng(seed)
+    x = rng.random((n, 6))
+    y = 10 * np.sin(np.pi * x[:, 0] * x[:, 1]) + 20 * (x[:, 2] - 0.5) ** 2 + 10 * x[:, 3] + 5 * x[:, 4]
+    return x, y + rng.normal(size=n) * (noise(x) if callable(noise) else noise)
+
+
+def tagged(n, seed=0):
+    """Rows with a label for each of their first three features that is above a half."""
+    x = np.random.default_rng(seed).random((n, 4))
+    return x, [[label for label, value in zip("abc", row, strict=False) if value > 0.5] for row in x]

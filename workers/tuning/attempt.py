@@ -96,7 +96,7 @@ class Attempt:
         return state.running is not None and state.running.started_at == self._running.started_at
 
     def _tune(self) -> str:
-        spec, model = self._context.catalog.look(self._name).spec, self._replay.catch_up().copy()
+        spec, model = self._context.catalog.look(self._name).spec, self._replay.catch_up()
         options = TuneRequest.parse(spec.tuning.model_dump(include=set(RoundOptions.model_fields)) | self._job.options)
         share = options.cpu_share if options.cpu_share != "auto" else 1 if self._job.ticket else AUTOMATIC_SHARE
         task = RoundTask(
@@ -169,7 +169,7 @@ class Attempt:
         self._promotion(backbone, vectors).run(generation, compare)
 
     def _vectors(self, backbone: Backbone) -> Vectors:
-        encoder = encoder_of(self._replay.spec, backbone.trunk, self._context.settings.device)
+        encoder = encoder_of(self._context.catalog.look(self._name).spec, backbone.trunk, self._context.settings.device)
         return Vectors(self._store, self._name, encoder)
 
     def _promotion(self, backbone: Backbone, vectors: Vectors) -> Promotion:

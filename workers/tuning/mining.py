@@ -9,6 +9,7 @@ from liveforest.forest.analysis.triplets import Neighbourhoods, TripletSampler, 
 from liveforest.forest.engine import Engine
 from liveforest.forest.kernels.draws import bag_draws
 from liveforest.forest_options import ForestOptions
+from liveforest.records import Spans
 from liveforest.replies import Regrowth
 
 N_TREES = 50
@@ -19,8 +20,11 @@ TRIPLETS_PER_ANCHOR = 16
 MAX_WATCHED = 300  # held-out samples that each regrowth is measured on
 
 
-def grow(options: ForestOptions, x: np.ndarray, labels: np.ndarray, weights: np.ndarray, n_classes: int) -> Engine:
+def grow(
+    options: ForestOptions, x: np.ndarray, labels: np.ndarray, weights: np.ndarray, n_classes: int, spans: Spans = ()
+) -> Engine:
     engine = Engine(options)
+    engine.spans = spans
     engine.widen(x.shape[1])
     engine.add_classes([1] * n_classes)
     engine.learn(x, labels, weights)
@@ -32,7 +36,10 @@ def leaves_of(forest: Engine, features: np.ndarray) -> Neighbourhoods:
 
 
 class Miner:
-    """Rows number all of a round's samples. `leaves` hold only the `trained` ones."""
+    """Rows number all of a round's samples. `leaves` hold only the `trained` ones.
+
+    `labels` are as `Task.kinds` gives them, and `points` as `Task.points` does.
+    """
 
     def __init__(
         self,
@@ -43,28 +50,48 @@ class Miner:
         negatives: str,
         seed: int,
         report: Callable[[Regrowth], None],
+        points: np.ndarray | None = None,
     ) -> None:
-        self.labels = labels
+        self.labels, self._points = labels, points
         self.trained, self.watched = trained, held[-MAX_WATCHED:]
         self.rng = np.random.default_rng(seed)
         self._leaves, self._negatives, self._report = leaves, negatives, report
         self._out_of_bag: np.ndarray | None = None  # [tree, trained row], of regrown trees
 
-    def batches(self, size: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def batches(self, size: int, confused: bool = False) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Without end: rows, and triplets among them by their place in the batch, from the newest leaves.
 
-        Drawing within the batch lets each embedded image serve in many triplets.
+        Drawing within the batch lets each embedded image serve in many triplets. With `confused`, a batch has
+        classes that one tree puts side by side, since of many classes a random few are easily told apart.
         """
         labels = self.labels[self.trained]
         classes = np.split(np.argsort(labels), np.cumsum(np.bincount(labels))[:-1])
         while True:
             shuffled = map(self.rng.permutation, classes)
             runs = [run for each in shuffled for run in np.array_split(each, len(each) // CLASS_RUN or 1)]
-            order = np.concatenate([runs[i] for i in self.rng.permutation(len(runs))])
+            runs = [runs[i] for i in self.rng.permutation(len(runs)) if len(runs[i])]
+            order = np.concatenate(self._side_by_side(runs, size) if confused else runs)
             for batch in np.array_split(order, len(order) // size or 1):
                 out_of_bag = None if self._out_of_bag is None else self._out_of_bag[:, batch]
                 sampler = TripletSampler(self._leaves.within(batch), labels[batch], self._negatives, out_of_bag)
-                yield self.trained[batch], sampler.draw(np.arange(len(batch)).repeat(TRIPLETS_PER_ANCHOR), self.rng)
+                triplets = sampler.draw(np.arange(len(batch)).repeat(TRIPLETS_PER_ANCHOR), self.rng)
+                yield self.trained[batch], self._in_order(self.trained[batch], triplets)
+
+    def _side_by_side(self, runs: list[np.ndarray], size: int) -> list[np.ndarray]:
+        """Of a few batches' runs at a time, each batch takes two stretches of one tree's order."""
+        stretches, n_sorted, n_runs = [], 16 * size // CLASS_RUN, max(1, size // CLASS_RUN // 2)
+        for start in range(0, len(runs), n_sorted):
+            rank = self._leaves.rank[self.rng.integers(len(self._leaves.rank))]
+            near = sorted(runs[start : start + n_sorted], key=lambda run: rank[run[0]])
+            stretches += [np.concatenate(near[first : first + n_runs]) for first in range(0, len(near), n_runs)]
+        return [stretches[i] for i in self.rng.permutation(len(stretches))]
+
+    def _in_order(self, rows: np.ndarray, triplets: np.ndarray) -> np.ndarray:
+        """Those whose positive's target is clearly nearer to the anchor's than the negative's is."""
+        if self._points is None:
+            return triplets
+        anchor, positive, negative = self._points[rows[triplets]].transpose(1, 0, 2)
+        return triplets[1.25 * np.linalg.norm(anchor - positive, axis=1) < np.linalg.norm(anchor - negative, axis=1)]
 
     def regrow(self, features: np.ndarray, trained: str, loss: float | None) -> None:
         order = self.rng.permutation(len(self.trained))

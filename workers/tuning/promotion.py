@@ -82,6 +82,7 @@ class Promotion:
                 list(compress(records, there)),
                 vectors,
                 self._device,
+                self._backbone.head.moved(self._vectors.spans),
             )
             if compare and live.memory.overflowed:
                 _compare_on_recent_samples(live, candidate)
@@ -103,7 +104,7 @@ class Promotion:
         for _ in range(MAX_CATCH_UPS):
             started, before = time.monotonic(), candidate.cursor.number
             features, candidate.cursor = self._missed(candidate, old, CATCH_UP_BLOCKS)
-            apply_block(candidate, features.records, features.x, features.edits)
+            apply_block(candidate, features.records, features.x, features.edits, features.spans)
             took_s = time.monotonic() - started
             if candidate.cursor.number - before < CATCH_UP_BLOCKS and not SHORT_PAUSE_S < took_s < last_s:
                 return
@@ -128,17 +129,21 @@ class Promotion:
         x[there] = rows
         # An original that is gone was a repeat, or is already replaced or evicted. It must still be counted.
         records = [record if found else record._replace(op=COUNT) for record, found in zip(records, there, strict=True)]
-        return Features(candidate.generation, records, x, edits), cursor
+        return Features(candidate.generation, records, x, edits, candidate.head.moved(self._vectors.spans)), cursor
 
 
 def _compare_on_recent_samples(live: LiveModel, candidate: LiveModel) -> None:
     """Once memory has overflowed, the live forest knows samples that no rebuild can."""
-    live_hits = {kept.record.position: kept.hit for kept in live.memory.remembered.values()}
-    recent = list(candidate.memory.remembered.values())[-(len(candidate.memory.remembered) // 3) :]
-    recent = [kept for kept in recent if is_held_out(kept.record)]
-    live_right, candidate_right = np.array([(live_hits[r.position], hit) for r, hit in recent]).reshape(-1, 2).T
-    if not holds_its_own(live_right, candidate_right, [kept.record for kept in recent]):
+    recent = list(filter(is_held_out, candidate.memory.records()[-(len(candidate.memory.remembered) // 3) :]))
+    merits = [model.task.merits(model.memory) for model in (live, candidate)]
+    before, after = (np.array([each[record.position] for record in recent], float) for each in merits)
+    if not holds_its_own(before, after, recent):
+        figures = f"it got {before.sum():.0f} right, and the candidate {after.sum():.0f}"
         raise CannotTune(
-            f"the live forest knows more than memory holds: of {len(recent)} recent held-out samples it got "
-            f"{live_right.sum():.0f} right, and the candidate {candidate_right.sum():.0f}"
+            f"the live forest knows more than memory holds: of {len(recent)} recent held-out samples "
+            + (
+                figures
+                if before.sum() >= 0
+                else f"its mean error was {-before.mean():.4g}, and the candidate's {-after.mean():.4g}"
+            )
         )

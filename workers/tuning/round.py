@@ -9,13 +9,12 @@ from itertools import compress
 import numpy as np
 import torch
 
-from liveforest.encoders.base import TrunkEncoder
+from liveforest.encoders.base import OneTrunkEncoder
 from liveforest.encoders.head import Head
 from liveforest.encoders.kinds import encoder_of
-from liveforest.encoders.networks.pretrained import load_network
 from liveforest.encoders.recipe import Backbone, Recipe
 from liveforest.encoders.training.tunable import Tunable
-from liveforest.model.gate import Verdict, calibrated, hold_out, judge
+from liveforest.model.gate import Verdict, hold_out
 from liveforest.replies import Regrowth
 from liveforest.store.connect import connect
 from liveforest.store.generations import Generations
@@ -24,8 +23,9 @@ from liveforest.store.roles import Store
 from liveforest.tuning_options import CannotTune
 
 from .budget import Budget
+from .judging import compare
 from .messages import Candidate, RoundTask
-from .mining import Miner, grow, leaves_of
+from .mining import Miner, leaves_of
 from .training import check_for_triplets, embed_again, first_head, train_head, train_trunk
 from .vectors import Vectors
 
@@ -36,6 +36,7 @@ N_TIMED = 64  # images, after which the time for all of them is estimated
 CLOSING_REGROWTHS, CLOSING_S = 20, 4
 LEAST_TRAINING_S = 20
 WHOLE_PASSES = 30  # that must fit for "auto" to train everything on a GPU; an epoch costs about three
+LIGHT_PASSES = 4
 
 
 def run_round(task: RoundTask, report: Callable[[Regrowth], None]) -> Candidate:
@@ -53,22 +54,24 @@ class Round:
         self._remembered, features = task.model.memory.contents()
         self._encoder = encoder = encoder_of(task.spec, task.model.trunk, self._device)
         newest = self._remembered[-(MAX_FILES if encoder.has_trunk else MAX_VECTORS) :]
-        originals = read_originals(store.originals, task.name, newest if encoder.has_trunk else [])
-        files = [original.file if original else b"" for original in originals]
+        originals = read_originals(store.originals, task.name, newest if isinstance(encoder, OneTrunkEncoder) else [])
+        inputs = [original and original.as_input() for original in originals]
         # Read last, since originals only ever go: what is there now has its file too.
         self._cache = Vectors(store, task.name, encoder)
         self._cache.recall(Generations(store.blobs, task.name).lineage(task.model.generation))
         self._vectors, there = self._cache.of(newest, self._budget.rest)
         self._records, self._features = list(compress(newest, there)), features[len(features) - len(newest) :][there]
-        self._files = list(compress(files, there))
+        self._inputs = list(filter(None, compress(inputs, there)))
         self._held = hold_out(self._records)
-        self._labels = np.unique([record.label for record in self._records], return_inverse=True)[1]
+        labels, goal = [record.label for record in self._records], task.model.task
 
         forest = task.model.forest.engine
         seed = (forest.options.seed + task.model.samples_learned) % 2**62
         leaves = leaves_of(forest, self._features[~self._held])
         trained, held = np.flatnonzero(~self._held), np.flatnonzero(self._held)
-        self._miner = Miner(self._labels, trained, held, leaves, task.options.negatives, seed, report)
+        self._miner = Miner(
+            goal.kinds(labels), trained, held, leaves, task.options.negatives, seed, report, goal.points(labels)
+        )
 
     def run(self) -> Candidate:
         started = self._budget.work_s
@@ -78,7 +81,7 @@ class Round:
             check_for_triplets(self._miner)
         trunk = self._embed_files()
         backbone, depth, vectors = self._tune_trunk(trunk) if trunk else self._tune_head()
-        verdict = self._judge(backbone.head.apply(vectors))
+        verdict = self._judge(backbone, vectors)
         cache = self._cache
         if trunk and (verdict.passed or self._options.force):
             cache = Vectors(self._store, self._task.name, encoder_of(self._task.spec, backbone.trunk, self._device))
@@ -89,19 +92,21 @@ class Round:
     def _embed_files(self) -> Tunable | None:
         """None if the round keeps the serving trunk, and so needs no files."""
         task, options, encoder = self._task, self._options, self._encoder
-        if not isinstance(encoder, TrunkEncoder):
+        if not isinstance(encoder, OneTrunkEncoder):
+            if encoder.has_trunk and (options.backbone or options.depth in ("last_stage", "whole")):
+                raise CannotTune('of a mixed model, only depth "head" can be tuned')
             return None
         serving = encoder.serving
         # A backbone that is named is taken as it is now, which is how a model moves to new weights.
-        name, pin = (
-            (options.backbone, load_network(options.backbone).pin) if options.backbone else (serving.name, serving.pin)
-        )
-        recipe = Recipe(name, task.id, scales=tuple(options.scales), embedding="stages", pin=pin)
+        name = options.backbone or serving.name
+        pin = encoder.weights_of(name) if options.backbone else serving.pin
+        embedding = "stages" if serving.kind == "image" else serving.embedding
+        recipe = Recipe(name, task.id, scales=tuple(options.scales), embedding=embedding, pin=pin, kind=serving.kind)
         needed = name != serving.name or serving.pin not in (None, pin) or recipe.scales not in ((), serving.scales)
         if options.depth == "head" and not needed:
             return None
         cache = options.depth in ("auto", "last_stage") and not options.augment
-        trunk = encoder.tunable(recipe, self._files, cache)
+        trunk = encoder.tunable(recipe, self._cache.schema, self._inputs, cache)
         if not trunk.has_stages and options.depth in ("last_stage", "whole"):
             raise CannotTune(f'no stages were found in {recipe.name}, so only depth "head" can be tuned')
         optional, started = options.depth == "auto" and not needed, self._budget.work_s
@@ -115,7 +120,7 @@ class Round:
 
     def _tune_head(self) -> tuple[Backbone, str, np.ndarray]:
         trunk, vectors = self._task.model.trunk, self._vectors
-        untrained = self._encoder.untrained_head(vectors[~self._held])
+        untrained = self._encoder.untrained_head(self._cache.schema, vectors[~self._held])
         if (n := len(untrained.columns)) < 2:
             raise CannotTune(f"a head needs two columns that vary and always hold a number, and there are {n}")
         return Backbone(trunk, self._train_alone(first_head(untrained, vectors, self._miner), vectors)), "head", vectors
@@ -125,21 +130,26 @@ class Round:
 
     def _tune_trunk(self, trunk: Tunable) -> tuple[Backbone, str, np.ndarray]:
         vectors = trunk.frozen
-        head = first_head(Head.untrained_for_trunk(vectors[~self._held], trunk.recipe.widths), vectors, self._miner)
+        head = self._first_head(trunk, vectors)
         depth, closing_s = self._plan(trunk)
         if depth == "head":
             return Backbone(trunk.recipe, self._train_alone(head, vectors)), depth, vectors.astype(np.float16)
         head = train_trunk(trunk, head, depth, self._miner, self._options, self._budget, closing_s)
         recipe, vectors = trunk.finish(), vectors.copy()
         embed_again(trunk, np.arange(len(vectors)), vectors, self._budget)
+        head = self._first_head(trunk, vectors) if trunk.is_light else head
         return Backbone(recipe, head), depth, vectors.astype(np.float16)
+
+    def _first_head(self, trunk: Tunable, vectors: np.ndarray) -> Head:
+        return first_head(Head.untrained_for_trunk(vectors[~self._held], trunk.recipe.widths), vectors, self._miner)
 
     def _plan(self, trunk: Tunable) -> tuple[str, float]:
         """The depth, and the work that must fit in the budget after training."""
         depth, budget = self._options.depth, self._budget
         if depth == "head" or not trunk.has_stages:
             return "head", 0
-        roomy = trunk.device.type == "cuda" and budget.left_after(self._closing_s + WHOLE_PASSES * self._pass_s) > 0
+        n_passes = LIGHT_PASSES if trunk.is_light else WHOLE_PASSES if trunk.device.type == "cuda" else math.inf
+        roomy = n_passes < math.inf and budget.left_after(self._closing_s + n_passes * self._pass_s) > 0
         if depth == "whole" or (depth == "auto" and roomy):
             return "whole", self._closing_s + 2 * self._pass_s
         started, timed = budget.work_s, np.arange(min(N_TIMED, len(self._records)))
@@ -151,21 +161,12 @@ class Round:
             return "last_stage" if budget.left_after(closing_s) >= LEAST_TRAINING_S else "head", closing_s
         return depth, closing_s
 
-    def _judge(self, tuned: np.ndarray) -> Verdict:
-        """The live forest has learnt the held-out samples, so both sides get a forest that has not."""
-        if not np.isfinite(tuned).all() and self._encoder.has_trunk:
+    def _judge(self, backbone: Backbone, vectors: np.ndarray) -> Verdict:
+        if isinstance(self._encoder, OneTrunkEncoder) and not np.isfinite(vectors).all():
             raise CannotTune("the embeddings became NaN")
-        held, labels, options = self._held, self._labels, self._task.spec.forest
-        weights = np.array([record.weight for record in self._records])
-
-        def probabilities(features: np.ndarray) -> np.ndarray:
-            forest = grow(options, features[~held], labels[~held], weights[~held], labels.max() + 1)
-            self._budget.rest()
-            answers = forest.predict_proba(features[held])
-            # A blend that has calibrated itself on the samples that a head was trained on is too sure.
-            return calibrated(answers, labels[held]) if forest.voice else answers
-
-        records = list(compress(self._records, held))
-        return judge(
-            probabilities(self._features), probabilities(tuned), labels[held], records, self._options.class_floor
-        )
+        spans = self._encoder.spans(self._cache.schema)
+        if spans and isinstance(self._encoder, OneTrunkEncoder):  # Another network may have another width.
+            spans = ((0, vectors.shape[1]),)
+        tuned = backbone.head.apply(vectors), backbone.head.moved(spans)
+        serving = self._features, self._task.model.forest.engine.spans
+        return compare(self._task, self._records, self._held, (serving, tuned), self._budget.rest)

@@ -19,6 +19,7 @@ from .mining import Miner
 
 HEAD_REGROWTHS, HEAD_STEPS, HEAD_BATCH = 3, 100, 128  # steps for each regrowth, at least
 TRUNK_REGROWTHS, TRUNK_BATCH = 4, 32
+LIGHT_BATCH, LIGHT_STEPS = 64, 100  # at least, unless there are fewer samples
 CPU_EPOCHS, GPU_EPOCHS = 4, 20
 LEAST_SHARE = 0.25  # of the budget, that a depth which was asked for is trained in any case
 LEAST_SPREAD = 1e-3  # between embeddings of length 1
@@ -90,9 +91,13 @@ def train_trunk(
     """
     trainer = Trainer(head, _margin(options), trunk.device, trunk.unfreeze(depth == "whole", options.augment))
     n_epochs = GPU_EPOCHS if trunk.device.type == "cuda" else CPU_EPOCHS
-    n_steps, started = n_epochs * (len(miner.trained) // TRUNK_BATCH or 1), budget.spent_s
+    size, least_steps = (LIGHT_BATCH, LIGHT_STEPS) if trunk.is_light else (TRUNK_BATCH, 1)
+    n_steps, started = (
+        max(n_epochs * (len(miner.trained) // size), min(least_steps, len(miner.trained))),
+        budget.spent_s,
+    )
     vectors, losses, n_regrowths, progress = trunk.frozen.copy(), list[float](), 0, 0.0
-    for step, (rows, triplets) in enumerate(miner.batches(TRUNK_BATCH)):
+    for step, (rows, triplets) in enumerate(miner.batches(size, confused=trunk.is_light)):
         spent_s = budget.spent_s - started
         seconds = max(
             spent_s + budget.left_after(closing_s), LEAST_SHARE * budget.seconds * (options.depth != "auto"), 1
@@ -109,7 +114,8 @@ def train_trunk(
             break
         if len(triplets):
             embedded = trunk.vectors(rows, training=True)
-            losses.append(trainer.step(trainer.standardise(embedded), triplets, progress))
+            inputs = embedded if trunk.is_light else trainer.standardise(embedded)
+            losses.append(trainer.step(inputs, triplets, progress, bare=trunk.is_light))
             vectors[rows] = embedded.detach().cpu().numpy()
         budget.rest()
     return trainer.head

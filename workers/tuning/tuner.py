@@ -83,7 +83,5 @@ class Tuner:
         idle_s = time.time() - (state.finished_at or card.created_at)
         if state.pending or report.generation != tail.generation or n_new <= 0:
             return None
-        if not options.auto or idle_s < options.interval_s:
-            return None
         hits = [hit == "1" for hit in report.hits]
         return Job() if round_is_due(options, idle_s, state.rejections, n_new, report.n_remembered, hits) else None

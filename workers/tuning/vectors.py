@@ -5,15 +5,20 @@ from contextlib import suppress
 
 import numpy as np
 
-from liveforest.encoders.base import Encoder, TrunkEncoder
+from liveforest.data.schema import Schema
+from liveforest.encoders.base import Encoder, OneTrunkEncoder, TrunkEncoder
+from liveforest.encoders.head import widened
 from liveforest.encoders.recipe import key_of
 from liveforest.errors import DamagedFile
 from liveforest.packing import pack, unpack
-from liveforest.records import Record
-from liveforest.store.documents import pieces_of, read_pieces, write_pieces
+from liveforest.records import Record, Spans
+from liveforest.store.catalog import parse_schema
+from liveforest.store.documents import SCHEMA, pieces_of, read_pieces, write_pieces
 from liveforest.store.formats.generations import Generation
+from liveforest.store.formats.originals import Original
 from liveforest.store.originals import READ_BATCH, read_originals
 from liveforest.store.roles import Store
+from liveforest.tuning_options import CannotTune
 
 VERSION = 1
 
@@ -25,6 +30,18 @@ class Vectors:
         self.embedded: dict[str, np.ndarray] = {}  # by position
         self._blobs, self._originals = store.blobs, store.originals
         self._name, self._encoder, self._trunk = name, encoder, key_of(encoder.recipe)
+
+    @property
+    def schema(self) -> Schema:
+        """As it is now. Read it after the originals that it is to serve."""
+        schema = parse_schema(self._blobs.get(self._name, SCHEMA))
+        if self._encoder.kind != "mixed" and schema.input not in (None, self._encoder.kind):
+            raise CannotTune("the model's samples gained another part meanwhile")
+        return schema
+
+    @property
+    def spans(self) -> Spans:
+        return self._encoder.spans(self.schema)
 
     def recall(self, generations: Iterable[Generation]) -> None:
         """Take what the first of these that has this trunk saved."""
@@ -38,14 +55,15 @@ class Vectors:
 
     def save(self, generation: str, positions: set[str]) -> None:
         if kept := sorted(positions & self.embedded.keys()):
-            x = np.stack([self.embedded[position] for position in kept])
+            width = max(len(self.embedded[position]) for position in kept)
+            x = np.concatenate([widened(self.embedded[position][None], width) for position in kept])
             data = pack("vector cache", VERSION, {"positions": kept}, {"x": x})
             write_pieces(self._blobs, self._name, pieces_of(f"vectors:{generation}", data))
 
     def of(self, records: Sequence[Record], rest: Callable[[], None] = lambda: None) -> tuple[np.ndarray, np.ndarray]:
         """A row for each record whose original is still there, and which those are."""
         found: list[np.ndarray | None] = []
-        dtype = np.float32 if self._encoder.has_trunk else np.float64
+        dtype = np.float32 if isinstance(self._encoder, OneTrunkEncoder) else np.float64
         for start in range(0, len(records), READ_BATCH):
             found += self._of_batch(records[start : start + READ_BATCH], dtype)
             rest()
@@ -59,15 +77,15 @@ class Vectors:
         positions = [record.position for record in records]
         originals = zip(positions, read_originals(self._originals, self._name, records), strict=True)
         vectors: dict[str, np.ndarray] = {}
-        stale: dict[str, bytes] = {}  # the files of those that another trunk embedded
+        stale: dict[str, Original] = {}  # those that another trunk embedded
         for position, original in originals:
             if original and original.trunk == self._trunk:
                 vectors[position] = original.vector.astype(dtype)
             elif original:
-                stale[position] = original.file
+                stale[position] = original
         if missing := [position for position in stale if position not in self.embedded]:
             assert isinstance(self._encoder, TrunkEncoder)
-            rows = self._encoder.encode_files(stale[position] for position in missing)
+            rows = self._encoder.encode_stored(self.schema, [stale[position].as_input() for position in missing])
             self.embedded.update(zip(missing, rows, strict=True))
         vectors |= {position: self.embedded[position] for position in stale}
         return [vectors.get(position) for position in positions]

@@ -1,0 +1,95 @@
+"""What a label means under a model's task."""
+
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from typing import Any
+
+import pydantic_core
+
+from liveforest.errors import InvalidInput
+from liveforest.limits import MAX_LABELS, MAX_TEXT_LENGTH
+from liveforest.records import Label
+
+from .cells import BadCell, Column, is_missing, read_cell
+from .names import parse_text
+from .spelling import TRUTHS, spelt_as
+
+SEPARATORS = "|;,"
+NUMBER = Column("number")
+
+
+class Cell(str):
+    """From a table, a form or a stream, which have only text. So it may hold several labels."""
+
+
+def parse_label(given: Any, field: str = "label") -> Label:
+    """Before the task is known. A number is its text."""
+    if not isinstance(given, list):
+        return (
+            given
+            if isinstance(given, Cell) and len(given) <= MAX_LABELS * MAX_TEXT_LENGTH
+            else parse_text(field, given)
+        )
+    if len(given) > MAX_LABELS:
+        raise InvalidInput(f"{field} lists {len(given)} labels. Send at most {MAX_LABELS}.")
+    return sorted({parse_text(f"{field}[{i}]", each) for i, each in enumerate(given)})
+
+
+def read_label(task: str | None, label: Label, known: Collection[str] = ()) -> Label:
+    """It may be read again. `known` are the model's classes."""
+    if task == "multilabel":
+        if isinstance(label, Cell):
+            label = parse_label(_listed(label) or split_labels([label], known)[0])
+        if not isinstance(label, list):
+            raise _wrong_kind(label, task, 'a list of labels, such as ["a", "b"], ["a"] or []')
+        return sorted({spelt_as(each, known) for each in label})
+    if task == "regression":
+        return read_number(NUMBER, label)
+    if not isinstance(label, str):
+        raise _wrong_kind(label, "classification", 'one class, or create a model with task "multilabel"')
+    return spelt_as(str(parse_text("label", label)), known)
+
+
+def _listed(cell: str) -> list[Any]:
+    """If it is a list in JSON."""
+    with suppress(ValueError):
+        if isinstance(found := pydantic_core.from_json(cell), list):
+            return found
+    return []
+
+
+def read_number(column: Column, label: Any) -> float:
+    if isinstance(label, list | bool) or is_missing(label) or str(label).lower() in TRUTHS:
+        raise _wrong_kind(label, "regression", "a number")
+    try:
+        return read_cell(column, label)
+    except BadCell as bad:
+        cause = "" if "is text in" in str(bad) else f" ({bad})"
+        raise _wrong_kind(label, "regression", f"a number{cause}") from None
+
+
+def _wrong_kind(label: Any, task: str, wanted: str) -> InvalidInput:
+    return InvalidInput(f"label is {repr(label)[:60]}, but the model's task is {task}. Send {wanted}.")
+
+
+def split_labels(cells: Iterable[str], known: Collection[str] = ()) -> list[list[str]]:
+    """By the strongest separator that any cell has. A weaker one parts only labels that are also met without it."""
+    cells = list(cells)
+    whole = [cell for cell in cells if cell not in known]
+    strongest, *weaker = [mark for mark in SEPARATORS if any(mark in cell for cell in whole)] or ["|"]
+    found = {cell: [cell] if cell in known else _parts(cell, strongest) for cell in set(cells)}
+    met = {*known, *(label for labels in found.values() for label in labels)}
+    for mark in weaker:
+        finer = {label: parts for label in met if label not in known and met.issuperset(parts := _parts(label, mark))}
+        found = {
+            cell: [part for label in labels for part in finer.get(label, [label])] for cell, labels in found.items()
+        }
+    return [sorted(set(found[cell])) for cell in cells]
+
+
+def _parts(text: str, mark: str) -> list[str]:
+    """A list as Python or JSON prints it is taken for one, since that is how a DataFrame saves it."""
+    if is_list := text.startswith("[") and text.endswith("]"):
+        text, mark = text[1:-1], ","
+    parts = (part.strip().strip("'\"") if is_list else part.strip() for part in text.split(mark))
+    return [part for part in parts if part]

@@ -1,0 +1,152 @@
+"""Pretrained sentence encoders, from Hugging Face or a folder, as their own files say to run them."""
+
+import hashlib
+import json
+import logging
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import huggingface_hub
+import safetensors.torch
+import torch
+
+from liveforest.caches import cache_folder
+from liveforest.spec import Weights
+
+from .shelf import Shelf
+from .weights import FILE, weights_in
+
+log = logging.getLogger(__name__)
+DECLARED, DENSE = "declared.json", "dense.safetensors"  # what `save` writes in place of the makers' own files
+POOLINGS = {
+    "cls_token": "cls",
+    "max_tokens": "max",
+    "mean_tokens": "mean",
+    "mean_sqrt_len_tokens": "mean_sqrt_len_tokens",
+    "weightedmean_tokens": "weightedmean",
+    "lasttoken": "lasttoken",
+}
+ACTIVATIONS = ("Identity", "Tanh", "ReLU", "GELU", "Sigmoid")
+LONGEST_WINDOW = 512  # tokens. Attention's cost grows with their square, so a longer text goes in pieces anyway.
+
+
+class Declared(NamedTuple):
+    """What a folder's files say. One without them is pooled by the mean, as sentence-transformers does."""
+
+    poolings: Sequence[str] = ("mean",)
+    layers: Sequence[str] = ()  # after pooling: "Normalize", or the activation of a dense layer
+    prefix: str = ""
+    pools_prefix: bool = True
+    window: int = LONGEST_WINDOW
+    lower_case: bool = False
+
+
+class SentenceNetwork(NamedTuple):
+    model: Any
+    dense: dict[str, torch.Tensor]  # "LAYER.weight" and "LAYER.bias"
+    tokenizer: Any  # of the library `tokenizers`, which neither pads nor cuts
+    pad: int
+    declared: Declared
+    save: Callable[[Path], None]  # as a folder for `sentence_network_in`
+    pin: Weights
+
+
+def _json_in(path: Path) -> Any:
+    return json.loads(path.read_bytes()) if path.is_file() else {}
+
+
+def _read_modules(folder: Path) -> tuple[Path, Declared, dict[str, torch.Tensor]]:
+    """The transformer's folder, and what goes around it."""
+    if (folder / DECLARED).is_file():
+        return folder, Declared(**_json_in(folder / DECLARED)), safetensors.torch.load_file(folder / DENSE)
+    root, declared, dense = folder, Declared(), dict[str, torch.Tensor]()
+    for module in _json_in(folder / "modules.json"):
+        kind, own = module["type"].rpartition(".")[2], folder / module["path"]
+        if kind == "Transformer":
+            root = own
+        elif kind == "Pooling":
+            config = json.loads((own / "config.json").read_bytes())
+            named = config.get("pooling_mode") or [
+                mode for key, mode in POOLINGS.items() if config.get(f"pooling_mode_{key}")
+            ]
+            poolings = [named] if isinstance(named, str) else named
+            declared = declared._replace(poolings=poolings, pools_prefix=config.get("include_prompt", True))
+        elif kind == "Dense":
+            tensors = safetensors.torch.load_file(own / FILE).items()
+            dense |= {f"{len(declared.layers)}.{key.rpartition('.')[2]}": each.float() for key, each in tensors}
+            activation = _json_in(own / "config.json").get("activation_function", "Tanh").rpartition(".")[2]
+            declared = declared._replace(layers=[*declared.layers, activation])
+        else:
+            declared = declared._replace(layers=[*declared.layers, kind])
+    own, general = _json_in(root / "sentence_bert_config.json"), _json_in(folder / "config_sentence_transformers.json")
+    prompts = {name.lower(): prompt for name, prompt in general.get("prompts", {}).items()}
+    prefix = prompts.get((general.get("default_prompt_name") or "classification").lower()) or ""
+    window, lower_case = own.get("max_seq_length") or LONGEST_WINDOW, own.get("do_lower_case", False)
+    return root, declared._replace(prefix=prefix, window=window, lower_case=lower_case), dense
+
+
+def sentence_network_in(folder: Path, revision: str | None = None) -> SentenceNetwork:
+    import transformers
+
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    root, declared, dense = _read_modules(folder)
+    if unknown := {*declared.layers, *declared.poolings} - {"Normalize", *ACTIVATIONS, *POOLINGS.values()}:
+        raise ValueError(f"it has a step {min(unknown)!r}, which liveforest cannot run.")
+    if not (root / FILE).is_file():
+        raise ValueError("that is not a folder with config.json and model.safetensors in it.")
+    source: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
+    tokenizer = transformers.AutoTokenizer.from_pretrained(root, **source)
+    model = transformers.AutoModel.from_pretrained(
+        root, use_safetensors=True, dtype=torch.float32, attn_implementation="eager", **source
+    )
+    model = model.get_encoder() if model.config.is_encoder_decoder else model
+    if model.main_input_name != "input_ids":
+        raise ValueError("it does not take text.")
+    positions = getattr(model.config, "max_position_embeddings", LONGEST_WINDOW)
+    window = min(declared.window, LONGEST_WINDOW, tokenizer.model_max_length, positions)
+    declared, backend = declared._replace(window=window), tokenizer.backend_tokenizer
+    backend.no_padding()
+    backend.no_truncation()
+
+    def save(target: Path) -> None:
+        model.save_pretrained(target, max_shard_size="1000GB")
+        tokenizer.save_pretrained(target)
+        safetensors.torch.save_file(dense, target / DENSE)
+        (target / DECLARED).write_text(json.dumps(declared._asdict()))
+
+    pad = tokenizer.pad_token_id or 0
+    return SentenceNetwork(model.eval(), dense, backend, pad, declared, save, weights_in(root, revision))
+
+
+def _downloaded(name: str, revision: str | None) -> Path:
+    """The hub's cache may hold only some of a model's files, so a note says that all have been fetched."""
+
+    def note(revision: str | None) -> Path:
+        return cache_folder() / "fetched" / hashlib.sha256(f"{name} {revision}".encode()).hexdigest()[:16]
+
+    with suppress(OSError):
+        if ((folder := Path(note(revision).read_text())) / "config.json").is_file():
+            return folder
+    log.info("Downloading the sentence encoder %s.", name)
+    wanted, unwanted = ["*.json", "*.txt", "*.model", f"*{FILE}"], ["onnx/*", "openvino/*"]
+    folder = Path(
+        huggingface_hub.snapshot_download(name, revision=revision, allow_patterns=wanted, ignore_patterns=unwanted)
+    )
+    with suppress(OSError):
+        note(revision).parent.mkdir(parents=True, exist_ok=True)
+        for each in {revision, folder.name}:
+            note(each).write_text(str(folder))
+    return folder
+
+
+def _load(name: str, revision: str | None) -> SentenceNetwork:
+    if name.startswith(("/", ".")) or ("/" in name and Path(name).is_dir()):
+        return sentence_network_in(Path(name))
+    folder = _downloaded(name, revision)
+    return sentence_network_in(folder, folder.name)
+
+
+load_sentence_network = Shelf(_load).load

@@ -1,0 +1,67 @@
+"""A sentence encoder whose last layers, or all of them, are being trained on a fixed list of texts."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from liveforest.devices import mixed_precision, pick_device
+from liveforest.tuning_options import CannotTune
+
+from ..networks.sentences import load_sentence_network
+from ..networks.stages import first_list
+from ..networks.text_embedder import Pieces, TextEmbedder, joined
+from ..networks.text_trunk import BATCH_TOKENS
+from ..recipe import Recipe
+from .tunable import Tunable
+
+RATE = 1e-4
+TEXTS_AT_ONCE = 128
+TRAINED_PIECES = 2  # of a long text, drawn anew at each step
+
+
+class TunableTexts(Tunable):
+    """The words' own vectors stay as they are, since they are most of the weights and a round meets few of them."""
+
+    is_light = True
+
+    def __init__(self, recipe: Recipe, texts: Sequence[str], device: str) -> None:
+        if recipe.scales:
+            raise CannotTune("scales are for images. Leave them out")
+        network, self.device = load_sentence_network(recipe.name, recipe.pin), pick_device(device)
+        self.embedder, self._pieces = TextEmbedder(network, recipe).to(self.device), Pieces(network, texts)
+        self._starts = self._pieces.owners.searchsorted(np.arange(len(texts) + 1))
+        self._layers = [self.embedder.model.get_submodule(name) for name in first_list(self.embedder.model, "")]
+        self.frozen = np.empty((len(texts), self.vectors(np.arange(1), training=False).shape[1]), np.float32)
+        self.recipe = replace(recipe, widths=self.embedder.widths, pin=network.pin)
+
+    @property
+    def has_stages(self) -> bool:
+        return bool(self._layers)
+
+    def embed_frozen(self) -> Iterator[int]:
+        for rows in self.batches(np.arange(len(self.frozen))):
+            self.frozen[rows] = self.vectors(rows, training=False).cpu().numpy()
+            yield int(rows[-1]) + 1
+
+    def batches(self, rows: np.ndarray) -> Iterator[np.ndarray]:
+        return (rows[start : start + TEXTS_AT_ONCE] for start in range(0, len(rows), TEXTS_AT_ONCE))
+
+    def unfreeze(self, whole: bool, augment: bool) -> list[tuple[list[torch.nn.Parameter], float]]:
+        layers = self._layers if whole else self._layers[-max(1, len(self._layers) // 3) :]
+        return [([parameter.requires_grad_() for layer in layers for parameter in layer.parameters()], RATE)]
+
+    def vectors(self, rows: np.ndarray, training: bool) -> Tensor:
+        own = [np.arange(*self._starts[row : row + 2].tolist()) for row in rows.tolist()]
+        if training:
+            own = [each[torch.randperm(len(each))[:TRAINED_PIECES].numpy()] for each in own]
+        batches = list(self._pieces.batches(np.concatenate(own), BATCH_TOKENS[self.device.type]))
+        place = {int(piece): i for i, each in enumerate(own) for piece in each}
+        owners = torch.tensor([place[piece] for batch in batches for piece in batch.tolist()], device=self.device)
+        self.embedder.train(training)  # for its dropout
+        with torch.set_grad_enabled(training), mixed_precision(self.device, training):
+            inputs = (self._pieces.padded(batch).values() for batch in batches)
+            pieces = [self.embedder(*(torch.from_numpy(each).to(self.device) for each in given)) for given in inputs]
+            return joined(torch.cat(pieces), owners, len(rows))

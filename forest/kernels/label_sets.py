@@ -1,0 +1,118 @@
+"""Estimating each of several labels' probability. A sample's targets are 1, 0, or NaN for a label that came later.
+
+A label's logit is a weighted sum of four clues. Its weights are fitted to the latest samples that say whether they have
+it, each as it was before it was learnt.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from .jit import kernel, step
+from .layout import NIMBLE, STEADY, Samples
+from .linear import Linear, place_folded, update_linear
+from .mates import Near, gather, is_twin
+from .ridge import Scaling, dot
+from .stakes import stake_of
+
+USUAL, MATES, LINE, TWINS = range(4)  # the clues
+N_CLUES = 4
+MATES_FLOOR, TWINS_FLOOR = 0.02, 0.05  # added to the say of both sides
+
+
+class Fit(NamedTuple):
+    weights: np.ndarray  # float64[labels, N_CLUES]
+    share: np.ndarray  # float64[labels]; of the linear estimate's samples that have each, with older ones as without
+    threshold: np.ndarray  # float64[labels]
+
+
+class Work(NamedTuple):
+    point: np.ndarray  # float32
+    z: np.ndarray  # float64[2, width]
+    says: np.ndarray  # float64[4, labels]: of the mates for and against each label, and of the twins
+
+
+@step
+def _estimate(
+    scaling: Scaling,
+    linear: Linear,
+    fit: Fit,
+    samples: Samples,
+    near: Near,
+    n: int,
+    row: np.ndarray,
+    work: Work,
+    clues: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    z, says, total, most = work.z[0], work.says, 1e-9, 0.0
+    place_folded(scaling, row, work.point, z)
+    says[:] = 0
+    for j in range(n):
+        total, most = total + near.say[j, STEADY] + near.say[j, NIMBLE], max(most, near.say[j, STEADY])
+    for j in range(n):
+        slot, say = near.slot[j], (near.say[j, STEADY] + near.say[j, NIMBLE]) / total
+        twin = 2 * near.say[j, STEADY] > most and is_twin(scaling, row, samples.x[slot])
+        for c in range(len(out)):
+            has, lacks = samples.target[slot, c] == 1, samples.target[slot, c] == 0
+            says[0, c] += say * has
+            says[1, c] += say * lacks
+            says[2, c] += twin * has
+            says[3, c] += twin * lacks
+    for c in range(len(out)):
+        share = fit.share[c]
+        # Measured against the label's share, so older samples, which only lower both, do not matter.
+        lift = (dot(linear.weights[c], z, len(z)) - share) / max(share * (1 - share), 1e-6)
+        clues[c, USUAL] = 1
+        clues[c, MATES] = math.log((says[0, c] + MATES_FLOOR) / (says[1, c] + MATES_FLOOR))
+        clues[c, LINE] = math.asinh(lift / 2)
+        clues[c, TWINS] = math.log((says[2, c] + TWINS_FLOOR) / (says[3, c] + TWINS_FLOOR))
+        out[c] = 1 / (1 + math.exp(min(30.0, -dot(fit.weights[c], clues[c], N_CLUES))))
+
+
+@kernel
+def estimate_labels(
+    state: np.ndarray,
+    samples: Samples,
+    rules: np.ndarray,
+    scaling: Scaling,
+    linear: Linear,
+    fit: Fit,
+    x: np.ndarray,
+    mates: np.ndarray,
+    near: Near,
+    work: Work,
+    clues: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    for i in range(len(x)):
+        n = gather(state, samples, rules[0], mates[i], near)
+        _estimate(scaling, linear, fit, samples, near, n, x[i], work, clues, out[i])
+
+
+@kernel
+def learn_labels(
+    state: np.ndarray,
+    samples: Samples,
+    rules: np.ndarray,
+    scaling: Scaling,
+    linear: Linear,
+    fit: Fit,
+    mass: np.ndarray,
+    start: int,
+    mates: np.ndarray,
+    near: Near,
+    work: Work,
+    clues: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Estimate each slot from `start`, and then learn it. mass[0] is the sum of the stakes behind `fit.share`."""
+    for i in range(len(mates)):
+        own, stake = samples.target[start + i], stake_of(samples.weight[start + i], rules[0])
+        n = gather(state, samples, rules[0], mates[i], near)
+        _estimate(scaling, linear, fit, samples, near, n, samples.x[start + i], work, clues[i], out[i])
+        update_linear(linear, work.z[0], own, stake, work.z[1])
+        mass[0] += stake
+        for c in range(len(fit.share)):
+            fit.share[c] += ((own[c] == 1) - fit.share[c]) * stake / mass[0]

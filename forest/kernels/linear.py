@@ -1,0 +1,44 @@
+"""Ridge regression from a row to its numeric targets, kept solved by a rank-one update for each sample."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .draws import mix
+from .jit import kernel, step
+from .ridge import Scaling, add_multiple, add_outer, dot, place_row, times_inverse
+
+
+class Linear(NamedTuple):
+    weights: np.ndarray  # float64[targets, width]; the first of each is the intercept
+    inverse: np.ndarray  # float64; the lower triangle of (Z'Z + ridge)^-1, row after row
+
+
+@step
+def place_folded(scaling: Scaling, row: np.ndarray, point: np.ndarray, z: np.ndarray) -> None:
+    """z gets a 1 and then the row's point. What does not fit is added onto the rest with fixed random signs."""
+    place_row(scaling, row, point)
+    width = len(z) - 1
+    z[0] = 1
+    for j in range(width):
+        z[1 + j] = point[j]
+    for j in range(width, len(point)):
+        z[1 + j % width] += point[j] if mix(0, j) & np.uint64(1) else -point[j]
+
+
+@kernel
+def place_all(scaling: Scaling, x: np.ndarray, slots: np.ndarray, point: np.ndarray, z: np.ndarray) -> None:
+    for i in range(len(slots)):
+        place_folded(scaling, x[slots[i]], point, z[i])
+
+
+@kernel
+def update_linear(linear: Linear, z: np.ndarray, targets: np.ndarray, stake: float, work: np.ndarray) -> None:
+    """A negative stake takes the sample out again. An unknown target counts as 0."""
+    n = len(z)
+    times_inverse(linear.inverse, n, z, work)
+    gain = 1 / (1 / stake + dot(z, work, n))
+    add_outer(linear.inverse, n, work, -gain)
+    for c in range(len(linear.weights)):
+        target = targets[c] if targets[c] == targets[c] else 0.0
+        add_multiple(linear.weights[c], work, gain * (target - dot(linear.weights[c], z, n)), n)

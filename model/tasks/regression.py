@@ -1,0 +1,127 @@
+"""A number. An estimate is a value and its spread."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, Self, cast
+
+import numpy as np
+
+from liveforest.data.errors_of_numbers import number_scores
+from liveforest.forest.kernels.numbers import ERROR
+from liveforest.forest.labelled import Labelled
+from liveforest.forest.targets.labelled import COVERED, NumberForest
+from liveforest.forest.targets.number import NumberSay
+from liveforest.records import Label
+from liveforest.replies import DriftEvent, Prediction, QualityReport
+from liveforest.spec import ModelSpec
+
+from ..memory import SampleMemory
+from .base import Task
+from .quality import Quality, Scored
+
+N_RANGES = 8  # of the target, that a round treats as classes
+N_PAIRS = 300
+USUAL_SPAN = 2000  # samples
+
+
+def _errors(outcomes: Sequence[Scored]) -> np.ndarray:
+    pairs = np.array([each[1:3] for each in outcomes], float).reshape(-1, 2)
+    return np.abs(pairs[:, 0] - pairs[:, 1])
+
+
+class NumberQuality(Quality):
+    """A hit is a true value within its interval. A drift is errors that are larger than usual."""
+
+    usual = 0.0  # the mean logarithm of the errors
+
+    def score(self, outcome: Scored, at: int | None, watch: bool) -> None:
+        if outcome.predicted is not None:
+            super().score(outcome, at, watch)
+
+    def _is_good(self, outcome: Scored) -> bool:
+        error = abs(cast(float, outcome.label) - cast(float, outcome.predicted))
+        if error:
+            self.usual += (math.log(error) - self.usual) / min(self.n_scored if self.usual else 1, USUAL_SPAN)
+        return error <= 2 * math.exp(self.usual)
+
+    def _drift_figures(self, n_after: int, before: float, after: float) -> tuple[float, float]:
+        errors = _errors(self.outcomes)
+        n_after = min(n_after, len(errors) - 1)
+        return (float(errors[:-n_after].mean()), float(errors[-n_after:].mean())) if n_after > 0 else (0, 0)
+
+    def _amended(self, outcome: Scored, label: Label) -> Scored:
+        return outcome._replace(label=label)
+
+    def report(self, class_sizes: Mapping[str, int]) -> QualityReport:
+        pairs = [cast(list[float], list(each[1:3])) for each in self.outcomes]
+        report: Any = {
+            "samples": len(pairs),
+            "accuracy": None,
+            "classes": {},
+            "confusion": None,
+            "note": "Classes, accuracy and a confusion matrix do not apply to the task regression.",
+            **number_scores(pairs),
+            "coverage": sum(each.hit for each in self.outcomes) / len(pairs) if pairs else None,
+            "pairs": pairs[-N_PAIRS:],
+            "history": self._history(_errors(self.outcomes), "error"),
+            "drifts": [
+                DriftEvent(sample=n, at=at, error_before=a, error_after=b) for n, at, a, b in reversed(self.drifts)
+            ],
+        }
+        return cast(QualityReport, report)
+
+    def as_document(self) -> dict[str, Any]:
+        return super().as_document() | {"usual": self.usual}
+
+    @classmethod
+    def from_document(cls, document: dict[str, Any]) -> Self:
+        quality = super().from_document(document)
+        quality.usual = float(document.get("usual", 0))
+        return quality
+
+
+class Regression(Task):
+    name = "regression"
+    Forest = NumberForest
+    Scores = NumberQuality
+
+    def describe(self, forest: Labelled, estimates: np.ndarray, spec: ModelSpec, coverage: float) -> list[Prediction]:
+        reach = cast(NumberSay, forest.engine.say).reach(coverage)
+        if math.isinf(reach):
+            return [{**self.no_answer(coverage), "value": value} for value in estimates[:, 0].tolist()]
+        return [
+            {"value": value, "interval": [value - reach * spread, value + reach * spread], "generation": 0}
+            for value, spread in estimates.tolist()
+        ]
+
+    @staticmethod
+    def no_answer(coverage: float | None = None) -> Prediction:
+        needs = "" if coverage is None else f" of {coverage:.4g}, which takes {math.ceil(round(1 / (1 - coverage), 6))}"
+        return {
+            "value": None,
+            "interval": None,
+            "note": f"too few samples to promise a coverage{needs}.",
+            "generation": 0,
+        }
+
+    def doubt(self, forest: Labelled, estimates: np.ndarray) -> np.ndarray:
+        """The widest intervals first."""
+        return (estimates[:, 1] / estimates[:, 1].max()) ** 2
+
+    def is_hit(self, label: Label, predicted: Label | None, top: np.ndarray) -> bool:
+        return bool(top[COVERED])
+
+    def members(self, forest: Labelled, label: str) -> np.ndarray:
+        return np.zeros(0, np.int64)
+
+    def merits(self, memory: SampleMemory) -> dict[str, float]:
+        remembered = memory.forest.engine.memory
+        errors = np.abs(remembered.samples.target[remembered.slots(), ERROR]).tolist()
+        return {record.position: -error for record, error in zip(memory.records(), errors, strict=True)}
+
+    def kinds(self, labels: Sequence[Any]) -> np.ndarray:
+        edges = np.quantile(labels, np.arange(1, N_RANGES) / N_RANGES)
+        return np.unique(edges.searchsorted(labels) + edges.searchsorted(labels, "right"), return_inverse=True)[1]
+
+    def points(self, labels: Sequence[Any]) -> np.ndarray:
+        return np.array(labels, float)[:, None]

@@ -1,0 +1,53 @@
+// The fields in which one sample is given: its image, its texts and its columns, whichever the model takes.
+
+import { clip, field, fill, h } from "./dom.js";
+import { ANY_IMAGE, dropZone } from "./drop.js";
+import { idOfFile, idOfRow } from "./ids.js";
+import { filePicture } from "./pictures.js";
+import { rowForm } from "./row-form.js";
+
+/** What is sent for {features, image, text}, and any further fields. */
+export function bodyOf({ features, image, text }, more = {}) {
+  if (!image) return { features, text, ...more };
+  const form = new FormData(), asJson = (value) => (value === undefined || typeof value === "string" ? value : JSON.stringify(value));
+  const fields = { image, text, features: asJson(features), ...more, label: asJson(more.label), metadata: asJson({ file: image.name, ...more.metadata }) };
+  Object.entries(fields).forEach((pair) => pair[1] !== undefined && form.append(...pair));
+  return form;
+}
+
+/** {node, read(), write(sample)}. `owner` is the panel, and `onImage` is called once an image is picked. */
+export function sampleForm(status, owner, onImage = () => null) {
+  const isOpen = status.input === "mixed" && !status.parts.length && !status.n_features; // It may yet get any part.
+  const named = status.parts.filter((part) => part !== "image" || status.columns.image === "text");
+  const names = named.length || !(isOpen || ["text", null].includes(status.input)) ? named : ["text"];
+  const areas = names.map(() => h("textarea", { rows: 4, dir: "auto" })), row = status.n_features && rowForm(status), preview = h("div.stack");
+  let image;
+
+  async function take([{ file }]) {
+    fill(preview);
+    const picture = await filePicture(file);
+    image = file;
+    await onImage();
+    fill(preview, picture, h("small", clip(file.name)));
+  }
+
+  async function read() {
+    const texts = new Map(names.map((name, i) => [name, areas[i].value.trim() || null])), text = texts.get("text") ?? undefined;
+    texts.delete("text");
+    const cells = row ? row.read() : undefined, features = texts.size && !Array.isArray(cells) ? { ...cells, ...Object.fromEntries(texts) } : cells;
+    const typed = text || !features ? [features, text] : features;
+    return { id: image && !text && !features ? await idOfFile(image) : await idOfRow(image ? [typed, await idOfFile(image)] : typed), features, image, text };
+  }
+
+  function write({ features, text }) {
+    if (row) row.write(features ?? {});
+    names.forEach((name, i) => (areas[i].value = (Object.hasOwn(features ?? {}, name) ? features[name] : name === "text" || names.length === 1 ? text : "") ?? ""));
+  }
+
+  const takesImage = isOpen || status.input === "image" || (status.parts.includes("image") && !named.includes("image"));
+  const node = [
+    takesImage && [dropZone(owner, "Drop an image here, or click to pick one", take, { accept: ANY_IMAGE, "aria-label": "Image" }), preview],
+    names.map((name, i) => field(name === "text" ? "Text" : name, areas[i])), row ? row.node : null,
+  ];
+  return { node, read, write };
+}

@@ -1,0 +1,72 @@
+"""Text, numbers and several labels on the pages."""
+
+import pytest
+from parts import as_samples, friedman, tagged, tickets
+from playwright.sync_api import expect
+from processes import wait_until
+
+from .pages import MARKUP, SMALL, idle, press, tab
+
+
+@pytest.fixture
+def made(client, model):
+    def make(**settings):
+        client.create(model, **SMALL, **settings)
+        return model
+
+    return make
+
+
+def test_text_is_typed_taught_reviewed_and_stays_text(visit, client, made):
+    page = visit(f"models/{(model := made(input='text'))}/teach")
+    page.get_by_label("Text", exact=True).fill(f"{MARKUP} cancel my order")
+    page.get_by_label("Its label").fill("cancel")
+    press(page, "Learn it")
+    expect(page.get_by_text("Learnt as cancel.")).to_be_visible()
+    client.push(model, tickets(9), wait=True)
+    tab(page, "Predict")
+    page.get_by_label("Text", exact=True).fill("please cancel the order")
+    press(page, "Predict")
+    expect(page.locator(".verdict")).to_have_text("cancel")
+    expect(page.locator(".passage", has_text=f"{MARKUP} cancel my order")).to_be_visible()
+    client.predict(model, f"{MARKUP} locked out", id="w")
+    tab(page, "Review")
+    expect(page.locator(".passage")).to_have_text(f"{MARKUP} locked out")
+    page.locator(".choice", has_text="login").click()
+    wait_until(lambda: client.status(model)["samples_learned"] == 11)
+    tab(page, "Samples")
+    expect(page.locator(".passage").first).to_have_text(f"{MARKUP} locked out")
+
+
+def test_a_number_is_plotted_predicted_and_reviewed(visit, client, made):
+    x, y = friedman(150)
+    client.push(model := made(task="regression"), as_samples(x, y, "s"), wait=True)
+    page = visit(f"models/{model}")
+    expect(page.get_by_label("Predicted against true").locator("circle")).to_have_count(149)
+    expect(page.locator("section", has_text="Mean error").locator("polyline")).to_be_visible()
+    tab(page, "Predict")
+    press(page, "Fill in a sample")
+    idle(page)
+    press(page, "Predict")
+    expect(page.get_by_text("90% interval:")).to_be_visible()
+    client.predict(model, x[0] / 2, id="w")
+    tab(page, "Review")
+    page.get_by_label("Its label").press_sequentially("12,5")
+    press(page, "Label")
+    wait_until(lambda: client.samples(model)[0]["label"] == 12.5)
+
+
+def test_labels_are_ticked(visit, client, made):
+    x, labels = tagged(60)
+    client.push(model := made(task="multilabel"), x, labels, wait=True)
+    client.predict(model, [0.99, 0.01, 0.01, 0.5], id="w")
+    page = visit(f"models/{model}/review")
+    expect(page.get_by_role("checkbox", checked=True)).to_have_value("a")
+    page.get_by_label("A new label").fill(MARKUP)
+    press(page, "Label")
+    wait_until(lambda: client.samples(model)[0]["label"] == [MARKUP, "a"])
+    tab(page, "Samples")
+    page.get_by_role("group", name="Label of w").get_by_role("checkbox", name="a", exact=True).uncheck()
+    wait_until(lambda: client.sample(model, "w")["label"] == [MARKUP])
+    tab(page, "Overview")
+    expect(page.get_by_text("Macro F1")).to_be_visible()

@@ -1,0 +1,183 @@
+"""Text, and samples with several parts, through each door of the service."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from parts import drawing, tickets
+from typer.testing import CliRunner
+
+from liveforest.clients import Client, ExportedModel
+from liveforest.clients.cli.commands import app
+from liveforest.errors import InvalidInput, TooLarge
+from liveforest.limits import MAX_TEXT_CHARACTERS
+from liveforest.settings import DEFAULT_TEXT_BACKBONE
+
+SMALL = {"forest": {"n_trees": 10}, "tuning": {"auto": False}}
+ASKED = {"I want my money back": "billing", "still waiting for the box": "delivery", "reset my passcode": "login"}
+
+
+@pytest.fixture
+def client(url):
+    with Client(url) as client:
+        yield client
+
+
+@pytest.fixture
+def command(url):
+    return lambda *words: CliRunner().invoke(app, [*map(str, words), "--url", url], catch_exceptions=False).output
+
+
+def answers(client, model):
+    return [each["label"] for each in client.predict_many(model, list(ASKED))]
+
+
+def test_text_has_all_that_images_have(client, http, tmp_path):
+    client.create("tickets", **SMALL)
+    client.push(
+        "tickets", [*tickets(83), {"id": "slip", "text": "charged twice on my bill", "label": "login"}], wait=True
+    )
+    status = client.status("tickets")
+    assert (status["input"], status["backbone"]) == ("text", DEFAULT_TEXT_BACKBONE)
+    assert answers(client, "tickets") == list(ASKED.values())
+    answer = client.predict("tickets", text="<b>my parcel is lost</b>", id="w", reasons=True)
+    assert all(each["text"] and each["label"] == "delivery" for each in answer["reasons"]["samples"])
+    assert [each["text"] for each in client.review("tickets")] == ["<b>my parcel is lost</b>"]
+    client.label("tickets", "w", "lost")
+    assert client.predict("tickets", "<b>my parcel is lost</b>")["label"] == "lost"
+    assert {each["text"] for each in client.suspects("tickets", limit=2)} == {
+        "charged twice on my bill",
+        "<b>my parcel is lost</b>",
+    }
+
+    client.create("tickets", abstain={"novelty": 0.9})
+    strange, usual = client.predict_many("tickets", ["a recipe for plum jam", "the package is late"])
+    assert (strange["label"], strange["abstained"], usual["label"]) == (None, True, "delivery")
+    tensor = {"name": "text", "datatype": "BYTES", "shape": [1], "data": ["the package is late"]}
+    assert http.post(f"{http.base_url.join('/')}v2/models/tickets/infer", json={"inputs": [tensor]}).json()["outputs"][
+        0
+    ]["data"] == ["delivery"]
+    assert http.post("tickets/predict", files={"text": (None, "the package is late")}).json()["label"] == "delivery"
+
+    client.delete_sample("tickets", "slip")
+    outcome = client.tune("tickets", force=True, depth="whole", budget_s=10)
+    assert (outcome["promoted"], outcome["depth"]) == (True, "whole"), outcome["reason"]
+    client.create("tickets", abstain={})
+    client.export_model("tickets", tmp_path / "file")
+    served, offline = (
+        client.predict("tickets", "where is my refund"),
+        ExportedModel(tmp_path / "file").predict(text="where is my refund"),
+    )
+    assert offline == served | {"probabilities": pytest.approx(served["probabilities"], abs=1e-3)}
+    assert client.rollback("tickets")["promoted"]
+    assert answers(client, "tickets")[::2] == ["billing", "login"]
+
+
+def test_a_long_text_is_read_to_its_end_and_a_longer_one_is_refused(client):
+    filler = "We hope that this message finds you well. " * 60
+    client.push("long", [each | {"text": filler + (each["text"] + ". ") * 8} for each in tickets(9)], wait=True)
+    assert [client.predict("long", filler + (text + ". ") * 8)["label"] for text in ASKED] == list(ASKED.values())
+    with pytest.raises(TooLarge, match="32,768"):
+        client.predict("long", "a" * (MAX_TEXT_CHARACTERS + 1))
+    for sample, cause in [({"text": " "}, "empty"), ({"text": 5}, "not text"), ({"features": [1]}, "takes text")]:
+        with pytest.raises(InvalidInput, match=cause):
+            client.push("long", [sample | {"label": "x"}])
+
+
+@pytest.mark.parametrize("form", ["csv", "jsonl", "fasttext", "folders", "frame"])
+def test_each_file_of_texts_teaches_the_same(command, client, tmp_path, form):
+    samples, path = tickets(12), tmp_path / {"fasttext": "in.txt", "folders": "in"}.get(form, f"in.{form}")
+    frame = pd.DataFrame(samples).drop(columns="id").rename(columns={"text": "Message"})
+    if form == "folders":
+        for each in samples:
+            (path / each["label"]).mkdir(parents=True, exist_ok=True)
+            (path / each["label"] / f"{each['id']}.TXT").write_text(f"\ufeff{each['text']}\r\n")
+    elif form == "fasttext":
+        path.write_text("\n\n".join(f"__label__{each['label']} {each['text']}" for each in samples))
+    else:
+        path.write_text(frame.to_csv(index=False) if form == "csv" else "\n".join(map(json.dumps, samples)))
+    client.create(form, **SMALL)
+    for _ in range(2 - (form == "frame")):
+        client.push(form, frame, wait=True) if form == "frame" else command("push", form, path, "--wait")
+    assert sorted(each["text"] for each in client.samples(form)) == sorted(each["text"] for each in samples)
+    assert (client.status(form)["input"], answers(client, form)) == ("text", list(ASKED.values()))
+    (asked := tmp_path / "asked.txt").write_text("\n".join(ASKED))
+    assert [json.loads(line)["label"] for line in command("predict", form, asked).splitlines()] == list(ASKED.values())
+    assert [each["label"] for each in client.predict_many(form, pd.DataFrame({"other": list(ASKED)}))] == list(
+        ASKED.values()
+    )
+
+
+@pytest.mark.parametrize("cause", ["column", "notes"])
+def test_columns_are_neither_lost_beside_a_text_nor_drown_it(client, cause):
+    rng = np.random.default_rng(0)
+    frame = (
+        pd.DataFrame(rng.normal(size=(84, 12)) * 1000)
+        .add_prefix("n")
+        .assign(notes=[each["text"] for each in tickets(84)])
+    )
+    labels = (
+        np.where(frame["n3"] > 0, "up", "down")
+        if cause == "column"
+        else np.array([each["label"] for each in tickets(84)])
+    )
+    client.push(cause, frame[:60], labels[:60], wait=True)
+    assert client.status(cause)["columns"]["notes"] == "text"
+    predictions = client.predict_many(cause, frame[60:], reasons=True)
+    assert np.mean([each["label"] for each in predictions] == labels[60:]) > 0.85
+    parts = pd.DataFrame(each["reasons"]["parts"] for each in predictions).mean()
+    assert parts.idxmax() == {"column": "columns", "notes": "notes"}[cause]
+
+
+def test_any_part_may_be_missing_and_a_model_takes_a_new_one(client, tmp_path):
+    shapes = ["circle", "stripes"] * 4
+    client.create("mixed", input="image", **SMALL)
+    client.push("mixed", [{"image": drawing(shape, i), "label": shape} for i, shape in enumerate(shapes)], wait=True)
+    words = {"circle": "a round ring", "stripes": "thin straight lines"}
+    parts = [
+        {
+            "image": drawing(shape, 20 + i),
+            "text": f"{words[shape]} {i}",
+            "features": {"bars": 9 * (shape == "stripes") + i / 9},
+        }
+        for i, shape in enumerate(shapes * 2)
+    ]
+    samples = [
+        {key: part[key] for key in part if key != [None, *part][i // 2 % 4]} | {"id": i} for i, part in enumerate(parts)
+    ]
+    client.push("mixed", samples, shapes * 2, wait=True)
+    status = client.status("mixed")
+    assert (status["input"], status["parts"], status["features"]) == ("mixed", ["image", "text"], ["bars"])
+    alone = [{key: part[key]} for part in parts[:2] for key in part]
+    served = client.predict_many("mixed", alone)
+    assert [each["label"] for each in served] == ["circle"] * 3 + ["stripes"] * 3
+    assert client.predict("mixed", **parts[0], id="w", reasons=True)["reasons"]["parts"].keys() == {
+        "image",
+        "text",
+        "columns",
+    }
+    client.export_model("mixed", tmp_path / "file")
+    for offline, online in zip(ExportedModel(tmp_path / "file").predict_many(alone), served, strict=True):
+        assert offline["probabilities"] == pytest.approx(online["probabilities"], abs=1e-3)
+    client.label("mixed", "w", "circle")
+    assert {key: client.sample("mixed", "w")[key] for key in ("text", "features")} == {
+        key: parts[0][key] for key in ("text", "features")
+    }
+    assert client.rebuild("mixed")["promoted"]
+    assert [each["label"] for each in client.predict_many("mixed", alone)] == [each["label"] for each in served]
+
+
+def test_a_table_gains_a_text_after_its_head_was_tuned_and_is_tuned_again(client):
+    rng, samples = np.random.default_rng(0), tickets(84)
+    rows = [
+        each | {"features": {"a": i % 3 + rng.normal(), "b": rng.normal(), "c": rng.normal()}}
+        for i, each in enumerate(samples)
+    ]
+    client.create("grown", **SMALL)
+    client.push("grown", [each | {"text": None, "id": None} for each in rows])
+    assert client.tune("grown", force=True)["promoted"]
+    client.push("grown", rows, wait=True)
+    assert answers(client, "grown") == list(ASKED.values())
+    assert client.tune("grown", force=True)["depth"] == "head"
+    assert answers(client, "grown") == list(ASKED.values())
