@@ -45,6 +45,8 @@ lint: .venv/installed-test
 benchmarks: .venv/installed-benchmarks .tools/installed
 	$(BIN)/python -m benchmarks.few_labels --data "$(DATA)"
 	$(BIN)/python -m benchmarks.forest --data "$(DATA)"
+	$(BIN)/python -m benchmarks.regression --data "$(DATA)"
+	$(BIN)/python -m benchmarks.text --data "$(DATA)"
 	$(BIN)/python -m benchmarks.service --data "$(DATA)"
 	$(BIN)/python -m benchmarks.tuning --data "$(DATA)"
 	$(BIN)/python -m benchmarks.trust --data "$(DATA)"

@@ -14,7 +14,7 @@ from onnxruntime.quantization import quantize_dynamic
 from liveforest.data.images import decode_image
 from liveforest.encoders.networks.embedder import Embedder
 from liveforest.encoders.networks.pretrained import load_network
-from liveforest.encoders.networks.runtimes import with_onnx_runtime, with_torch
+from liveforest.encoders.networks.runtimes import fastest, with_torch
 from liveforest.encoders.networks.trunk import Trunk
 from liveforest.encoders.recipe import Recipe
 from liveforest.forest import OnlineForestClassifier
@@ -24,12 +24,14 @@ from .images import frozen_features, image_set
 from .report import Run, print_table
 
 N_IMAGES, N_TURNS = 8, 5
+CPU = torch.device("cpu")
 Way = Callable[[torch.Tensor], np.ndarray]
 
 
 def _in_int8(embedder: Embedder, example: torch.Tensor) -> Way:
-    with patch.object(onnxruntime, "InferenceSession") as session, tempfile.TemporaryDirectory() as folder:
-        with_onnx_runtime(embedder, example)
+    spy = patch.object(onnxruntime, "InferenceSession", wraps=onnxruntime.InferenceSession)
+    with spy as session, tempfile.TemporaryDirectory() as folder:
+        fastest(embedder, example.shape[1:], CPU)
         model, *rest = session.call_args.args
         (path := Path(folder, "model.onnx")).write_bytes(model)
         quantize_dynamic(path, path, ["MatMul"], per_channel=True, reduce_range=True)
@@ -40,7 +42,7 @@ def _in_int8(embedder: Embedder, example: torch.Tensor) -> Way:
 
 def _ways(name: str, example: torch.Tensor) -> dict[str, Way]:
     eager, reordered, exported = (Embedder(load_network(name), Recipe(name)) for _ in range(3))
-    channels_last, onnx = with_torch(reordered, torch.device("cpu")), with_onnx_runtime(exported, example)
+    channels_last, onnx = with_torch(reordered, CPU), fastest(exported, example.shape[1:], CPU)
     ways = {
         "eager torch": lambda pixels: eager(pixels)[0].numpy(),
         "channels-last": lambda pixels: channels_last(pixels)[0],

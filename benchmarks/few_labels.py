@@ -7,14 +7,12 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
 
-from liveforest.model.insight.novelty import novelties
 from liveforest.model.live import LiveModel
-from liveforest.model.view import ModelView
 from liveforest.settings import DEFAULT_BACKBONE, FAST_BACKBONE
 
 from .data import Rows
 from .images import Embedded, embedded
-from .live import accuracy, delete, is_right, taught, teach
+from .live import accuracy, delete, is_right, novelty_of, taught, teach
 from .report import Run, draw, parse_arguments, print_table
 
 SETS = ("scene15", "pacs-photo", "pacs-art_painting", "pacs-cartoon", "pacs-sketch")
@@ -92,7 +90,7 @@ def _noticed(train: Rows, test: Rows, n_examples: int, seed: int) -> list[float]
     x = test.x[test.y == new]
     answers = [model.forest.labels[c] for c in model.predict(x).argmax(axis=1)]
     recognised = np.array(answers) == str(new)
-    return [recognised.mean(), (recognised | (novelties(ModelView.of(model), x, answers) >= 0.5)).mean()]
+    return [recognised.mean(), (recognised | (novelty_of(model, x) >= 0.5)).mean()]
 
 
 def small_class(run: Run, sets: Mapping[str, Embedded]) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from liveforest.encoders.head import Head
 from liveforest.encoders.recipe import Recipe
-from liveforest.encoders.training.tunable import Tunable
+from liveforest.encoders.training.images import TunableImages
 from liveforest.forest import OnlineForestClassifier
 from liveforest.forest_options import ForestOptions
 from liveforest.model.gate import HELD_OUT_SHARE
@@ -53,8 +53,8 @@ class Lab:
         return lab
 
     @functools.cached_property
-    def trunk(self) -> Tunable:
-        trunk = Tunable(self._recipe, self._files, "auto")
+    def trunk(self) -> TunableImages:
+        trunk = TunableImages(self._recipe, self._files, "auto")
         list(trunk.embed_frozen())
         return trunk
 

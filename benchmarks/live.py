@@ -5,8 +5,10 @@ from itertools import count
 import numpy as np
 
 from liveforest.forest_options import ForestOptions
+from liveforest.model.insight.novelty import novelties
 from liveforest.model.live import LiveModel
 from liveforest.model.updates import apply_block
+from liveforest.model.view import ModelView
 from liveforest.records import LEARN, Edit, Record
 
 from .data import Rows
@@ -44,3 +46,8 @@ def calibration_error(probabilities: np.ndarray, right: np.ndarray) -> float:
     confidence = probabilities.max(axis=1)
     gaps = np.bincount((confidence * N_BINS).astype(int).clip(max=N_BINS - 1), confidence - right)
     return float(np.abs(gaps).sum() / len(right))
+
+
+def novelty_of(model: LiveModel, x: np.ndarray) -> np.ndarray:
+    best = [{"probabilities": {model.forest.labels[c]: 1.0}} for c in model.predict(x).argmax(axis=1)]
+    return novelties(ModelView.of(model), x, best)

@@ -7,7 +7,6 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 from liveforest.forest import OnlineForestClassifier
-from liveforest.model.insight.novelty import novelties
 from liveforest.model.insight.review import N_POOLED, most_worth_labelling
 from liveforest.model.insight.space import distances
 from liveforest.model.insight.suspects import suspects
@@ -16,7 +15,7 @@ from liveforest.settings import DEFAULT_BACKBONE, FAST_BACKBONE
 
 from .data import Rows, table
 from .images import embedded
-from .live import accuracy, calibration_error, is_right, taught, teach
+from .live import accuracy, calibration_error, is_right, novelty_of, taught, teach
 from .report import Run, parse_arguments, print_table
 
 N_FIRST, N_AT_ONCE, N_REVIEWED, N_RANDOM = 50, 10, 600, 1000
@@ -46,9 +45,7 @@ def novelty(train: Rows, test: Rows, seed: int) -> dict[str, float]:
     left_out = np.random.default_rng(seed).permutation(train.y.max() + 1)[:3]
     known = train.take(~np.isin(train.y, left_out)).shuffled(seed)
     model = taught(known, seed)
-    ours = novelties(
-        ModelView.of(model), test.x, [model.forest.labels[c] for c in model.predict(test.x).argmax(axis=1)]
-    )
+    ours = novelty_of(model, test.x)
     unit = [x / np.linalg.norm(x, axis=1, keepdims=True) for x in (test.x, known.x)]
     scores = {
         "novelty": ours,
@@ -66,7 +63,7 @@ def review(train: Rows, test: Rows, seed: int) -> dict[str, float]:
         pool = train.x[waiting[:N_POOLED]]
         estimates = model.predict(pool)
         chosen = most_worth_labelling(
-            pool, estimates, model.task.doubt(estimates), model.memory.contents()[1], N_AT_ONCE
+            pool, estimates, model.task.doubt(model.forest, estimates), model.memory.contents()[1], N_AT_ONCE
         )
         teach(model, train.take(waiting[chosen]), served="")
         waiting = np.delete(waiting, chosen)

@@ -7,6 +7,8 @@ from typing import Any
 
 from .errors import LiveForestError
 
+PROGRESS = "liveforest.progress"  # the logger that says what is being compiled or downloaded
+
 
 def about(model: str | None = None, **fields: Any) -> dict[str, Any]:
     """A log call's `extra`."""
@@ -52,3 +54,4 @@ def start_logging(format: str, level: int) -> None:
     logging.basicConfig(handlers=[handler])
     logging.captureWarnings(True)
     logging.getLogger("liveforest").setLevel(level)
+    logging.getLogger(PROGRESS).setLevel(logging.INFO)

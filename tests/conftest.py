@@ -20,7 +20,7 @@ from liveforest.store.connect import connect  # noqa: E402
 from liveforest.timers import Every  # noqa: E402
 from liveforest.workers.exporting import write_stored_model  # noqa: E402
 from liveforest.workers.tuning import attempt  # noqa: E402
-from liveforest.workers.warming import warm_learning, warm_reading  # noqa: E402
+from liveforest.workers.warming import warm_all  # noqa: E402
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 hypothesis.settings.load_profile("seeded")
@@ -30,8 +30,7 @@ LONGEST = "command forest image_tuning faults kernels deployment lifecycle simul
 def pytest_sessionstart(session):
     """Once, before the workers start. Each would otherwise compile them, while its first service waits."""
     if not hasattr(session.config, "workerinput"):
-        warm_learning()
-        warm_reading()
+        warm_all()
 
 
 def pytest_collection_modifyitems(items):

@@ -1,4 +1,7 @@
-"""Compiling the kernels, or loading them from disk, before anyone has to wait for that."""
+"""Compiling the kernels, or loading them from disk, before anyone has to wait for that.
+
+`python -m liveforest.workers.warming` compiles those of every task, as the image does when it is built.
+"""
 
 import gc
 import logging
@@ -7,6 +10,7 @@ import numpy as np
 
 from liveforest.data.schema import Schema
 from liveforest.forest_options import ForestOptions
+from liveforest.logs import start_logging
 from liveforest.model.checkpoint import read_checkpoint, write_checkpoint
 from liveforest.model.live import LiveModel
 from liveforest.model.published.changes import Change
@@ -14,9 +18,7 @@ from liveforest.model.published.frames import Mirror
 from liveforest.model.published.publisher import Publisher
 from liveforest.model.updates import apply_block
 from liveforest.model.view import ModelView
-from liveforest.records import LEARN, Edit, Record
-
-log = logging.getLogger(__name__)
+from liveforest.records import LEARN, Edit, Label, Record
 
 
 def warm_reading() -> None:
@@ -33,7 +35,6 @@ def warm_reading() -> None:
 
 
 def warm_learning() -> None:
-    log.info("Loading the kernels. The first start compiles them, which takes about a minute.")
     model, x = LiveModel(ForestOptions(n_trees=1)), np.eye(4)
     publisher, engine = Publisher(model, Schema()), model.forest.engine
     records = [Record(LEARN, f"0-{i}", str(i), str(i), 1.0, "0") for i in range(len(x))]
@@ -45,3 +46,21 @@ def warm_learning() -> None:
     engine.evict(1)
     read_checkpoint(write_checkpoint(model))
     gc.freeze()
+
+
+def warm_all() -> None:
+    """A process that only serves classes never needs the other tasks' kernels, so they wait for their first model."""
+    warm_learning()
+    warm_reading()
+    x = np.eye(4)
+    labels: dict[str, Label] = {"regression": 1.0, "multilabel": ["a"]}
+    for task, label in labels.items():
+        model = LiveModel(ForestOptions(n_trees=1), task=task)
+        records = [Record(LEARN, f"0-{i}", str(i), label, 1.0, "0") for i in range(len(x))]
+        apply_block(model, records, x, [(4, Edit("delete", "1-0", "0"))])
+        ModelView.of(model).estimates(x)
+
+
+if __name__ == "__main__":
+    start_logging("text", logging.INFO)
+    warm_all()

@@ -1,6 +1,7 @@
 """The demo: stream labelled images through a running service, and tell what happens."""
 
 import json
+import math
 import shlex
 import socket
 from pathlib import Path
@@ -67,7 +68,7 @@ def _show_learning(client: Client, files: list[LabelledFile]) -> None:
         stage = files[done : done + min(ACCURACY_WINDOW, max(FIRST_STAGE, done))]
         before = client.status(MODEL)
         client.push(MODEL, read_samples(tracked(stage, "Pushing"), report_skipped))
-        after = wait_until_learnt(client, MODEL)
+        after = wait_until_learnt(client, MODEL, math.inf)  # This process says what it compiles or downloads.
         done += len(stage)
         n, n_new = after["samples_learned"], after["samples_learned"] - before["samples_learned"]
         if n_new:
@@ -86,7 +87,7 @@ def _test_accuracy(client: Client, files: list[LabelledFile]) -> float:
 def run_demo(url: str, learn: list[LabelledFile], test: list[LabelledFile], keyed: bool) -> None:
     with Client(url) as client:
         client.create(MODEL, backbone=FAST_BACKBONE, tuning={"auto": False})
-        print(f"Streaming {len(learn)} images through {FAST_BACKBONE}. A first start also downloads it and compiles.")
+        print(f"Streaming {len(learn)} images through {FAST_BACKBONE}.")
         _show_learning(client, learn)
         print(
             f"\nAccuracy on {len(test)} images that it has not seen: {_test_accuracy(client, test):.1%}",

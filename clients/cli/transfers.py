@@ -74,7 +74,7 @@ def push_source(client: Client, model: str, source: Source, metadata: dict[str, 
             return client.push(model, with_origin(samples, found.origin), metadata=metadata, pinned=pinned)
 
 
-def wait_until_learnt(client: Client, model: str) -> Reply:
+def wait_until_learnt(client: Client, model: str, stall_s: float = STALL_S) -> Reply:
     """Until the lag is gone or, with other producers at work, as many have been learnt as were waiting."""
     status = first = client.status(model)
     moved_at, done = time.monotonic(), 0
@@ -89,8 +89,8 @@ def wait_until_learnt(client: Client, model: str) -> Reply:
             progress.update(task, completed=max(done, first["lag"] - status["lag"]))
             if status["lag"] != lag:
                 moved_at = time.monotonic()
-            elif time.monotonic() - moved_at > STALL_S:
-                say("Still waiting. A backbone may be downloading, or no extractor is running.")
+            elif time.monotonic() - moved_at > stall_s:
+                say("Still waiting. Unless the service's log says that it compiles or downloads, no extractor runs.")
                 moved_at = float("inf")
     return status
 

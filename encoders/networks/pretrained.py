@@ -13,7 +13,7 @@ from liveforest.spec import Embedding, Weights
 
 from .shelf import Shelf
 from .stages import first_list
-from .weights import FILE, cached_file, hub_file, weights_in
+from .weights import FILE, announce_download, cached_file, hub_file, weights_in
 
 MAX_ASPECT = 4
 N_POOLED_STAGES = 4
@@ -97,6 +97,8 @@ def _from_hugging_face(name: str, revision: str | None = None) -> Network:
     transformers.logging.disable_progress_bar()
     is_local = Path(name).is_dir()
     at_hand = is_local or all(cached_file(name, revision, file) for file in (FILE, "preprocessor_config.json"))
+    if not at_hand:
+        announce_download(name)
     source: dict[str, Any] = {"revision": revision, "local_files_only": at_hand, "trust_remote_code": False}
     processor = transformers.AutoImageProcessor.from_pretrained(name, **source)
     model, report = transformers.AutoModel.from_pretrained(

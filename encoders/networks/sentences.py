@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import logging
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -16,9 +15,8 @@ from liveforest.caches import cache_folder
 from liveforest.spec import Weights
 
 from .shelf import Shelf
-from .weights import FILE, weights_in
+from .weights import FILE, announce_download, weights_in
 
-log = logging.getLogger(__name__)
 DECLARED, DENSE = "declared.json", "dense.safetensors"  # what `save` writes in place of the makers' own files
 POOLINGS = {
     "cls_token": "cls",
@@ -130,7 +128,7 @@ def _downloaded(name: str, revision: str | None) -> Path:
     with suppress(OSError):
         if ((folder := Path(note(revision).read_text())) / "config.json").is_file():
             return folder
-    log.info("Downloading the sentence encoder %s.", name)
+    announce_download(name)
     wanted, unwanted = ["*.json", "*.txt", "*.model", f"*{FILE}"], ["onnx/*", "openvino/*"]
     folder = Path(
         huggingface_hub.snapshot_download(name, revision=revision, allow_patterns=wanted, ignore_patterns=unwanted)

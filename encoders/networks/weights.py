@@ -1,10 +1,13 @@
 """Finding a network's weights, in the hub's cache before the hub itself, and telling them from other weights."""
 
 import hashlib
+import logging
+import sys
 from pathlib import Path
 
 import huggingface_hub
 
+from liveforest.logs import PROGRESS
 from liveforest.spec import Weights
 
 FILE = "model.safetensors"
@@ -15,11 +18,19 @@ def cached_file(repository: str, revision: str | None, name: str = FILE) -> Path
     return Path(found) if isinstance(found, str) else None
 
 
+def announce_download(name: str) -> None:
+    """The hub draws its own bars, which only a terminal should get."""
+    logging.getLogger(PROGRESS).info("Downloading the backbone %s. It is kept for later starts.", name)
+    bars = huggingface_hub.utils
+    (bars.enable_progress_bars if sys.stderr.isatty() else bars.disable_progress_bars)()
+
+
 def hub_file(repository: str, revision: str | None) -> Path:
     """Its folder is named after the commit."""
-    return cached_file(repository, revision) or Path(
-        huggingface_hub.hf_hub_download(repository, FILE, revision=revision)
-    )
+    if found := cached_file(repository, revision):
+        return found
+    announce_download(repository)
+    return Path(huggingface_hub.hf_hub_download(repository, FILE, revision=revision))
 
 
 def weights_in(folder: Path, revision: str | None) -> Weights:

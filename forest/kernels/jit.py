@@ -1,48 +1,24 @@
 """The decorator that compiles every kernel."""
 
-import hashlib
-import inspect
-import os
-import re
-import sys
 from collections.abc import Callable
-from functools import cache
-from importlib.util import resolve_name
 from typing import Any
 
 import numba
 
-
-@cache
-def _fingerprint(module: str) -> str:
-    """Of a module's source, and of all that it imports from this package, however indirectly."""
-    source = inspect.getsource(sys.modules[module])
-    package = sys.modules[module].__package__
-    imported = [resolve_name(name, package) for name in re.findall(r"(?m)^from ((?:\.|liveforest)\S*) import", source)]
-    return hashlib.sha256("".join([source, *map(_fingerprint, imported)]).encode()).hexdigest()[:16]
-
-
-def _cache_folder(module: str) -> str:
-    """numba only notices edits to a kernel's own file, but our kernels call across files and use their constants."""
-    checked = "-checked" if numba.config.BOUNDSCHECK else ""
-    root = numba.config.CACHE_DIR or os.path.join(
-        os.environ.get("XDG_CACHE_HOME", os.path.expanduser("~/.cache")), "liveforest"
-    )
-    return os.path.join(root, f"kernels-{_fingerprint(module)}{checked}")
+from .cache import keep_on_disk
 
 
 def _compile(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
-    previous, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _cache_folder(function.__module__)
-    try:
-        # Kernels never allocate, so reference counting (_nrt) would only cost time.
-        return numba.njit(nogil=True, error_model="numpy", _nrt=False, **options)(function)
-    finally:
-        numba.config.CACHE_DIR = previous
+    # Kernels never allocate, so reference counting (_nrt) would only cost time.
+    return numba.njit(nogil=True, error_model="numpy", _nrt=False, **options)(function)
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that Python calls, lazily, and keep the result on disk."""
-    return _compile(function, cache=True)
+    compiled = _compile(function)
+    if not numba.config.DISABLE_JIT:
+        keep_on_disk(compiled)
+    return compiled
 
 
 def step(function: Callable[..., Any]) -> Callable[..., Any]:

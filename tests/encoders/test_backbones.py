@@ -17,8 +17,8 @@ from liveforest.encoders.networks.embedder import Embedder
 from liveforest.encoders.networks.pretrained import load_network
 from liveforest.encoders.networks.trunk import Trunk
 from liveforest.encoders.recipe import Recipe
+from liveforest.encoders.training.images import TunableImages
 from liveforest.encoders.training.trainer import triplet_loss
-from liveforest.encoders.training.tunable import Tunable
 from liveforest.errors import Unavailable
 from liveforest.settings import DEFAULT_BACKBONE, FAST_BACKBONE
 from liveforest.tuning_options import CannotTune
@@ -61,7 +61,7 @@ def test_onnx_runtime_serves_the_vectors_of_torch(monkeypatch, name):
 
 
 def test_torch_serves_a_backbone_that_cannot_be_exported(monkeypatch, caplog):
-    monkeypatch.setattr(runtimes, "with_onnx_runtime", None)
+    monkeypatch.setattr(runtimes, "_session", None)
     assert embed_drawings(Trunk(Recipe(FAST_BACKBONE), "cpu")).shape == (4, 512)
     assert "Embedding with torch" in caplog.text
 
@@ -77,7 +77,7 @@ def test_both_losses_follow_their_formulas():
 
 def check_training(recipe, whole=False, augment=False, device="cpu"):
     """Take a step, and check that the stored recipe serves what the round saw. Returns that recipe."""
-    trunk, rows = Tunable(recipe, DRAWINGS, device), np.arange(4)
+    trunk, rows = TunableImages(recipe, DRAWINGS, device), np.arange(4)
     list(trunk.embed_frozen())
     assert trunk.vectors(rows, training=False).cpu().numpy() == pytest.approx(trunk.frozen, abs=5e-3)
     optimiser = torch.optim.Adam([{"params": each} for each, _ in trunk.unfreeze(whole, augment)], 1e-2)
@@ -139,7 +139,7 @@ def test_other_architectures_load_from_a_folder_and_train(tmp_path, save):
 def test_a_scale_that_a_backbone_cannot_take_is_named(tmp_path):
     save_timm(tmp_path, "test_vit")
     with pytest.raises(CannotTune, match=r"scales \[100\]"):
-        Tunable(Recipe(str(tmp_path), "1-a", scales=(100,)), DRAWINGS, "cpu")
+        TunableImages(Recipe(str(tmp_path), "1-a", scales=(100,)), DRAWINGS, "cpu")
 
 
 def test_a_folder_without_a_model_is_named(tmp_path):

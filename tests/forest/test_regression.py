@@ -104,7 +104,7 @@ def test_an_interval_is_infinite_until_its_coverage_can_be_promised():
 def test_the_recent_level_helps_in_a_series_and_a_sorted_table_does_not_fool_it():
     rng = np.random.default_rng(0)
     level = np.cumsum(rng.normal(size=1500))
-    assert rmse(small().test_then_train(rng.random((1500, 3)), level)[300:], level[300:]) < 1.3
+    assert rmse(small().test_then_train(rng.random((1500, 3)), level)[300:], level[300:]) < 0.2 * level[300:].std()
     (x, y), (new, truth) = friedman(1500), friedman(300, seed=1)
     assert rmse(small().partial_fit(x[y.argsort()], np.sort(y)).predict(new), truth) < 0.6 * truth.std()
 

@@ -36,7 +36,7 @@ def answers(client, model):
 def test_text_has_all_that_images_have(client, http, tmp_path):
     client.create("tickets", **SMALL)
     client.push(
-        "tickets", [*tickets(83), {"id": "slip", "text": "charged twice on my bill", "label": "login"}], wait=True
+        "tickets", [*tickets(84), {"id": "slip", "text": "charged twice on my bill", "label": "login"}], wait=True
     )
     status = client.status("tickets")
     assert (status["input"], status["backbone"]) == ("text", DEFAULT_TEXT_BACKBONE)
@@ -61,6 +61,7 @@ def test_text_has_all_that_images_have(client, http, tmp_path):
     assert http.post("tickets/predict", files={"text": (None, "the package is late")}).json()["label"] == "delivery"
 
     client.delete_sample("tickets", "slip")
+    client.push("tickets", [each | {"id": None, "text": f"Hello, {each['text']}"} for each in tickets(84)])
     outcome = client.tune("tickets", force=True, depth="whole", budget_s=10)
     assert (outcome["promoted"], outcome["depth"]) == (True, "whole"), outcome["reason"]
     client.create("tickets", abstain={})
@@ -178,6 +179,7 @@ def test_a_table_gains_a_text_after_its_head_was_tuned_and_is_tuned_again(client
     client.push("grown", [each | {"text": None, "id": None} for each in rows])
     assert client.tune("grown", force=True)["promoted"]
     client.push("grown", rows, wait=True)
-    assert answers(client, "grown") == list(ASKED.values())
+    asked = [{"text": f"Hello, {each['text']}"} for each in samples[:3]]
+    assert [each["label"] for each in client.predict_many("grown", asked)] == list(ASKED.values())
     assert client.tune("grown", force=True)["depth"] == "head"
-    assert answers(client, "grown") == list(ASKED.values())
+    assert [each["label"] for each in client.predict_many("grown", asked)] == list(ASKED.values())
