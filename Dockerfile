@@ -10,9 +10,12 @@ RUN grep -vE '^torch(vision)?==' requirements.txt | pip install --no-deps -r /de
 COPY . .
 RUN pip install --no-deps . && pip check \
     && useradd --create-home --uid 1000 liveforest \
-    && install -d -o liveforest /home/liveforest/.cache /data /keys
+    && install -d -o liveforest /home/liveforest/.cache /data /keys /kernels
 
 USER liveforest
+# Outside the cache's volume, which would hide those of a newer image.
+ENV NUMBA_CACHE_DIR=/kernels
+RUN python -m liveforest.workers.warming
 WORKDIR /data
 # Beyond loopback the service refuses to start without a key.
 ENV LIVEFOREST_HOST=0.0.0.0 LIVEFOREST_DATA=/data PYTHONUNBUFFERED=1

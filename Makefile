@@ -4,10 +4,13 @@ BIN = .venv/bin
 unexport PYTHONDONTWRITEBYTECODE
 PARALLEL = -n 3 --dist loadfile --no-loadscope-reorder
 
-.PHONY: demo docs test-quick test test-lowest simulate lint lock benchmarks
+.PHONY: demo demo-text docs test-quick test test-lowest test-label-studio simulate lint lock benchmarks
 
 demo: .venv/installed
 	$(BIN)/liveforest demo $(if $(FOLDER),"$(FOLDER)")
+
+demo-text: .venv/installed
+	$(BIN)/liveforest demo --text $(if $(TEXTS),"$(TEXTS)") $(if $(LABEL),--label "$(LABEL)")
 
 test: .venv/installed-test .tools/installed
 	OMP_NUM_THREADS=1 $(BIN)/pytest $(PARALLEL)
@@ -20,8 +23,14 @@ test-quick: .venv/installed-test
 test-lowest: .venv/installed-release .tools/installed
 	$(BIN)/uv venv --clear --python $(BIN)/python build/lowest
 	$(BIN)/uv pip install --python build/lowest --resolution lowest-direct -e ".[vision]"
-	$(BIN)/uv pip install --python build/lowest greenlet hypothesis jsonschema kubernetes-validate playwright pytest "pytest-xdist>=3.8" "tritonclient[http]"
+	$(BIN)/uv pip install --python build/lowest greenlet hypothesis jsonschema kubernetes-validate playwright pytest "pytest-xdist>=3.8" "tritonclient[http]" uv
 	OMP_NUM_THREADS=1 build/lowest/bin/pytest $(PARALLEL)
+
+# Against Label Studio itself, which gets an environment of its own.
+test-label-studio: .venv/installed-test
+	test -x build/label-studio/bin/label-studio || { $(BIN)/uv venv --clear --python $(BIN)/python build/label-studio \
+		&& $(BIN)/uv pip install --python build/label-studio label-studio; }
+	$(BIN)/pytest tests/service/with_label_studio.py
 
 docs: .venv/installed
 	$(BIN)/python docs/generate.py

@@ -19,7 +19,7 @@ x-liveforest: &liveforest
     - path: .env # any other LIVEFOREST_* settings
       required: false
   volumes:
-    - cache:/home/liveforest/.cache # backbones and compiled kernels
+    - cache:/home/liveforest/.cache # backbones and their ONNX graphs
   depends_on:
     redis:
       condition: service_healthy

@@ -6,16 +6,15 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from PIL import Image, ImageOps
-
 from liveforest.data.images import encode_image
 from liveforest.data.samples import parse_json
 from liveforest.errors import InvalidInput
 from liveforest.limits import MAX_BATCH
+from liveforest.optional import OnDemand, class_if_loaded
 
 from .values import as_json
 
+Image, ImageOps = OnDemand("PIL.Image", "an array as an image"), OnDemand("PIL.ImageOps", "an array as an image")
 BATCH_BYTES = 4 * 2**20
 BATCH_IMAGES = 32
 
@@ -23,13 +22,13 @@ BATCH_IMAGES = 32
 def _file_of(image: Any) -> Any:
     if isinstance(image, str | os.PathLike):
         return Path(image).read_bytes()
-    if isinstance(image, np.ndarray):
-        if image.dtype != np.uint8 or not (image.ndim == 2 or (image.ndim == 3 and image.shape[2] in (1, 3, 4))):
+    if isinstance(image, class_if_loaded("numpy", "ndarray")):
+        if image.dtype != "uint8" or not (image.ndim == 2 or (image.ndim == 3 and image.shape[2] in (1, 3, 4))):
             raise InvalidInput(
                 f"image is {image.dtype} of shape {image.shape}. Give uint8 as [height, width, 3] in RGB."
             )
         image = Image.fromarray(image[..., 0] if image.shape[2:] == (1,) else image)
-    if isinstance(image, Image.Image):
+    if isinstance(image, class_if_loaded("PIL.Image", "Image")):
         upright = ImageOps.exif_transpose(image)
         lossless = upright.mode in ("1", "L", "LA", "P", "RGB", "RGBA", "I;16")
         return encode_image(upright, "PNG", compress_level=1) if lossless else encode_image(upright, "TIFF")

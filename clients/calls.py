@@ -17,6 +17,7 @@ from liveforest.limits import MAX_BATCH, MAX_EXPLAINED
 from liveforest.spec import check_name
 
 from .bodies import bodies, encode_sample
+from .display import Quality, Status, predictions_frame
 from .exchange import Reply, Request, Steps, call, exchange
 from .samples import as_samples, completed, needs_status, one_sample, with_random_ids
 from .values import as_json
@@ -117,21 +118,26 @@ class Calls:
         novelty: bool | None = None,
         keep: bool | None = None,
         coverage: float | None = None,
-    ) -> Steps[list[Reply]]:
-        """A prediction for each sample. Their labels, if they have any, are ignored."""
-        predictions, options = (
-            [],
-            {"top_k": top_k, "reasons": reasons, "novelty": novelty, "keep": keep, "coverage": coverage},
-        )
+        as_frame: bool = False,
+    ) -> Steps[Any]:
+        """A list with a prediction for each sample. Their labels, if they have any, are ignored.
+
+        With `as_frame` it is a DataFrame, which has the index of one that was given. An interval is then in the columns
+        `low` and `high`, and a class's probability in `p(CLASS)`.
+        """
+        predictions: list[Reply] = []
+        options = {"top_k": top_k, "reasons": reasons, "novelty": novelty, "keep": keep, "coverage": coverage}
         given = as_samples(samples, status=(yield from self._status_for(model, samples)))
         for body, _ in bodies(completed(given, metadata), MAX_EXPLAINED if reasons else MAX_BATCH):
             predictions += (yield from self._ask("POST", model, "/predict", body, True, **options))["predictions"]
-        return predictions
+        if not as_frame:
+            return predictions
+        return predictions_frame(predictions, samples.index if hasattr(samples, "iloc") else None)
 
     @call
     def status(self, model: str | None = None) -> Steps[Reply]:
         """A model's status, or `{"models": [...]}` with that of each."""
-        return self._ask("GET", model)
+        return Status((yield from self._ask("GET", model)))
 
     # Labels, samples and classes
 
@@ -213,7 +219,7 @@ class Calls:
     @call
     def quality(self, model: str) -> Steps[Reply]:
         """Rolling accuracy, each class's precision and recall, the confusion matrix, and drifts."""
-        return self._ask("GET", model, "/quality")
+        return Quality((yield from self._ask("GET", model, "/quality")))
 
     # Generations
 

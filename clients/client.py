@@ -122,7 +122,9 @@ class AsyncClient(_Connected):
                 step = next(steps)
                 while True:
                     try:
-                        outcome = await (self._send(step) if isinstance(step, Request) else anyio.sleep(step))
+                        outcome = await (
+                            send_async(self._http, step) if isinstance(step, Request) else anyio.sleep(step)
+                        )
                     except (httpx.TransportError, OSError) as error:
                         step = steps.throw(error)
                     else:
@@ -130,15 +132,16 @@ class AsyncClient(_Connected):
             except StopIteration as end:
                 return end.value
 
-    async def _send(self, request: Request) -> httpx.Response:
-        content = request.content if isinstance(request.content, bytes | None) else _chunks(request.content)
-        async with self._http.stream(request.method, request.path, params=request.query, content=content) as response:
-            if request.sink and response.is_success:
-                async for chunk in response.aiter_bytes():
-                    request.sink.write(chunk)
-            else:
-                await response.aread()
-            return response
+
+async def send_async(http: httpx.AsyncClient, request: Request) -> httpx.Response:
+    content = request.content if isinstance(request.content, bytes | None) else _chunks(request.content)
+    async with http.stream(request.method, request.path, params=request.query, content=content) as response:
+        if request.sink and response.is_success:
+            async for chunk in response.aiter_bytes():
+                request.sink.write(chunk)
+        else:
+            await response.aread()
+        return response
 
 
 async def _chunks(file: BinaryIO) -> AsyncIterator[bytes]:

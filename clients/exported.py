@@ -11,6 +11,7 @@ from liveforest.data.items import parse_inputs
 from liveforest.data.samples import each_sample
 from liveforest.errors import InvalidInput
 from liveforest.limits import COVERAGE, MAX_BATCH, MAX_COVERAGE
+from liveforest.optional import require
 
 from .bodies import as_items
 from .samples import as_samples, one_sample
@@ -36,6 +37,7 @@ class ExportedModel:
     """
 
     def __init__(self, path: str | os.PathLike[str], *, device: str = "auto") -> None:
+        require("numba", "an exported model")
         from liveforest.encoders.base import TrunkEncoder
         from liveforest.encoders.kinds import encoder_of
         from liveforest.model.view import ModelView

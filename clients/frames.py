@@ -1,17 +1,23 @@
 """A pandas DataFrame as a table, with the types that it declares."""
 
+from __future__ import annotations
+
 import datetime
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
-
-import numpy as np
+from typing import TYPE_CHECKING, Any
 
 from liveforest.data.table_labels import read_labels
 from liveforest.data.table_samples import is_typed, origin_of, typed_features, with_origin
 from liveforest.data.tables import Table, as_cell, check_names
 from liveforest.errors import InvalidInput
+from liveforest.optional import OnDemand
 from liveforest.spec import ColumnType
+
+if TYPE_CHECKING:
+    import numpy as np
+else:
+    np = OnDemand("numpy", "a DataFrame")
 
 NAME = "the DataFrame"
 

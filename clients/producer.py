@@ -12,6 +12,7 @@ from liveforest.settings import Settings
 from liveforest.spec import check_name
 from liveforest.store.documents import SCHEMA, SPEC, read_document
 from liveforest.store.formats.entries import with_origin, write_entries
+from liveforest.store.room import is_full
 from liveforest.store.streams import Fields
 
 from .bodies import bodies
@@ -102,8 +103,7 @@ class RedisProducer:
                 time.sleep(FIRST_PAUSE_S * 2**n_failures)
 
     def _check_room(self, model: str) -> None:
-        if (tail := self._store.registry.tail(model)).deleted:
+        if self._store.registry.tail(model).deleted:
             raise NotFound(f"model {model!r} was deleted. Create it again first.")
-        full = tail.n_queued and self._store.queue.size_bytes(model) > self._settings.max_queue_mb * 1e6
-        if full or self._store.registry.is_nearly_full(model):
+        if is_full(self._store, model, self._settings):
             raise Busy(f"the queue of model {model!r}, or Redis, is full. Check that its workers are running.")

@@ -9,19 +9,16 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from PIL import Image
-
 from liveforest.data.images import SUFFIXES
 from liveforest.data.metadata import with_file
 from liveforest.data.table_samples import Columns, check_task, with_origin
 from liveforest.errors import InvalidInput
+from liveforest.optional import class_if_loaded
 
 from .frames import frame_samples
 from .readers.sources import Source, opened
 
 log = logging.getLogger(__name__)
-DATES = (datetime.date, np.datetime64)
 
 
 def one_sample(features: Any, image: Any, text: str | None) -> dict[str, Any]:
@@ -36,9 +33,8 @@ def _field_of(given: Any, status: Mapping[str, Any]) -> str:
     if isinstance(given, str):
         is_path = os.path.splitext(given)[1].lower() in SUFFIXES or os.path.isfile(given)
         return "image" if status.get("input") == "image" or (is_path and status.get("input") != "text") else "text"
-    return (
-        "image" if isinstance(given, os.PathLike | bytes | Image.Image) or getattr(given, "ndim", 0) > 1 else "features"
-    )
+    is_file = isinstance(given, (os.PathLike, bytes, class_if_loaded("PIL.Image", "Image")))
+    return "image" if is_file or getattr(given, "ndim", 0) > 1 else "features"
 
 
 def as_samples(
@@ -77,9 +73,10 @@ def _declaring_dates(sample: Mapping[str, Any]) -> Mapping[str, Any]:
     """Python's dates are sent as seconds, which every model reads. A new column must be told what they are."""
     if not isinstance(features := sample.get("features"), dict) or "origin" in sample:
         return sample
-    if not any(issubclass(kind, DATES) for kind in set(map(type, features.values()))):
+    kinds = datetime.date, class_if_loaded("numpy", "datetime64")
+    if not any(issubclass(kind, kinds) for kind in set(map(type, features.values()))):
         return sample
-    dates = {str(name): "date" for name, cell in features.items() if isinstance(cell, DATES)}
+    dates = {str(name): "date" for name, cell in features.items() if isinstance(cell, kinds)}
     return {**sample, "origin": {"columns": dates}}
 
 

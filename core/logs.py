@@ -55,3 +55,10 @@ def start_logging(format: str, level: int) -> None:
     logging.captureWarnings(True)
     logging.getLogger("liveforest").setLevel(level)
     logging.getLogger(PROGRESS).setLevel(logging.INFO)
+
+
+def show_progress() -> None:
+    """On standard error, for a program that has not set up logging."""
+    if not (log := logging.getLogger(PROGRESS)).hasHandlers():
+        log.addHandler(logging.StreamHandler())
+        log.setLevel(logging.INFO)

@@ -223,6 +223,19 @@ class QualityReport(_Reply):
     """The last times that accuracy fell, newest first."""
 
 
+# Label Studio
+
+
+class StudioModel(_Reply):
+    model_version: str
+    """It changes whenever the model does."""
+
+
+class PreAnnotations(_Reply):
+    results: list[dict[str, Any]]
+    """For each task its `result`, `score` and `model_version`."""
+
+
 # Tuning
 
 

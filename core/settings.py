@@ -1,11 +1,12 @@
 """A deployment's settings. Each is also an environment variable: `port` is LIVEFOREST_PORT."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, SecretStr, ValidationError, field_validator
+from pydantic import Field, HttpUrl, SecretStr, ValidationError, field_validator
 from pydantic_core import PydanticUseDefault
-from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict, SettingsError
 
 from .errors import InvalidInput
 from .options import describe
@@ -41,6 +42,10 @@ class Settings(BaseSettings):
     """The requests a second that each API process allows each key or, without keys, each address."""
     no_auth: bool = False
     """Listen beyond loopback without a key. Use it only if something else guards the port."""
+    cors_origins: Annotated[list[str], NoDecode] = []
+    """The sites whose pages may call the service, such as https://app.example.com. Separated by commas."""
+    root_path: str = Field("", pattern=r"^(/[\w.~-]+)*$")
+    """The path under which a proxy offers the service, such as /forest."""
     backbone: str = DEFAULT_BACKBONE
     """The pretrained network for image models that name none."""
     allowed_backbones: Annotated[list[str], NoDecode] = [DEFAULT_BACKBONE, FAST_BACKBONE, "resnet50.a1_in1k"]
@@ -69,15 +74,41 @@ class Settings(BaseSettings):
     """The largest exported model that may be imported."""
     checkpoint_interval_s: float = Field(30, gt=0)
     """The least time between two saves of a model, in seconds."""
+    image_hosts: Annotated[list[str], NoDecode] = []
+    """The hosts from which a Label Studio task's image may be fetched, each HOST or HOST:PORT. Separated by commas."""
+    label_studio_url: HttpUrl | None = None
+    """Label Studio's address as the service reaches it, for uploaded images and Start Training. It counts as listed."""
+    label_studio_token: SecretStr | None = None
+    """An access token from its account page, which is sent to that address alone."""
+    kafka_brokers: str | None = None
+    """For `liveforest worker kafka`: HOST:PORT of some brokers, separated by commas."""
+    kafka_topic: str | None = None
+    """The topic that it reads."""
+    kafka_model: str | None = None
+    """The model that it feeds. By default that is named as the topic."""
+    kafka_options: dict[str, SecretStr] = {}
+    """Further options of librdkafka, as a JSON object of strings, such as `{"security.protocol": "SSL"}`."""
     health_port: int | None = Field(None, ge=1, le=65535)
     """A loopback port on which a worker answers any GET: with 200, or with 503 and what is wrong."""
     log_format: Literal["text", "json"] = "text"
     """Whether each line of the log is plain text or a JSON object. The Compose file sets `json`."""
 
-    @field_validator("allowed_backbones", "allowed_text_backbones", mode="before")
+    @field_validator("allowed_backbones", "allowed_text_backbones", "cors_origins", "image_hosts", mode="before")
     @classmethod
     def _split_commas(cls, given: Any) -> Any:
         return [name.strip() for name in given.split(",") if name.strip()] if isinstance(given, str) else given
+
+    @field_validator("cors_origins")
+    @classmethod
+    def _as_browsers_send_them(cls, origins: list[str]) -> list[str]:
+        if not all(re.fullmatch(r"https?://[^/*]+/?", origin.lower()) for origin in origins):
+            raise ValueError("each is a scheme and a host, such as https://app.example.com")
+        return [origin.lower().rstrip("/") for origin in origins]
+
+    @field_validator("root_path", mode="before")
+    @classmethod
+    def _with_one_slash(cls, given: Any) -> Any:
+        return f"/{given.strip('/')}".rstrip("/") if isinstance(given, str) else given
 
     @field_validator("port", "health_port", mode="before")
     @classmethod
@@ -98,3 +129,5 @@ class Settings(BaseSettings):
             return cls(**{name: value for name, value in flags.items() if value is not None})
         except ValidationError as error:
             raise InvalidInput(f"bad setting: {describe(error.errors())}") from None
+        except SettingsError as error:
+            raise InvalidInput(f"bad setting, which is not JSON: {error}") from None

@@ -1,8 +1,16 @@
 """How far predicted numbers are from the true ones."""
 
-from collections.abc import Sequence
+from __future__ import annotations
 
-import numpy as np
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from liveforest.optional import OnDemand
+
+if TYPE_CHECKING:
+    import numpy as np
+else:
+    np = OnDemand("numpy", "evaluating")
 
 
 def number_scores(pairs: Sequence[Sequence[float]]) -> dict[str, float | None]:

@@ -1,5 +1,8 @@
 """Decoding image files as a viewer would show them."""
 
+from __future__ import annotations
+
+import functools
 import io
 import os
 import threading
@@ -7,16 +10,22 @@ import warnings
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
-from typing import Any
-
-import numpy as np
-import pi_heif
-from PIL import Image, ImageOps, ImageSequence
+from typing import TYPE_CHECKING, Any
 
 from liveforest.errors import InvalidInput, TooLarge
 from liveforest.files import file_errors
 from liveforest.limits import MAX_PIXELS
+from liveforest.optional import OnDemand, require
 from liveforest.spec import Crop
+
+if TYPE_CHECKING:
+    import numpy as np
+    from PIL import Image, ImageOps, ImageSequence
+else:
+    np = OnDemand("numpy", "reading images")
+    Image = OnDemand("PIL.Image", "reading images")
+    ImageOps = OnDemand("PIL.ImageOps", "reading images")
+    ImageSequence = OnDemand("PIL.ImageSequence", "reading images")
 
 # Pillow reads more, but some of those run other programs.
 FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "PPM", "AVIF", "HEIF")
@@ -42,8 +51,20 @@ KEPT_SIDE = 256  # the shorter side of a stored original
 KEPT_BYTES = 32 * 1024  # A file up to this size is stored as it came.
 _decoding = threading.Semaphore(min(4, os.cpu_count() or 1))  # One image may take 800 MB on the way.
 
-pi_heif.register_heif_opener()
-warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # Our own limit is lower.
+
+@functools.cache
+def _set_up_pillow() -> None:
+    require("pi_heif", "reading images")
+    import pi_heif
+
+    pi_heif.register_heif_opener()
+    warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # Our own limit is lower.
+
+
+def open_image(data: bytes) -> Image.Image:
+    """Only its header is read."""
+    _set_up_pillow()
+    return Image.open(io.BytesIO(data), formats=FORMATS)
 
 
 def check_image(data: bytes) -> None:
@@ -55,8 +76,9 @@ def decode_image(data: bytes, least_side: int = 1024, as_is: bool = False, one_p
 
     New images must have `one_page`. Stored ones may not, and are read as their first.
     """
+    _set_up_pillow()  # first, or a missing library would pass for a damaged file
     try:
-        image = Image.open(io.BytesIO(data), formats=FORMATS)
+        image = open_image(data)
         if image.width * image.height > MAX_PIXELS:
             raise Image.DecompressionBombError
         if one_page and image.format == "TIFF" and _has_more_pages(image):

@@ -1,5 +1,7 @@
 """A sample, and the checks that it passes however it arrives."""
 
+from __future__ import annotations
+
 import hashlib
 import json
 from array import array
@@ -7,9 +9,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-import numpy as np
 import pydantic_core
 
 from liveforest.errors import InvalidInput, TooLarge
@@ -21,6 +22,7 @@ from liveforest.limits import (
     MAX_TEXT_LENGTH,
     MAX_WEIGHT,
 )
+from liveforest.optional import OnDemand
 from liveforest.records import Label
 
 from .labels import parse_label
@@ -28,6 +30,11 @@ from .metadata import parse_metadata
 from .names import parse_text
 from .origins import Origin
 from .values import MAX_NUMBER, encode_value
+
+if TYPE_CHECKING:
+    import numpy as np
+else:
+    np = OnDemand("numpy", "checking samples")
 
 A = TypeVar("A")
 B = TypeVar("B")

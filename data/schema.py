@@ -1,14 +1,16 @@
 """The columns, their types and the classes that a model has been sent."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
-import numpy as np
 import pydantic_core
 
 from liveforest.errors import Conflict, InvalidInput
 from liveforest.limits import MAX_CLASSES, MAX_FEATURES, MAX_LABELS
+from liveforest.optional import OnDemand
 from liveforest.records import Label, classes_of
 from liveforest.spec import ColumnType
 
@@ -20,6 +22,11 @@ from .origins import Origin
 from .parts import TEXT, Part, new_parts, texts_of
 from .proposals import propose_all
 from .samples import Input, Sample, each_sample
+
+if TYPE_CHECKING:
+    import numpy as np
+else:
+    np = OnDemand("numpy", "checking samples")
 
 Given = TypeVar("Given", bound=Input)
 # Version 1 has no types, and nothing that comes from an `Origin`. Version 2 has no parts, no type "text" and no task.

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from liveforest.errors import InvalidInput, TooLarge
 from liveforest.limits import MAX_CELLS, MAX_UNZIPPED_BYTES, MAX_UPLOADED_CELLS
+from liveforest.optional import require
 from liveforest.spec import ColumnType
 
 from .fasttext import is_fasttext, read_fasttext
@@ -107,6 +108,7 @@ def parse_upload(path: Path, data: bytes, sheet: str | None, label: str = "label
 
 
 def _read_parquet(path: Path, data: bytes, most_cells: int) -> Records:
+    require("pyarrow", "a Parquet file")
     import pyarrow.parquet
     from pyarrow import types
 

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from liveforest.errors import InvalidInput
+from liveforest.optional import require
 
 from .tables import Table, cell_text
 from .values import MAX_NUMBER
@@ -35,6 +36,7 @@ class _BadCell(Exception):
 
 def _dates(cells: list[str]) -> dict[str, Any]:
     """As seconds since 1970, taking a time without a zone as UTC."""
+    require("pandas", "this table")
     import pandas as pd
 
     numeric = [match for cell in cells if (match := _DAY_OR_MONTH.fullmatch(cell))]

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from liveforest.errors import InvalidInput, TooLarge
+from liveforest.optional import require
 
 from .spelling import from_system
 from .tables import Rows, Table, as_cell, check_size, table_of
@@ -22,6 +23,7 @@ warnings.filterwarnings("ignore", module="openpyxl")  # They are about styles an
 
 def read_workbook(path: Path, data: bytes, sheet: str | None, most_cells: int) -> Table:
     """Without `sheet`, the first visible one that has a table. A formula gives the value that was saved with it."""
+    require("openpyxl", "a workbook")
     import openpyxl
 
     try:

@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from liveforest.optional import require
+
 from .old_pickles import register_moved_modules
 
 if TYPE_CHECKING:
@@ -20,6 +22,7 @@ _MODULES = {
     "TensorForest": ".tensor.classifier",
 }
 
+require("numba", "the forest")
 register_moved_modules()
 
 

@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from liveforest.forest.labelled import LabelledForest
+from liveforest.optional import require
 from liveforest.records import Label, Record, classes_of
 
 from .room import Room
@@ -125,6 +126,7 @@ class SampleMemory:
 
     def grow_on(self, device: str, records: Sequence[Record], x: np.ndarray) -> None:
         """Learn the first samples as one batch, with torch. None of them is scored."""
+        require("torch", "LIVEFOREST_FOREST_DEVICE")
         import torch
 
         from liveforest.devices import pick_device

@@ -1,11 +1,13 @@
 """Putting the routes together."""
 
-from importlib.metadata import version
+from importlib.metadata import distributions
+from itertools import chain
 from typing import Any
 
 from fastapi import FastAPI, Request, Response, Security
 from fastapi.exceptions import RequestValidationError
 from fastapi.security import HTTPBearer
+from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp
 
 from liveforest.errors import InvalidInput, LiveForestError
@@ -14,12 +16,14 @@ from liveforest.replies import InferenceProblem, Problem
 from liveforest.workers.runtime import Runtime
 
 from .http.access import Access
-from .http.guard import Guard, error_reply
+from .http.guard import Guard, error_reply, problem
+from .http.proxies import as_seen_outside, from_outside, own_path
 from .operations.container import Operations
 from .routes.dashboard import dashboard_routes
 from .routes.dead_letters import dead_letter_routes
 from .routes.health import health_routes
 from .routes.inference import inference_routes
+from .routes.label_studio import label_studio_routes
 from .routes.models import model_routes, transfer_routes
 from .routes.predictions import PredictionHandler, prediction_routes
 from .routes.review import review_routes
@@ -35,7 +39,7 @@ def _problems(model: type) -> dict[int | str, dict[str, Any]]:
 def create_app(runtime: Runtime) -> ASGIApp:
     app = FastAPI(
         title="liveforest",
-        version=version("liveforest"),
+        version=next(chain(distributions(name="liveforest"), distributions(name="liveforest-lite"))).version,
         summary="A classifier that learns while it serves.",
         redoc_url=None,
     )
@@ -52,6 +56,7 @@ def create_app(runtime: Runtime) -> ASGIApp:
         transfer_routes(runtime, operations),
         dead_letter_routes(runtime.catalog, operations),
         table_routes(operations),
+        label_studio_routes(runtime, operations),
         dashboard_routes(operations),
     ):
         app.include_router(router, dependencies=security, responses=_problems(Problem))
@@ -61,11 +66,20 @@ def create_app(runtime: Runtime) -> ASGIApp:
 
     @app.exception_handler(LiveForestError)
     async def refuse(request: Request, error: LiveForestError) -> Response:
-        return error_reply(error, request.scope["path"])
+        return error_reply(error, own_path(request.scope))
 
     @app.exception_handler(RequestValidationError)
     async def refuse_query(request: Request, error: RequestValidationError) -> Response:
-        return error_reply(InvalidInput(describe(error.errors())), request.scope["path"])
+        return error_reply(InvalidInput(describe(error.errors())), own_path(request.scope))
 
+    @app.exception_handler(HTTPException)
+    async def refuse_route(request: Request, error: HTTPException) -> Response:
+        return problem(error.detail, error.status_code, own_path(request.scope), error.headers)
+
+    @app.exception_handler(Exception)
+    async def fail(request: Request, error: Exception) -> Response:
+        return problem("the service failed. Its log says why.", 500, own_path(request.scope))
+
+    routed = predictions.in_front_of(as_seen_outside(app, runtime.settings.root_path))
     max_import_bytes = int(runtime.settings.max_import_mb * 1e6)
-    return Guard(predictions.in_front_of(app), access, operations.metrics.replies, max_import_bytes)
+    return from_outside(Guard(routed, access, operations.metrics.replies, max_import_bytes), runtime.settings)

@@ -90,8 +90,8 @@ class Queue(Role, ABC):
     """The samples that wait to be embedded. In Redis it is the stream `samples`."""
 
     @abstractmethod
-    def add(self, name: str, entries: Sequence[Fields]) -> list[str]:
-        """Append all of the entries or none, and return their positions."""
+    def add(self, name: str, entries: Sequence[Fields], blobs: Contents | None = None) -> list[str]:
+        """Append all of the entries and put these blobs, or do nothing. Returns the entries' positions."""
 
     @abstractmethod
     def new_position(self, name: str) -> str:

@@ -22,6 +22,7 @@ MAY_IMPORT = {
     "clients": {"core", "data", "store"},
 }
 MAY_IMPORT_LAZILY = {"service": {"vision"}, "clients": set(MAY_IMPORT)}
+FOR_OPEN = {"liveforest.clients", "liveforest.clients.local"}  # which `liveforest.open` imports when it is called
 DOES_IO = {"redis", "sqlite3", "httpx", "fastapi"}
 
 
@@ -54,7 +55,8 @@ def breaches(folder, package, source):
 @pytest.mark.parametrize("folder", MAY_IMPORT)
 def test_a_folder_imports_only_what_it_may(folder):
     for path in (ROOT / folder).rglob("*.py"):
-        assert not list(breaches(folder, package_of(path), path.read_text())), path
+        found = {name.rpartition(".")[0] for name in breaches(folder, package_of(path), path.read_text())}
+        assert found == (FOR_OPEN if path == ROOT / "core/__init__.py" else set()), path
 
 
 def test_no_imports_go_in_a_circle_not_even_lazy_ones():

@@ -16,7 +16,8 @@ from typing import Annotated
 
 import typer
 
-from liveforest.errors import LiveForestError
+from liveforest.errors import InvalidInput, LiveForestError
+from liveforest.optional import require
 from liveforest.settings import Settings
 from liveforest.startup import prepare_process
 
@@ -45,6 +46,7 @@ class Role(StrEnum):
     extractor = "extractor"
     learner = "learner"
     tuner = "tuner"
+    kafka = "kafka"
 
 
 @contextmanager
@@ -101,11 +103,34 @@ def serve(
             _stay(settings, f"Serving on {url}", f" Dashboard: {url}/  Routes: {url}/docs")
 
 
+def _feed_from_kafka(settings: Settings) -> None:
+    from liveforest.workers.health import serve_health
+    from liveforest.workers.kafka import KafkaFeeder
+
+    with KafkaFeeder(settings) as feeder:
+        if settings.health_port:
+            serve_health(settings.health_port, lambda: feeder.complaint)
+        log.info("Feeding model %s from the topic %s.", feeder.name, settings.kafka_topic)
+        while True:
+            feeder.step()
+
+
 @app.command()
-def worker(role: Role, redis: Redis = None, data: Data = None) -> None:
-    """Run one worker, beside `serve --no-workers`."""
-    settings = load_settings(redis, data)
+def worker(
+    role: Role,
+    redis: Redis = None,
+    data: Data = None,
+    brokers: Annotated[str | None, typer.Option(help="For kafka: HOST:PORT, separated by commas.")] = None,
+    topic: Annotated[str | None, typer.Option(help="For kafka: each message is a sample in JSON.")] = None,
+    model: Annotated[str | None, typer.Option(help="For kafka: the one to feed.", show_default="the topic")] = None,
+) -> None:
+    """Run one worker, beside `serve --no-workers`, or feed a model from a Kafka topic."""
+    if role is not Role.kafka and (brokers or topic or model):
+        raise InvalidInput("--brokers, --topic and --model are for `liveforest worker kafka`.")
+    settings = load_settings(redis, data, kafka_brokers=brokers, kafka_topic=topic, kafka_model=model)
     with _until_stopped():
+        if role is Role.kafka:
+            _feed_from_kafka(settings)
         from liveforest.workers.health import serve_health
         from liveforest.workers.runtime import Runtime
 
@@ -118,20 +143,25 @@ def worker(role: Role, redis: Redis = None, data: Data = None) -> None:
 @app.command()
 def demo(
     path: Annotated[
-        Path | None, typer.Argument(help="A folder of class folders.", show_default="handwritten digits")
+        Path | None,
+        typer.Argument(help="Class folders or, with --text, a table.", show_default="data from a library"),
     ] = None,
     port: Port = None,
+    text: Annotated[bool, typer.Option("--text", help="Stream texts in place of images.")] = False,
+    label: Annotated[str | None, typer.Option(help="A table's label column.", show_default="label")] = None,
 ) -> None:
-    """Serve from a temporary store, and stream real images through it."""
+    """Serve from a temporary store, and stream real images or texts through it."""
+    require("torch", "the demo")
     from liveforest.service.server import serving
 
-    from .demo import demo_settings, run_demo, split_folder, write_digits
+    from .demo import demo_settings, run_demo
+    from .demo_data import images_in, texts_in, write_digits
 
     with _until_stopped(logging.WARNING), tempfile.TemporaryDirectory(prefix="liveforest-") as scratch:
-        learn, test = split_folder(path or write_digits(Path(scratch, "digits")))
+        material = texts_in(path, label) if text else images_in(path or write_digits(Path(scratch, "digits")))
         settings = demo_settings(Path(scratch), port)
         with serving(settings) as url:
-            run_demo(url, learn, test, keyed=settings.api_key is not None)
+            run_demo(url, material, keyed=settings.api_key is not None)
             _sleep()
 
 

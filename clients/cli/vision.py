@@ -8,18 +8,18 @@ from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any
 
-import numpy as np
 import typer
-from PIL import Image
 
 from liveforest.data.images import read_picture
 from liveforest.errors import InvalidInput
 from liveforest.files import file_errors, replacing
+from liveforest.optional import OnDemand
 
 from .output import print_rows
 from .parameters import Csv
 from .terminal import say, tracked
 
+Image = OnDemand("PIL.Image", "segmenting")
 commands = typer.Typer()
 Device = Annotated[str, typer.Option(help="cpu, cuda or cuda:N.")]
 
@@ -87,5 +87,5 @@ def segment(
     strokes = read_strokes(read_picture(scribbles), photo, object)
     mask = Segmenter(photo, device=device).update(strokes)
     with file_errors(output), replacing(output) as file:
-        Image.fromarray(mask * np.uint8(255)).save(file, "PNG")
+        Image.fromarray(mask.astype("uint8") * 255).save(file, "PNG")
     print(f"Wrote {output}. The object covers {mask.mean():.1%} of the image.")

@@ -1,13 +1,13 @@
 """Reading samples from a file that holds a table, whole samples, or a numpy array."""
 
+from __future__ import annotations
+
 import hashlib
 import io
 import json
 import os
 from pathlib import Path
-from typing import Any
-
-import numpy as np
+from typing import TYPE_CHECKING, Any
 
 from liveforest.data.fasttext import is_fasttext, lines_table
 from liveforest.data.metadata import with_file
@@ -20,8 +20,14 @@ from liveforest.data.table_samples import Batch, Columns, Status, is_typed, orig
 from liveforest.data.tables import Table, as_cell, as_text
 from liveforest.errors import InvalidInput
 from liveforest.files import file_errors
+from liveforest.optional import OnDemand
 
 from ..values import plain
+
+if TYPE_CHECKING:
+    import numpy as np
+else:
+    np = OnDemand("numpy", "reading an array")
 
 Samples = list[dict[str, Any]]
 

@@ -1,8 +1,10 @@
 """Who may ask for what, and how often."""
 
+import base64
 import logging
 import math
 import time
+from contextlib import suppress
 from typing import NamedTuple
 
 from liveforest.errors import Busy, Forbidden, InvalidInput, Unauthorized
@@ -13,6 +15,7 @@ from liveforest.timers import Every
 log = logging.getLogger(__name__)
 PREFIX = "/v1/models"
 SEGMENT, PREVIEW, LIVE = "/segment", "/dashboard/preview", "/dashboard/live"
+STUDIO = "label-studio/"
 MAIN_KEY = "LIVEFOREST_API_KEY"
 ANYONE = Key(sha256=hash_of(b""), scopes=(Scope.admin,))
 Scopes = tuple[Scope, ...]  # Any one of them will do, and any key will if there are none.
@@ -38,6 +41,10 @@ SCOPES: dict[tuple[str, str], Scopes] = {
     ("DELETE", "review/"): REVIEW,
     ("GET", "suspects"): REVIEW,
     ("POST", "dashboard-label"): REVIEW,
+    ("GET", "label-studio/health"): (),
+    ("POST", "label-studio/setup"): PUSH,
+    ("POST", "label-studio/predict"): PREDICT,
+    ("POST", "label-studio/webhook"): PUSH,
 }
 OF_NO_MODEL = (PREFIX, SEGMENT, PREVIEW, LIVE, "/v2")  # These touch no model, or show only those of the key.
 MAX_BUCKETS = 10_000
@@ -59,7 +66,8 @@ def target_of(method: str, path: str) -> Target:
     if not path.startswith((f"{PREFIX}/", "/v2/models/")):
         return Target(None, path, () if method == "GET" else PREDICT if path in (SEGMENT, PREVIEW) else ADMIN)
     model, _, action = path[len(PREFIX) + 1 :].partition("/")
-    return Target(model or None, action, SCOPES.get((method, action[: action.find("/") + 1 or None]), ADMIN))
+    route = action if action.startswith(STUDIO) else action[: action.find("/") + 1 or None]
+    return Target(model or None, action, SCOPES.get((method, route), ADMIN))
 
 
 class Caller(NamedTuple):
@@ -79,6 +87,7 @@ class Access:
 
     def __init__(self, settings: Settings) -> None:
         self.needs_key = bool(settings.api_key or settings.keys_file)
+        self.origins = {origin.encode() for origin in settings.cors_origins}
         self._path, self._rate = settings.keys_file, settings.rate_limit
         secret = settings.api_key and settings.api_key.get_secret_value().encode()
         self._main = {MAIN_KEY: Key(sha256=hash_of(secret), scopes=(Scope.admin,))} if secret else {}
@@ -87,10 +96,13 @@ class Access:
         self._complaint: str | None = None
         self._buckets: dict[tuple[str, bool], tuple[float, float]] = {}  # requests in hand, and when
 
-    def identify(self, authorization: bytes) -> tuple[str, Key]:
+    def identify(self, authorization: bytes, target: Target) -> tuple[str, Key]:
         if self._path and self._rereading.due():
             self._reread()
         scheme, _, secret = authorization.partition(b" ")
+        if scheme.lower() == b"basic" and target.action.startswith(STUDIO):  # It can send a key only as a password.
+            with suppress(ValueError):
+                scheme, secret = b"bearer", base64.b64decode(secret).partition(b":")[2]
         if scheme.lower() == b"bearer" and (found := self._keys.find(secret)):
             return found
         raise Unauthorized("the API key is missing or wrong. Send the header Authorization: Bearer KEY.")

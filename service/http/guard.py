@@ -1,6 +1,7 @@
 """What every request passes first: its key, and the limits on rate and size. Also each error's status."""
 
 import logging
+from collections.abc import Mapping
 
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -21,6 +22,7 @@ from liveforest.store.formats import keys
 
 from ..operations.metrics import ReplyCounts
 from .access import ANYONE, Access, Target, target_of
+from .inflating import Inflating
 
 log = logging.getLogger(__name__)
 OPEN_PATHS = {"/healthz", "/readyz", "/docs", "/openapi.json", "/v2/health/live", "/v2/health/ready", "/"}
@@ -33,7 +35,11 @@ def error_reply(error: LiveForestError, path: str) -> JSONResponse:
     headers = {"Retry-After": str(getattr(error, "retry_after_s", 1))} if isinstance(error, Unavailable) else {}
     if isinstance(error, Unauthorized) and not isinstance(error, Forbidden):
         headers["WWW-Authenticate"] = "Bearer"
-    return JSONResponse({"error" if path.startswith("/v2") else "detail": str(error)}, status, headers)
+    return problem(str(error), status, path, headers)
+
+
+def problem(message: str, status: int, path: str, headers: Mapping[str, str] | None = None) -> JSONResponse:
+    return JSONResponse({"error" if path.startswith("/v2") else "detail": message}, status, headers)
 
 
 class Guard:
@@ -51,6 +57,8 @@ class Guard:
             return await self._app(scope, receive, send)
         target, headers = target_of(scope["method"], scope["path"]), dict(scope["headers"])
         to_disk, unread, n_bytes, status, caller = target.action == "import", True, 0, 500, None
+        if headers.get(b"content-encoding", b"").lower() in (b"gzip", b"x-gzip"):
+            receive = Inflating(receive)
 
         async def counting() -> Message:  # A chunked body states no length.
             nonlocal n_bytes, unread
@@ -70,7 +78,7 @@ class Guard:
 
         try:
             if scope["path"] not in OPEN_PATHS and not scope["path"].startswith(OPEN_FOLDER):
-                caller, scope["key"] = self._identify(scope, headers)
+                caller, scope["key"] = self._identify(scope, headers, target)
                 scope["caller"] = self._access.permit(caller, scope["key"], target)
             self._check_size(int(headers.get(b"content-length", 0)), to_disk)
             await self._app(scope, counting, noting)
@@ -80,12 +88,15 @@ class Guard:
             self._held_bytes -= 0 if to_disk else n_bytes
             self._note(scope["method"], target, caller, status)
 
-    def _identify(self, scope: Scope, headers: dict[bytes, bytes]) -> tuple[str, keys.Key]:
+    def _identify(self, scope: Scope, headers: dict[bytes, bytes], target: Target) -> tuple[str, keys.Key]:
         if self._access.needs_key:
-            return self._access.identify(headers.get(b"authorization", b""))
-        if b"origin" in headers and headers[b"origin"].partition(b"://")[2] != headers.get(b"host"):
+            return self._access.identify(headers.get(b"authorization", b""), target)
+        origin, own = headers.get(b"origin"), (headers.get(b"host"), headers.get(b"x-forwarded-host"))
+        if origin is not None and origin not in self._access.origins and origin.partition(b"://")[2] not in own:
             # Any web page can make its visitor's browser post to localhost.
-            raise Unauthorized("requests from another site's page need an API key. Set LIVEFOREST_API_KEY.")
+            raise Unauthorized(
+                "requests from another site's page need an API key, or the site in LIVEFOREST_CORS_ORIGINS."
+            )
         return (scope.get("client") or [""])[0], ANYONE
 
     def _check_size(self, n_bytes: int, to_disk: bool) -> None:

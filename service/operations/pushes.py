@@ -8,6 +8,7 @@ from liveforest.data.cautions import label_warnings
 from liveforest.data.samples import Sample, each_sample
 from liveforest.encoders.kinds import ENCODERS
 from liveforest.errors import Busy, Conflict, NotFound
+from liveforest.optional import require
 from liveforest.store.catalog import Card
 from liveforest.store.documents import SCHEMA
 from liveforest.store.formats.entries import write_entries
@@ -36,6 +37,8 @@ class Pushes:
         self.check_room(name, card)
         if card and (pinned := [sample.id for sample in samples if sample.pinned]):
             self.check_pins(card, pinned)
+        if any(sample.kind != "features" for sample in samples):
+            require("torch", "a model of images or text")
         each_sample(samples, lambda sample: ENCODERS[sample.kind].check(sample))
         known = card.schema.labels if card else {}
         card = self._catalog.admit(card or self._catalog.create_for(name, samples), samples)

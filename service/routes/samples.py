@@ -1,14 +1,12 @@
 """The routes that push, label, list, correct and delete samples, and rename or remove classes."""
 
-import io
 from functools import partial
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
-from PIL import Image
 
-from liveforest.data.images import FORMATS, decode_image, encode_image
+from liveforest.data.images import decode_image, encode_image, open_image
 from liveforest.data.items import parse_samples
 from liveforest.data.labels import parse_label
 from liveforest.data.names import parse_text
@@ -61,7 +59,7 @@ def _metadata_filter(request: Request, *known: str) -> dict[str, str]:
 
 
 def _for_browsers(data: bytes) -> Response:
-    if (format := Image.open(io.BytesIO(data), formats=FORMATS).format) not in ("JPEG", "PNG"):
+    if (format := open_image(data).format) not in ("JPEG", "PNG"):
         data, format = encode_image(decode_image(data), "PNG"), "PNG"
     return Response(data, media_type=f"image/{format.lower()}", headers={"X-Content-Type-Options": "nosniff"})
 

@@ -24,6 +24,7 @@ TEXT, LABELS = b"text", b"labels"  # with version 4. The second is a list in JSO
 CONTENT = (b"features", b"features_f32", b"image")
 KNOWN = (*CONTENT, TEXT, b"label", LABELS, b"id", b"weight", b"group", *ADDED, ORIGIN, b"version")
 REASON, POSITION, CUT = b"reason", b"position", b"cut"  # what a dead letter adds
+REFUSED = b"refused"  # with version 4: why its `message` could not be made a sample
 KEPT_FIELDS, CUT_BYTES = 16, 2**20
 
 
@@ -72,7 +73,14 @@ def with_origin(fields: Fields, origin: Origin) -> Fields:
     }
 
 
+def refused_entry(reason: str, message: bytes) -> Fields:
+    """For a producer whose sender cannot be told. It becomes a dead letter in its turn."""
+    return {b"version": b"4", REFUSED: reason.encode(errors="replace"), b"message": message[:MAX_BODY_BYTES]}
+
+
 def read_entry(fields: Fields) -> Sample:
+    if REFUSED in fields:
+        raise InvalidInput(fields[REFUSED][:1000].decode(errors="replace"))
     if not fields:
         raise InvalidInput("the entry was trimmed before it was read. Do not pass MAXLEN to XADD.")
     if fields.get(b"version", VERSION) not in (VERSION, b"2", b"3", b"4"):

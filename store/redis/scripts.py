@@ -188,8 +188,9 @@ return 1
 ADD = _script(
     _FENCE,
     """
-local positions = {}
+local positions, contents = {}, take_list()
 while at < #ARGV do positions[#positions + 1] = redis.call('XADD', samples, '*', unpack(take_list())) end
+call_with_all(contents, 'HSET', blobs)
 return positions
 """,
     flags="",

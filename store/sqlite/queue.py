@@ -8,8 +8,8 @@ from sqlite3 import Connection
 from liveforest.records import order_of
 
 from ..roles import DeadLetters, Queue
-from ..streams import Entry, Fields
-from .statements import IN_LIST, SQLiteRole, as_row_list, join_fields, split_fields
+from ..streams import Contents, Entry, Fields
+from .statements import IN_LIST, SQLiteRole, as_row_list, join_fields, shelve, split_fields
 
 
 def _enqueue(db: Connection, name: str, fields: Fields) -> str:
@@ -30,9 +30,10 @@ class SQLiteQueue(SQLiteRole, Queue):
             _touch(db, consumer, [entry.position for entry in entries])
             return entries
 
-    def add(self, name: str, entries: Sequence[Fields]) -> list[str]:
+    def add(self, name: str, entries: Sequence[Fields], blobs: Contents | None = None) -> list[str]:
         with self._writing(name, wake=True) as db:
             db.execute("INSERT OR IGNORE INTO models (name) VALUES (?)", (name,))
+            shelve(db, name, "blobs", blobs or {})
             return [_enqueue(db, name, fields) for fields in entries]
 
     def new_position(self, name: str) -> str:

@@ -10,10 +10,11 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from parts import as_samples, blobs, hidden_direction, write_drawings
+from parts import as_samples, blobs, hidden_direction, tickets, write_drawings
 from processes import COMMAND, free_port, program, wait_until
 
 from liveforest.clients import Client
+from liveforest.clients.cli.demo_data import scipy_summaries
 from liveforest.errors import Conflict, InvalidInput, NotFound
 from liveforest.settings import FAST_BACKBONE
 
@@ -110,9 +111,22 @@ def test_the_embedded_store_keeps_everything_over_a_restart(tmp_path):
     assert answers[0] == answers[1] == answers[2]
 
 
-def test_the_demo_on_a_users_folder_prints_a_curl_line_that_works(tmp_path):
-    folder = write_drawings(tmp_path / "my, shapes", 15)
-    with subprocess.Popen([COMMAND, "demo", folder, "--port", "0"], stdout=subprocess.PIPE, text=True) as demo:
+def test_the_text_demo_finds_enough_of_each_class_in_scipy():
+    sizes = pd.DataFrame(scipy_summaries())["label"].value_counts()
+    assert len(sizes) == 9 and sizes.min() >= 20
+
+
+@pytest.mark.parametrize("kind", ["images", "texts"])
+def test_the_demo_on_a_users_data_prints_a_curl_line_that_works(tmp_path, kind):
+    pd.DataFrame(tickets(30)).drop(columns="id").set_axis(["it's a message", "team"], axis=1).to_csv(
+        tmp_path / "t.csv", index=False
+    )
+    given = (
+        [write_drawings(tmp_path / "my, shapes", 15)]
+        if kind == "images"
+        else ["--text", tmp_path / "t.csv", "--label", "team"]
+    )
+    with subprocess.Popen([COMMAND, "demo", *given, "--port", "0"], stdout=subprocess.PIPE, text=True) as demo:
         try:
             told = ""
             while not (line := demo.stdout.readline()).startswith("curl"):

@@ -3,7 +3,11 @@
 from parts import drawing
 from playwright.sync_api import expect
 
-from .pages import control, idle, labels, press, tab
+from liveforest.clients import Client
+from liveforest.service.server import serving
+from liveforest.settings import Settings
+
+from .pages import control, idle, labels, press, rows, tab
 
 
 def test_the_key_is_shown_and_signing_out_leaves_nothing(visit, taught):
@@ -57,3 +61,17 @@ def test_pictures_are_not_asked_for_beyond_the_rate_limit(visit, client, model):
     with page.expect_request(lambda request: request.method == "PATCH"):
         press(page.locator("article").first, "Pin")
     assert not fetched
+
+
+def test_under_a_prefix_it_asks_for_nothing_outside_it(context, tmp_path):
+    with serving(Settings(data=tmp_path, port=0, root_path="/forest")) as url, context.new_page() as page:
+        Client(url).push("m", rows(20), wait=True)
+        asked = []
+        page.on("request", lambda sent: asked.append(sent.url))
+        page.goto(f"{url}/forest#/models/m/overview")
+        expect(page.locator("h1")).to_have_text("m")
+        tab(page, "Predict")
+        page.get_by_label("size").fill("3")
+        press(page, "Predict")
+        expect(page.get_by_label("Wrong?")).to_be_visible()
+        assert [each for each in asked if not each.startswith(f"{url}/forest")] == []

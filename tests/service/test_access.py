@@ -19,6 +19,8 @@ GOOD = {"features": [1.0, 2.0], "label": "a"}
 NEEDS = {"post /predict": "predict", "post /infer": "predict", "post /samples": "push", "post /labels": "push review"}
 NEEDS |= dict.fromkeys(["get /samples", "get /samples/{id}", "patch /samples/{id}", "get /images/{id}"], "review")
 NEEDS |= dict.fromkeys(["get /review", "delete /review/{id}", "get /suspects"], "review")
+NEEDS |= dict.fromkeys(["post /label-studio/setup", "post /label-studio/webhook"], "push")
+NEEDS["post /label-studio/predict"] = "predict"
 
 
 @pytest.fixture
@@ -52,7 +54,14 @@ def test_every_route_needs_its_scope_and_its_model(tmp_path, keys, caplog):
             for method in methods if "{name}" in path else ():
                 action, mine = path.partition("{name}")[2], path.format(name="line-1", id="1-0", label="a")
                 allowed = {who for who, key in secrets.items() if call(url, key, method, mine).status_code != 403}
-                if method == "get" and action in ("", "/rounds", "/generations", "/quality", "/ready"):
+                if method == "get" and action in (
+                    "",
+                    "/rounds",
+                    "/generations",
+                    "/quality",
+                    "/ready",
+                    "/label-studio/health",
+                ):
                     assert allowed == set(secrets)
                 else:
                     assert allowed == {"admin", *NEEDS.get(f"{method} {action}", "").split()}, path

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import cast
 
 from liveforest.errors import LiveForestError
+from liveforest.optional import require
 from liveforest.replies import Regrowth
 from liveforest.tuning_options import CannotTune
 
@@ -51,7 +52,8 @@ def run_in_child(
 def _run(parent: Parent, task: RoundTask) -> None:
     """Sends each regrowth's figures, and then the candidate or the reason why there is none."""
     try:
-        from .round import run_round  # torch
+        require("torch", "tuning")
+        from .round import run_round
 
         parent.send(run_round(task, parent.send))
     except Exception as error:

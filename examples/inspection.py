@@ -1,0 +1,36 @@
+"""An inspection line: learn two kinds of part from ten photos, and then a new defect from its first three."""
+
+import random
+import tempfile
+
+from PIL import Image, ImageDraw
+
+import liveforest
+
+random.seed(0)
+
+
+def photo(kind: str) -> Image.Image:
+    """A drawn washer stands in for the camera."""
+    image, x, y = Image.new("RGB", (128, 128), "white"), random.randint(56, 72), random.randint(56, 72)
+    pen = ImageDraw.Draw(image)
+    pen.circle((x, y), 44, outline="gray", width=24)
+    if kind == "cracked":
+        pen.line((x, y, x + random.randint(-40, 40), y - 60), "white", 7)
+    if kind == "rusty":
+        for _ in range(25):
+            pen.circle((x + random.randint(-36, 36), y + random.randint(-36, 36)), 4, "sienna")
+    return image
+
+
+with tempfile.TemporaryDirectory() as folder, liveforest.open(folder) as live:
+    live.create("line", backbone="resnet18.a1_in1k")
+    kinds = ["good", "cracked"] * 5
+    live.push("line", [photo(kind) for kind in kinds], kinds, wait=True)
+    print("A cracked part is called", live.predict("line", image=photo("cracked"))["label"])
+
+    for part in range(3):  # A prediction with an id waits for its label.
+        live.predict("line", image=photo("rusty"), id=f"part-{part}")
+    for waiting in live.review("line"):
+        live.label("line", waiting["id"], "rusty")
+    print("After three corrections, a rusty part is called", live.predict("line", image=photo("rusty"))["label"])

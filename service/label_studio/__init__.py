@@ -1,0 +1,1 @@
+"""Being a Label Studio project's ML backend."""

@@ -1,0 +1,113 @@
+"""Pre-annotating a project's tasks, and following its annotations."""
+
+import json
+import logging
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import closing, suppress
+from typing import Any
+
+from liveforest.data.items import parse_content, parse_samples
+from liveforest.data.metadata import as_object
+from liveforest.errors import Busy, InvalidInput
+from liveforest.logs import about
+from liveforest.records import Edit
+from liveforest.spec import ModelSpec
+from liveforest.store.documents import read_document, update_document
+from liveforest.store.formats.entries import refused_entry, write_entries
+from liveforest.workers.runtime import Runtime
+
+from ..operations.container import Operations
+from .config import Config, config_of
+from .messages import Annotation, Project, Question, Setup, Task
+from .studio import Studio
+
+log = logging.getLogger(__name__)
+DOCUMENT = "label-studio"
+
+
+def _id_of(project: Project, annotation: Annotation) -> str:
+    return f"label-studio:{project.uid}:{annotation.id}"
+
+
+class Backend:
+    def __init__(self, runtime: Runtime, operations: Operations) -> None:
+        self._settings, self._catalog, self._operations = runtime.settings, runtime.catalog, operations
+
+    def set_up(self, name: str, setup: Setup) -> None:
+        """It comes before every prediction, and mostly finds nothing to change."""
+        card = self._catalog.put(name, ModelSpec.parse({"task": config_of(setup.label_config).task}), revive=False)
+        told = {} if self._settings.label_studio_token else setup.model_dump(include={"hostname", "access_token"})
+        update_document(card.store.blobs, name, DOCUMENT, lambda _: told)
+
+    def version(self, name: str) -> str:
+        """Label Studio asks about a task again only when this has changed, so it does with all that is learnt."""
+        replica = self._operations.progress.replica_of(card := self._catalog.look(name))
+        return f"{card.tail.epoch[:6]}-{replica.view.cursor.number if replica else 0}"
+
+    def predict(self, name: str, question: Question) -> list[dict[str, Any]]:
+        """A task that cannot be read gets an empty answer, so that the others still get theirs."""
+        config, version, results = config_of(question.label_config), self.version(name), []
+        with self._studio(name) as studio:
+            for task in question.tasks:
+                try:
+                    given = parse_content(config.content(task.data, studio.image))
+                    result = config.pre_annotation(self._operations.predictor.predict(name, [given]).predictions[0])
+                except InvalidInput as error:
+                    log.warning("task %s gets no pre-annotation: %s", task.id, error, extra=about(name))
+                    result = {"result": [], "score": None}
+                results.append(result | {"model_version": version})
+        return results
+
+    def learn(self, name: str, project: Project, annotations: Iterable[Annotation], tasks: Sequence[Task]) -> None:
+        config, by_id = config_of(project.label_config), {task.id: task for task in tasks}
+        with self._studio(name) as studio:
+            for annotation in annotations:
+                task = by_id.get(annotation.task) or (tasks[0] if len(tasks) == 1 else Task())
+                self._learn_one(name, project, config, annotation, task, studio)
+
+    def learn_all(self, name: str, project: Project) -> None:
+        """Every annotation that the project has now. What is already learnt stays as it is."""
+        config = config_of(project.label_config)
+        with self._studio(name) as studio:
+            for task in map(Task.parse, studio.annotated_tasks(project.id)):
+                for annotation in task.annotations:
+                    self._learn_one(name, project, config, annotation, task, studio)
+
+    def forget(self, name: str, project: Project, annotations: Iterable[Annotation]) -> None:
+        self._delete(name, [_id_of(project, each) for each in annotations])
+
+    def forget_tasks(self, name: str, project: Project, tasks: Collection[int | None]) -> None:
+        """Their annotations' samples must have been learnt by now."""
+        with self._operations.progress.caught_up(name).view.unchanging() as view:
+            records = list(view.records(view.select(None, {"label_studio_project": project.uid}, None)))
+        self._delete(name, [str(each.id) for each in records if as_object(each.metadata).get("task") in tasks])
+
+    def _delete(self, name: str, ids: Sequence[str]) -> None:
+        self._operations.editor.make(self._operations.progress.caught_up(name), [Edit("delete", id=id) for id in ids])
+
+    def _studio(self, name: str) -> closing[Studio]:
+        return closing(Studio(self._settings, read_document(self._catalog.look(name).store.blobs, name, DOCUMENT)))
+
+    def _learn_one(
+        self, name: str, project: Project, config: Config, annotation: Annotation, task: Task, studio: Studio
+    ) -> None:
+        """Label Studio reads no reply and never sends an event again, so what cannot be learnt is a dead letter."""
+        if (label := config.label(annotation.model_dump())) is None:
+            return self.forget(name, project, [annotation])
+        item = {
+            "id": _id_of(project, annotation),
+            "label": label,
+            "group": f"label-studio:{project.uid}:task:{task.id}",
+            "metadata": {"label_studio_project": project.uid, "task": task.id},
+        }
+        try:
+            items = [item | config.content(task.data, studio.image)]
+            samples = parse_samples(items)
+            with suppress(Busy):
+                self._operations.pushes.push(name, samples, items)
+                return
+            entries = write_entries(samples, items)  # People label too slowly to matter to a full queue.
+        except InvalidInput as error:
+            log.warning("annotation %d is a dead letter: %s", annotation.id, error, extra=about(name))
+            entries = [refused_entry(str(error), json.dumps(item | {"data": task.data}).encode())]
+        self._catalog.look(name).store.queue.add(name, entries)

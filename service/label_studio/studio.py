@@ -1,0 +1,90 @@
+"""Asking Label Studio and other hosts for images and annotations. Only hosts that the operator lists are asked."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from functools import cached_property
+from itertools import count
+from typing import Any
+
+import httpx
+
+from liveforest.data.samples import parse_json
+from liveforest.errors import InvalidInput, TooLarge
+from liveforest.limits import MAX_BODY_BYTES
+from liveforest.settings import Settings
+
+PATIENCE_S = 20
+PAGE = 100
+
+
+def _origin(url: httpx.URL) -> tuple[str, str, int | None]:
+    return url.scheme, url.host, url.port
+
+
+class Studio:
+    """`told` is what the project's last setup said: its `hostname` and its `access_token`."""
+
+    def __init__(self, settings: Settings, told: dict[str, Any]) -> None:
+        self._hosts = {host.lower() for host in settings.image_hosts}
+        self._base, self._token = str(settings.label_studio_url or told.get("hostname", "")), told.get("access_token")
+        if settings.label_studio_url:  # The operator's token goes to the operator's address alone.
+            self._hosts.add(httpx.URL(self._base).netloc.decode())
+            if settings.label_studio_token:
+                self._token = settings.label_studio_token.get_secret_value()
+
+    def close(self) -> None:
+        if "_http" in vars(self):
+            self._http.close()
+
+    def image(self, address: str) -> bytes | str:
+        """A data URL is passed on as it is."""
+        return address if address.startswith("data:") else self._get(address)
+
+    def annotated_tasks(self, project: int) -> Iterator[dict[str, Any]]:
+        for page in count(1):
+            query = f"project={project}&fields=all&resolve_uri=true&page_size={PAGE}&page={page}"
+            reply = parse_json(
+                "Label Studio's list of tasks", self._get(f"{self._base.rstrip('/')}/api/tasks/?{query}")
+            )
+            yield from (task for task in reply["tasks"] if task.get("annotations"))
+            if page * PAGE >= reply["total"]:
+                return
+
+    @cached_property
+    def _http(self) -> httpx.Client:
+        """The hook sees each redirect too, and httpx drops the token on one that leaves the origin."""
+        return httpx.Client(timeout=PATIENCE_S, follow_redirects=True, event_hooks={"request": [self._check_host]})
+
+    def _check_host(self, request: httpx.Request) -> None:
+        url = request.url
+        if url.scheme not in ("http", "https"):
+            raise InvalidInput(f"{str(url)[:200]!r} is not an http address. Give the task one, or upload the file.")
+        if not self._hosts & {url.host, url.netloc.decode()}:
+            raise InvalidInput(f"the host {url.netloc.decode()[:200]!r} is not in LIVEFOREST_IMAGE_HOSTS. Add it.")
+
+    @cached_property
+    def _authorization(self) -> dict[str, str]:
+        """A personal access token, which has dots, is first traded for a short-lived one."""
+        if not self._token or "." not in self._token:
+            return {"Authorization": f"Token {self._token}"} if self._token else {}
+        url = f"{self._base.rstrip('/')}/api/token/refresh/"
+        reply = self._http.post(url, json={"refresh": self._token}, follow_redirects=False).raise_for_status()
+        return {"Authorization": f"Bearer {parse_json('the token', reply.content)['access']}"}
+
+    def _get(self, address: str) -> bytes:
+        try:
+            url = (base := httpx.URL(self._base)).join(address)
+            headers = self._authorization if _origin(url) == _origin(base) else {}
+            with closing(self._http.send(self._http.build_request("GET", url, headers=headers), stream=True)) as reply:
+                data = bytearray()
+                for piece in reply.raise_for_status().iter_bytes():
+                    data += piece
+                    if len(data) > MAX_BODY_BYTES:
+                        raise TooLarge(f"{address[:200]!r} is larger than {MAX_BODY_BYTES} bytes. Scale it down.")
+                return bytes(data)
+        except httpx.HTTPStatusError as error:
+            status = error.response.status_code
+            fix = " Set LIVEFOREST_LABEL_STUDIO_URL and LIVEFOREST_LABEL_STUDIO_TOKEN." if status in (401, 403) else ""
+            raise InvalidInput(f"{address[:200]!r} was answered with status {status}.{fix}") from None
+        except (httpx.HTTPError, httpx.InvalidURL) as error:
+            raise InvalidInput(f"{address[:200]!r} could not be fetched: {error}") from None
