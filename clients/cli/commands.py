@@ -12,24 +12,24 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from liveforest.errors import InvalidInput, LiveForestError
 from liveforest.optional import require
-from liveforest.settings import Settings
-from liveforest.startup import prepare_process
 
-from ..client import Client
 from .data import commands as data_commands
 from .keys import commands as key_commands
 from .operator import commands as operator_commands
-from .parameters import Data, Redis, Url, load_settings
+from .parameters import Data, Label, Redis, Url, client_of, load_settings
 from .review import commands as review_commands
 from .terminal import say
 from .tuning import commands as tuning_commands
 from .vision import commands as vision_commands
+
+if TYPE_CHECKING:
+    from liveforest.settings import Settings
 
 log = logging.getLogger(__name__)
 app = typer.Typer(
@@ -52,6 +52,9 @@ class Role(StrEnum):
 @contextmanager
 def _until_stopped(level: int = logging.INFO) -> Iterator[None]:
     """Log to standard error, and make SIGTERM, like Ctrl-C, an orderly end with status 0."""
+    from liveforest.settings import Settings
+    from liveforest.startup import prepare_process
+
     prepare_process(Settings.load(), level)
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, signal.default_int_handler)
@@ -61,7 +64,7 @@ def _until_stopped(level: int = logging.INFO) -> Iterator[None]:
     os._exit(0)  # All is saved. Tearing down the interpreter under a thread that is still in torch would abort.
 
 
-def _stay(settings: Settings, doing: str, more: str = "") -> None:
+def _stay(settings: "Settings", doing: str, more: str = "") -> None:
     store = "Redis" if settings.redis else settings.data  # A URL may hold a password.
     (log.info if settings.log_format == "json" else say)(f"{doing}, with {store} as the store.{more}")
     _sleep()
@@ -97,13 +100,16 @@ def serve(
         processes=processes,
     )
     with _until_stopped():
-        from liveforest.service.processes import serving_apart
+        from liveforest.startup import importing
+
+        with importing():
+            from liveforest.service.processes import serving_apart
 
         with serving_apart(settings) as url:
             _stay(settings, f"Serving on {url}", f" Dashboard: {url}/  Routes: {url}/docs")
 
 
-def _feed_from_kafka(settings: Settings) -> None:
+def _feed_from_kafka(settings: "Settings") -> None:
     from liveforest.workers.health import serve_health
     from liveforest.workers.kafka import KafkaFeeder
 
@@ -148,7 +154,7 @@ def demo(
     ] = None,
     port: Port = None,
     text: Annotated[bool, typer.Option("--text", help="Stream texts in place of images.")] = False,
-    label: Annotated[str | None, typer.Option(help="A table's label column.", show_default="label")] = None,
+    label: Label = "label",
 ) -> None:
     """Serve from a temporary store, and stream real images or texts through it."""
     require("torch", "the demo")
@@ -170,7 +176,7 @@ def status(
     model: Annotated[str | None, typer.Argument(help="All models, if left out.")] = None, url: Url = None
 ) -> None:
     """Print a model's status as JSON."""
-    with Client(url) as client:
+    with client_of(url) as client:
         print(json.dumps(client.status(model), indent=2))
 
 

@@ -5,22 +5,15 @@ from typing import Annotated
 
 import typer
 
-from liveforest.data.table_samples import Columns
 from liveforest.errors import InvalidInput
 
-from ..client import Client
-from ..readers.sources import Source
-from .evaluation import EVALUATIONS
 from .output import beside_input, print_rows
-from .parameters import Csv, Model, Sheet, Task, Types, Url, parse_types
-from .reports import check_report_path, write_report
+from .parameters import Csv, Label, Model, Sheet, Task, Types, Url, client_of, parse_types
 from .terminal import say
-from .transfers import learnt, predict_source, push_source, wait_until_learnt
 
 commands = typer.Typer()
 FILES = "CSV, TSV, .xlsx, Parquet, JSON, fastText or .npy; - for standard input."
 Labelled = Annotated[Path, typer.Argument(help=f"A folder or archive of class folders, or {FILES}")]
-Label = Annotated[str, typer.Option(help="A table's label column.", metavar="COLUMN")]
 Labels = Annotated[Path | None, typer.Option(help="A .npy array's labels: .npy, or text with one on each line.")]
 Id = Annotated[str | None, typer.Option(help='A table\'s id column, or "name" for file names.', metavar="COLUMN")]
 Format = Annotated[str | None, typer.Option(help="Of standard input, as a file's ending.", show_default="csv")]
@@ -63,10 +56,15 @@ def push(
     skip_bad_rows: Skip = False,
 ) -> None:
     """Send labelled samples. Running it again doubles nothing."""
+    from liveforest.data.table_samples import Columns
+
+    from ..readers.sources import Source
+    from .transfers import learnt, push_source, wait_until_learnt
+
     common, columns = _split(metadata)
     said = Columns(label, id, group, columns, parse_types(column), skip_bad_rows, task and task.value)
     source = Source(path, said, labels, format, shuffle, sheet)
-    with Client(url) as client:
+    with client_of(url) as client:
         print(f"Pushed {push_source(client, model, source, common, pin)} samples to {model}.", flush=True)
         if wait:
             now = wait_until_learnt(client, model)
@@ -97,6 +95,11 @@ def predict(
     coverage: Annotated[float | None, typer.Option(help="Of a number's interval.", show_default="0.9")] = None,
 ) -> None:
     """Print one JSON line for each row, image or text."""
+    from liveforest.data.table_samples import Columns
+
+    from ..readers.sources import Source
+    from .transfers import predict_source
+
     common, columns = _split(metadata)
     source = Source(path, Columns(label, id, None, columns, skip_bad_rows=skip_bad_rows), None, format, sheet=sheet)
     if as_table and (as_csv or reasons):
@@ -108,7 +111,7 @@ def predict(
         "metadata": common,
         "coverage": coverage,
     }
-    with Client(url) as client:
+    with client_of(url) as client:
         answers = predict_source(client, model, source, False, keep, **options)
         if as_table:
             print_rows((beside_input(sample.get("cells"), reply) for sample, reply in answers), as_csv=True)
@@ -133,9 +136,16 @@ def evaluate(
     skip_bad_rows: Skip = False,
 ) -> None:
     """Score a model on labelled samples without learning them, and write a report with the worst mistakes."""
+    from liveforest.data.table_samples import Columns
+
+    from ..readers.sources import Source
+    from .evaluation import EVALUATIONS
+    from .reports import check_report_path, write_report
+    from .transfers import predict_source
+
     said = Columns(label, id, None, _split(metadata)[1], skip_bad_rows=skip_bad_rows)
     source = Source(path, said, labels, format, sheet=sheet)
-    with Client(url) as client:
+    with client_of(url) as client:
         if not (status := client.status(model))["samples_remembered"] and not status["classes"]:
             raise InvalidInput(f"model {model!r} has learnt nothing yet. Push some samples first.")
         check_report_path(report := report or Path(f"{model}-evaluation.html"))

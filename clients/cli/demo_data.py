@@ -75,7 +75,7 @@ def scipy_summaries() -> list[Item]:
     return [{"text": text, "label": part} for text, part in found.items()]
 
 
-def texts_in(path: Path | None, label: str | None) -> Material:
+def texts_in(path: Path | None, label: str) -> Material:
     origin: dict[str, Any] = {}
     if path:
         with opened(Source(path, columns := Columns(label=label)), dict, True, report_skipped) as found:

@@ -8,8 +8,7 @@ from typing import Annotated
 import typer
 
 from liveforest.errors import Conflict, InvalidInput, NotFound
-from liveforest.settings import Settings
-from liveforest.store.formats.keys import Key, Keys, Scope, hash_of
+from liveforest.scopes import Scope
 
 from .terminal import say
 
@@ -19,6 +18,8 @@ File = Annotated[Path | None, typer.Option(help="The keys file.", show_default="
 
 
 def _path(file: Path | None) -> Path:
+    from liveforest.settings import Settings
+
     if path := file or Settings.load().keys_file:
         return path
     raise InvalidInput("there is no keys file. Set LIVEFOREST_KEYS_FILE, here and for the service.")
@@ -33,6 +34,8 @@ def add(
     file: File = None,
 ) -> None:
     """Make a key and print it. Only its hash is kept."""
+    from liveforest.store.formats.keys import Key, Keys, hash_of
+
     keys, secret = Keys.read(_path(file)).keys, f"lf_{secrets.token_urlsafe(32)}"
     if name in keys:
         raise Conflict(f"there is already a key {name!r}. To rotate it, add one of another name and then remove it.")
@@ -45,6 +48,8 @@ def add(
 @commands.command("list")
 def list_keys(file: File = None) -> None:
     """Print one JSON line for each key."""
+    from liveforest.store.formats.keys import Keys
+
     for name, key in Keys.read(_path(file)).keys.items():
         print(json.dumps({"name": name, **key.model_dump(exclude={"sha256"})}))
 
@@ -52,6 +57,8 @@ def list_keys(file: File = None) -> None:
 @commands.command()
 def remove(name: KeyName, file: File = None) -> None:
     """Revoke a key."""
+    from liveforest.store.formats.keys import Keys
+
     keys = dict(Keys.read(_path(file)).keys)
     if keys.pop(name, None) is None:
         raise NotFound(f"there is no key {name!r}. Use one of: {', '.join(keys)}")

@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from rich.console import Console
@@ -11,10 +11,11 @@ from rich.table import Table
 from liveforest.errors import InvalidInput
 from liveforest.logs import printable
 
-from ..client import Client
-from .parameters import Data, Model, Redis, Task, Types, Url, Yes, load_settings, parse_types
+from .parameters import Data, Model, Redis, Task, Types, Url, Yes, client_of, load_settings, parse_types
 from .terminal import console
-from .transfers import learnt
+
+if TYPE_CHECKING:
+    from ..client import Client
 
 commands = typer.Typer()
 letters = typer.Typer(help="List, show, replay or discard the stream entries that were refused.", no_args_is_help=True)
@@ -22,7 +23,7 @@ commands.add_typer(letters, name="dead-letters")
 Ids = Annotated[list[str] | None, typer.Argument(help="Dead letters' ids.", show_default="all")]
 
 
-def _confirm(client: Client, model: str, doing: str, yes: bool) -> None:
+def _confirm(client: "Client", model: str, doing: str, yes: bool) -> None:
     if not yes:
         n_learnt = client.status(model)["samples_learned"]
         typer.confirm(f"{doing} {model}, which has learnt {n_learnt} samples?", abort=True, err=True)
@@ -32,7 +33,7 @@ def _confirm(client: Client, model: str, doing: str, yes: bool) -> None:
 def models(url: Url = None) -> None:
     """List the models. `status` gives the same and more as JSON."""
     table = Table("model", "input", "samples", "classes", "accuracy", "generation", "lag", "dead letters", box=None)
-    with Client(url) as client:
+    with client_of(url) as client:
         for each in client.status()["models"]:
             figures = {"rmse": "RMSE {:.4g}", "macro_f1": "F1 {:.3f}", "accuracy": "{:.1%}"}
             accuracy = next((form.format(each[key]) for key, form in figures.items() if each[key] is not None), "")
@@ -57,7 +58,7 @@ def create(
     ] = None,
 ) -> None:
     """Create an empty model. A first push does that too, except under a name that was deleted."""
-    with Client(url) as client:
+    with client_of(url) as client:
         client.create(
             model, backbone=backbone, crop=crop and crop.split(","), columns=parse_types(column), task=task, input=input
         )
@@ -67,7 +68,7 @@ def create(
 @commands.command()
 def reset(model: Model, url: Url = None, yes: Yes = False) -> None:
     """Make a model forget all that it has learnt. Its settings and dead letters stay."""
-    with Client(url) as client:
+    with client_of(url) as client:
         _confirm(client, model, "Reset", yes)
         client.reset(model)
     print(f"Reset {model}.")
@@ -76,7 +77,7 @@ def reset(model: Model, url: Url = None, yes: Yes = False) -> None:
 @commands.command()
 def delete(model: Model, url: Url = None, yes: Yes = False) -> None:
     """Remove a model and all that is stored of it."""
-    with Client(url) as client:
+    with client_of(url) as client:
         _confirm(client, model, "Delete", yes)
         client.delete(model)
     print(f"Deleted {model}.")
@@ -91,7 +92,7 @@ def export(
 ) -> None:
     """Write a model to one file, backbone included."""
     file = file or Path(f"{model}.liveforest")
-    with Client(url) as client, console.status("Exporting"):
+    with client_of(url) as client, console.status("Exporting"):
         client.export_model(model, file, wait=wait)
     print(f"Exported {model} to {file} ({file.stat().st_size / 1e6:.1f} MB).")
 
@@ -99,7 +100,9 @@ def export(
 @commands.command("import")
 def import_(model: Model, file: Annotated[Path, typer.Argument(help="An exported model.")], url: Url = None) -> None:
     """Make a model of an exported file."""
-    with Client(url) as client, console.status("Importing"):
+    from .transfers import learnt
+
+    with client_of(url) as client, console.status("Importing"):
         status = client.import_model(model, file)
     print(f"Imported {model}, which has learnt {learnt(status)}.")
 
@@ -109,7 +112,7 @@ def list_letters(
     model: Model, url: Url = None, limit: Annotated[int, typer.Option(min=1, help="The most to print.")] = 100
 ) -> None:
     """Print one JSON line for each, newest first."""
-    with Client(url) as client:
+    with client_of(url) as client:
         for letter in client.dead_letters(model, limit=limit):
             print(json.dumps(letter))
 
@@ -117,21 +120,21 @@ def list_letters(
 @letters.command()
 def show(model: Model, id: Annotated[str, typer.Argument(help="As `list` gives it.")], url: Url = None) -> None:
     """Print one in full."""
-    with Client(url) as client:
+    with client_of(url) as client:
         print(json.dumps(client.dead_letter(model, id), indent=2))
 
 
 @letters.command()
 def replay(model: Model, ids: Ids = None, url: Url = None) -> None:
     """Queue them again."""
-    with Client(url) as client:
+    with client_of(url) as client:
         print(f"Queued {client.replay_dead_letters(model, ids or None)} dead letters again.")
 
 
 @letters.command()
 def discard(model: Model, ids: Ids = None, url: Url = None) -> None:
     """Remove them for good."""
-    with Client(url) as client:
+    with client_of(url) as client:
         print(f"Discarded {client.discard_dead_letters(model, ids or None)} dead letters.")
 
 

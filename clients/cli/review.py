@@ -2,22 +2,20 @@
 
 import json
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from liveforest.data.labels import split_labels
 from liveforest.data.spelling import from_system
-from liveforest.data.table_samples import column_of
-from liveforest.data.tables import cell_text
 from liveforest.errors import InvalidInput, NotFound
 from liveforest.logs import printable
 
-from ..client import Client
-from ..readers.data_files import read_table
 from .output import as_typed, print_rows
-from .parameters import Csv, Model, Sheet, Url, Yes
+from .parameters import Csv, Model, Sheet, Url, Yes, client_of
 from .terminal import console, say
+
+if TYPE_CHECKING:
+    from ..client import Client
 
 commands = typer.Typer()
 samples = typer.Typer(help="List, show, pin or delete remembered samples.", no_args_is_help=True)
@@ -39,6 +37,11 @@ def _filter(metadata: list[str] | None) -> dict[str, str]:
 
 
 def _labels_in(path: Path, id_column: str, label_column: str, sheet: str | None) -> dict[str, str]:
+    from liveforest.data.table_samples import column_of
+    from liveforest.data.tables import cell_text
+
+    from ..readers.data_files import read_table
+
     table = read_table(path, sheet)
     ids, labels = column_of(table, id_column, "--id"), column_of(table, label_column, "--label")
     if table.ragged:
@@ -47,7 +50,7 @@ def _labels_in(path: Path, id_column: str, label_column: str, sheet: str | None)
     return {as_typed(id): as_typed(label) for id, label in pairs if label}
 
 
-def _label_known(client: Client, model: str, labels: dict[str, str]) -> int:
+def _label_known(client: "Client", model: str, labels: dict[str, str]) -> int:
     """A request with an unknown id is refused whole, so its halves are tried until that id stands alone."""
     try:
         return client.label_many(model, labels)
@@ -74,14 +77,16 @@ def label(
     remove: Annotated[list[str] | None, typer.Option(help="One to remove. May be repeated.")] = None,
 ) -> None:
     """Label an earlier prediction, or correct a sample. Separate several labels with |."""
+    from liveforest.data.labels import split_labels
+
     if id and (add or remove) and label is None:
-        with Client(url) as client:
+        with client_of(url) as client:
             client.change_labels(model, id, add=add, remove=remove)
         return print("Labelled 1 sample.")
     if (file is None) == (label is None) or (file and id) or add or remove:
         raise InvalidInput("give an id and a label, an id with --add or --remove, or else --file.")
     labels: dict[str, Any] = _labels_in(file, id_column, label_column, sheet) if file else {str(id): str(label)}
-    with Client(url) as client:
+    with client_of(url) as client:
         if (status := client.status(model))["task"] == "multilabel":  # An unknown model is no unknown id.
             labels = dict(zip(labels, split_labels(labels.values(), status["classes"]), strict=True))
         try:
@@ -94,21 +99,21 @@ def label(
 @commands.command()
 def review(model: Model, url: Url = None, limit: Limit = 20, as_csv: Csv = False) -> None:
     """Print the waiting predictions most worth labelling, best first."""
-    with Client(url) as client:
+    with client_of(url) as client:
         print_rows(client.review(model, limit=limit), as_csv)
 
 
 @commands.command()
 def suspects(model: Model, url: Url = None, limit: Limit = 20, as_csv: Csv = False) -> None:
     """Print the remembered samples whose labels look wrong, worst first."""
-    with Client(url) as client:
+    with client_of(url) as client:
         print_rows(client.suspects(model, limit=limit), as_csv)
 
 
 @commands.command()
 def quality(model: Model, url: Url = None) -> None:
     """Print rolling accuracy, precision and recall, the confusion matrix and drifts, as JSON."""
-    with Client(url) as client:
+    with client_of(url) as client:
         print(
             json.dumps(
                 {key: value for key, value in client.quality(model).items() if key not in ("history", "pairs")},
@@ -128,7 +133,7 @@ def abstain(
     ] = False,
 ) -> None:
     """Set the threshold below which the model abstains, for all classes or one. Or that of one of several labels."""
-    with Client(url) as client:
+    with client_of(url) as client:
         status = client.status(model)
         if status["task"] == "multilabel" and label is not None:
             print(
@@ -152,14 +157,14 @@ def list_samples(
     as_csv: Csv = False,
 ) -> None:
     """Print one JSON line for each, newest first."""
-    with Client(url) as client:
+    with client_of(url) as client:
         print_rows(client.samples(model, label=label, metadata=_filter(metadata), pinned=pinned, limit=limit), as_csv)
 
 
 @samples.command()
 def show(model: Model, id: Annotated[str, typer.Argument(help="As `list` gives it.")], url: Url = None) -> None:
     """Print one, with its features."""
-    with Client(url) as client:
+    with client_of(url) as client:
         print(json.dumps(client.sample(model, id), indent=2))
 
 
@@ -168,7 +173,7 @@ def pin(
     model: Model, ids: Ids, url: Url = None, off: Annotated[bool, typer.Option("--off", help="Unpin them.")] = False
 ) -> None:
     """Keep samples from ever being evicted."""
-    with Client(url) as client:
+    with client_of(url) as client:
         for id in ids:
             client.pin(model, id, not off)
             print(f"{'Unpinned' if off else 'Pinned'} {printable(id)}.")
@@ -177,7 +182,7 @@ def pin(
 @samples.command()
 def delete(model: Model, ids: Ids, url: Url = None) -> None:
     """Take samples out of the leaves, and erase their originals."""
-    with Client(url) as client:
+    with client_of(url) as client:
         for id in ids:
             client.delete_sample(model, id)
             print(f"Deleted {printable(id)}.")
@@ -188,7 +193,7 @@ def undo(model: Model, url: Url = None, label: OfClass = None, metadata: Having 
     """Delete all samples that match, such as a bad batch."""
     if not (wanted := _filter(metadata)) and label is None:
         raise InvalidInput("say which samples, with --metadata KEY=VALUE or --label.")
-    with Client(url) as client:
+    with client_of(url) as client:
         if not yes:
             count = len(client.samples(model, label=label, metadata=wanted, limit=2**31))
             typer.confirm(f"Delete {count} samples of {model}?", abort=True, err=True)
@@ -201,14 +206,14 @@ def rename(
     model: Model, label: Class, new: Annotated[str, typer.Argument(help="A new name.")], url: Url = None
 ) -> None:
     """Give a class another name."""
-    with Client(url) as client:
+    with client_of(url) as client:
         print(f"Renamed {client.rename_class(model, label, new)['changed']} samples to {printable(new)}.")
 
 
 @classes.command()
 def merge(model: Model, label: Class, into: Class, url: Url = None) -> None:
     """Make the first class part of the second."""
-    with Client(url) as client:
+    with client_of(url) as client:
         if from_system(into) not in client.status(model)["classes"]:
             raise InvalidInput(f"model {model!r} has no class {into!r} to merge into. To give a new name, use rename.")
         print(
@@ -221,5 +226,5 @@ def remove(model: Model, label: Class, url: Url = None, yes: Yes = False) -> Non
     """Remove a class, and delete its samples."""
     if not yes:
         typer.confirm(f"Remove {printable(label)} from {model}, and delete its samples?", abort=True, err=True)
-    with Client(url) as client, console.status("Removing"):
+    with client_of(url) as client, console.status("Removing"):
         print(f"Removed {printable(label)} and its {client.remove_class(model, label)['deleted']} samples.")

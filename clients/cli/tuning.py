@@ -2,27 +2,29 @@
 
 import json
 from collections.abc import Callable
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ..client import Client
-from ..exchange import Reply
-from .parameters import Model, Url
+from .parameters import Model, Url, client_of
 from .terminal import console
+
+if TYPE_CHECKING:
+    from ..client import Client
+    from ..exchange import Reply
 
 commands = typer.Typer()
 MODELS_OWN = "the model's"
 
 
-def _show(url: str | None, doing: str, call: Callable[[Client], Reply]) -> Reply:
-    with Client(url) as client, console.status(doing):
+def _show(url: str | None, doing: str, call: Callable[["Client"], "Reply"]) -> "Reply":
+    with client_of(url) as client, console.status(doing):
         reply = call(client)
     print(json.dumps(reply, indent=2))
     return reply
 
 
-def _swap(url: str | None, doing: str, call: Callable[[Client], Reply]) -> None:
+def _swap(url: str | None, doing: str, call: Callable[["Client"], "Reply"]) -> None:
     if not _show(url, doing, call).get("promoted"):
         raise typer.Exit(1)
 

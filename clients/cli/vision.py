@@ -10,7 +10,6 @@ from typing import Annotated, Any
 
 import typer
 
-from liveforest.data.images import read_picture
 from liveforest.errors import InvalidInput
 from liveforest.files import file_errors, replacing
 from liveforest.optional import OnDemand
@@ -77,6 +76,7 @@ def segment(
     device: Device = "cpu",
 ) -> None:
     """Write a mask that is white on the object and black elsewhere."""
+    from liveforest.data.images import read_picture
     from liveforest.vision import Segmenter
     from liveforest.vision.scribbles import read_strokes
 

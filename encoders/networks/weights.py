@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import huggingface_hub
+from huggingface_hub.utils.tqdm import disable_progress_bars, enable_progress_bars
 
 from liveforest.logs import PROGRESS
 from liveforest.spec import Weights
@@ -21,8 +22,7 @@ def cached_file(repository: str, revision: str | None, name: str = FILE) -> Path
 def announce_download(name: str) -> None:
     """The hub draws its own bars, which only a terminal should get."""
     logging.getLogger(PROGRESS).info("Downloading the backbone %s. It is kept for later starts.", name)
-    bars = huggingface_hub.utils
-    (bars.enable_progress_bars if sys.stderr.isatty() else bars.disable_progress_bars)()
+    (enable_progress_bars if sys.stderr.isatty() else disable_progress_bars)()
 
 
 def hub_file(repository: str, revision: str | None) -> Path:

@@ -8,8 +8,9 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from liveforest.errors import Busy, Forbidden, InvalidInput, Unauthorized
+from liveforest.scopes import Scope
 from liveforest.settings import Settings
-from liveforest.store.formats.keys import Key, Keys, Scope, hash_of
+from liveforest.store.formats.keys import Key, Keys, hash_of
 from liveforest.timers import Every
 
 log = logging.getLogger(__name__)

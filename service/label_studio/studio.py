@@ -1,17 +1,23 @@
 """Asking Label Studio and other hosts for images and annotations. Only hosts that the operator lists are asked."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from contextlib import closing
 from functools import cached_property
 from itertools import count
-from typing import Any
-
-import httpx
+from typing import TYPE_CHECKING, Any
 
 from liveforest.data.samples import parse_json
 from liveforest.errors import InvalidInput, TooLarge
 from liveforest.limits import MAX_BODY_BYTES
+from liveforest.optional import OnDemand
 from liveforest.settings import Settings
+
+if TYPE_CHECKING:
+    import httpx
+else:
+    httpx = OnDemand("httpx", "Label Studio")
 
 PATIENCE_S = 20
 PAGE = 100

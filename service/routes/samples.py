@@ -15,8 +15,8 @@ from liveforest.limits import MAX_BATCH, MAX_METADATA_BYTES
 from liveforest.options import Options
 from liveforest.records import classes_of
 from liveforest.replies import Accepted, Changed, DeletedSamples, SamplePage, WholeSample
+from liveforest.scopes import Scope
 from liveforest.service.http.responses import Json, Name
-from liveforest.store.formats.keys import Scope
 
 from ..http.access import PREFIX
 from ..http.bodies import read_items, read_labels, read_object

@@ -3,7 +3,6 @@
 import hashlib
 import hmac
 import json
-from enum import StrEnum
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Self
@@ -15,15 +14,9 @@ from liveforest.errors import DamagedFile, InvalidInput
 from liveforest.files import replacing
 from liveforest.options import Options
 from liveforest.packing import check_version
+from liveforest.scopes import Scope
 
 VERSION = 1
-
-
-class Scope(StrEnum):
-    predict = "predict"
-    push = "push"
-    review = "review"
-    admin = "admin"
 
 
 def hash_of(secret: bytes) -> str:

@@ -140,9 +140,10 @@ def test_the_demo_on_a_users_data_prints_a_curl_line_that_works(tmp_path, kind):
     assert json.loads(reply.stdout)["label"] == re.search(r"of class (\w+)", told)[1]
 
 
-def test_the_client_and_the_command_load_neither_torch_nor_numba():
-    code = "import sys, liveforest.clients.cli; print({'torch', 'numba'} & set(sys.modules))"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+def test_the_command_and_the_client_load_no_library_before_they_need_it():
+    for imported, unwanted in [("clients.cli", {"httpx", "pydantic", "numpy"}), ("clients.client", {"torch", "numba"})]:
+        code = f"import sys, liveforest.{imported}; print({unwanted} & set(sys.modules))"
+        assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 
 def test_the_commands_approve_list_and_roll_back(url, tmp_path):
