@@ -128,7 +128,8 @@ def judge_losses(
     gain, error = _mean_and_error((before - after) / (before.mean() or 1), units)
     passed = gain > max(stdtrit(units.max(), ndtr(2)) * error, 1e-6)
     reason = (
-        f"{'' if passed else 'no clear gain: '}on {len(records)} held-out samples the squared error fell by {gain:.1%} "
+        f"{'' if passed else 'no clear gain: '}on {len(records)} held-out samples the squared error "
+        f"{'fell' if gain >= 0 else 'rose'} by {abs(gain):.1%} "
         f"(standard error {error:.1%}) and {figure} went from {figures[0]:.3f} to {figures[1]:.3f}"
     )
     return Verdict(bool(passed), reason, *figures)

@@ -2,4 +2,4 @@
 
 from liveforest.optional import require
 
-require("numba", "a worker")
+require("fastapi", "a worker")

@@ -14,6 +14,7 @@ from ..kernels.numbers import (
     BASE,
     ERROR,
     ERROR_FLOOR,
+    ERRORS,
     ESTIMATE,
     FRESH,
     LAST_ERROR,
@@ -42,13 +43,14 @@ from ..kernels.numbers import (
     learn_numbers,
 )
 from ..ridge.arrays import Past
-from .say import Say
+from .say import N_NOTES, Say
 
 WINDOW, N_SCORES = 2048, 512  # samples that the weights are fitted to, and that the intervals come from
 PRIOR = np.array([0.5, 0.3, 0, 0, 0, 0, 0, 0, 0, 0.9, 0, 0.5, 0.25, 1, 0.25])
 PRIOR_SAMPLES = 10
 OUTLIER = 6  # times the median error, beyond which a sample's pull on the weights stops growing
 TOP_LEVELS = 6
+N_BLIND = 4  # the first notes, whose spreads had hardly an error to go by
 
 
 def _shrunk_fit(x: np.ndarray, y: np.ndarray, stakes: np.ndarray, prior: np.ndarray) -> np.ndarray:
@@ -165,6 +167,9 @@ class NumberSay(Say):
         return np.column_stack([notes[:, ESTIMATE : SPREAD + 1], covered])
 
     def weigh(self) -> None:
+        if self.plan[N_NOTES] <= len(self.notes):
+            blind, usual_log = self.notes[: min(N_BLIND, self.plan[N_NOTES])], self.fit.recent["log_error"][0]
+            blind[:, ERRORS:MEAN], blind[:, BASE], blind[:, SPREAD] = 0, usual_log, math.exp(usual_log)
         notes, fit = self._latest(), self.fit
         errors = np.abs(notes[:, TRUTH] - notes[:, ESTIMATE])
         with np.errstate(over="ignore"):
