@@ -164,4 +164,5 @@ def _load(name: str, revision: str | None) -> Network:
     return _from_hugging_face(name, revision) if "/" in short_name else _from_timm(short_name, revision)
 
 
-load_network = Shelf(_load).load
+shelf = Shelf(_load)
+load_network = shelf.load

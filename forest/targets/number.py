@@ -50,6 +50,7 @@ PRIOR = np.array([0.5, 0.3, 0, 0, 0, 0, 0, 0, 0, 0.9, 0, 0.5, 0.25, 1, 0.25])
 PRIOR_SAMPLES = 10
 OUTLIER = 6  # times the median error, beyond which a sample's pull on the weights stops growing
 TOP_LEVELS = 6
+LEAST_SORTED = 16
 N_BLIND = 4  # the first notes, whose spreads had hardly an error to go by
 
 
@@ -58,6 +59,13 @@ def _shrunk_fit(x: np.ndarray, y: np.ndarray, stakes: np.ndarray, prior: np.ndar
     weighted = x.T * stakes
     change = np.linalg.solve(weighted @ x + PRIOR_SAMPLES * np.eye(len(prior)), weighted @ (y - x @ prior))
     return prior + change
+
+
+def _n_sorted(truths: np.ndarray) -> int:
+    """How many of the first came in their own order, as in a sorted table. They would teach that targets only rise."""
+    steps = np.diff(truths)
+    n = 1 + max(int(np.logical_and.accumulate(order).sum()) for order in (steps >= 0, steps <= 0))
+    return n if n >= LEAST_SORTED else 0
 
 
 def _importances(trees: Trees, n_features: int) -> np.ndarray:
@@ -183,6 +191,7 @@ class NumberSay(Say):
         # Neither a wild target nor a wild voice may settle the weights alone.
         wildness = np.maximum(errors / usual, np.abs(voices[:, [LOCAL, QUICK, FRESH, MISSED, LAST_ERROR]]).max(axis=1))
         tamed = stakes / np.maximum(1, wildness / OUTLIER) ** 2
+        tamed[len(notes) - _n_sorted(notes[::-1, TRUTH]) :] = 0
         fit.weights[:N_VOICES] = _shrunk_fit(voices[:, :N_VOICES], gaps, tamed, PRIOR[:N_VOICES])
         rest = gaps - voices[:, :N_VOICES] @ fit.weights[:N_VOICES]
         fit.weights[TWINS] = _shrunk_fit(voices[:, TWINS:], rest, tamed, PRIOR[TWINS:USUAL]).clip(0, 1)[0]

@@ -81,7 +81,7 @@ function predictor(status) {
       const sample = await fields.read();
       await show((current = { ...sample, id: filledId ?? sample.id, isRemembered: filledId !== null }));
     }
-    const fields = sampleForm(status, form, () => (oninput(), isImage && submit()));
+    const fields = sampleForm(status, form, { onPick: oninput, onImage: () => isImage && submit() });
     async function fillIn() {
       oninput();
       const { samples } = await api("GET", [name, "samples"]), id = samples[Math.floor(Math.random() * samples.length)]?.id;

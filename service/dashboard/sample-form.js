@@ -15,8 +15,8 @@ export function bodyOf({ features, image, text }, more = {}) {
   return form;
 }
 
-/** {node, read(), write(sample)}. `owner` is the panel, and `onImage` is called once an image is picked. */
-export function sampleForm(status, owner, onImage = () => null) {
+/** {node, read(), write(sample)}. `owner` is the panel, and `onPick` is called for any file, and `onImage` once it is read. */
+export function sampleForm(status, owner, { onPick, onImage } = {}) {
   const isOpen = status.input === "mixed" && !status.parts.length && !status.n_features; // It may yet get any part.
   const named = status.parts.filter((part) => part !== "image" || status.columns.image === "text");
   const names = named.length || !(isOpen || ["text", null].includes(status.input)) ? named : ["text"];
@@ -25,9 +25,11 @@ export function sampleForm(status, owner, onImage = () => null) {
 
   async function take([{ file }]) {
     fill(preview);
+    image = undefined;
+    onPick?.();
     const picture = await filePicture(file);
     image = file;
-    await onImage();
+    await onImage?.();
     fill(preview, picture, h("small", clip(file.name)));
   }
 

@@ -167,11 +167,15 @@ def test_two_files_of_one_name_are_both_learnt_once(client, tmp_path):
 
 
 def test_the_first_push_says_what_it_found_and_the_status_keeps_the_warnings(client, command, tmp_path):
-    frame = FRAME.assign(notes=[f"it broke on day {i}" for i in range(60)], result=FRAME.kind.str.upper())
+    frame = FRAME.assign(owner=[f"Unit Of Hall {i}" for i in range(60)], result=FRAME.kind.str.upper())
     said = command("push", "told", written(tmp_path / "t.csv", frame), "--label", "kind").stderr
     warnings = client.status("told")["warnings"]
-    assert ["free text" in warnings[0], "'result' gives the label away" in warnings[1], len(warnings)] == [1, 1, 2]
-    assert all(text in said for text in ("Dates: day", "Ignored: notes", "Classes: ", *warnings))
+    assert ["looks like names" in warnings[0], "'result' gives the label away" in warnings[1], len(warnings)] == [
+        1,
+        1,
+        2,
+    ]
+    assert all(text in said for text in ("Dates: day", "Ignored: owner", "Classes: ", *warnings))
     assert command("push", "told", tmp_path / "t.csv").stderr == ""
 
 

@@ -46,7 +46,7 @@ def test_the_client_from_a_git_url(repository, tmp_path, url):
     programs, mb = install(tmp_path / "env", f"liveforest-lite @ git+{repository.as_uri()}#subdirectory=lite")
     assert mb < 50
     (table := tmp_path / "t.csv").write_text("grams;day;label\n150;31/01/2024;apple\n90;30/01/2024;plum\n")
-    assert run(programs / "liveforest", "push", "light", table, "--wait", "--url", url).stderr.endswith("2 classes.\n")
+    assert "2 classes" in run(programs / "liveforest", "push", "light", table, "--wait", "--url", url).stdout
     code = f"from liveforest.clients import Client; print(Client({url!r}).predict('light', {{'grams': 91}})['label'])"
     assert run(programs / "python", "-c", code).stdout == "plum\n"
     assert run(programs / "liveforest", "keys", "add", "k", "--file", tmp_path / "keys.json").stdout.startswith("lf_")

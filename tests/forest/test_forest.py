@@ -12,6 +12,7 @@ from sklearn.exceptions import NotFittedError
 
 from liveforest.errors import DamagedFile, InvalidInput
 from liveforest.forest import OnlineForest, OnlineForestClassifier
+from liveforest.forest.estimators.base import FILE_VERSION
 from liveforest.packing import pack, unpack
 
 
@@ -316,13 +317,15 @@ def test_labels_and_names_keep_their_types_through_a_file(tmp_path):
 
 def test_a_damaged_newer_or_lying_file_is_refused(tmp_path):
     data = saved(OnlineForestClassifier(5).fit(*blobs(100)), tmp_path)
-    meta, arrays = unpack("model file", 3, data)
+    meta, arrays = unpack("model file", FILE_VERSION, data)
     files = {
         "cut short": data[:-10],
         "checksum": data[:-10] + bytes(10 * [255]),
         "not a liveforest": pickle.dumps([1]),
-        "version 4": pack("model file", 4, meta, arrays),
-        "out of range": pack("model file", 3, meta, arrays | {"splits.feature": arrays["splits.feature"] + 99}),
+        "version 99": pack("model file", 99, meta, arrays),
+        "out of range": pack(
+            "model file", FILE_VERSION, meta, arrays | {"splits.feature": arrays["splits.feature"] + 99}
+        ),
     }
     for cause, content in files.items():
         (tmp_path / "bad").write_bytes(content)

@@ -133,3 +133,9 @@ def test_a_bad_target_is_refused_and_changes_nothing(target):
     with pytest.raises(ValueError, match=r"target|infinity|NaN"):
         forest.partial_fit([[3], [4]], np.array([3, target], object))
     assert forest.diagnostics().n_remembered == 2
+
+
+def test_the_first_intervals_do_not_depend_on_the_targets_unit():
+    x, y = friedman(12)
+    tiny, huge = (small().partial_fit(x, y * unit).predict_interval(x, 0.9) / unit for unit in (1e-3, 1e5))
+    assert tiny == pytest.approx(huge, rel=0.01, abs=0.1)

@@ -24,12 +24,14 @@ from stepping import Process
 from liveforest.clients import Client, ExportedModel
 from liveforest.errors import DamagedFile
 from liveforest.forest import OnlineForestClassifier
+from liveforest.forest.estimators.base import FILE_VERSION
 from liveforest.limits import MAX_BODY_BYTES
 from liveforest.model.checkpoint import VERSION, read_checkpoint, write_checkpoint
 from liveforest.packing import pack, pack_rows, unpack, unpack_rows
 from liveforest.service.http import guard
 from liveforest.settings import Settings
 from liveforest.store.connect import connect
+from liveforest.store.formats.generations import HEAD_VERSION
 
 with_fixtures = settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=200)
 GOOD = {"features": [1.0, 2.0], "label": "a"}
@@ -149,7 +151,7 @@ def forged(data, kind, version, content):
 def test_a_forged_model_file_is_refused_or_goes_on_learning(tmp_path, data):
     x, y = blobs(120, noise=2)
     OnlineForestClassifier(2).fit(x[:60], y[:60]).save(path := tmp_path / "model")
-    path.write_bytes(forged(data, "model file", 3, path.read_bytes()))
+    path.write_bytes(forged(data, "model file", FILE_VERSION, path.read_bytes()))
     with suppress(DamagedFile):
         engine = OnlineForestClassifier.load(path)._forest.engine  # Its kernels check their indices under test.
         engine.learn(x, y.astype(np.int32), np.ones(120))
@@ -164,9 +166,11 @@ def test_a_forged_export_is_refused_and_leaves_nothing_or_makes_a_working_model(
     if name == "model.json":
         content = json.dumps(altered(data, json.loads(exported[name])))
     else:
-        kind, version = {"checkpoint": ("checkpoint", VERSION), "heads": ("head", 3), "originals": ("originals", 1)}[
-            name.partition("/")[0]
-        ]
+        kind, version = {
+            "checkpoint": ("checkpoint", VERSION),
+            "heads": ("head", HEAD_VERSION),
+            "originals": ("originals", 1),
+        }[name.partition("/")[0]]
         content = forged(data, kind, version, exported[name])
     response = http.post("/forged/import", content=zipped(exported | {name: content}))
     assert response.status_code in (200, 422), response.text
@@ -182,9 +186,9 @@ def test_a_forged_export_is_refused_and_leaves_nothing_or_makes_a_working_model(
 
 def test_a_tree_that_loops_is_refused(tmp_path):
     OnlineForestClassifier(2).fit(*blobs(100)).save(path := tmp_path / "model")
-    meta, arrays = unpack("model file", 3, path.read_bytes())
+    meta, arrays = unpack("model file", FILE_VERSION, path.read_bytes())
     arrays["splits.child"] = np.zeros_like(arrays["splits.child"])
-    path.write_bytes(pack("model file", 3, meta, arrays))
+    path.write_bytes(pack("model file", FILE_VERSION, meta, arrays))
     with pytest.raises(DamagedFile, match="circles"):
         OnlineForestClassifier.load(path)
     with pytest.raises(DamagedFile, match="not a whole exported model"):

@@ -76,7 +76,7 @@ def test_a_prefix_works_whether_or_not_the_proxy_takes_it_off(behind):
 
 def test_every_error_of_v2_has_its_form(behind, monkeypatch):
     Client(behind, api_key="key").push("two", [json.loads(SAMPLE)], wait=True)
-    monkeypatch.setattr(Predictor, "predict", None)
+    monkeypatch.setattr(Predictor, "at_once", None)
     tensor = {"inputs": [{"name": "features", "datatype": "FP32", "shape": [1, 2], "data": [1, 2]}]}
     for status, method, path, key, body in [
         (401, "GET", "models/two", "wrong", None),

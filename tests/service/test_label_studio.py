@@ -128,12 +128,8 @@ def test_images_come_only_from_listed_hosts(url, client, host):
     assert project.said(f"http://{own}/data/stripes/9", *refused) == [{"choices": ["stripes"]}, *[None] * 4]
     for address in refused:
         project.annotate(9, address, {"choices": ["circle"]})
-    reasons = json.dumps(client.dead_letters("images"))
-    assert [reasons.count(cause) for cause in ("not in LIVEFOREST_IMAGE_HOSTS", "status 401", "not an http")] == [
-        2,
-        1,
-        1,
-    ]
+    causes = ["not in LIVEFOREST_IMAGE_HOSTS", "not in LIVEFOREST_IMAGE_HOSTS", "status 401", "not an http"]
+    assert all(cause in each["reason"] for cause, each in zip(causes, client.dead_letters("images"), strict=True))
     assert {name for name, _ in host.asked} == {own}
     assert "secret" not in json.dumps(client.status("images"))
 
@@ -147,9 +143,8 @@ def test_numbers_ratings_and_several_choices(url):
         project = Project(url, name, TABLE, tag)
         for i in range(12):
             project.annotate(i, {"size": i % 2}, values[i % 2])
-        assert project.said({"size": 0}, {"size": 1}) == [
-            pytest.approx(each, abs=2 * (name == "number")) for each in values
-        ]
+        expected = [pytest.approx(each, abs=2) for each in values] if name == "number" else values
+        assert project.said({"size": 0}, {"size": 1}) == expected
 
 
 @pytest.mark.parametrize(

@@ -34,7 +34,7 @@ def save_backbone(folder, seed):
 @pytest.fixture
 def restart(monkeypatch):
     """As a new process would, it forgets the networks that were loaded."""
-    return lambda: monkeypatch.setattr(pretrained, "_networks", {})
+    return lambda: monkeypatch.setattr(pretrained.shelf, "networks", {})
 
 
 @pytest.fixture

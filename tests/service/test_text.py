@@ -179,7 +179,11 @@ def test_a_table_gains_a_text_after_its_head_was_tuned_and_is_tuned_again(client
     client.push("grown", [each | {"text": None, "id": None} for each in rows])
     assert client.tune("grown", force=True)["promoted"]
     client.push("grown", rows, wait=True)
-    asked = [{"text": f"Hello, {each['text']}"} for each in samples[:3]]
-    assert [each["label"] for each in client.predict_many("grown", asked)] == list(ASKED.values())
+    asked = [{"text": f"Hello, {each['text']}", "features": {"a": rng.normal(1), "b": 0, "c": 0}} for each in samples]
+    right = [
+        said["label"] == each["label"] for said, each in zip(client.predict_many("grown", asked), samples, strict=True)
+    ]
+    assert np.mean(right) > 0.7  # Their columns say nothing.
+    asked = [{"text": each["text"]} for each in asked[:3]]
     assert client.tune("grown", force=True)["depth"] == "head"
     assert [each["label"] for each in client.predict_many("grown", asked)] == list(ASKED.values())

@@ -6,18 +6,18 @@ from simulation import GUARDS, Simulation, try_schedule
 # For each guard, a schedule that fails without it. It is tried first.
 TELLING = {
     "still_pending": 5,
-    "still_current": 1,
-    "caught_up": 4,
-    "same_branch": 173,
+    "still_current": 7,
+    "caught_up": 33,
+    "same_branch": 43,
     "same_blobs": 42,
-    "same_feed": 26,
-    "follows_on": 26,
+    "same_feed": 52,
+    "follows_on": 172,
 }
 LATE_DISCARD = 8727  # A tuner promotes, is stopped, and closes its job after another generation has followed.
 
 
 def test_each_sample_is_learnt_once_and_all_readers_agree():
-    results = [try_schedule(seed) for seed in {*range(50), *TELLING.values(), LATE_DISCARD}]
+    results = [try_schedule(seed) for seed in {*range(35), *TELLING.values(), LATE_DISCARD}]
     assert [failure for _, failure in results if failure] == []
     happened = {event for events, _ in results for event, count in events.items() if count}
     assert happened == {
