@@ -2,7 +2,7 @@
 
 import argparse
 
-from . import ingest, serving, soak
+from . import ingest, serving, soak, starting
 from .report import parse_arguments
 
 PARTS = {
@@ -17,6 +17,7 @@ PARTS = {
     "kills": soak.kills,
     "million": soak.million,
     "models": soak.models,
+    "starting": starting.starting,
 }
 
 

@@ -11,6 +11,7 @@ import numpy as np
 import safetensors.numpy
 
 from .errors import DamagedFile
+from .versions import check_version
 
 Arrays = dict[str, np.ndarray]
 
@@ -21,14 +22,6 @@ def _checksum(arrays: Arrays) -> int:
         checksum = zlib.crc32(f"{name}{array.dtype}{array.shape}".encode(), checksum)
         checksum = zlib.crc32(array.data, checksum)
     return checksum
-
-
-def check_version(kind: str, found: Any, known: int) -> None:
-    """A release reads every version up to the one that it writes."""
-    if found not in range(1, known + 1):
-        raise DamagedFile(
-            f"this {kind} has format version {found!r}, but this release reads up to {known}. Upgrade liveforest."
-        )
 
 
 def pack(kind: str, version: int, meta: dict[str, Any], arrays: Arrays) -> bytes:

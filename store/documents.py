@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from liveforest.errors import Unavailable
-from liveforest.packing import check_version
+from liveforest.versions import check_version
 
 from .fences import Fence
 from .roles import Blobs

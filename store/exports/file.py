@@ -20,8 +20,9 @@ from liveforest.encoders.recipe import Backbone, Recipe
 from liveforest.errors import DamagedFile, LiveForestError
 from liveforest.model.checkpoint import read_checkpoint, write_checkpoint
 from liveforest.model.live import Cursor
-from liveforest.packing import check_version, pack, unpack
+from liveforest.packing import pack, unpack
 from liveforest.spec import ModelSpec
+from liveforest.versions import check_version
 
 from ..bundle import Bundle
 from ..formats.generations import read_head, read_trunk, write_head, write_trunk

@@ -13,8 +13,8 @@ from liveforest.data.samples import parse_json
 from liveforest.errors import DamagedFile, InvalidInput
 from liveforest.files import replacing
 from liveforest.options import Options
-from liveforest.packing import check_version
 from liveforest.scopes import Scope
+from liveforest.versions import check_version
 
 VERSION = 1
 

@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from liveforest.data.samples import Input, make_input, parse_json
-from liveforest.packing import check_version, narrowed
+from liveforest.packing import narrowed
+from liveforest.versions import check_version
 
 # Version 1 names no trunk. Version 2 has a file, and version 3 cells in place of one. Version 4 has the lengths of its
 # cells and its text, those two, and then a file. Each original is written as the first version that can hold it.

@@ -11,8 +11,8 @@ from typing import TypeVar
 
 from liveforest.bells import Bell
 from liveforest.errors import DamagedFile, InvalidInput, Unavailable
-from liveforest.packing import check_version
 from liveforest.records import FIRST_GENERATION
+from liveforest.versions import check_version
 
 T = TypeVar("T")
 POLL_S = 0.02  # for other processes' writes, where there is no bell

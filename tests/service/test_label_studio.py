@@ -129,7 +129,8 @@ def test_images_come_only_from_listed_hosts(url, client, host):
     for address in refused:
         project.annotate(9, address, {"choices": ["circle"]})
     causes = ["not in LIVEFOREST_IMAGE_HOSTS", "not in LIVEFOREST_IMAGE_HOSTS", "status 401", "not an http"]
-    assert all(cause in each["reason"] for cause, each in zip(causes, client.dead_letters("images"), strict=True))
+    reasons = [each["reason"] for each in client.dead_letters("images")]
+    assert len(reasons) == 4 and all(sum(cause in each for each in reasons) == causes.count(cause) for cause in causes)
     assert {name for name, _ in host.asked} == {own}
     assert "secret" not in json.dumps(client.status("images"))
 

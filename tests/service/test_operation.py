@@ -62,7 +62,7 @@ def test_other_weights_under_the_same_name_are_refused_until_the_model_is_moved(
 
 def test_a_backbone_that_never_loads_holds_up_no_other_model(with_images, monkeypatch):
     given_up = threading.Event()
-    monkeypatch.setattr(pretrained, "_load", lambda *_: given_up.wait() and 1 / 0)
+    monkeypatch.setattr(pretrained.shelf, "_load", lambda *_: given_up.wait() and 1 / 0)
     monkeypatch.setattr(reader, "WARMING_PATIENCE_S", 1)
     with serving(with_images) as url, Client(url, retries=0) as client:
         try:
