@@ -7,12 +7,12 @@ from pathlib import Path
 from setuptools import setup
 
 CLIENT = "anyio httpx pydantic pydantic-settings python-dateutil rich typer typing-extensions"
-FOREST = "filelock joblib numba numpy river safetensors scikit-learn scipy threadpoolctl"
+FOREST = "filelock joblib numba numpy pillow river safetensors scikit-learn scipy threadpoolctl"
 FILES = "numpy openpyxl pandas pi-heif pillow"
 EXTRAS = {
     "files": FILES,
     "parquet": "pyarrow",
-    "redis": "numpy redis",
+    "redis": "numpy redis safetensors",
     "forest": FOREST,
     "service": f"{FOREST} {FILES} fastapi prometheus-client python-multipart redis starlette uvicorn",
     "kafka": "confluent-kafka",

@@ -63,6 +63,7 @@ def test_the_client_from_a_git_url(repository, tmp_path, url):
         said = run(programs / "liveforest", *arguments, cwd=tmp_path).stderr
         assert said.startswith("Error: ") and cause in said, said
     assert "extra [forest]" in run(programs / "python", "-c", "import liveforest.forest").stderr
+    assert "extra [redis]" in run(programs / "python", "-c", "from liveforest.clients import RedisProducer").stderr
 
 
 def test_the_service_for_tables_from_a_wheel(repository, tmp_path, monkeypatch):
