@@ -6,9 +6,12 @@ import time
 import numpy as np
 import pandas as pd
 from river import forest as river_forest
-from river import linear_model, preprocessing
+from river import preprocessing
 from river.datasets import TrumpApproval, synth
 from sklearn import datasets
+from sklearn.linear_model import Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from liveforest.forest import OnlineForestRegressor
 
@@ -47,12 +50,9 @@ UNSEEN = {
     "linear, 50 features": lambda: _rows(*datasets.make_regression(5000, 50, noise=10, random_state=1)),
     "local drift": lambda: _from_river(synth.FriedmanDrift("lea", position=(2500, 5000, 7500), seed=1)),
 }
-PEERS = {
-    "river's ARF": lambda n=10: river_forest.ARFRegressor(n_models=n, seed=0),
+PEERS = {  # ARF's leaves have linear models, which diverge on features that are not scaled.
+    "river's ARF": lambda n=10: preprocessing.StandardScaler() | river_forest.ARFRegressor(n_models=n, seed=0),
     "river's AMF": lambda n=10: river_forest.AMFRegressor(n_estimators=n, seed=0),
-    "linear, by gradient": lambda: preprocessing.TargetStandardScaler(
-        preprocessing.StandardScaler() | linear_model.LinearRegression()
-    ),
 }
 
 
@@ -68,16 +68,26 @@ def _peer_predictions(model, rows: Rows) -> list[float]:
     return predicted
 
 
+def _ridge_predictions(rows: Rows) -> list[float]:
+    """Fitted afresh whenever the data has grown by a hundredth."""
+    predicted = [0.0]
+    while (n := len(predicted)) < len(rows.y):
+        model = make_pipeline(StandardScaler(), Ridge()).fit(rows.x[:n], rows.y[:n])
+        predicted += model.predict(rows.x[n : n + 1 + n // 100]).tolist()
+    return predicted
+
+
 def _errors(title: str, sets: dict[str, Rows]) -> None:
     table = {
         name: [
             _rmse(OnlineForestRegressor().test_then_train(*rows), rows),
             *(_rmse(_peer_predictions(make(), rows), rows) for make in PEERS.values()),
+            _rmse(_ridge_predictions(rows), rows),
             _rmse(np.roll(rows.y, 1), rows),
         ]
         for name, rows in sets.items()
     }
-    print_table(title, ["liveforest", *PEERS, "the last value"], table)
+    print_table(title, ["liveforest", *PEERS, "ridge regression", "the last value"], table)
 
 
 def errors(run: Run) -> None:

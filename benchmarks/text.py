@@ -157,7 +157,8 @@ def labels(run: Run) -> None:
 def speed(run: Run) -> None:
     table, embed = {}, _bare()
     with service() as client:
-        taught(client, split(run, SPLITS[0])[0][:10])
+        for _ in range(8):  # so that each process that may embed has loaded the encoder
+            taught(client, split(run, SPLITS[0])[0][:10])
         for each in ("banking77-train10", "banking77-train"):
             train, test = split(run, each)
             texts, asked = train["text"].tolist(), test["text"].tolist()[::6]

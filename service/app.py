@@ -40,7 +40,7 @@ def create_app(runtime: Runtime) -> ASGIApp:
     app = FastAPI(
         title="liveforest",
         version=next(chain(distributions(name="liveforest"), distributions(name="liveforest-lite"))).version,
-        summary="A classifier that learns while it serves.",
+        summary="A model that learns while it serves.",
         redoc_url=None,
     )
     operations, access = Operations(runtime), Access(runtime.settings)

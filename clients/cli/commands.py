@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 app = typer.Typer(
-    help="A classifier that learns while it serves. Every setting is also a LIVEFOREST_* environment variable.",
+    help="A model that learns while it serves. Every setting is also a LIVEFOREST_* environment variable.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
