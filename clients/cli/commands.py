@@ -37,6 +37,8 @@ app = typer.Typer(
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
+    rich_markup_mode=None,  # which would double the time that help takes
+    context_settings={"max_content_width": 120},
 )
 
 Port = Annotated[int | None, typer.Option(help="0 takes any free one.", show_default="8000")]
@@ -130,7 +132,7 @@ def worker(
     topic: Annotated[str | None, typer.Option(help="For kafka: each message is a sample in JSON.")] = None,
     model: Annotated[str | None, typer.Option(help="For kafka: the one to feed.", show_default="the topic")] = None,
 ) -> None:
-    """Run one worker, beside `serve --no-workers`, or feed a model from a Kafka topic."""
+    """Run one worker. It goes beside `serve --no-workers`, or feeds a model from a Kafka topic."""
     if role is not Role.kafka and (brokers or topic or model):
         raise InvalidInput("--brokers, --topic and --model are for `liveforest worker kafka`.")
     settings = load_settings(redis, data, kafka_brokers=brokers, kafka_topic=topic, kafka_model=model)
@@ -156,7 +158,7 @@ def demo(
     text: Annotated[bool, typer.Option("--text", help="Stream texts in place of images.")] = False,
     label: Label = "label",
 ) -> None:
-    """Serve from a temporary store, and stream real images or texts through it."""
+    """Stream real images or texts through a temporary service."""
     require("torch", "the demo")
     from liveforest.service.server import serving
 

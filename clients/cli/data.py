@@ -135,7 +135,7 @@ def evaluate(
     sheet: Sheet = None,
     skip_bad_rows: Skip = False,
 ) -> None:
-    """Score a model on labelled samples without learning them, and write a report with the worst mistakes."""
+    """Score a model on samples without learning them. It writes a report with the worst mistakes."""
     from liveforest.data.table_samples import Columns
 
     from ..readers.sources import Source

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from ..client import Client
 
 commands = typer.Typer()
-letters = typer.Typer(help="List, show, replay or discard the stream entries that were refused.", no_args_is_help=True)
+letters = typer.Typer(help="List, show, replay or discard refused stream entries.", no_args_is_help=True)
 commands.add_typer(letters, name="dead-letters")
 Ids = Annotated[list[str] | None, typer.Argument(help="Dead letters' ids.", show_default="all")]
 
@@ -140,7 +140,7 @@ def discard(model: Model, ids: Ids = None, url: Url = None) -> None:
 
 @commands.command()
 def doctor(redis: Redis = None, data: Data = None) -> None:
-    """Name the store's unsafe settings, and say what a 202 promises. Ends with status 1 if any is unsafe."""
+    """Name the store's unsafe settings. It also says what a 202 promises, and ends with status 1 if any is unsafe."""
     from liveforest.store.connect import connect
     from liveforest.store.diagnosis import Finding, diagnose
 

@@ -98,21 +98,21 @@ def label(
 
 @commands.command()
 def review(model: Model, url: Url = None, limit: Limit = 20, as_csv: Csv = False) -> None:
-    """Print the waiting predictions most worth labelling, best first."""
+    """Print the predictions most worth labelling, best first."""
     with client_of(url) as client:
         print_rows(client.review(model, limit=limit), as_csv)
 
 
 @commands.command()
 def suspects(model: Model, url: Url = None, limit: Limit = 20, as_csv: Csv = False) -> None:
-    """Print the remembered samples whose labels look wrong, worst first."""
+    """Print the samples whose labels look wrong, worst first."""
     with client_of(url) as client:
         print_rows(client.suspects(model, limit=limit), as_csv)
 
 
 @commands.command()
 def quality(model: Model, url: Url = None) -> None:
-    """Print rolling accuracy, precision and recall, the confusion matrix and drifts, as JSON."""
+    """Print rolling scores, the confusion matrix and drifts."""
     with client_of(url) as client:
         print(
             json.dumps(
@@ -132,7 +132,7 @@ def abstain(
         bool, typer.Option("--novelty", help="The number is the novelty above which it abstains.")
     ] = False,
 ) -> None:
-    """Set the threshold below which the model abstains, for all classes or one. Or that of one of several labels."""
+    """Set the threshold below which the model abstains. It is for all classes, one class, or one of several labels."""
     with client_of(url) as client:
         status = client.status(model)
         if status["task"] == "multilabel" and label is not None:

@@ -46,13 +46,13 @@ def tune(
 
 @commands.command()
 def rounds(model: Model, url: Url = None) -> None:
-    """Print the running round and the last outcomes, with strength and correlation, as JSON."""
+    """Print the running round and the last outcomes, as JSON."""
     _show(url, "Asking", lambda client: client.rounds(model))
 
 
 @commands.command()
 def generations(model: Model, url: Url = None) -> None:
-    """Print the serving generation and those that it can roll back to, as JSON."""
+    """Print the serving generation and the kept ones, as JSON."""
     _show(url, "Asking", lambda client: client.generations(model))
 
 
@@ -62,13 +62,13 @@ def rollback(
     generation: Annotated[int | None, typer.Argument(help="Its number.", show_default="the one before")] = None,
     url: Url = None,
 ) -> None:
-    """Go back to an earlier generation's backbone, keeping today's samples."""
+    """Go back to an earlier generation's backbone. Today's samples stay."""
     _swap(url, "Rolling back", lambda client: client.rollback(model, generation))
 
 
 @commands.command()
 def rebuild(model: Model, url: Url = None) -> None:
-    """Grow the forest again on the remembered samples, so that no split owes anything to a deleted one."""
+    """Grow the forest again on the remembered samples. No split then owes anything to a deleted one."""
     _swap(url, "Rebuilding", lambda client: client.rebuild(model))
 
 

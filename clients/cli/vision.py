@@ -37,7 +37,7 @@ def track(
     device: Device = "cpu",
     as_csv: Csv = False,
 ) -> None:
-    """Follow an object, and print a JSON line with its box and confidence for each frame."""
+    """Follow an object through a video. Each frame gets a JSON line with its box and confidence."""
     from liveforest.vision import Tracker
     from liveforest.vision.frames import drawing_to, open_film
 
@@ -75,7 +75,7 @@ def segment(
     object: Annotated[str | None, typer.Option(help="The colour that marks the object.", metavar="COLOUR")] = None,
     device: Device = "cpu",
 ) -> None:
-    """Write a mask that is white on the object and black elsewhere."""
+    """Cut an object out of a photo. The mask is white on the object and black elsewhere."""
     from liveforest.data.images import read_picture
     from liveforest.vision import Segmenter
     from liveforest.vision.scribbles import read_strokes
