@@ -69,7 +69,8 @@ $(BIN)/python:
 	touch $@
 
 .venv/installed-%: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --no-compile -e ".[$*]"
+	$(BIN)/pip install uv
+	$(BIN)/uv pip install --python $(BIN)/python -e ".[$*]"
 	touch $@ .venv/installed
 
 .tools/installed: tests/install_programs.py | .venv/installed-test
