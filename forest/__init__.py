@@ -5,8 +5,6 @@ from typing import TYPE_CHECKING, Any
 
 from liveforest.optional import require
 
-from .old_pickles import register_moved_modules
-
 if TYPE_CHECKING:
     from .estimators.river import OnlineForest, OnlineRegressionForest
     from .estimators.sklearn import OnlineForestClassifier
@@ -23,7 +21,7 @@ _MODULES = {
 }
 
 require("numba", "the forest")
-register_moved_modules()
+import_module(".old_pickles", __name__).register_moved_modules()  # It needs numpy, so not before that check.
 
 
 def __getattr__(name: str) -> Any:

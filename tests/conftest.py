@@ -1,4 +1,5 @@
 import os
+from functools import cache
 from unittest.mock import patch
 
 # Before numba is imported: kernels do not check their indices unless asked. Subprocesses inherit it.
@@ -24,18 +25,25 @@ from liveforest.workers.warming import warm_all  # noqa: E402
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 hypothesis.settings.load_profile("seeded")
-LONGEST = "command forest image_tuning faults kernels deployment lifecycle simulation bad_input backbones tutorial"
-
-
-def pytest_sessionstart(session):
-    """Once, before the workers start. Each would otherwise compile them, while its first service waits."""
-    if not hasattr(session.config, "workerinput"):
-        warm_all()
+LONGEST = "command forest image_tuning faults kernels deployment light_install lifecycle processes bad_input tutorial"
+WITHOUT_KERNELS = {"data", "encoders"}
+warm_once = cache(warm_all)
 
 
 def pytest_collection_modifyitems(items):
-    """The longest files start first, so that none is left to run alone at the end."""
-    items.sort(key=lambda item: item.path.stem.removeprefix("test_") not in LONGEST.split())
+    """First what can run while the kernels compile, then the longest files, so that none runs alone at the end."""
+
+    def place(path):
+        return path.parent.name not in WITHOUT_KERNELS, path.stem.removeprefix("test_") not in LONGEST.split()
+
+    items.sort(key=lambda item: place(item.path))
+
+
+@pytest.fixture(scope="module", autouse=True)
+def kernels(request):
+    """Before a file's first service, which would otherwise keep its callers waiting for them."""
+    if request.path.parent.name not in WITHOUT_KERNELS:
+        warm_once()
 
 
 @pytest.fixture(scope="session")

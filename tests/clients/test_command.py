@@ -83,7 +83,6 @@ def test_a_damaged_image_is_named_and_the_rest_of_its_folder_is_learnt(url, tmp_
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
-        (["status", "--url", f"127.0.0.1:{free_port()}"], "liveforest serve"),
         (["push", "m", "absent.csv"], "no file or folder absent.csv"),
         (["status", "a/b"], "model name"),
         (["serve", "--host", "0.0.0.0"], "API key"),
@@ -93,6 +92,10 @@ def test_a_damaged_image_is_named_and_the_rest_of_its_folder_is_learnt(url, tmp_
 )
 def test_a_mistake_gets_a_message(arguments, words):
     assert words in run(*arguments, status=1).stderr
+
+
+def test_with_no_service_it_says_how_to_start_one():
+    assert "liveforest serve" in run("status", "--url", f"127.0.0.1:{free_port()}", status=1).stderr
 
 
 def test_the_embedded_store_keeps_everything_over_a_restart(tmp_path):

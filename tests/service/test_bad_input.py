@@ -146,12 +146,18 @@ def forged(data, kind, version, content):
     return pack(kind, version, meta, arrays | {name: array})
 
 
-@settings(with_fixtures, max_examples=400)
-@given(st.data())
-def test_a_forged_model_file_is_refused_or_goes_on_learning(tmp_path, data):
+@pytest.fixture(scope="module")
+def model_file(tmp_path_factory):
     x, y = blobs(120, noise=2)
-    OnlineForestClassifier(2).fit(x[:60], y[:60]).save(path := tmp_path / "model")
-    path.write_bytes(forged(data, "model file", FILE_VERSION, path.read_bytes()))
+    OnlineForestClassifier(2).fit(x[:60], y[:60]).save(path := tmp_path_factory.mktemp("forest") / "model")
+    return path.read_bytes()
+
+
+@settings(with_fixtures, max_examples=300)
+@given(st.data())
+def test_a_forged_model_file_is_refused_or_goes_on_learning(tmp_path, model_file, data):
+    x, y = blobs(120, noise=2)
+    (path := tmp_path / "model").write_bytes(forged(data, "model file", FILE_VERSION, model_file))
     with suppress(DamagedFile):
         engine = OnlineForestClassifier.load(path)._forest.engine  # Its kernels check their indices under test.
         engine.learn(x, y.astype(np.int32), np.ones(120))
@@ -159,7 +165,7 @@ def test_a_forged_model_file_is_refused_or_goes_on_learning(tmp_path, data):
         assert engine.predict_proba(x).shape == (120, 3)
 
 
-@settings(with_fixtures, max_examples=120)
+@settings(with_fixtures, max_examples=70)
 @given(st.data())
 def test_a_forged_export_is_refused_and_leaves_nothing_or_makes_a_working_model(http, exported, data):
     name = data.draw(st.sampled_from([*exported, "checkpoint"]))

@@ -29,7 +29,7 @@ def kept_busy(client):
     replies, done, before = [], threading.Event(), client.status("m")["samples_learned"]
 
     def work():
-        while not done.wait(0.2):
+        while not done.wait(0.5):
             new = sample(1000 + before + len(replies))
             client.push("m", [new])
             replies.append(client.predict("m", image=new["image"]))
