@@ -162,8 +162,9 @@ class RidgeVoice(SolvedRidge):
         self._refit(past)
 
     def _adds_nothing(self, past: Past) -> bool:
+        """Never beside an encoder, which costs far more, and whose tuning makes the trees seem better than they are."""
         plan = self.plan[0]
-        if self.size < plan["budget"] or past.newest < plan["awake_since"] + TRIAL:
+        if past.spans or self.size < plan["budget"] or past.newest < plan["awake_since"] + TRIAL:
             return False
         return bool(loss_where_heard(self.blend, 1) > (1 - LEAST_GAIN) * loss_where_heard(self.blend, 0))
 
