@@ -18,6 +18,7 @@ from ..recipe import Recipe
 from .tunable import Tunable
 
 RATE = 1e-4
+WAY_BACK = 0.5
 TEXTS_AT_ONCE = 128
 TRAINED_PIECES = 2  # of a long text, drawn anew at each step
 
@@ -51,7 +52,15 @@ class TunableTexts(Tunable):
 
     def unfreeze(self, whole: bool, augment: bool) -> list[tuple[list[torch.nn.Parameter], float]]:
         layers = self._layers if whole else self._layers[-max(1, len(self._layers) // 3) :]
-        return [([parameter.requires_grad_() for layer in layers for parameter in layer.parameters()], RATE)]
+        trained = [parameter for layer in layers for parameter in layer.parameters()]
+        self._pretrained = [(parameter, parameter.detach().clone()) for parameter in trained]
+        return [([parameter.requires_grad_() for parameter in trained], RATE)]
+
+    def finish(self) -> Recipe:
+        """The weights go back part of the way, which keeps more of what the encoder knew of other texts."""
+        for parameter, pretrained in self._pretrained:
+            parameter.detach().lerp_(pretrained, WAY_BACK)
+        return super().finish()
 
     def vectors(self, rows: np.ndarray, training: bool) -> Tensor:
         own = [np.arange(*self._starts[row : row + 2].tolist()) for row in rows.tolist()]
