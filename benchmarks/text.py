@@ -231,7 +231,9 @@ def setfit(run: Run) -> None:
                 np.array(model.predict(test["text"].tolist())) == test["label"],
             )
             table[each] = [before, f"{after} in {took} s", f"{100 * right.mean():.1f} in {theirs_s:.0f} s"]
-    print_table("Accuracy, %", ["no round", "one round", "SetFit"], table)
+            x, new = (model.encode(part["text"].tolist()).astype(float) for part in (train, test))
+            table[each].append(_probe(x, train["label"], new, test["label"]))  # Its own head is more regularised.
+    print_table("Accuracy, %", ["no round", "one round", "SetFit", "its encoder and logistic regression"], table)
 
 
 PARTS = {each.__name__: each for each in (classes, mixed, novelty, labels, speed, many, setfit)}
