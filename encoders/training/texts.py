@@ -33,6 +33,7 @@ class TunableTexts(Tunable):
             raise CannotTune("scales are for images. Leave them out")
         network, self.device = load_sentence_network(recipe.name, recipe.pin), pick_device(device)
         self.embedder, self._pieces = TextEmbedder(network, recipe).to(self.device), Pieces(network, texts)
+        self._pretrained = network.model  # The embedder trains a copy.
         self._starts = self._pieces.owners.searchsorted(np.arange(len(texts) + 1))
         self._layers = [self.embedder.model.get_submodule(name) for name in first_list(self.embedder.model, "")]
         self.frozen = np.empty((len(texts), self.vectors(np.arange(1), training=False).shape[1]), np.float32)
@@ -52,14 +53,13 @@ class TunableTexts(Tunable):
 
     def unfreeze(self, whole: bool, augment: bool) -> list[tuple[list[torch.nn.Parameter], float]]:
         layers = self._layers if whole else self._layers[-max(1, len(self._layers) // 3) :]
-        trained = [parameter for layer in layers for parameter in layer.parameters()]
-        self._pretrained = [(parameter, parameter.detach().clone()) for parameter in trained]
-        return [([parameter.requires_grad_() for parameter in trained], RATE)]
+        return [([parameter.requires_grad_() for layer in layers for parameter in layer.parameters()], RATE)]
 
     def finish(self) -> Recipe:
         """The weights go back part of the way, which keeps more of what the encoder knew of other texts."""
-        for parameter, pretrained in self._pretrained:
-            parameter.detach().lerp_(pretrained, WAY_BACK)
+        for name, parameter in self.embedder.model.named_parameters():
+            if parameter.requires_grad:
+                parameter.detach().lerp_(self._pretrained.get_parameter(name).detach().to(self.device), WAY_BACK)
         return super().finish()
 
     def vectors(self, rows: np.ndarray, training: bool) -> Tensor:
