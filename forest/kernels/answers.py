@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .blend import RIDGE, TREES, VOTE_FLOOR, Blend, blend_logits, improve_weights, note_sample
+from .blend import RIDGE, TREES, VOTE_FLOOR, Blend, improve_weights, note_sample
+from .caution import blend_logits, set_caution
 from .discards import ends_run, error_has_risen
 from .jit import inline, kernel, step
 from .layout import NONE, Samples
@@ -71,6 +72,7 @@ def answer_rows(
     factor: np.ndarray,
     texts: np.ndarray,
     weights: np.ndarray,
+    caution: np.ndarray,
     classes: np.ndarray,
     x: np.ndarray,
     point: np.ndarray,
@@ -89,7 +91,7 @@ def answer_rows(
         class_weights[c] = classes[WEIGHT, c] * (classes[SEEN, c] > 0)
     for i in range(len(x)):
         heard = _listen(ridge, scaling, x[i], out[i], work)
-        blend_logits(weights[heard], by_class, class_weights, out[i])
+        blend_logits(weights[heard], caution, by_class, class_weights, out[i])
 
 
 @kernel
@@ -196,10 +198,19 @@ def offer_slots(
 
 
 @kernel
+def renew_caution(caution: np.ndarray, ridge: Ridge, blend: Blend, plans: np.ndarray, n_slots: int) -> None:
+    """Until the ridge is full, its members are just the samples that count."""
+    size = ridge.state[0].size
+    n, heard = size if 0 < size < plans[0].budget else max(size, n_slots), int(size > 0)
+    set_caution(caution, blend.weights[heard], blend.prior[heard], ridge.counts, n)
+
+
+@kernel
 def answer_and_learn(
     ridge: Ridge,
     scaling: Scaling,
     blend: Blend,
+    caution: np.ndarray,
     plans: np.ndarray,
     watches: np.ndarray,
     samples: Samples,
@@ -220,7 +231,7 @@ def answer_and_learn(
         slot = start + i
         label, number, stake = samples.label[slot], samples.number[slot], stake_of(samples.weight[slot], rules[0])
         heard = _listen(ridge, scaling, samples.x[slot], answers[i], work)
-        blend_logits(blend.weights[heard], work.by_class, class_weights[i], answers[i])
+        blend_logits(blend.weights[heard], caution, work.by_class, class_weights[i], answers[i])
         is_known, in_run = class_weights[i, label] > 0, ends_run(samples.label, slot)
         if scored[i] and is_known and not _follows_run(samples.label, slot) and stake >= LEAST_STAKE:
             spare = work.by_class[SPARE_ROW]
@@ -235,6 +246,7 @@ def answer_and_learn(
                 watch.age += 1
                 alarmed = error_has_risen(watch, is_wrong, number, min(1.0, stake))
             _teach_ridge(ridge, plan, label, number, stake, in_run, work)
+        renew_caution(caution, ridge, blend, plans, slot + 1)
         is_full = plan.awake and ridge.state[0].size == len(ridge.number)
         if alarmed or is_full or number >= plan.refit_at or (plan.awake and not heard) or not (plan.awake or is_known):
             return i + 1

@@ -32,23 +32,6 @@ class Blend(NamedTuple):
 
 
 @step
-def blend_logits(weights: np.ndarray, logs: np.ndarray, class_weights: np.ndarray, out: np.ndarray) -> None:
-    """`logs` is float64[2, classes], by TREES and RIDGE."""
-    largest = -math.inf
-    for c in range(len(out)):
-        out[c] = weights[TREES] * logs[TREES, c] + weights[RIDGE] * logs[RIDGE, c]
-        largest = max(largest, out[c]) if class_weights[c] else largest
-    total = 0.0
-    for c in range(len(out)):
-        out[c] = (
-            math.exp(min(0.0, out[c] - largest)) * class_weights[c] * (1 - c * 2.0**-48)
-        )  # A tie goes to the first.
-        total += out[c]
-    for c in range(len(out)):
-        out[c] = out[c] / total if total else 0.0
-
-
-@step
 def note_sample(
     blend: Blend,
     logs: np.ndarray,

@@ -20,6 +20,7 @@ def _views(voice: RidgeVoice) -> Arrays:
         "alpha": ridge.alpha[:, :size],
         "choice": voice.choice,
         "says": voice.says,
+        "caution": voice.caution,
     }
     views |= prefixed("scaling", voice.scaling._asdict()) | prefixed("blend", voice.blend._asdict())
     for name, record in (("state", ridge.state), ("plan", voice.plan), ("watch", voice.watch)):
@@ -43,7 +44,8 @@ def restore_voice(voice: RidgeVoice, arrays: Arrays, n_features: int, n_classes:
     voice.ridge = new_ridge(n_places, width, n_classes)
     voice.ridge.state["size"] = size
     voice.says = voice.says.copy()
-    fill_views(_views(voice), {"says": voice.says, "watch.tolerance": np.zeros(1)} | arrays)  # Older files lack these.
+    added = {"says": voice.says, "caution": voice.caution, "watch.tolerance": np.zeros(1)}  # Older files lack these.
+    fill_views(_views(voice), added | arrays)
 
     ridge, blend, texts = voice.ridge, voice.blend, voice.scaling.texts
     numbers = (*voice.scaling, ridge.points, ridge.inverse, ridge.alpha, blend.weights, blend.prior, blend.stake)
@@ -54,6 +56,7 @@ def restore_voice(voice: RidgeVoice, arrays: Arrays, n_features: int, n_classes:
         voice.size == size
         and all(np.isfinite(array).all() for array in (*numbers, positive, blend.cells[..., :OFFSET]))
         and (positive > 0).all()
+        and ((voice.caution >= 0) & (voice.caution < 1e6)).all()
         and (blend.cells[..., OFFSET] < np.inf).all()
         and ((texts >= 0) & (texts < n_features)).all()
         and np.isin(voice.members, memory.samples.number[memory.slots()]).all()

@@ -18,6 +18,7 @@ class SolvedRidge(ABC):
 
     ridge: Ridge
     scaling: Scaling
+    caution: np.ndarray
 
     @property
     @abstractmethod
@@ -44,7 +45,8 @@ class SolvedRidge(ABC):
     def answer(self, x: np.ndarray, answers: np.ndarray, classes: np.ndarray) -> None:
         """`answers` has the trees' probabilities, and gets the blend's."""
         state, points, _, _, _, alpha, counts = self.ridge
-        answer_rows(state, points, alpha, counts, *self.scaling, self.weights, classes, x, *self.workspace(), answers)
+        blend = self.weights, self.caution, classes
+        answer_rows(state, points, alpha, counts, *self.scaling, *blend, x, *self.workspace(), answers)
 
     def nearest(self, row: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The sample numbers of the members nearest to a row, and the say that each has in its scores.

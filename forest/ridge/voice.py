@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..kernels.answers import PLAN, answer_and_learn, note_rows, offer_slots
+from ..kernels.answers import PLAN, answer_and_learn, note_rows, offer_slots, renew_caution
 from ..kernels.blend import N_CELLS, WINDOW, Blend, improve_weights, loss_where_heard
 from ..kernels.layout import MAX_SPANS, TREE_STATE, resized
 from ..kernels.ridge import RIDGE_STATE, TEXT_WIDTH, Ridge, Scaling, remove_member
@@ -44,6 +44,7 @@ TRIAL = 512  # samples that a full ridge is heard on before it is judged
 LEAST_GAIN = 0.05  # of the trees' own loss
 REST = 8192  # samples, at least
 CHEAP_REFIT = 128  # members
+NO_CAUTION = (1.0, 0.0)
 
 
 class RidgeVoice(SolvedRidge):
@@ -62,9 +63,11 @@ class RidgeVoice(SolvedRidge):
         by_sample = (np.zeros(WINDOW, dtype) for dtype in (np.float32, np.uint8, np.int64))
         cells = np.zeros((WINDOW, N_CELLS, 3), np.float32)
         self.blend = Blend(weights, weights.copy(), np.zeros(1, np.int64), cells, *by_sample)
+        self.caution = np.array(NO_CAUTION)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state | {"watch": with_fields(state["watch"], TREE_STATE)})
+        added = {"caution": np.array(NO_CAUTION)}
+        vars(self).update(added | state | {"watch": with_fields(state["watch"], TREE_STATE)})
 
     @property
     def weights(self) -> np.ndarray:
@@ -88,13 +91,14 @@ class RidgeVoice(SolvedRidge):
         """The memory's newest samples, one for each row of `answers`, which are as for `answer`."""
         start, done = memory.size - len(answers), 0
         while done < len(answers):
-            arrays = self.ridge, self.scaling, self.blend, self.plan, self.watch, memory.samples, rules
+            arrays = self.ridge, self.scaling, self.blend, self.caution, self.plan, self.watch, memory.samples, rules
             rest = answers[done:], class_weights[done:], scored[done:]
             if not (n := answer_and_learn(*arrays, start + done, *rest, self.workspace())):
                 return
             done += n
             with one_blas_thread():
-                self._step_in(Past.of(memory, rules, start + done))
+                self._step_in(past := Past.of(memory, rules, start + done))
+            self._renew_caution(past)
 
     def warm_up(self) -> None:
         """Load the kernels that only a large ridge comes to need. It must have a member, which it loses."""
@@ -127,6 +131,7 @@ class RidgeVoice(SolvedRidge):
         self.plan["choose_at"] = self.watch["alarm"] = 0
         self.refit(past)
         self._fit_weights()
+        self._renew_caution(past)
 
     def score(self, x: np.ndarray, labels: np.ndarray, trees: np.ndarray, known: np.ndarray, first_number: int) -> None:
         """Weigh the blend on rows that it has not learnt, for a forest that learns a batch as a whole."""
@@ -140,6 +145,10 @@ class RidgeVoice(SolvedRidge):
     def refit(self, past: Past) -> None:
         with one_blas_thread():
             self._refit(past)
+        self._renew_caution(past)
+
+    def _renew_caution(self, past: Past) -> None:
+        renew_caution(self.caution, self.ridge, self.blend, self.plan, len(past.slots))
 
     def take_batch(self, past: Past, first_number: int) -> None:
         """For a forest that learns a batch as a whole. Its samples are those from this number on."""

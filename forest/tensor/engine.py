@@ -89,10 +89,12 @@ class TensorEngine:
 
     def predict_proba(self, x: Tensor) -> Tensor:
         answers, classes = self._predict_by_trees(x), self.scores.classes
-        if self._voice:
-            parts = zip(x.split(N_FOR_SPREAD), answers.split(N_FOR_SPREAD), strict=True)
-            answers = torch.cat([blended(self._voice, some, trees, classes[SEEN] > 0) for some, trees in parts])
-        return weighted(answers, classes[WEIGHT])
+        if not self._voice:
+            return weighted(answers, classes[WEIGHT])
+        parts = zip(x.split(N_FOR_SPREAD), answers.split(N_FOR_SPREAD), strict=True)
+        class_weights = classes[WEIGHT] * (classes[SEEN] > 0)
+        answers = torch.cat([blended(self._voice, some, trees, class_weights) for some, trees in parts])
+        return weighted(answers, np.ones(len(class_weights)))  # which breaks ties
 
     def _predict_by_trees(self, x: Tensor) -> Tensor:
         shift = torch.arange(self.options.n_trees, device=self.device)[:, None] * self.splits.room

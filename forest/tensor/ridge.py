@@ -12,8 +12,8 @@ from ..ridge.solved import boosts
 from ..ridge.voice import RidgeVoice
 
 
-def blended(voice: RidgeVoice, x: Tensor, trees: Tensor, is_known: np.ndarray) -> Tensor:
-    """The blend's probabilities before class weights, as `kernels.answers` gives them."""
+def blended(voice: RidgeVoice, x: Tensor, trees: Tensor, class_weights: np.ndarray) -> Tensor:
+    """The blend's probabilities, as `kernels.answers` gives them. A class without samples has a weight of 0."""
 
     def put(array: np.ndarray) -> Tensor:
         return torch.from_numpy(np.ascontiguousarray(array)).to(x.device)
@@ -24,7 +24,10 @@ def blended(voice: RidgeVoice, x: Tensor, trees: Tensor, is_known: np.ndarray) -
         (_, gamma, _, sharpness), members = ridge.state[0].tolist(), put(ridge.points[:size]).double()
         similarity = (-gamma * torch.cdist(_points(x.double(), *map(put, voice.scaling)), members) ** 2).exp()
         logits += of_ridge * sharpness * similarity @ put(ridge.alpha[:, :size]).T * put(boosts(ridge.counts))
-    return logits.masked_fill(~put(is_known), -torch.inf).softmax(dim=1).nan_to_num()
+    (power, hedge), is_known = voice.caution.tolist(), put(class_weights > 0)
+    sure = (power * logits + put(class_weights).log()).softmax(dim=1)
+    odds = hedge * (1 / sure.amax(dim=1, keepdim=True) - 1) ** (1 / 3)
+    return ((sure + odds * is_known / is_known.sum()) / (1 + odds)).nan_to_num()
 
 
 def _points(x: Tensor, mean: Tensor, factor: Tensor, texts: Tensor) -> Tensor:
