@@ -54,7 +54,7 @@ def shared_arrays(engine: Engine) -> Arrays:
         ridge, n = voice.ridge, voice.size
         own = {"points": ridge.points[:n], "number": ridge.number[:n], "label": ridge.label[:n], "state": ridge.state}
         own |= {"alpha": ridge.alpha[:, :n], "counts": ridge.counts, "diagonal": voice.diagonal}
-        own |= {"weights": voice.weights, **voice.scaling._asdict()}
+        own |= {"weights": voice.weights, "caution": voice.caution, **voice.scaling._asdict()}
         if not n:  # Nothing reads these, so they keep their usual shapes.
             blank = np.zeros(engine.n_features)
             own |= {"points": np.zeros((0, len(blank)), np.float32), "mean": blank, "factor": blank}
@@ -125,6 +125,7 @@ class _SharedRidge(SolvedRidge):
         self._arrays = arrays
         self.ridge = Ridge(*(arrays.get(f"ridge.{name}", np.zeros(0)) for name in Ridge._fields))
         self.scaling = Scaling(*(arrays[f"ridge.{name}"] for name in Scaling._fields))
+        self.caution = arrays["ridge.caution"]
 
     @property
     def weights(self) -> np.ndarray:
