@@ -13,9 +13,10 @@ from .blend import RIDGE, TREES
 from .jit import step
 
 POWER, HEDGE = range(2)  # The second is the odds of the part that is spread, for an answer of one half.
-FEW, MANY = 50, 1000  # samples
+FEW, MANY = 50, 500  # samples
 UNSURE, PER_SINGLE = 20, 6  # The hedge, times the samples: always, and for each class that has only one.
 SINGLES_PER_REPEAT = 3  # If far more classes came once than again, someone picked one example of each.
+LEAST_DOUBT = 0.025  # of the hedge, which even the clearest answer keeps
 USUAL_CLASSES, BY_CLASSES, LAG = 5, 0.25, 0.2
 
 
@@ -50,7 +51,7 @@ def blend_logits(
         out[c] = math.exp(min(0.0, out[c] - largest)) * class_weights[c]
         total, top = total + out[c], max(top, out[c])
     # A clear answer is less often of an unknown class than a doubtful one is.
-    odds = caution[HEDGE] * math.pow(total / top - 1, 1 / 3) if top else 0.0
+    odds = caution[HEDGE] * (math.pow(total / top - 1, 1 / 3) + LEAST_DOUBT) if top else 0.0
     for c in range(len(out)):
         share = (out[c] / total + odds / n_known) / (1 + odds) if class_weights[c] else 0.0
         out[c] = share * (1 - c * 2.0**-48)  # A tie goes to the first.

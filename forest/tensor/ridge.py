@@ -7,6 +7,7 @@ from torch import Tensor
 from liveforest.data.values import TEXT_FLOOR
 
 from ..kernels.blend import VOTE_FLOOR
+from ..kernels.caution import LEAST_DOUBT
 from ..kernels.ridge import FARTHEST, TEXT_WIDTH
 from ..ridge.solved import boosts
 from ..ridge.voice import RidgeVoice
@@ -26,7 +27,7 @@ def blended(voice: RidgeVoice, x: Tensor, trees: Tensor, class_weights: np.ndarr
         logits += of_ridge * sharpness * similarity @ put(ridge.alpha[:, :size]).T * put(boosts(ridge.counts))
     (power, hedge), is_known = voice.caution.tolist(), put(class_weights > 0)
     sure = (power * logits + put(class_weights).log()).softmax(dim=1)
-    odds = hedge * (1 / sure.amax(dim=1, keepdim=True) - 1) ** (1 / 3)
+    odds = hedge * ((1 / sure.amax(dim=1, keepdim=True) - 1) ** (1 / 3) + LEAST_DOUBT)
     return ((sure + odds * is_known / is_known.sum()) / (1 + odds)).nan_to_num()
 
 
