@@ -22,6 +22,8 @@ RIDGES = (0.02, 0.1, 0.5)  # times the smaller of 1 and the kernel's own entry i
 CLEARLY_BETTER = 0.95  # of the best error so far, which a later choice must beat
 N_TRIED, N_TRIED_CLASSES = 256, 16  # samples and classes that a choice is tried on
 N_SCALED = 512  # samples that the scaling is measured on
+WILD = 30  # times as far from a column's median as three quarters of its other values
+STRAY = 16  # times the usual squared length of a point
 MAX_TEXTS = 64  # columns of categories
 USUAL_SAY, SAY_RANGE = 1.5, (0.1, 12)
 USUAL_SHARPNESS = 10.0
@@ -43,9 +45,23 @@ def evenly(slots: np.ndarray, most: int) -> np.ndarray:
     return slots[np.linspace(0, len(slots) - 1, min(most, len(slots))).astype(int)]
 
 
+def _are_tame(x: np.ndarray) -> np.ndarray:
+    """Which cells hold a number that is not wild, as a 99999 for "no reading" is."""
+    is_number, columns = x < TEXT_FLOOR, np.arange(x.shape[1])
+    if not len(x):
+        return is_number
+    numbers, n = np.where(is_number, x, np.inf), is_number.sum(axis=0)
+    median = np.sort(numbers, axis=0)[(n - 1) // 2, columns]
+    gaps = np.abs(numbers - np.where(n, median, 0))
+    n_equal = (gaps == 0).sum(axis=0)  # which in a sparse column are nearly all
+    usual = np.sort(gaps, axis=0)[n_equal + (n - n_equal - 1) * 3 // 4, columns]
+    tame: np.ndarray = is_number & (gaps / WILD <= usual)
+    return tame
+
+
 def scaling_of(x: np.ndarray) -> Scaling:
     """A table's columns are evened out. Those of a wide vector keep their proportions, which carry meaning."""
-    is_number = x < TEXT_FLOOR
+    is_number = _are_tame(x)
     n = np.maximum(1, is_number.sum(axis=0))
     mean = np.where(is_number, x, 0).sum(axis=0) / n
     deviation = np.sqrt((np.where(is_number, x - mean, 0) ** 2).sum(axis=0) / n)
@@ -99,7 +115,10 @@ def squared_distances(points: np.ndarray) -> np.ndarray:
 
 
 def mean_squared_distance(points: np.ndarray) -> float:
-    return float(2 * points.var(axis=0, dtype=float).sum()) or 1.0
+    """Without the points of wild rows."""
+    squares = np.einsum("ij,ij->i", points, points)
+    usual = points[squares <= STRAY * np.quantile(squares, 0.75, method="lower")]
+    return float(2 * usual.var(axis=0, dtype=float).sum() or 2 * points.var(axis=0, dtype=float).sum()) or 1.0
 
 
 def one_hot(labels: np.ndarray, n_classes: int | None = None) -> np.ndarray:
