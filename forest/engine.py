@@ -134,7 +134,10 @@ class Engine(GrownForest):
             state = self.trees.state
             state["room"] = np.minimum(state["room"], max_room)
             cut_off = np.maximum(state["splits_end"] + 1, state["tallies_end"]) > state["room"]
-            regrow_trees(self.trees, self.memory.samples, rules, self._scratch()[0], cut_off)
+            self._regrow(cut_off)
+
+    def _regrow(self, chosen: np.ndarray) -> None:
+        regrow_trees(self.trees, self.memory.samples, self.memory.stuck(), self.rules, self._scratch()[0], chosen)
 
     def learn(
         self,
@@ -178,7 +181,7 @@ class Engine(GrownForest):
         if slot is not None:
             self._uncount(np.array([slot]))
             forget_slot(self.trees, self.memory.samples, self.rules, self._scratch()[0], slot)
-            self.memory.samples.x[slot] = self.memory.samples.target[slot] = np.nan
+            self.memory.wipe(np.array([slot]))
             if self.voice:
                 self.voice.forget([number], self._past())
 
@@ -189,13 +192,14 @@ class Engine(GrownForest):
         if not len(slots):
             return
         self._uncount(slots)
-        samples.label[slots], samples.x[slots], samples.target[slots] = NONE, np.nan, np.nan
+        samples.label[slots] = NONE
+        self.memory.wipe(slots)
         sweep_leaves(self.trees, samples, self.rules, self._scratch()[0])
         misled = (
             (state["discards"] > 0) & (self.memory.n_seen - state["age"] >= min(numbers)) & self.rules["watch"].any()
         )
         state["horizon"][misled] = state["alarm"] = 0
-        regrow_trees(self.trees, samples, self.rules, self._scratch()[0], misled)
+        self._regrow(misled)
         self.scores.loss[:] = self.scores.run[RUN_LENGTH] = 0
         self.scores.classes[VOTED] = self.scores.classes[CAME]
         if self.voice:
@@ -274,7 +278,7 @@ class Engine(GrownForest):
         each, (answers, class_weights) = np.empty((len(BLENDS), self.n_classes)), np.empty((2, len(x), self.n_classes))
         balanced = self.options.class_weight == "balanced"
         total = votes[0] if n_jobs == 1 else votes.sum(axis=0)
-        score_votes(self.scores, total, samples, self.rules, start, balanced, each, answers, class_weights)
+        score_votes(self.scores, total, samples, memory.stuck(), self.rules, start, balanced, each, answers, class_weights)
         if self.voice:
             self.voice.learn(memory, self.rules, answers, class_weights, scored)
         else:
@@ -303,7 +307,7 @@ class Engine(GrownForest):
 
     def _run_trees(self, start: int, votes: np.ndarray | list[np.ndarray]) -> bool:
         n_trees, n_jobs, scratches = self.options.n_trees, len(votes), self._scratch()
-        shared = (self.trees, self.memory.samples, self.rules)
+        shared = (self.trees, self.memory.samples, self.memory.stuck(), self.rules)
         # Threads take a few trees at a time, as regrowing makes some trees far slower than others.
         stride = n_trees if n_jobs == 1 else max(1, min(n_trees // (4 * n_jobs), 512 // len(votes[0])))
         # Neighbours' states share a cache line, so they are not handed out one after the other.

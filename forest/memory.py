@@ -6,6 +6,9 @@ import numpy as np
 
 from .kernels.layout import NONE, Samples, resized
 from .kernels.removal import move_rows
+from .kernels.stuck import LATELY, N_VARIED, NEVER, Stuck, find_copies, first_varied
+
+NO_COPIES = np.zeros(0, bool)
 
 
 def row_width(n_features: int) -> int:
@@ -19,20 +22,27 @@ def row_width(n_features: int) -> int:
     return width
 
 
-def survivors(labels: np.ndarray, numbers: np.ndarray, pinned: set[int], n_kept: int) -> np.ndarray:
-    """The slots to keep: the pinned, and the newest. A quarter goes equally to the classes, for their newest."""
+def survivors(
+    labels: np.ndarray, numbers: np.ndarray, pinned: set[int], n_kept: int, is_spare: np.ndarray | bool = False
+) -> np.ndarray:
+    """The slots to keep: the pinned, the newest, and last the spare ones.
+
+    A quarter goes equally to the classes, for their newest.
+    """
     slots = np.flatnonzero(labels != NONE)[::-1]
-    labels = labels[slots]
-    by_class = np.argsort(labels, kind="stable")
+    is_spare, labels = np.broadcast_to(is_spare, len(labels))[slots], labels[slots]
+    by_class = np.lexsort((is_spare, labels))
     rank = np.empty(len(slots), np.int64)
     rank[by_class] = np.arange(len(slots)) - np.searchsorted(labels[by_class], labels[by_class])
     reserve = max(1, n_kept // 4 // max(1, len(np.unique(labels))))
-    priority = np.where(np.isin(numbers[slots], list(pinned)), -1, rank >= reserve)
+    priority = np.where(np.isin(numbers[slots], list(pinned)), -1, (rank >= reserve) * (1 + is_spare))
     return np.sort(slots[np.argsort(priority, kind="stable")[:n_kept]])
 
 
 class Memory:
     """Samples in order of arrival. The first `size` slots are in use."""
+
+    _is_copy, _n_checked, _varied_since = NO_COPIES, 0, NEVER  # worked out on demand, from the rows alone
 
     def __init__(self) -> None:
         by_slot = (np.zeros(0, dtype) for dtype in (np.int32, np.float32, np.int64))
@@ -73,6 +83,28 @@ class Memory:
         self.size += len(x)
         self.n_seen += len(x)
 
+    def wipe(self, slots: np.ndarray) -> None:
+        """The rows and targets of forgotten samples."""
+        self.samples.x[slots] = self.samples.target[slots] = np.nan
+        find_copies(self.samples.x, int(slots.min()), min(int(slots.max()) + LATELY + 1, self._n_checked), self._is_copy)
+        self._varied_since = NEVER
+
+    def stuck(self) -> Stuck:
+        x = self.samples.x
+        if self._n_checked < self.size:
+            if len(self._is_copy) < self.size:
+                self._is_copy = resized(self._is_copy, (len(x),))
+            find_copies(x, self._n_checked, self.size, self._is_copy)
+            self._n_checked = self.size
+        if self._varied_since == NEVER:
+            self._varied_since = first_varied(x, self.size, np.empty(N_VARIED, np.int64))
+        return Stuck(self._is_copy, self._varied_since)
+
+    def are_stuck(self, end: int) -> np.ndarray:
+        """For each slot before this one, as far as could be told then."""
+        is_copy, since = self.stuck()
+        return is_copy[:end] & (end > since)
+
     def slots(self) -> np.ndarray:
         """The slots that have not been forgotten."""
         return np.flatnonzero(self.samples.label[: self.size] != NONE)
@@ -84,11 +116,12 @@ class Memory:
 
     def evict(self, n_kept: int) -> np.ndarray:
         """Keep the `survivors`, and return each old slot's new one, or NONE."""
-        kept = survivors(self.samples.label[: self.size], self.samples.number, self.pinned, n_kept)
+        labels = self.samples.label[: self.size]
+        kept = survivors(labels, self.samples.number, self.pinned, n_kept, self.are_stuck(self.size))
         new_slot = np.full(self.size, NONE, np.int32)
         new_slot[kept] = np.arange(len(kept))
         move_rows(self.samples.x, kept)
         for array in self.samples[1:]:
             array[: len(kept)] = array[kept]
-        self.size = len(kept)
+        self.size, self._n_checked, self._varied_since = len(kept), 0, NEVER
         return new_slot

@@ -21,6 +21,7 @@ from .ridge import (
     to_logits,
 )
 from .stakes import stake_of
+from .stuck import Stuck, is_stuck
 from .votes import SEEN, WEIGHT
 
 CLEAR_MARGIN = 0.5  # A full ridge does not take a sample whose class already leads by this much.
@@ -214,6 +215,7 @@ def answer_and_learn(
     plans: np.ndarray,
     watches: np.ndarray,
     samples: Samples,
+    stuck: Stuck,
     rules: np.ndarray,
     start: int,
     answers: np.ndarray,
@@ -233,14 +235,15 @@ def answer_and_learn(
         heard = _listen(ridge, scaling, samples.x[slot], answers[i], work)
         blend_logits(blend.weights[heard], caution, work.by_class, class_weights[i], answers[i])
         is_known, in_run = class_weights[i, label] > 0, ends_run(samples.label, slot)
-        if scored[i] and is_known and not _follows_run(samples.label, slot) and stake >= LEAST_STAKE:
+        counts = stake >= LEAST_STAKE and not is_stuck(stuck, slot, slot)
+        if scored[i] and is_known and counts and not _follows_run(samples.label, slot):
             spare = work.by_class[SPARE_ROW]
             note_sample(blend, work.by_class, class_weights[i], label, number, min(1.0, stake), heard, spare)
             if blend.n_noted[0] < 128 or blend.n_noted[0] % 16 == 0:
                 for both in range(heard + 1):
                     improve_weights(blend, both)
         alarmed = False
-        if heard and stake >= LEAST_STAKE:
+        if heard and counts:
             is_wrong = _lead(work.by_class[RIDGE], label) < 0
             if not (rules[0].quiet or (is_wrong and in_run)):
                 watch.age += 1

@@ -10,6 +10,7 @@ from .growth import regrow
 from .jit import inline, kernel, step
 from .layout import NIMBLE, NONE, Samples, Scratch, Tree, Trees
 from .routing import tree_at
+from .stuck import Stuck, is_stuck
 
 SETTLING = 30  # samples that a new tree sees before its error is held against it
 ERROR_FLOOR = 0.02  # so that a few mistakes cannot condemn a tree that has made none
@@ -54,17 +55,21 @@ def discard(state: Any, horizon: int) -> None:
 
 
 @step
-def regrow_from_memory(tree: Tree, samples: Samples, rules: Any, scratch: Scratch, slot: int) -> None:
+def regrow_from_memory(tree: Tree, samples: Samples, stuck: Stuck, rules: Any, scratch: Scratch, slot: int) -> None:
     """Regrow on the slots up to this one that are past the horizon, and set the next time to do so.
 
     A class keeps its older samples too if it is absent from the later half of that span: it has only
-    stopped coming, and nothing has contradicted them.
+    stopped coming, and nothing has contradicted them. Copies of a stuck row are left out, or they would
+    take the place of all others in choosing the tests.
     """
     state, recent_class = tree.state, scratch.group_of
     n = n_recent = 0
     for older in range(slot, -1, -1):
         label, number = samples.label[older], samples.number[older]
         if label == NONE:
+            continue
+        if is_stuck(stuck, older, slot):
+            n_recent += number >= state.horizon
             continue
         if number >= state.horizon:
             if 2 * number >= state.horizon + samples.number[slot]:
@@ -104,9 +109,11 @@ def discard_at_random(
 
 
 @kernel
-def regrow_trees(trees: Trees, samples: Samples, rules: np.ndarray, scratch: Scratch, chosen: np.ndarray) -> None:
+def regrow_trees(
+    trees: Trees, samples: Samples, stuck: Stuck, rules: np.ndarray, scratch: Scratch, chosen: np.ndarray
+) -> None:
     for t in range(len(trees.state)):
         if chosen[t]:
             tree = tree_at(trees, t)
             scratch.rng[0] = mix(tree.state.key, ~tree.state.cursor)
-            regrow_from_memory(tree, samples, rules[0], scratch, tree.state.cursor - 1)
+            regrow_from_memory(tree, samples, stuck, rules[0], scratch, tree.state.cursor - 1)

@@ -8,12 +8,13 @@ from .discards import discard, ends_run, error_has_risen, regrow_from_memory
 from .draws import mix, poisson
 from .growth import finish_leaf, split_leaf
 from .jit import inline, kernel
-from .layout import NONE, SPARE, UNFINISHED, Samples, Scratch, Tree, Trees
+from .layout import NIMBLE, NONE, SPARE, UNFINISHED, Samples, Scratch, Tree, Trees
 from .leaves import add_member
 from .marks import COUNTED, mark
 from .mates import error_of_mates, is_far_off, is_sorted, list_mates
 from .routing import descend, descend_many, tree_at
 from .stakes import stake_of
+from .stuck import Stuck, is_stuck
 from .votes import cast_vote
 
 FINISHING_PACE = 4  # samples between the steps of a tree's regrowth
@@ -22,7 +23,7 @@ KEPT, SPLIT, RESHAPED = range(3)  # what a sample did to its tree's leaves
 
 @inline
 def _learn_sample(
-    tree: Tree, leaf: Any, samples: Samples, rules: Any, scratch: Scratch, slot: int, error: float
+    tree: Tree, leaf: Any, samples: Samples, stuck: Stuck, rules: Any, scratch: Scratch, slot: int, error: float
 ) -> int:
     """`error` is the leaf's on this sample."""
     state, number = tree.state, samples.number[slot]
@@ -39,13 +40,14 @@ def _learn_sample(
     if draws:
         add_member(tree, leaf, samples, slot, draws)
     watched = rules.watch and not rules.quiet and leaf.retry_at != UNFINISHED
+    watched = watched and (state.voice == NIMBLE or not is_stuck(stuck, slot, slot))
     stake = min(1.0, stake_of(samples.weight[slot], rules))
     if watched and not in_run and error_has_risen(state, wrong, number, stake):
         discard(state, state.alarm_since)
 
     scratch.rng[0] = mix(~state.key, number)
     if rules.adaptive and (number >= state.regrow_at or state.n_splits + 2 >= rules.max_room):
-        regrow_from_memory(tree, samples, rules, scratch, slot)
+        regrow_from_memory(tree, samples, stuck, rules, scratch, slot)
         return RESHAPED
     if state.unfinished and number % FINISHING_PACE == 0:
         finish_leaf(tree, samples, rules, scratch)
@@ -58,7 +60,7 @@ def _learn_sample(
 
 @inline
 def _learn_tree(
-    tree: Tree, samples: Samples, rules: Any, scratch: Scratch, start: int, end: int, votes: np.ndarray
+    tree: Tree, samples: Samples, stuck: Stuck, rules: Any, scratch: Scratch, start: int, end: int, votes: np.ndarray
 ) -> None:
     state, ahead = tree.state, scratch.ahead
     base = known = 0  # ahead[0] holds the leaves of slots base to known
@@ -80,7 +82,7 @@ def _learn_tree(
         scratch.latest[samples.label[slot]] = slot
 
         mark(tree, scratch, ~node, COUNTED)
-        change = _learn_sample(tree, leaf, samples, rules, scratch, slot, error)
+        change = _learn_sample(tree, leaf, samples, stuck, rules, scratch, slot, error)
         if change == KEPT and state.n_tallies + SPARE <= state.room:
             continue
         if change == RESHAPED:
@@ -98,6 +100,7 @@ def _learn_tree(
 def learn_slots(
     trees: Trees,
     samples: Samples,
+    stuck: Stuck,
     rules: np.ndarray,
     scratch: Scratch,
     latest: np.ndarray,
@@ -119,6 +122,6 @@ def learn_slots(
             scratch.latest[label] = latest[label]
         for slot in range(start, tree.state.cursor):
             scratch.latest[samples.label[slot]] = slot
-        _learn_tree(tree, samples, rules[0], scratch, start, end, votes)
+        _learn_tree(tree, samples, stuck, rules[0], scratch, start, end, votes)
         done &= tree.state.cursor == end and tree.state.room <= len(tree.leaves)
     return done

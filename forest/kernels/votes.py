@@ -15,6 +15,7 @@ from .jit import inline, kernel, step
 from .layout import FRESH, LATEST, NONE, STEADY, VOTE, Samples
 from .routing import descend_all
 from .stakes import LIGHT, MAX_STAKE, stake_of
+from .stuck import Stuck, is_stuck
 
 # A weight for each voice, and how hard to correct for classes that come more or less often than voted.
 BLENDS = np.array(
@@ -40,6 +41,7 @@ CLASS_PRIOR = 5  # samples' worth of belief that the votes need no correction
 LONG_RUN = 16
 CLEAR = 1.25  # times the votes of the class that has a long run
 STOPPED = 0.3  # A class has stopped coming when its recent share is less than this of its share of all time.
+WAVE_SPAN, WAVE_LAGS = 2048, (8, 16)  # samples that waves are looked for in, and how far apart near ones are
 FRESH_SPAN = 256  # age, in samples, at which a member counts half
 
 
@@ -58,6 +60,7 @@ RUN_CLASS, RUN_LENGTH, RUN_FLAGS = range(3)
 SORTED = 1  # That class was new, or followed a long run.
 IN_TURN = 2  # A class has been added late, and since then none that had stopped has come back.
 GUARDED = 4  # Runs are kept from overruling clear cases. Forests from files of algorithm 4 or less lack it.
+WAVE = 8  # The classes came in waves before this run, so it is taken for one more, and is not guarded against.
 
 
 @inline
@@ -187,7 +190,7 @@ def _run_would_overrule(run: np.ndarray, plain: np.ndarray) -> bool:
 
     Of a run twice as long they have learnt enough themselves, and it settles nothing.
     """
-    if not run[RUN_FLAGS] & GUARDED or run[RUN_LENGTH] < LONG_RUN:
+    if run[RUN_FLAGS] & (GUARDED | WAVE) != GUARDED or run[RUN_LENGTH] < LONG_RUN:
         return False
     most = 0.0
     for p in plain:
@@ -217,6 +220,22 @@ def _sharp_brier(p: np.ndarray, label: int) -> float:
 
 
 @step
+def _come_in_waves(labels: np.ndarray, end: int) -> bool:
+    """Whether samples share a class with those shortly before them clearly more often than with those long before.
+
+    Only a sample that changes the class counts, since one that repeats it may have been sorted.
+    """
+    far, (least, most) = min(end, WAVE_SPAN) // 2, WAVE_LAGS
+    n_near = n_far = 0
+    for slot in range(end - far + most, end):
+        if labels[slot] != labels[slot - 1] and labels[slot] != NONE:
+            for lag in range(least, most):
+                n_near += labels[slot] == labels[slot - lag]
+                n_far += labels[slot] == labels[slot - lag - far]
+    return n_near > 1.25 * n_far + 4 * math.sqrt(n_near + n_far)
+
+
+@step
 def _take_note(scores: Scores, each: np.ndarray, label: int, weight: float, share: float, slot: int) -> None:
     """Score the blends, and follow which classes come. `share` is the sample's stake, up to 1."""
     loss, classes, _, run = scores
@@ -236,7 +255,7 @@ def _take_note(scores: Scores, each: np.ndarray, label: int, weight: float, shar
         return
     if label != run[RUN_CLASS] or run[RUN_LENGTH] == 0:
         is_sorted = classes[SEEN, label] == 0 or run[RUN_LENGTH] >= LONG_RUN
-        run[RUN_FLAGS] = run[RUN_FLAGS] & ~SORTED | (SORTED if is_sorted else 0)
+        run[RUN_FLAGS] = run[RUN_FLAGS] & ~(SORTED | WAVE) | (SORTED if is_sorted else 0)
         run[RUN_CLASS], run[RUN_LENGTH] = label, 0
     run[RUN_LENGTH] += 1
 
@@ -246,6 +265,7 @@ def score_votes(
     scores: Scores,
     votes: np.ndarray,
     samples: Samples,
+    stuck: Stuck,
     rules: np.ndarray,
     start: int,
     balanced: bool,
@@ -266,6 +286,10 @@ def score_votes(
         if not rules[0].quiet:
             stake = stake_of(weight, rules[0])
             _take_note(scores, each, label, stake * rules[0].usual_weight, min(1.0, stake), start + i)
+            if is_stuck(stuck, start + i, start + i):
+                run[RUN_FLAGS] &= ~WAVE
+            elif run[RUN_LENGTH] == LONG_RUN and not _taught_in_turn(classes, run):
+                run[RUN_FLAGS] |= WAVE * _come_in_waves(samples.label, start + i)
         classes[SEEN, label] += weight
         if balanced:
             classes[WEIGHT, label] = 1 / classes[SEEN, label]

@@ -28,13 +28,15 @@ class Past(NamedTuple):
     usual_weight: float
     newest: int  # a sample number
     spans: Spans = ()
+    stuck: np.ndarray = np.zeros(0, np.int64)  # slots, which the ridge passes over
 
     @classmethod
     def of(cls, memory: Memory, rules: np.ndarray, end: int | None = None) -> Self:
         samples, usual, end = memory.samples, float(rules["usual_weight"][0]), memory.size if end is None else end
         slots = np.flatnonzero((samples.label[:end] != NONE) & (samples.weight[:end] >= LEAST_STAKE * usual))
         newest = int(samples.number[end - 1]) if end else 0
-        return cls(samples, slots, int(rules["n_features"][0]), usual, newest, spans_in(rules))
+        stuck = np.flatnonzero(memory.are_stuck(end))
+        return cls(samples, slots, int(rules["n_features"][0]), usual, newest, spans_in(rules), stuck)
 
     @property
     def numbers(self) -> np.ndarray:
@@ -45,8 +47,9 @@ class Past(NamedTuple):
 
     def current(self, horizon: int) -> np.ndarray:
         """The slots from a sample number on, and all of a class that has not come since."""
-        labels, is_new = self.samples.label[self.slots], self.numbers >= horizon
-        return self.slots[is_new | ~np.isin(labels, labels[is_new])]
+        slots = np.setdiff1d(self.slots, self.stuck, assume_unique=True)
+        labels, is_new = self.samples.label[slots], self.samples.number[slots] >= horizon
+        return slots[is_new | ~np.isin(labels, labels[is_new])]
 
 
 def reserved_bytes(memory_mb: float) -> int:

@@ -91,9 +91,9 @@ class RidgeVoice(SolvedRidge):
         """The memory's newest samples, one for each row of `answers`, which are as for `answer`."""
         start, done = memory.size - len(answers), 0
         while done < len(answers):
-            arrays = self.ridge, self.scaling, self.blend, self.caution, self.plan, self.watch, memory.samples, rules
-            rest = answers[done:], class_weights[done:], scored[done:]
-            if not (n := answer_and_learn(*arrays, start + done, *rest, self.workspace())):
+            arrays = self.ridge, self.scaling, self.blend, self.caution, self.plan, self.watch
+            rest = start + done, answers[done:], class_weights[done:], scored[done:]
+            if not (n := answer_and_learn(*arrays, memory.samples, memory.stuck(), rules, *rest, self.workspace())):
                 return
             done += n
             with one_blas_thread():
@@ -181,8 +181,8 @@ class RidgeVoice(SolvedRidge):
         """The ridge's error has risen. If labels now mean something else, set the horizon, and return True."""
         since, state = int(self.watch["alarm_since"][0]), self.ridge.state[0]
         self.watch["alarm"] = 0
-        new, old = past.slots[past.numbers >= since][-N_TRIED // 2 :], np.flatnonzero(self.members < since)
-        old = evenly(old, N_TRIED)
+        slots, old = past.current(0), evenly(np.flatnonzero(self.members < since), N_TRIED)
+        new = slots[past.samples.number[slots] >= since][-N_TRIED // 2 :]
         labels = np.concatenate([self.ridge.label[old], past.samples.label[new]])
         points = self.ridge.points[old], points_of(self.scaling, past.samples.x, new)
         if not (len(old) and len(new) and labels_have_changed(*points, labels, state["gamma"], state["ridge"])):

@@ -20,6 +20,7 @@ from ..kernels.votes import (
     LONG_RUN,
     SEEN,
     VOTED,
+    WAVE,
     Scores,
     stance,
 )
@@ -116,7 +117,7 @@ def trees_answers(votes: Tensor, scores: Scores) -> Tensor:
     for mix, weight in zip(blends[1:], trust[1:].tolist(), strict=False):
         total += weight * _normalised(votes @ mix[:CORRECTION] * correction ** mix[CORRECTION], plain)
     answers, (running, length, flags) = _normalised(total, plain), scores.run.tolist()
-    if flags & GUARDED and length >= LONG_RUN:
+    if flags & (GUARDED | WAVE) == GUARDED and length >= LONG_RUN:
         is_clear = plain.amax(dim=1, keepdim=True) > CLEAR * plain[:, running, None]
         return torch.where(is_clear | (length >= 2 * LONG_RUN), plain, answers)
     return answers
