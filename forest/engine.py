@@ -12,6 +12,7 @@ from liveforest.forest_options import ForestOptions
 from liveforest.records import Spans
 
 from .grown import GrownForest
+from .kernels.answers import FOR_GOOD
 from .kernels.discards import discard_at_random, regrow_trees
 from .kernels.layout import N_VOICES, NONE, RULES, TREE_STATE, Scratch, new_scratch, resized
 from .kernels.learning import learn_slots
@@ -111,6 +112,11 @@ class Engine(GrownForest):
         self._scratches = []
         if self.voice:
             self.voice.add_classes(len(weights))
+
+    def keep_ridge(self) -> None:
+        """Before it learns features that were tuned on its samples, on which the trees seem better than they are."""
+        if self.voice:
+            self.voice.plan["awake"] = FOR_GOOD
 
     def widen(self, n_features: int) -> None:
         """Take more features from now on. Samples already remembered are missing them."""

@@ -27,10 +27,11 @@ from .votes import SEEN, WEIGHT
 CLEAR_MARGIN = 0.5  # A full ridge does not take a sample whose class already leads by this much.
 UNFAIR_RUN = 8  # samples
 LEAST_STAKE = 1 / 64  # nor any ridge one that is lighter than this
+FOR_GOOD = 2
 
 PLAN = np.dtype(
     [
-        ("awake", "<i8"),  # 0 while the ridge is set aside for adding nothing
+        ("awake", "<i8"),  # 0 while the ridge is set aside for adding nothing, and FOR_GOOD if it never is
         ("budget", "<i8"),  # the most members
         ("refit_at", "<i8"),  # sample number
         ("choose_at", "<i8"),  # the number of samples at which the kernel and the ridge are chosen again

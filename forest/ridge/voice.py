@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..kernels.answers import PLAN, answer_and_learn, note_rows, offer_slots, renew_caution
+from ..kernels.answers import FOR_GOOD, PLAN, answer_and_learn, note_rows, offer_slots, renew_caution
 from ..kernels.blend import N_CELLS, WINDOW, Blend, improve_weights, loss_where_heard
 from ..kernels.layout import MAX_SPANS, TREE_STATE, resized
 from ..kernels.ridge import RIDGE_STATE, TEXT_WIDTH, Ridge, Scaling, remove_member
@@ -171,9 +171,10 @@ class RidgeVoice(SolvedRidge):
         self._refit(past)
 
     def _adds_nothing(self, past: Past) -> bool:
-        """Never beside an encoder, which costs far more, and whose tuning makes the trees seem better than they are."""
+        """Never beside a part's encoder, which costs far more."""
         plan = self.plan[0]
-        if past.spans or self.size < plan["budget"] or past.newest < plan["awake_since"] + TRIAL:
+        is_on_trial = self.size < plan["budget"] or past.newest < plan["awake_since"] + TRIAL
+        if past.spans or plan["awake"] == FOR_GOOD or is_on_trial:
             return False
         return bool(loss_where_heard(self.blend, 1) > (1 - LEAST_GAIN) * loss_where_heard(self.blend, 0))
 
