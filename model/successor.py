@@ -41,6 +41,8 @@ def grow_successor(
     records = [r._replace(label=model.task.as_known(model.memory, number_of[r.position], r.label)) for r in records]
     features = features[:, : usable_width(options, sum(record.pinned for record in records), features.shape[1])]
     engine.widen(features.shape[1])
+    if backbone.trunk or len(backbone.head.columns):
+        engine.keep_ridge()
     if device and not (spans or engine.say) and (n_older := min(_n_order_free(model, len(records)), engine.capacity)):
         successor.memory.grow_on(device, records[:n_older], features[:n_older])
         records, features = records[n_older:], features[n_older:]

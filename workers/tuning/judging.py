@@ -30,7 +30,8 @@ def compare(
     labels = task.model.task.kinds([record.label for record in records])
 
     def probabilities(features: np.ndarray, spans: Spans) -> np.ndarray:
-        forest = grow(task.spec.forest, features[~held], labels[~held], weights[~held], labels.max() + 1, spans)
+        rows = features[~held], labels[~held], weights[~held]
+        forest = grow(task.spec.forest, *rows, labels.max() + 1, spans, keep_ridge=True)
         rest()
         answers = forest.predict_proba(features[held])
         # A blend that has calibrated itself on the samples that a head was trained on is too sure.

@@ -21,10 +21,18 @@ MAX_WATCHED = 300  # held-out samples that each regrowth is measured on
 
 
 def grow(
-    options: ForestOptions, x: np.ndarray, labels: np.ndarray, weights: np.ndarray, n_classes: int, spans: Spans = ()
+    options: ForestOptions,
+    x: np.ndarray,
+    labels: np.ndarray,
+    weights: np.ndarray,
+    n_classes: int,
+    spans: Spans = (),
+    keep_ridge: bool = False,
 ) -> Engine:
     engine = Engine(options)
     engine.spans = spans
+    if keep_ridge:
+        engine.keep_ridge()
     engine.widen(x.shape[1])
     engine.add_classes([1] * n_classes)
     engine.learn(x, labels, weights)
