@@ -1,6 +1,6 @@
 """Estimating each of several labels' probability. A sample's targets are 1, 0, or NaN for a label that came later.
 
-A label's logit is a weighted sum of four clues. Its weights are fitted to the latest samples that say whether they have
+A label's logit is a weighted sum of five clues. Its weights are fitted to the latest samples that say whether they have
 it, each as it was before it was learnt.
 """
 
@@ -16,21 +16,49 @@ from .mates import Near, gather, is_twin
 from .ridge import Scaling, dot
 from .stakes import stake_of
 
-USUAL, MATES, LINE, TWINS = range(4)  # the clues
-N_CLUES = 4
+USUAL, MATES, LINE, TWINS, LEAD = range(5)  # the clues
+N_CLUES = 5
 MATES_FLOOR, TWINS_FLOOR = 0.02, 0.05  # added to the say of both sides
+LEAD_FLOOR = 0.02  # added to the linear estimates that a lead is a share of
 
 
 class Fit(NamedTuple):
     weights: np.ndarray  # float64[labels, N_CLUES]
     share: np.ndarray  # float64[labels]; of the linear estimate's samples that have each, with older ones as without
     threshold: np.ndarray  # float64[labels]
+    older: np.ndarray  # float64[labels]; how much a mate from before each came counts against it
 
 
 class Work(NamedTuple):
     point: np.ndarray  # float32
     z: np.ndarray  # float64[2, width]
     says: np.ndarray  # float64[4, labels]: of the mates for and against each label, and of the twins
+    scores: np.ndarray  # float64[labels]; the linear estimates
+
+
+@step
+def _read_clues(fit: Fit, says: np.ndarray, scores: np.ndarray, clues: np.ndarray, out: np.ndarray) -> None:
+    best = second = 0.0
+    for score in scores:
+        best, second = max(best, score), max(second, min(best, score))
+    for c in range(len(out)):
+        share, own = fit.share[c], max(0.0, scores[c])
+        # Measured against the label's share, so older samples, which only lower both, do not matter.
+        lift = (scores[c] - share) / max(share * (1 - share), 1e-6)
+        against = says[1, c] + fit.older[c] * max(0.0, 1 - says[0, c] - says[1, c])
+        clues[c, USUAL] = 1
+        clues[c, MATES] = math.log((says[0, c] + MATES_FLOOR) / (against + MATES_FLOOR))
+        clues[c, LINE] = math.asinh(lift / 2)
+        clues[c, TWINS] = math.log((says[2, c] + TWINS_FLOOR) / (says[3, c] + TWINS_FLOOR))
+        clues[c, LEAD] = own / (own + (second if own == best else best) + LEAD_FLOOR)
+        out[c] = 1 / (1 + math.exp(min(30.0, -dot(fit.weights[c], clues[c], N_CLUES))))
+
+
+@kernel
+def read_clues(fit: Fit, says: np.ndarray, scores: np.ndarray, clues: np.ndarray, out: np.ndarray) -> None:
+    """Write each row's clues and probabilities. It has `says` and `scores` as in `Work`."""
+    for i in range(len(out)):
+        _read_clues(fit, says[i], scores[i], clues[i], out[i])
 
 
 @step
@@ -61,14 +89,8 @@ def _estimate(
             says[2, c] += twin * has
             says[3, c] += twin * lacks
     for c in range(len(out)):
-        share = fit.share[c]
-        # Measured against the label's share, so older samples, which only lower both, do not matter.
-        lift = (dot(linear.weights[c], z, len(z)) - share) / max(share * (1 - share), 1e-6)
-        clues[c, USUAL] = 1
-        clues[c, MATES] = math.log((says[0, c] + MATES_FLOOR) / (says[1, c] + MATES_FLOOR))
-        clues[c, LINE] = math.asinh(lift / 2)
-        clues[c, TWINS] = math.log((says[2, c] + TWINS_FLOOR) / (says[3, c] + TWINS_FLOOR))
-        out[c] = 1 / (1 + math.exp(min(30.0, -dot(fit.weights[c], clues[c], N_CLUES))))
+        work.scores[c] = dot(linear.weights[c], z, len(z))
+    _read_clues(fit, says, work.scores, clues, out)
 
 
 @kernel
@@ -115,4 +137,6 @@ def learn_labels(
         update_linear(linear, work.z[0], own, stake, work.z[1])
         mass[0] += stake
         for c in range(len(fit.share)):
+            if not fit.share[c]:  # A label's first sample tells nothing of how well it is predicted.
+                clues[i, c] = 0
             fit.share[c] += ((own[c] == 1) - fit.share[c]) * stake / mass[0]

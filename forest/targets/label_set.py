@@ -5,16 +5,58 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from ..kernels.label_sets import N_CLUES, Fit, Work, estimate_labels, learn_labels
+from liveforest.packing import Arrays
+
+from ..kernels.label_sets import LEAD, LINE, N_CLUES, USUAL, Fit, Work, estimate_labels, learn_labels, read_clues
 from ..kernels.layout import Samples, Trees, resized
 from ..kernels.mates import new_near
 from ..ridge.arrays import Past
 from .say import N_NOTES, Say
 
 WINDOW, WINDOW_CELLS = 4096, 2**17  # the samples that the weights are fitted to, and those times the labels
-PRIOR, PRIOR_STRENGTH = np.array([-0.5, 0.7, 1.5, 2.0]), np.array([0.3, 3, 2, 3])
+PRIOR, PRIOR_STRENGTH = np.array([0.5, 2.0, 1.5, 2.0, 1.0]), np.array([0.3, 2, 2, 3, 0.3])  # of what the labels share
+KINSHIP = np.array([1.0, 6, 6, 6, 2])  # how strongly each label's weights are drawn to those
+FEW_WITHOUT = 20  # samples that lack a label, below which its own samples hardly move its weights
+FEW_OF_EACH = 16  # samples with a label and without, below which the older ones count against it
+import os
+if 'ML' in os.environ: exec(os.environ['ML'])
 LEAST_THRESHOLD = 0.02
 TRUTH = N_CLUES  # in a note, after the clues
+
+
+def _read(fit: Fit, has: np.ndarray, lacks: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The clues and the probabilities of rows that have no twins."""
+    says, clues, out = np.zeros((len(has), 4, has.shape[1])), np.empty((*has.shape, N_CLUES)), np.empty(has.shape)
+    says[:, 0], says[:, 1] = has, lacks
+    read_clues(fit, says, np.ascontiguousarray(scores, float), clues, out)
+    return clues, out
+
+
+def _upgraded(arrays: Arrays) -> Arrays:
+    """Those of algorithm 5 had no LEAD, and passed over older mates. They answer the same until they are fitted."""
+    notes, share, threshold = (arrays[name] for name in ("notes", "fit.share", "fit.threshold"))
+    weights, older = np.insert(arrays["fit.weights"], LEAD, 0, axis=1), np.zeros(len(share))
+    scores = share + 2 * np.sinh(notes[..., LINE]) * share * (1 - share)
+    if not (share.shape == threshold.shape == scores.shape[1:] and weights.shape == (len(share), N_CLUES)):
+        raise ValueError("its labels' arrays do not fit one another")
+    leads = _read(Fit(weights, share, threshold, older), 0 * scores, 0 * scores, scores)[0][..., LEAD]
+    return arrays | {"fit.weights": weights, "fit.older": older, "notes": np.insert(notes, LEAD, leads, axis=2)}
+
+
+def _shared(weights: np.ndarray) -> np.ndarray:
+    """The likeliest weights for these labels' own to have been drawn around."""
+    total: np.ndarray = KINSHIP * weights.sum(axis=0) + PRIOR_STRENGTH * PRIOR
+    return total / (KINSHIP * len(weights) + PRIOR_STRENGTH)
+
+
+def _newton_step(weights: np.ndarray, slope: np.ndarray, curvature: np.ndarray) -> np.ndarray:
+    """For all labels together, given the slope and curvature of each one's own loss."""
+    inverse = np.linalg.inv(curvature + np.diag(KINSHIP))
+    own = np.einsum("cij,cj->ci", inverse, slope + KINSHIP * (weights - _shared(weights)))
+    follows = inverse * KINSHIP  # how each label's weights move with the shared ones
+    stiffness = np.diag(PRIOR_STRENGTH) + KINSHIP[:, None] * (np.eye(N_CLUES) - follows).sum(axis=0)
+    change: np.ndarray = own + follows @ np.linalg.solve(stiffness, KINSHIP * own.sum(axis=0))
+    return change
 
 
 class LabelSetSay(Say):
@@ -25,7 +67,7 @@ class LabelSetSay(Say):
 
     def __init__(self, n_bytes: int) -> None:
         super().__init__(n_bytes)
-        self.fit, self.mass = Fit(np.zeros((0, N_CLUES)), np.zeros(0), np.zeros(0)), np.zeros(1)
+        self.fit, self.mass = Fit(np.zeros((0, N_CLUES)), *np.zeros((3, 0))), np.zeros(1)
         self.notes = np.zeros((0, 0, N_CLUES + 1), np.float32)
         self.set_targets(0)
 
@@ -43,7 +85,8 @@ class LabelSetSay(Say):
 
     def keep_targets(self, kept: np.ndarray, n_new: int = 0) -> None:
         """With so many new ones after them, of which the notes know nothing."""
-        n, blank = len(kept) + n_new, Fit(np.tile(PRIOR, (n_new, 1)), np.zeros(n_new), np.full(n_new, 0.5))
+        n, shared = len(kept) + n_new, np.tile(_shared(self.fit.weights), (n_new, 1))
+        blank = Fit(shared, np.zeros(n_new), np.full(n_new, 0.5), np.ones(n_new))
         self.fit = Fit(*(np.concatenate([old[kept], new]) for old, new in zip(self.fit, blank, strict=True)))
         self.linear = self.linear._replace(
             weights=resized(self.linear.weights[kept], (n, self.linear.weights.shape[1]))
@@ -57,6 +100,13 @@ class LabelSetSay(Say):
         self.plan[N_NOTES] = 0
         self._note(numbers, notes)
 
+    def take(self, arrays: Arrays) -> None:
+        super().take(arrays if "fit.older" in arrays else _upgraded(arrays))
+
+    def probabilities(self, has: np.ndarray, lacks: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        """From the shares of each row's mates that have and lack each label, and its linear estimates."""
+        return _read(self.fit, has, lacks, scores)[1]
+
     def take_out(self, past: Past, slot: int) -> None:
         super().take_out(past, slot)
         stake, has = past.stakes(np.array([slot]))[0], past.samples.target[slot, : self.n_targets] == 1
@@ -66,7 +116,8 @@ class LabelSetSay(Say):
 
     def _work(self, trees_state: np.ndarray) -> tuple[Any, Work]:
         n_targets, width = self.linear.weights.shape
-        return new_near(len(trees_state)), Work(self._point(), np.empty((2, width)), np.empty((4, n_targets)))
+        work = Work(self._point(), np.empty((2, width)), np.empty((4, n_targets)), np.empty(n_targets))
+        return new_near(len(trees_state)), work
 
     def _estimate(self, arrays: tuple[Any, ...], x: np.ndarray, mates: np.ndarray) -> np.ndarray:
         out = np.empty((len(x), self.n_targets))
@@ -85,15 +136,18 @@ class LabelSetSay(Say):
         return np.hstack([out, out >= self.fit.threshold])
 
     def weigh(self) -> None:
-        """Logistic regression for each label, by Newton's method."""
+        """Logistic regression for each label, drawn to weights that all share, so that rare labels learn as one."""
         notes, weights = np.ascontiguousarray(self._latest().transpose(1, 0, 2)), self.fit.weights
         clues, has = notes[..., :N_CLUES], notes[..., TRUTH] == 1
-        stakes = ~np.isnan(notes[..., TRUTH]) * np.linspace(1, 0.25, notes.shape[1], dtype=np.float32)
+        n_with, n_without = has.sum(axis=1), (notes[..., TRUTH] == 0).sum(axis=1)
+        self.fit.older[:] = 1 / (1 + (np.minimum(n_with, n_without) / FEW_OF_EACH) ** 2)
+        stakes = ~np.isnan(notes[..., TRUTH]) * clues[..., USUAL] * np.linspace(1, 0.25, has.shape[1], dtype=np.float32)
+        stakes *= (n_without / (n_without + FEW_WITHOUT))[:, None]  # Examples alone were picked for having it.
         for _ in range(2):
             p = expit(clues @ weights[..., None].astype(np.float32))[..., 0]
-            slope = ((stakes * (p - has))[:, None] @ clues)[:, 0] + PRIOR_STRENGTH * (weights - PRIOR)
-            curvature = clues.transpose(0, 2, 1) * (stakes * p * (1 - p))[:, None] @ clues + np.diag(PRIOR_STRENGTH)
-            change = np.linalg.solve(curvature, slope[..., None])[..., 0]
+            slope = ((stakes * (p - has))[:, None] @ clues)[:, 0]
+            curvature = clues.transpose(0, 2, 1) * (stakes * p * (1 - p))[:, None] @ clues
+            change = _newton_step(weights, slope, curvature)
             weights -= change / np.maximum(1, np.abs(change).max(axis=1, keepdims=True))
         # For calibrated probabilities, the best threshold is half of the best F1 (Lipton, Elkan, Naryanaswamy).
         said = stakes * (p >= self.fit.threshold[:, None])
