@@ -4,10 +4,9 @@ from collections.abc import Iterator
 from typing import NamedTuple, cast
 
 import numpy as np
-from scipy.special import expit, stdtr
+from scipy.special import stdtr
 
 from liveforest.forest.analysis.neighbours import neighbours_targets
-from liveforest.forest.kernels.label_sets import MATES_FLOOR, TWINS
 from liveforest.forest.targets.label_set import LabelSetSay
 from liveforest.forest.targets.say import Say
 from liveforest.records import Label, Record, renamed
@@ -62,12 +61,10 @@ def suspect_label_sets(contents: Contents) -> Iterator[Suspect]:
     """By the one label that each most surely has or lacks wrongly."""
     if len(slots := contents.slots()) < 3 or not contents.labels:
         return
-    weights, share, _ = cast(LabelSetSay, contents.engine.say).fit
-    has = contents.engine.memory.samples.target[slots, : len(share)]
+    say = cast(LabelSetSay, contents.engine.say)
+    has = contents.engine.memory.samples.target[slots, : say.n_targets]
     sums, says = neighbours_targets(contents.engine, slots, has)
-    lift = (_linear(contents, slots) - share) / np.maximum(share * (1 - share), 1e-6)
-    clues = np.ones(has.shape), np.log((sums + MATES_FLOOR) / (says - sums + MATES_FLOOR)), np.arcsinh(lift / 2)
-    p = expit((np.dstack(clues) * weights[:, :TWINS]).sum(axis=2))
+    p = say.probabilities(sums, says - sums, _linear(contents, slots))
     support = np.where(np.isnan(has), 1, np.where(has == 1, p, 1 - p))
     for row, record in _worst_first(contents, slots, support.min(axis=1)):
         label, least = contents.labels[c := int(support[row].argmin())], float(support[row].min())
