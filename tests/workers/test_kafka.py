@@ -13,19 +13,22 @@ from liveforest.clients import Client
 from liveforest.errors import InvalidInput, Unavailable
 from liveforest.service.server import serving
 from liveforest.settings import Settings
+from liveforest.spec import ModelSpec
+from liveforest.store.catalog import Catalog
 from liveforest.store.fences import Outdated
-from liveforest.store.offsets import Offsets
-from liveforest.workers.kafka import KafkaFeeder
+from liveforest.store.offsets import Offsets, Position
+from liveforest.workers.kafka import KafkaFeeder, kafka
 
 QUICK = {"session.timeout.ms": "3000", "heartbeat.interval.ms": "100", "fetch.wait.max.ms": "20"}
 N_PARTITIONS = 4
+on_one_store = pytest.mark.parametrize("settings", ["sqlite"], indirect=True)
 
 
 class Topic:
-    def __init__(self):
+    def __init__(self, first_number=0):
         self._producer = confluent_kafka.Producer({"test.mock.num.brokers": 1, "log_level": 3})
         (broker,) = self._producer.list_topics("m", timeout=30).brokers.values()
-        self.brokers, self._numbers = f"{broker.host}:{broker.port}", count()
+        self.brokers, self._numbers = f"{broker.host}:{broker.port}", count(first_number)
 
     def send(self, *values):
         for i, value in enumerate(values):
@@ -36,14 +39,18 @@ class Topic:
         """Without ids, which would hide a repeat."""
         self.send(*(json.dumps({"features": [next(self._numbers)], "label": i % 2}) for i in range(n)))
 
+    def stop_broker(self):
+        del self._producer
+
 
 @pytest.fixture
 def topic():
     return Topic()
 
 
-def feeder(settings, topic, group="g", **more):
-    given = {"kafka_brokers": topic.brokers, "kafka_topic": "m", "kafka_options": QUICK | {"group.id": group}}
+def feeder(settings, topic, group="g", start="earliest", **more):
+    options = QUICK | {"group.id": group, "auto.offset.reset": start}
+    given = {"kafka_brokers": topic.brokers, "kafka_topic": "m", "kafka_options": options}
     return KafkaFeeder(Settings(redis=settings.redis, data=settings.data, **given, **more))
 
 
@@ -54,14 +61,19 @@ def step_until(store, n_queued, *feeders):
     assert store.registry.tail("m").n_queued == n_queued
 
 
+def queued_numbers(store):
+    entries = store.queue.take(["m"], "test", 1000, 0)["m"]
+    return sorted(json.loads(entry.fields[b"features"])[0] for entry in entries)
+
+
 def test_offsets_move_with_the_samples_and_only_from_where_they_were_read(store):
     mine, theirs, entry = Offsets(store, "m", "t"), Offsets(store, "m", "t"), {b"label": b"a", b"features": b"[1]"}
     store.queue.add("m", [entry])
     assert mine.read(0) is theirs.read(0) is None
-    mine.add([entry], {0: 1})
+    mine.add([entry], {0: Position(1, "a")})
     with pytest.raises(Outdated):
-        theirs.add([entry, entry], {0: 2})
-    assert (theirs.read(0), store.registry.tail("m").n_queued) == (1, 2)
+        theirs.add([entry, entry], {0: Position(2, "b")})
+    assert (theirs.read(0), store.registry.tail("m").n_queued) == ((1, "a"), 2)
 
 
 def test_nothing_is_repeated_or_lost_when_a_reply_is_lost_or_two_read_one_partition(
@@ -80,9 +92,59 @@ def test_nothing_is_repeated_or_lost_when_a_reply_is_lost_or_two_read_one_partit
         for total in (40, 80, 120):
             topic.send_samples(40)
             step_until(store, total, first, second)
-    entries = store.queue.take(["m"], "test", 1000, 0)["m"]
     assert next(losses, None) is None
-    assert sorted(json.loads(entry.fields[b"features"])[0] for entry in entries) == list(range(120))
+    assert queued_numbers(store) == list(range(120))
+
+
+@on_one_store
+def test_messages_below_the_stored_offset_are_dropped(settings, store, topic, monkeypatch):
+    class FromTheStart(confluent_kafka.Consumer):
+        def assign(self, partitions):
+            super().assign([confluent_kafka.TopicPartition("m", each.partition, 0) for each in partitions])
+
+    monkeypatch.setattr(kafka, "Consumer", FromTheStart)
+    topic.send_samples(40)
+    Catalog(store, settings).put("m", ModelSpec())
+    for partition in range(N_PARTITIONS):
+        store.blobs.put("m", f"kafka:m:{partition}", b'{"version": 1, "offset": 5}')  # as the first release wrote it
+    with feeder(settings, topic) as reader:
+        step_until(store, 20, reader)
+    assert queued_numbers(store) == list(range(20, 40))
+
+
+@on_one_store
+def test_starting_at_the_latest_loses_nothing_that_is_sent_during_a_restart(settings, store, topic):
+    topic.send_samples(8)
+    with feeder(settings, topic, "second", start="latest") as second:  # It reads nothing before its first step.
+        with feeder(settings, topic, start="latest") as first:
+            wait_until(lambda: first.step() or "kafka:m:0" in store.blobs.keys("m"), 60)
+            topic.send_samples(1)
+            step_until(store, 1, first)
+        topic.send_samples(40)
+        step_until(store, 41, second)
+    assert queued_numbers(store) == list(range(8, 49))
+
+
+@on_one_store
+def test_a_topic_that_was_made_again_is_read_from_its_start(settings, store, topic):
+    again = Topic(first_number=40)
+    topic.send_samples(40)
+    for n in [N_PARTITIONS] * 9 + [2, 1]:  # One partition is longer than before, one as long, and two are shorter.
+        again.send_samples(n)
+    with feeder(settings, topic) as before, feeder(settings, again) as after:
+        step_until(store, 40, before)
+        step_until(store, 79, after)
+    assert queued_numbers(store) == list(range(79))
+
+
+@on_one_store
+def test_it_is_well_only_while_a_broker_answers(settings, topic, by_hand, monkeypatch):
+    with feeder(settings, topic) as reader:
+        assert reader.complaint
+        wait_until(lambda: reader.step() or not reader.complaint, 60)
+        topic.stop_broker()
+        monkeypatch.setattr("liveforest.workers.kafka.PATIENCE_S", 0.1)
+        assert topic.brokers in wait_until(lambda: reader.step() or reader.complaint, 10)
 
 
 def test_a_full_queue_pauses_it(settings, store, topic):
@@ -129,3 +191,5 @@ def test_bad_options_are_named(tmp_path):
         KafkaFeeder(Settings(data=tmp_path))
     with pytest.raises(InvalidInput, match="No such configuration property"):
         KafkaFeeder(Settings(data=tmp_path, kafka_brokers="x", kafka_topic="m", kafka_options={"no.such": "1"}))
+    with pytest.raises(InvalidInput, match="earliest or latest"):
+        KafkaFeeder(Settings(kafka_brokers="x", kafka_topic="m", kafka_options={"auto.offset.reset": "last"}))
