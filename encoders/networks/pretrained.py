@@ -11,6 +11,7 @@ from PIL import Image
 
 from liveforest.spec import Embedding, Weights
 
+from .completeness import check_complete
 from .shelf import Shelf
 from .stages import first_list
 from .weights import FILE, announce_download, cached_file, hub_file, weights_in
@@ -123,7 +124,9 @@ def _from_hugging_face(name: str, revision: str | None = None) -> Network:
     def preprocess_whole(image: Image.Image) -> torch.Tensor:
         return preprocess(image.resize((width, height), Image.Resampling.BICUBIC), **as_it_is)
 
-    blocks = pooled.eval().blocks(torch.zeros(1, 3, height, width))
+    blank = torch.zeros(1, 3, height, width)
+    check_complete(model, report["missing_keys"], lambda: pooled.eval()(blank))
+    blocks = pooled.eval().blocks(blank)
     pin = weights_in(folder, None if is_local else folder.name)
     return Network(pooled, preprocess, preprocess_whole, blocks, save, pin)
 

@@ -47,17 +47,18 @@ class TextEmbedder(torch.nn.Module):
         tokens, pooled = output.last_hidden_state.float(), pooled[..., None].float()
         vectors = torch.cat([_pool(mode, tokens, pooled) for mode in self._declared.poolings], 1)
         for i, layer in enumerate(self._declared.layers):
-            if layer == "Normalize":
-                vectors = normalize(vectors)
-            else:
-                vectors = linear(vectors, self.get_buffer(f"{i}_weight"), getattr(self, f"{i}_bias", None))
-                vectors = getattr(torch.nn, layer)()(vectors)
+            vectors = normalize(vectors) if layer == "Normalize" else self._dense(i, layer, vectors)
         parts = [vectors.float()]
         if self._with_words:
             words = normalize(_pool("mean", output.hidden_states[0].float(), pooled))
             parts.append(WORDS_WEIGHT * vectors.norm(dim=1, keepdim=True) * words)
         self.widths = tuple(int(part.shape[1]) for part in parts)
         return torch.cat(parts, 1)
+
+    def _dense(self, i: int, activation: str, vectors: Tensor) -> Tensor:
+        bias, residual = getattr(self, f"{i}_bias", None), getattr(self, f"{i}_residual", None)
+        output: Tensor = getattr(torch.nn, activation)()(linear(vectors, self.get_buffer(f"{i}_weight"), bias))
+        return output if residual is None else output + linear(vectors, residual)
 
 
 class Pieces:

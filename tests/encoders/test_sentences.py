@@ -9,7 +9,11 @@ import torch
 import transformers
 
 from liveforest.data.proposals import propose
+from liveforest.encoders.networks.pretrained import network_in
+from liveforest.encoders.networks.sentences import sentence_network_in
+from liveforest.encoders.networks.text_embedder import Pieces, TextEmbedder
 from liveforest.encoders.networks.text_trunk import load_text_trunk
+from liveforest.encoders.networks.weights import weights_in
 from liveforest.encoders.recipe import Recipe
 from liveforest.errors import Unavailable
 
@@ -33,6 +37,24 @@ def write_encoder(folder, pooling, steps=(), **general):
     return lambda *words: model(torch.tensor([[2, *map(WORDS.index, words), 3]])).last_hidden_state[0].detach()
 
 
+def write_dense(folder, tensors, **config):
+    (folder / "Dense").mkdir()
+    (folder / "Dense/config.json").write_text(json.dumps(config))
+    safetensors.torch.save_file(tensors, folder / "Dense/model.safetensors")
+
+
+def drop_weights(folder, part):
+    tensors = safetensors.torch.load_file(folder / "model.safetensors")
+    kept = {name: each for name, each in tensors.items() if part not in name}
+    assert len(kept) < len(tensors)
+    safetensors.torch.save_file(kept, folder / "model.safetensors")
+
+
+def by_torch(network, text):
+    inputs = Pieces(network, [text]).padded(np.array([0]))
+    return TextEmbedder(network, Recipe("any", kind="text"))(*map(torch.from_numpy, inputs.values()))[0].numpy()
+
+
 def embed(folder, *texts):
     return load_text_trunk(Recipe(str(folder), kind="text"), "cpu").embed(texts).astype(float)
 
@@ -42,10 +64,7 @@ def test_its_pooling_prefix_and_dense_layer(tmp_path):
     tokens = write_encoder(
         tmp_path, pooling, ["Dense", "Normalize"], prompts={"query": "query: "}, default_prompt_name="query"
     )
-    (tmp_path / "Dense").mkdir()
-    safetensors.torch.save_file(
-        {"linear.weight": (weight := torch.randn(4, 16) / 8)}, tmp_path / "Dense/model.safetensors"
-    )
+    write_dense(tmp_path, {"linear.weight": (weight := torch.randn(4, 16) / 8)}, bias=False)
     own = tokens("query", ":", "red")
     expected = torch.nn.functional.normalize((weight @ torch.cat([own[0], own[3:].mean(0)])).tanh(), dim=0)
     assert embed(tmp_path, "Red", "green blue blue")[0] == pytest.approx(expected.numpy(), abs=2e-3)
@@ -63,6 +82,59 @@ def test_a_step_that_cannot_be_run_is_named(tmp_path):
     write_encoder(tmp_path, {"pooling_mode": "mean"}, ["LSTM"])
     with pytest.raises(Unavailable, match="'LSTM'"):
         embed(tmp_path, "red")
+
+
+@pytest.mark.parametrize("width", [8, 4])
+def test_a_dense_layer_adds_its_residual_also_once_exported(tmp_path, width):
+    mean = write_encoder(tmp_path, {"pooling_mode": "mean"}, ["Dense"])("red").mean(0)
+    weight, bias, shortcut = torch.randn(width, 8), torch.randn(width), torch.randn(width, 8)
+    tensors = {"linear.weight": weight, "linear.bias": bias} | ({} if width == 8 else {"residual.weight": shortcut})
+    write_dense(tmp_path, tensors, in_features=8, out_features=width, use_residual=True)
+    expected = (weight @ mean + bias).tanh() + (mean if width == 8 else shortcut @ mean)
+    (network := sentence_network_in(tmp_path)).save(tmp_path / "exported")
+    for each in (network, sentence_network_in(tmp_path / "exported")):
+        assert by_torch(each, "red") == pytest.approx(expected.numpy(), abs=1e-5)
+    assert network.pin != weights_in(tmp_path, None)  # which a model has that learnt without the residual
+
+
+@pytest.mark.parametrize(
+    ("config", "cause"), [({}, "lacks linear.bias"), ({"module_input_name": "token_embeddings"}, "cannot run")]
+)
+def test_a_dense_layer_that_would_be_run_otherwise_than_declared_is_refused(tmp_path, config, cause):
+    write_encoder(tmp_path, {"pooling_mode": "mean"}, ["Dense"])
+    write_dense(tmp_path, {"linear.weight": torch.eye(8)}, **config)
+    with pytest.raises(ValueError, match=cause):
+        sentence_network_in(tmp_path)
+
+
+def test_only_weights_that_are_not_used_may_be_missing(tmp_path):
+    tokens = write_encoder(tmp_path, {"pooling_mode": "cls"})
+    drop_weights(tmp_path, "pooler")
+    assert by_torch(sentence_network_in(tmp_path), "red") == pytest.approx(tokens("red")[0].numpy(), abs=1e-5)
+    drop_weights(tmp_path, "query.weight")
+    with pytest.raises(Unavailable, match="lacks weights that it needs"):
+        embed(tmp_path, "red")
+
+
+def test_an_image_backbone_with_missing_weights_is_refused_too(tmp_path):
+    sizes = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 8}
+    transformers.ViTModel(transformers.ViTConfig(**sizes)).save_pretrained(tmp_path)
+    transformers.ViTImageProcessor().save_pretrained(tmp_path)
+    drop_weights(tmp_path, "cls_token")
+    with pytest.raises(ValueError, match="cls_token"):
+        network_in(tmp_path)
+
+
+@pytest.mark.parametrize("kind", ["T5Model", "T5EncoderModel"])
+def test_a_t5_gives_its_own_vectors_also_once_exported(tmp_path, kind):
+    write_encoder(tmp_path, {"pooling_mode": "mean"})
+    transformers.AutoTokenizer.from_pretrained(tmp_path).save_pretrained(tmp_path)
+    config = transformers.T5Config(vocab_size=len(WORDS), d_model=8, d_kv=4, d_ff=8, num_layers=1, num_heads=2)
+    (model := getattr(transformers, kind)(config).eval()).save_pretrained(tmp_path)
+    expected = model.encoder(torch.tensor([[2, WORDS.index("red"), 3]])).last_hidden_state[0].mean(0).detach()
+    (network := sentence_network_in(tmp_path)).save(tmp_path / "exported")
+    for each in (network, sentence_network_in(tmp_path / "exported")):
+        assert by_torch(each, "red") == pytest.approx(expected.numpy(), abs=1e-5)
 
 
 @pytest.mark.parametrize(
