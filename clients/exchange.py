@@ -7,6 +7,8 @@ import functools
 import json
 import time
 from collections.abc import Callable, Coroutine, Generator
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
 from typing import Any, BinaryIO, Concatenate, Generic, NamedTuple, ParamSpec, Protocol, TypeVar, overload
 
 import httpx
@@ -44,19 +46,29 @@ def exchange(url: str, request: Request, repeatable: bool, retries: int) -> Step
             error: LiveForestError = Unavailable(
                 f"no answer from {url} ({cause}). Is `liveforest serve` running there?"
             )
-            again = repeatable or isinstance(cause, httpx.ConnectError)
+            again, asked_s = repeatable or isinstance(cause, httpx.ConnectError), 0.0
         else:
             if response.is_success:
                 return {} if request.sink else _parse(url, response)
-            if response.status_code == 429 and time.monotonic() < deadline:
-                yield 1.0
+            asked_s = _retry_after_s(response)
+            is_in_time = time.monotonic() + asked_s < deadline
+            if response.status_code == 429 and is_in_time:
+                yield asked_s or 1.0
                 continue
             error = _error_in(url, response)
-            again = repeatable and type(error) is Unavailable
+            again = repeatable and type(error) is Unavailable and (is_in_time or not asked_s)
         if not again or n_failures >= retries:
             raise error
-        yield min(LONGEST_PAUSE_S, FIRST_PAUSE_S * 2**n_failures)
+        yield max(asked_s, min(LONGEST_PAUSE_S, FIRST_PAUSE_S * 2**n_failures))
         n_failures += 1
+
+
+def _retry_after_s(response: httpx.Response) -> float:
+    """The header has seconds or, from some proxies, a date. 0 if it has neither."""
+    given = response.headers.get("Retry-After", "")
+    with suppress(ValueError):
+        return float(given) if given.isdecimal() else max(0, parsedate_to_datetime(given).timestamp() - time.time())
+    return 0
 
 
 def _parse(url: str, response: httpx.Response) -> Reply:
