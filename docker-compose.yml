@@ -36,7 +36,7 @@ services:
     <<: *service
     image: redis:7.4
     command:
-      ["redis-server", "--appendonly", "yes", "--maxmemory-policy", "noeviction", "--maxmemory", "${REDIS_MAXMEMORY:-0}"]
+      ["redis-server", "--appendonly", "yes", "--maxmemory-policy", "noeviction", "--maxmemory", "${REDIS_MAXMEMORY:-4gb}"]
     volumes:
       - redis:/data
     healthcheck:

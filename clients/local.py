@@ -35,7 +35,7 @@ class LocalClient(Client):
             self._portal = stack.enter_context(start_blocking_portal())
             runtime = stack.enter_context(Runtime(settings, [API, *WORKERS]))
             transport = httpx.ASGITransport(create_app(runtime))
-            self._http = httpx.AsyncClient(transport=transport, base_url="http://local")
+            self._http = httpx.AsyncClient(transport=transport, base_url="http://localhost")
             runtime.can_learn.wait()
             runtime.reader.ready.wait()
             self._stack = stack.pop_all()

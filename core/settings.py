@@ -42,6 +42,8 @@ class Settings(BaseSettings):
     """The requests a second that each API process allows each key or, without keys, each address."""
     no_auth: bool = False
     """Listen beyond loopback without a key. Use it only if something else guards the port."""
+    allowed_hosts: Annotated[list[str], NoDecode] = []
+    """Further names that a service without keys answers to, such as forest.example.com. Separated by commas."""
     cors_origins: Annotated[list[str], NoDecode] = []
     """The sites whose pages may call the service, such as https://app.example.com. Separated by commas."""
     root_path: str = Field("", pattern=r"^(/[\w.~-]+)*$")
@@ -93,7 +95,9 @@ class Settings(BaseSettings):
     log_format: Literal["text", "json"] = "text"
     """Whether each line of the log is plain text or a JSON object. The Compose file sets `json`."""
 
-    @field_validator("allowed_backbones", "allowed_text_backbones", "cors_origins", "image_hosts", mode="before")
+    @field_validator(
+        "allowed_backbones", "allowed_text_backbones", "allowed_hosts", "cors_origins", "image_hosts", mode="before"
+    )
     @classmethod
     def _split_commas(cls, given: Any) -> Any:
         return [name.strip() for name in given.split(",") if name.strip()] if isinstance(given, str) else given

@@ -17,8 +17,10 @@ from liveforest.workers.runtime import Runtime
 
 from .http.access import Access
 from .http.guard import Guard, error_reply, problem
+from .http.hosts import Hosts
 from .http.proxies import as_seen_outside, from_outside, own_path
 from .operations.container import Operations
+from .operations.siblings import Siblings
 from .routes.dashboard import dashboard_routes
 from .routes.dead_letters import dead_letter_routes
 from .routes.health import health_routes
@@ -36,7 +38,7 @@ def _problems(model: type) -> dict[int | str, dict[str, Any]]:
     return {"4XX": {"model": model, "description": "Refused."}, 503: {"model": model, "description": "Try again."}}
 
 
-def create_app(runtime: Runtime) -> ASGIApp:
+def create_app(runtime: Runtime, siblings: Siblings | None = None) -> ASGIApp:
     app = FastAPI(
         title="liveforest",
         version=next(chain(distributions(name="liveforest"), distributions(name="liveforest-lite"))).version,
@@ -44,6 +46,8 @@ def create_app(runtime: Runtime) -> ASGIApp:
         redoc_url=None,
     )
     operations, access = Operations(runtime), Access(runtime.settings)
+    if siblings:
+        operations.metrics.share_with(siblings)
     predictions = PredictionHandler(runtime, operations)
     # The Guard checks the key; this only gives the docs page its Authorize button.
     security = [Security(HTTPBearer(auto_error=False))] if access.needs_key else []
@@ -82,4 +86,5 @@ def create_app(runtime: Runtime) -> ASGIApp:
 
     routed = predictions.in_front_of(as_seen_outside(app, runtime.settings.root_path))
     max_import_bytes = int(runtime.settings.max_import_mb * 1e6)
-    return from_outside(Guard(routed, access, operations.metrics.replies, max_import_bytes), runtime.settings)
+    guarded = Guard(routed, access, Hosts(runtime.settings), operations.metrics.replies, max_import_bytes)
+    return from_outside(guarded, runtime.settings)

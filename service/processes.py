@@ -20,6 +20,7 @@ from liveforest.workers.reader import FeedReader
 from liveforest.workers.runtime import MakeReader, Runtime
 from liveforest.workers.supervision import Supervised, run_workers
 
+from .operations.siblings import Siblings
 from .server import answering, listen, url_of
 
 # The first process extracts these itself, with the network that it has loaded for predictions anyway.
@@ -31,28 +32,30 @@ def serving_apart(settings: Settings) -> Iterator[str]:
     """As `serving`, with the workers in one child process and each further API in another."""
     level = logging.getLogger("liveforest").level
     with ExitStack() as stack:
-        listener, folder = stack.enter_context(listen(settings)), None
+        listener, siblings = stack.enter_context(listen(settings)), list[Siblings]()
         if settings.processes > 1:
             if sys.platform != "linux":
                 raise InvalidInput("--processes needs Linux. Run several `liveforest serve --no-workers` instead.")
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="liveforest-")))
+            siblings = [Siblings(folder, settings.processes, number) for number in range(settings.processes)]
         runtime = Runtime(
             settings,
             [API, EXTRACTOR if settings.workers else STANDBY],
             WITH_TRUNK,
-            _host_in(folder) if folder else FeedReader,
+            _host_in(siblings[0].folder) if siblings else FeedReader,
         )
         children, after = [], [runtime.reader.ready, runtime.can_learn]
         if settings.workers:
             work = _calling(run_workers, settings, level, ENCODERS.keys() - WITH_TRUNK)
             children.append(Supervised("the workers", work, runtime.can_learn))
-        for _ in range(settings.processes - 1):
-            visit = _calling(_run_guest, settings, level, folder, listener.fileno())
+        for guest in siblings[1:]:
+            visit = _calling(_run_guest, settings, level, guest, listener.fileno())
             children.append(Supervised("an API", visit, threading.Event(), after, [listener.fileno()]))
         for child in children:
             stack.enter_context(child)
         stack.enter_context(runtime)
-        stack.enter_context(answering(runtime, listener))
+        stack.enter_context(answering(runtime, listener, siblings[0] if siblings else None))
+        runtime.warn_of_losses()
         for child in children:  # All stop together.
             stack.callback(child.stop)
         yield url_of(listener)
@@ -63,21 +66,20 @@ def _calling(function: Callable[..., None], *arguments: object) -> Callable[[Chi
 
 
 def _host_in(folder: Path) -> MakeReader:
-    from liveforest.workers.sharing import Host, allow_many_files
+    from liveforest.workers.sharing import Host
 
-    allow_many_files()
     return partial(Host, folder=folder)
 
 
-def _run_guest(parent: Parent, settings: Settings, level: int, folder: Path, listener: int) -> None:
+def _run_guest(parent: Parent, settings: Settings, level: int, siblings: Siblings, listener: int) -> None:
     from liveforest.workers.sharing import Guest
 
     prepare_process(settings, level)
     with Runtime(
-        settings, [API], make_reader=lambda _, directory, warm_up: Guest(directory, warm_up, folder)
+        settings, [API], make_reader=lambda _, directory, warm_up: Guest(directory, warm_up, siblings.folder)
     ) as runtime:
         runtime.can_learn.set()
         runtime.reader.ready.wait()  # Until then, the other processes take the connections.
-        with answering(runtime, socket.socket(fileno=listener)):
+        with answering(runtime, socket.socket(fileno=listener), siblings):
             parent.send("ready")
             parent.stopping.wait()

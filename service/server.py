@@ -9,15 +9,19 @@ from contextlib import contextmanager
 import uvicorn
 
 from liveforest.errors import InvalidInput
+from liveforest.files import make_private
 from liveforest.settings import Settings
 from liveforest.store.formats.keys import Keys
 from liveforest.workers.directory import API, STANDBY
 from liveforest.workers.runtime import WORKERS, Runtime
 
 from .app import create_app
+from .operations.siblings import Siblings
 
 
 def listen(settings: Settings) -> socket.socket:
+    if settings.keys_file:
+        make_private(settings.keys_file)
     try:
         family, *_, address = socket.getaddrinfo(settings.host, settings.port, type=socket.SOCK_STREAM)[0]
         has_key = settings.api_key or (settings.keys_file and Keys.read(settings.keys_file).keys)
@@ -36,10 +40,10 @@ def listen(settings: Settings) -> socket.socket:
 
 
 @contextmanager
-def answering(runtime: Runtime, listener: socket.socket) -> Iterator[None]:
+def answering(runtime: Runtime, listener: socket.socket, siblings: Siblings | None = None) -> Iterator[None]:
     """On another thread."""
     config = uvicorn.Config(
-        create_app(runtime),
+        create_app(runtime, siblings),
         log_config=None,
         log_level="warning",
         access_log=False,
@@ -73,4 +77,5 @@ def serving(settings: Settings) -> Iterator[str]:
         Runtime(settings, [API, *WORKERS] if settings.workers else [API, STANDBY]) as runtime,
         answering(runtime, listener),
     ):
+        runtime.warn_of_losses()
         yield url_of(listener)

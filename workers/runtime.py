@@ -18,6 +18,7 @@ from liveforest.settings import Settings
 from liveforest.spec import ModelSpec
 from liveforest.store.catalog import Catalog
 from liveforest.store.connect import connect
+from liveforest.store.diagnosis import diagnose
 from liveforest.store.roles import Feed
 
 from .directory import API, EXTRACTOR, LEARNER, STANDBY, TUNER, Directory
@@ -107,6 +108,19 @@ class Runtime:
             log.warning("Stopping without the store. The next start replays whatever is not saved: %s", reason)
         if not running:
             self.store.close()
+
+    def warn_of_losses(self) -> None:
+        """Log what Redis could lose, as soon as it answers."""
+
+        def warn() -> None:
+            for level, text in diagnose(self.store):
+                if level == "unsafe":
+                    log.warning("Redis is not a safe store: %s", text)
+                else:
+                    log.info("Redis: %s", text)
+
+        if self.settings.redis:
+            self._start("check of Redis", warn, self.stopping.wait)
 
     def trouble(self) -> str | None:
         """What keeps this process from its work, if anything."""

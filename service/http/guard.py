@@ -22,6 +22,7 @@ from liveforest.store.formats import keys
 
 from ..operations.metrics import ReplyCounts
 from .access import ANYONE, Access, Target, target_of
+from .hosts import Hosts
 from .inflating import Inflating
 
 log = logging.getLogger(__name__)
@@ -45,9 +46,10 @@ def problem(message: str, status: int, path: str, headers: Mapping[str, str] | N
 class Guard:
     """Leaves the caller's key in the request's scope, as "key", and all that is known of the caller as "caller"."""
 
-    def __init__(self, app: ASGIApp, access: Access, replies: ReplyCounts, max_import_bytes: int) -> None:
+    def __init__(self, app: ASGIApp, access: Access, hosts: Hosts, replies: ReplyCounts, max_import_bytes: int) -> None:
         self._app = app
         self._access = access
+        self._hosts = hosts
         self._replies = replies
         self._max_import_bytes = max_import_bytes
         self._held_bytes = 0
@@ -91,6 +93,7 @@ class Guard:
     def _identify(self, scope: Scope, headers: dict[bytes, bytes], target: Target) -> tuple[str, keys.Key]:
         if self._access.needs_key:
             return self._access.identify(headers.get(b"authorization", b""), target)
+        self._hosts.check(headers)
         origin, own = headers.get(b"origin"), (headers.get(b"host"), headers.get(b"x-forwarded-host"))
         if origin is not None and origin not in self._access.origins and origin.partition(b"://")[2] not in own:
             # Any web page can make its visitor's browser post to localhost.

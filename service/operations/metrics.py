@@ -1,8 +1,8 @@
 """Prometheus metrics."""
 
 import threading
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
@@ -19,12 +19,12 @@ from liveforest.workers.runtime import WORKERS, Runtime
 
 from .models import Models
 from .progress import Progress
+from .siblings import Siblings
 
 ReplyCounts = Counter[tuple[str, int]]  # by the scope that the request needed, and the status
 STORE_PATIENCE_S = 2
 PER_MODEL = {
     "samples_learned": (CounterMetricFamily, "Distinct samples learnt. Deleting one does not lower it."),
-    "predictions": (CounterMetricFamily, "Samples that this process has predicted."),
     "dead_letters": (CounterMetricFamily, "Stream entries refused."),
     "discards": (CounterMetricFamily, "Trees discarded."),
     "trimmed": (CounterMetricFamily, "Stream entries that a producer removed before they were learnt."),
@@ -45,16 +45,47 @@ PER_MODEL = {
 }
 
 
+class Total:
+    """Deletions, resets and new generations lower a model's figure. A counter takes only its rises."""
+
+    def __init__(self) -> None:
+        self._by_model: dict[str, tuple[int, int]] = {}  # the last figure, and the total
+
+    def of(self, figures: dict[str, int]) -> dict[str, int]:
+        totals = {}
+        for name, figure in figures.items():
+            last, total = self._by_model.get(name, (0, 0))
+            totals[name] = total + max(0, figure - last)
+        self._by_model = {name: (figures[name], total) for name, total in totals.items()}
+        return totals
+
+
+def _per_model(metric: CounterMetricFamily | GaugeMetricFamily, figures: dict[str, Any]) -> Metric:
+    for name, figure in figures.items():
+        if figure is not None:
+            metric.add_metric([name], figure)
+    return metric
+
+
+def _merged(metrics: Iterable[Metric]) -> Iterable[Metric]:
+    by_name: dict[str, Metric] = {}
+    for metric in metrics:
+        if (first := by_name.setdefault(metric.name, metric)) is not metric:
+            first.samples += metric.samples
+    return by_name.values()
+
+
 class Metrics(Collector):
     def __init__(self, runtime: Runtime, models: Models, progress: Progress) -> None:
         self.replies = ReplyCounts()
-        self._store = runtime.store
+        self._store, self._reader = runtime.store, runtime.reader
         self._models, self._progress = models, progress
-        self._totals: dict[tuple[str, str], tuple[int, int]] = {}  # by model and field: the last figure, and the total
+        self._totals = defaultdict[str, Total](Total)  # by field
+        self._predictions, self._counting = Total(), threading.Lock()
         self._asking, self._lock = ThreadPoolExecutor(1, "metrics"), threading.Lock()
         self._roles: Future[Counter[str]] | None = None
+        self._siblings: Siblings | None = None
         self._registry = CollectorRegistry()
-        self._registry.register(self)
         ProcessCollector(registry=self._registry)
         self.prediction_seconds = Histogram(
             "liveforest_prediction_seconds",
@@ -63,15 +94,42 @@ class Metrics(Collector):
             buckets=(0.0003, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1, 3, 10),
         )
 
-    def collect(self) -> Iterator[Metric]:
+    def share_with(self, siblings: Siblings) -> None:
+        """Each process's own metrics then bear its number, and the first alone gives those of the store."""
+
+        def offered() -> list[Metric]:
+            metrics, label = list(self._of_process()), {"process": str(siblings.number)}
+            for metric in metrics:
+                metric.samples = [each._replace(labels=each.labels | label) for each in metric.samples]
+            return [*metrics, *self._of_store()] if siblings.number == 0 else metrics
+
+        siblings.offer(offered)
+        self._siblings = siblings
+
+    def collect(self) -> Iterable[Metric]:
+        return _merged(self._siblings.ask()) if self._siblings else [*self._of_process(), *self._of_store()]
+
+    def text(self) -> bytes:
+        return generate_latest(self)
+
+    def _of_process(self) -> Iterator[Metric]:
         requests = CounterMetricFamily("liveforest_requests", "HTTP requests.", labels=["scope", "status"])
         for (scope, status), count in list(self.replies.items()):
             requests.add_metric([scope, str(status)], count)
         yield requests
+        with self._counting:
+            counts = self._predictions.of(
+                {name: each.n_predictions for name, each in dict(self._reader.replicas).items()}
+            )
+        yield _per_model(CounterMetricFamily("liveforest_predictions", "Samples predicted.", labels=["model"]), counts)
+        yield from self._registry.collect()
+
+    def _of_store(self) -> Iterator[Metric]:
         try:
             roles = self._count_roles()
             with self._lock:
-                models = self._rising([self._figures(card) for card in self._models.cards()])
+                models = [self._figures(card) for card in self._models.cards()]
+                per_model = [self._metric_of(field, models) for field in PER_MODEL]
         except (Unavailable, TimeoutError):
             yield GaugeMetricFamily("liveforest_store_up", "Whether the store answers.", value=0)
             return
@@ -80,15 +138,7 @@ class Metrics(Collector):
         for role in (API, *WORKERS):
             workers.add_metric([role], roles[role])
         yield workers
-        for field, (family, meaning) in PER_MODEL.items():
-            metric = family(f"liveforest_{field}", meaning, labels=["model"])
-            for figures in models:
-                if figures[field] is not None:
-                    metric.add_metric([figures["name"]], figures[field])
-            yield metric
-
-    def text(self) -> bytes:
-        return generate_latest(self._registry)
+        yield from per_model
 
     def _count_roles(self) -> Counter[str]:
         """The first question to the store. One that hangs is waited for by later scrapes too, but only briefly."""
@@ -96,22 +146,15 @@ class Metrics(Collector):
             self._roles = self._asking.submit(self._store.leases.count_roles)
         return self._roles.result(STORE_PATIENCE_S)
 
-    def _rising(self, models: list[dict[str, Any]]) -> list[dict[str, Any]]:
-        """Deletions, resets and new generations lower a model's figures. A counter takes only their rises."""
-        totals = {}
-        for figures in models:
-            for field in (field for field, (family, _) in PER_MODEL.items() if family is CounterMetricFamily):
-                last, total = self._totals.get((figures["name"], field), (0, 0))
-                totals[figures["name"], field] = figures[field], total + max(0, figures[field] - last)
-                figures[field] = totals[figures["name"], field][1]
-        self._totals = totals
-        return models
+    def _metric_of(self, field: str, models: list[dict[str, Any]]) -> Metric:
+        (family, meaning), figures = PER_MODEL[field], {each["name"]: each[field] for each in models}
+        figures = self._totals[field].of(figures) if family is CounterMetricFamily else figures
+        return _per_model(family(f"liveforest_{field}", meaning, labels=["model"]), figures)
 
     def _figures(self, card: Card) -> dict[str, Any]:
         status, replica = self._models.status_of(card), self._progress.replica_of(card)
         tuning, kept = parse_state(card.blobs.get(STATE)), parse_manifest(card.blobs.get(MANIFEST))
         return dict(status) | {
-            "predictions": replica.n_predictions if replica else 0,
             "queue_bytes": self._store.queue.size_bytes(card.name) if card.tail.n_queued else 0,
             "failing": status.error is not None,
             "unsaved_blocks": card.tail.number - (kept[-1].number if kept else 0),

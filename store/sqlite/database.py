@@ -5,21 +5,25 @@ import sqlite3
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
 from liveforest.bells import Bell
 from liveforest.errors import DamagedFile, InvalidInput, Unavailable
+from liveforest.files import make_private
 from liveforest.records import FIRST_GENERATION
 from liveforest.versions import check_version
 
 T = TypeVar("T")
 POLL_S = 0.02  # for other processes' writes, where there is no bell
 # On macOS only `fullfsync` gets a write past the drive's cache. Elsewhere it does nothing.
-SETUP = (
-    "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA journal_size_limit = 67108864"
-)
+SETUP = """
+    PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA journal_size_limit = 67108864;
+    PRAGMA secure_delete = ON
+"""
+FILE, BELLS = "liveforest.db", "bells"
+CONTENTS = {FILE, f"{FILE}-wal", f"{FILE}-shm", BELLS}
 # Each leads from the version before to its own.
 MIGRATIONS = (
     f"""
@@ -57,14 +61,26 @@ MIGRATIONS = (
 )
 
 
+def _prepare(folder: Path) -> None:
+    """Keep the store from other users. A folder that also holds other things keeps its own rights."""
+    folder.mkdir(0o700, parents=True, exist_ok=True)
+    (folder / BELLS).mkdir(0o700, exist_ok=True)
+    with suppress(FileExistsError):  # Opening and closing one that is in use would drop this process's locks on it.
+        (folder / FILE).touch(0o600, exist_ok=False)  # SQLite gives its other files the same rights.
+    for name in CONTENTS:
+        make_private(folder / name)
+    if {each.name for each in folder.iterdir()} <= CONTENTS:
+        make_private(folder)
+
+
 class Database:
     """One connection, which threads take turns at."""
 
     def __init__(self, folder: Path) -> None:
-        self.path = folder / "liveforest.db"
+        self.path = folder / FILE
         self._changed, self._is_durable = threading.Condition(), True
         try:
-            folder.mkdir(parents=True, exist_ok=True)
+            _prepare(folder)
             self._db = self._connect()
             self._db.executescript(SETUP)
             if self._version() < len(MIGRATIONS):
@@ -73,7 +89,7 @@ class Database:
             raise InvalidInput(f"cannot keep data in {folder}: {error}. Give --data a writable folder.") from None
         except sqlite3.DatabaseError as error:
             raise DamagedFile(f"{self.path}: {error}") from None
-        self._bell = Bell(folder / "bells", self._hear)
+        self._bell = Bell(folder / BELLS, self._hear)
 
     def _hear(self, words: object) -> None:
         with self._changed:

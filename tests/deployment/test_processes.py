@@ -8,6 +8,7 @@ from pathlib import Path
 import httpx
 from parts import as_samples, blobs
 from processes import children_of, served, wait_until
+from prometheus_client.parser import text_string_to_metric_families
 
 from liveforest.clients import Client, ExportedModel
 from liveforest.service.server import serving
@@ -76,6 +77,16 @@ def test_two_apis_share_one_copy_and_each_has_at_once_what_the_other_waited_for(
             assert pair[1 - i % 2].get("/m").json()["samples_learned"] == 101 + i
             assert answers()[0] == answers()[1]
         assert frames_of(guest) & frames_of(host.pid)
+
+        def scraped(through):
+            families = text_string_to_metric_families(through.get(f"{url}/metrics").text)
+            samples = [sample for family in families for sample in family.samples]
+            assert [each.value for each in samples if each.name == "liveforest_samples_learned_total"] == [130]
+            pushes = [each for each in samples if each.labels.get("scope") == "push"]
+            predictions = [each for each in samples if each.name == "liveforest_predictions_total" and each.value >= 60]
+            return {each.labels["process"]: each.value for each in pushes}, len(predictions)
+
+        assert scraped(pair[0]) == scraped(pair[1]) == ({"0": 16, "1": 15}, 2)
 
         pair[1].post("/m/rebuild", params={"wait": True}).raise_for_status()
         assert answers()[1]["generation"] == 1

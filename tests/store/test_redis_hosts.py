@@ -1,5 +1,7 @@
 """Redis as producers and hosts leave it: trimmed, small, sharded behind a proxy, or without some commands."""
 
+import subprocess
+import sys
 from contextlib import closing, suppress
 
 import pytest
@@ -10,6 +12,7 @@ from stepping import Process
 
 from liveforest.errors import Unavailable
 from liveforest.records import Edit
+from liveforest.service.server import serving
 from liveforest.settings import Settings
 from liveforest.spec import ModelSpec
 from liveforest.store.connect import connect
@@ -81,16 +84,49 @@ def test_no_script_runs_info():
     assert not [name for name, text in vars(scripts).items() if isinstance(text, str) and "'INFO'" in text]
 
 
-def test_a_server_that_looks_single_but_refuses_keys_of_several_slots(tmp_path, monkeypatch):
-    with RedisServer(tmp_path, "--cluster-enabled", "yes", "--cluster-port", free_port()) as node:
+def test_the_service_says_at_its_start_that_redis_would_lose_samples(redis_url, caplog):
+    with serving(Settings(redis=redis_url, port=0, workers=False)):
+        wait_until(lambda: "a crash of Redis loses everything. Set appendonly yes." in caplog.text, 20)
+    assert caplog.text.count("not a safe store") == 1
+
+
+@pytest.fixture(scope="module")
+def node(tmp_path_factory):
+    """A Cluster of one."""
+    with RedisServer(
+        tmp_path_factory.mktemp("node"), "--cluster-enabled", "yes", "--cluster-port", free_port()
+    ) as node:
         node.client.execute_command("CLUSTER ADDSLOTSRANGE", 0, 16383)
         wait_until(lambda: node.client.execute_command("CLUSTER INFO")["cluster_state"] == "ok")
-        monkeypatch.setattr(server, "open_client", lambda address: redis.Redis(port=node.port, protocol=2))
-        process = process_on(node.url)
-        process.catalog.put("other", ModelSpec())
-        with closing(process.store):
-            process.store.queue.add("other", [as_entry(sample) for sample in as_samples(*blobs(3))])
-            with suppress(Unavailable):  # The first refusal tells it, and every worker tries again.
-                process.directory.step()
-            assert process.learn(as_samples(*blobs(5))).samples_learned == 5
-            assert process.store.registry.tail("other").n_embedded == 3
+        yield node
+
+
+def test_a_process_waits_on_more_models_of_a_cluster_than_it_was_given_files(node):
+    program = f"""
+import resource
+from liveforest.settings import Settings
+from liveforest.startup import prepare_process
+from liveforest.store.redis.server import Server, redis_key
+
+resource.setrlimit(resource.RLIMIT_NOFILE, (32, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
+prepare_process(Settings(), 30)
+with (server := Server("{node.url}")).connected() as client:
+    def read(start, block_ms):
+        return client.xread(dict.fromkeys((redis_key(name, "feed") for name in start), "0"), block=block_ms)
+
+    while client.info("clients")["blocked_clients"] < 100:
+        server.read_streams(read, "test", dict.fromkeys(map(str, range(100)), "0"), 50)
+"""
+    subprocess.run([sys.executable, "-c", program], check=True, timeout=60)
+
+
+def test_a_server_that_looks_single_but_refuses_keys_of_several_slots(node, monkeypatch):
+    monkeypatch.setattr(server, "open_client", lambda address: redis.Redis(port=node.port, protocol=2))
+    process = process_on(node.url)
+    process.catalog.put("other", ModelSpec())
+    with closing(process.store):
+        process.store.queue.add("other", [as_entry(sample) for sample in as_samples(*blobs(3))])
+        with suppress(Unavailable):  # The first refusal tells it, and every worker tries again.
+            process.directory.step()
+        assert process.learn(as_samples(*blobs(5))).samples_learned == 5
+        assert process.store.registry.tail("other").n_embedded == 3
