@@ -4,15 +4,17 @@ import json
 import logging
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import closing, suppress
+from functools import partial
 from typing import Any
 
 from liveforest.data.items import parse_content, parse_samples
 from liveforest.data.metadata import as_object
-from liveforest.errors import Busy, InvalidInput
+from liveforest.errors import Busy, Forbidden, InvalidInput, NotFound
 from liveforest.logs import about
 from liveforest.records import Edit
 from liveforest.spec import ModelSpec
-from liveforest.store.documents import read_document, update_document
+from liveforest.store.catalog import Card
+from liveforest.store.documents import SCHEMA, read_document, update_document
 from liveforest.store.formats.entries import refused_entry, write_entries
 from liveforest.workers.runtime import Runtime
 
@@ -25,17 +27,21 @@ log = logging.getLogger(__name__)
 DOCUMENT = "label-studio"
 
 
+def _prefix_of(project: Project) -> str:
+    return f"label-studio:{project.uid}:"
+
+
 def _id_of(project: Project, annotation: Annotation) -> str:
-    return f"label-studio:{project.uid}:{annotation.id}"
+    return f"{_prefix_of(project)}{annotation.id}"
 
 
 class Backend:
     def __init__(self, runtime: Runtime, operations: Operations) -> None:
         self._settings, self._catalog, self._operations = runtime.settings, runtime.catalog, operations
 
-    def set_up(self, name: str, setup: Setup) -> None:
+    def set_up(self, name: str, setup: Setup, is_admin: bool) -> None:
         """It comes before every prediction, and mostly finds nothing to change."""
-        card = self._catalog.put(name, ModelSpec.parse({"task": config_of(setup.label_config).task}), revive=False)
+        card = self._model_for(name, config_of(setup.label_config).task, is_admin)
         told = {} if self._settings.label_studio_token else setup.model_dump(include={"hostname", "access_token"})
         update_document(card.store.blobs, name, DOCUMENT, lambda _: told)
 
@@ -50,7 +56,7 @@ class Backend:
         with self._studio(name) as studio:
             for task in question.tasks:
                 try:
-                    given = parse_content(config.content(task.data, studio.image))
+                    given = parse_content(config.content(task.data, partial(studio.image, task.id)))
                     result = config.pre_annotation(self._operations.predictor.predict(name, [given]).predictions[0])
                 except InvalidInput as error:
                     log.warning("task %s gets no pre-annotation: %s", task.id, error, extra=about(name))
@@ -66,21 +72,42 @@ class Backend:
                 self._learn_one(name, project, config, annotation, task, studio)
 
     def learn_all(self, name: str, project: Project) -> None:
-        """Every annotation that the project has now. What is already learnt stays as it is."""
-        config = config_of(project.label_config)
+        """Every annotation that the project has now, and no other. What is already learnt stays as it is."""
+        config, unlisted = config_of(project.label_config), set(self._tasks_by_sample(name, project))
         with self._studio(name) as studio:
             for task in map(Task.parse, studio.annotated_tasks(project.id)):
                 for annotation in task.annotations:
                     self._learn_one(name, project, config, annotation, task, studio)
+                    unlisted.discard(_id_of(project, annotation))
+            # The list's pages shift if a task is deleted meanwhile, so each is asked for before it is forgotten.
+            gone = [id for id in unlisted if not studio.has_annotation(id.rpartition(":")[2])]
+        self._delete(name, gone)
 
     def forget(self, name: str, project: Project, annotations: Iterable[Annotation]) -> None:
         self._delete(name, [_id_of(project, each) for each in annotations])
 
     def forget_tasks(self, name: str, project: Project, tasks: Collection[int | None]) -> None:
         """Their annotations' samples must have been learnt by now."""
+        self._delete(name, [id for id, task in self._tasks_by_sample(name, project).items() if task in tasks])
+
+    def _model_for(self, name: str, task: str, is_admin: bool) -> Card:
+        """Whoever may push may create a model, but only an admin may change one."""
+        with suppress(NotFound):
+            if (card := self._catalog.look(name, SCHEMA)).task == task:
+                return card
+            if not is_admin:
+                raise Forbidden(
+                    f"model {name!r} has the task {card.task}, and changing it to the labelling config's needs the "
+                    f"scope admin. Connect another model, or run `liveforest create {name} --task {task}`."
+                )
+        return self._catalog.put(name, ModelSpec.parse({"task": task}), revive=False)
+
+    def _tasks_by_sample(self, name: str, project: Project) -> dict[str, Any]:
+        """The ids of the samples that are the project's annotations, with their tasks' ids."""
         with self._operations.progress.caught_up(name).view.unchanging() as view:
             records = list(view.records(view.select(None, {"label_studio_project": project.uid}, None)))
-        self._delete(name, [str(each.id) for each in records if as_object(each.metadata).get("task") in tasks])
+        own = (each for each in records if str(each.id).startswith(_prefix_of(project)))
+        return {str(each.id): as_object(each.metadata).get("task") for each in own}
 
     def _delete(self, name: str, ids: Sequence[str]) -> None:
         self._operations.editor.make(self._operations.progress.caught_up(name), [Edit("delete", id=id) for id in ids])
@@ -97,11 +124,11 @@ class Backend:
         item = {
             "id": _id_of(project, annotation),
             "label": label,
-            "group": f"label-studio:{project.uid}:task:{task.id}",
+            "group": f"{_prefix_of(project)}task:{task.id}",
             "metadata": {"label_studio_project": project.uid, "task": task.id},
         }
         try:
-            items = [item | config.content(task.data, studio.image)]
+            items = [item | config.content(task.data, partial(studio.image, task.id))]
             samples = parse_samples(items)
             with suppress(Busy):
                 self._operations.pushes.push(name, samples, items)

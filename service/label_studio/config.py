@@ -1,5 +1,6 @@
 """A project's labelling config: which of a task's data make a sample, and what its label looks like."""
 
+import re
 from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import Any
@@ -11,6 +12,30 @@ from liveforest.replies import Prediction
 MAX_CHARACTERS = 2**20
 UNNAMED = "$undefined$"  # the key of a task that was imported as a bare file
 CONTROLS, OBJECTS = ("Choices", "Number", "Rating"), ("Image", "Text", "Table")
+VARIABLE = re.compile(r"\$\w+(?:\.\w+|\[\d+\])*")  # such as $ticket.replies[0]
+
+
+def _look_up(data: Mapping[str, Any], variable: str) -> Any:
+    if variable[1:] in data:
+        return data[variable[1:]]
+    found: Any = data
+    for key in re.findall(r"\w+", variable):
+        if isinstance(found, list) and key.isdecimal():
+            found = found[int(key)] if int(key) < len(found) else None
+        else:
+            found = found.get(key) if isinstance(found, Mapping) else None
+    return found
+
+
+def _value_of(data: Mapping[str, Any], template: str) -> Any:
+    """A variable alone gives its value, and others a text with theirs filled in. None if the task has none of them."""
+    if template.startswith("$") and (template[1:] in data or UNNAMED in data):
+        return data.get(template[1:], data.get(UNNAMED))
+    if VARIABLE.fullmatch(template):
+        return _look_up(data, template)
+    values = {variable: _look_up(data, variable) for variable in VARIABLE.findall(template)}
+    texts = {variable: str(value) for variable, value in values.items() if value not in (None, "")}
+    return VARIABLE.sub(lambda match: texts.get(match[0], ""), template) if texts else None
 
 
 class Config:
@@ -24,7 +49,7 @@ class Config:
         except ElementTree.ParseError as error:
             raise InvalidInput(f"the labelling config is not XML: {error}.") from None
         controls = [each for each in root.iter() if each.tag in CONTROLS and each.get("perRegion") != "true"]
-        self._objects = [each for each in root.iter() if each.tag in OBJECTS and each.get("value", "").startswith("$")]
+        self._objects = [each for each in root.iter() if each.tag in OBJECTS and "$" in each.get("value", "")]
         for found, tags in ((controls, CONTROLS), (self._objects, OBJECTS)):
             if not found:
                 raise InvalidInput(f"the labelling config needs one of the tags {', '.join(tags)}. Add one.")
@@ -40,7 +65,7 @@ class Config:
         item: dict[str, Any] = {}
         texts, features = [], dict[str, Any]()
         for tag in self._objects:
-            value = data.get(key := tag.attrib["value"][1:], data.get(UNNAMED))
+            value = _value_of(data, tag.attrib["value"])
             if value is None or value == "":
                 continue
             if tag.tag == "Image":
@@ -48,7 +73,7 @@ class Config:
             elif isinstance(value, str):
                 texts.append(value)
             else:
-                features |= value if isinstance(value, dict) else {key: value}
+                features |= value if isinstance(value, dict) else {tag.attrib["value"][1:]: value}
         return item | ({"text": "\n".join(texts)} if texts else {}) | ({"features": features} if features else {})
 
     def label(self, annotation: Mapping[str, Any]) -> Any:

@@ -9,6 +9,7 @@ from fastapi import APIRouter, Request
 from fastapi.concurrency import run_in_threadpool
 
 from liveforest.replies import Health, PreAnnotations, StudioModel
+from liveforest.scopes import Scope
 from liveforest.spec import check_name
 from liveforest.workers.runtime import Runtime
 
@@ -43,7 +44,8 @@ def label_studio_routes(runtime: Runtime, operations: Operations) -> APIRouter:
     @router.post("/setup", openapi_extra=BODY)
     async def setup(name: Name, request: Request) -> Json[StudioModel]:
         """Create the model for the labelling config's task, and give its version once the last annotation is learnt."""
-        await run_in_threadpool(backend.set_up, name, Setup.parse(await read_object(request)))
+        is_admin = request.scope["key"].may(Scope.admin)
+        await run_in_threadpool(backend.set_up, name, Setup.parse(await read_object(request)), is_admin)
         with suppress(TimeoutError):
             async with asyncio.timeout(SETUP_PATIENCE_S), turn_of(name):
                 await operations.progress.wait_until_learnt(name, None)

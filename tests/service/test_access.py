@@ -161,3 +161,32 @@ def test_a_reviewer_labels_what_waits_and_a_pusher_pins_what_it_pushes(tmp_path,
         assert [(each["label"], each["pinned"]) for each in reviewer.samples("line")] == [("b", False), ("a", True)]
         with pytest.raises(Forbidden, match="lacks the scope push"):
             reviewer.push("line", GOOD)
+
+
+@pytest.mark.parametrize("no_auth", [False, True])
+def test_without_keys_it_answers_only_to_names_that_no_stranger_can_own(tmp_path, no_auth):
+    with serving(Settings(data=tmp_path, port=0, no_auth=no_auth, allowed_hosts="Forest.test:80,*.ours.test")) as url:
+
+        def statuses(*hosts, header="Host", path="/v1/models"):
+            return {web.get(url + path, headers={header: host}).status_code for host in hosts}
+
+        own = "localhost:8000", "LOCALHOST.", "[::1]:8000", "10.0.0.7", "host.docker.internal:8000"
+        strange = "theirs.test:8000", "localhost.theirs.test", "127.0.0.1.theirs.test", "notours.test"
+        assert statuses(*own, "forest.test", "a.ours.test:443") == {200}
+        assert statuses(*strange) == statuses(*strange, header="X-Forwarded-Host") == {403}
+        assert statuses("api:8000", "liveforest.ml.svc", "liveforest.ml.svc.cluster.local") == {200 if no_auth else 403}
+        assert statuses(*strange, path="/healthz") == {200}
+        assert "LIVEFOREST_ALLOWED_HOSTS" in web.get(f"{url}/metrics", headers={"Host": "theirs.test"}).text
+
+
+def test_only_an_admin_changes_a_task_through_label_studio(tmp_path, keys):
+    pusher, route = keys("add", "studio", "--scope", "push"), "/v1/models/{}/label-studio/setup"
+    setup = {"schema": '<View><Text name="it" value="$it"/><Rating name="say" toName="it"/></View>'}
+    with serving_with_keys(tmp_path, api_key="main") as url, Client(url, api_key="main") as main:
+
+        def outcome(key, model):
+            return call(url, key, "POST", route.format(model), setup).status_code, main.status(model)["task"]
+
+        main.create("empty", task="multilabel")
+        assert outcome(pusher, "empty") == (403, "multilabel")
+        assert outcome(pusher, "new") == outcome("main", "empty") == outcome(pusher, "empty") == (200, "regression")

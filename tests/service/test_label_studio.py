@@ -10,6 +10,7 @@ from parts import drawing, tickets
 from processes import wait_until, web
 
 from liveforest.clients import Client
+from liveforest.service.label_studio.config import Config
 from liveforest.service.server import serving
 from liveforest.settings import FAST_BACKBONE, Settings
 
@@ -21,11 +22,20 @@ def choices(*labels, more=""):
 
 
 class Host(BaseHTTPRequestHandler):
-    """It has /data/SHAPE/SEED for a token, and sends /away on to its own port under a name that is not listed."""
+    """It has /data/SHAPE/SEED for a token, and sends /away on to its own port under a name that is not listed.
+
+    Under /api it has whatever a test puts there.
+    """
 
     def do_GET(self):
         self.server.asked.append((self.headers["Host"], self.path))
         _, folder, *rest = self.path.split("/")
+        if folder == "api":
+            found = self.server.api.get(self.path.partition("?")[0])
+            self.send_response(200 if found else 404)
+            self.end_headers()
+            self.wfile.write(json.dumps(found).encode())
+            return
         is_allowed = folder == "data" and self.headers["Authorization"] == "Token secret"
         self.send_response(302 if folder == "away" else 200 if is_allowed else 401)
         self.send_header("Location", f"http://localhost:{self.server.server_port}/data/circle/1")
@@ -124,7 +134,7 @@ def test_images_come_only_from_listed_hosts(url, client, host):
     )
     for i, shape in enumerate(["circle", "stripes"] * 2):
         project.annotate(i, f"/data/{shape}/{i}", {"choices": [shape]})
-    refused = [f"http://localhost:{port}/data/circle/1", "/away", "/private", "s3://bucket/a.png"]
+    refused = [f"http://localhost:{port}/data/circle/1", "/away", "/private", "ftp://bucket/a.png"]
     assert project.said(f"http://{own}/data/stripes/9", *refused) == [{"choices": ["stripes"]}, *[None] * 4]
     for address in refused:
         project.annotate(9, address, {"choices": ["circle"]})
@@ -133,6 +143,37 @@ def test_images_come_only_from_listed_hosts(url, client, host):
     assert len(reasons) == 4 and all(sum(cause in each for each in reasons) == causes.count(cause) for cause in causes)
     assert {name for name, _ in host.asked} == {own}
     assert "secret" not in json.dumps(client.status("images"))
+
+
+def test_start_training_forgets_what_was_deleted_meanwhile(url, client, host):
+    project = Project(url, "missed", TABLE, choices("a", "b"), hostname=f"http://127.0.0.1:{host.server_port}")
+    host.api = {"/api/tasks/": {"total": 0, "tasks": []}}
+    project.tell("START_TRAINING")
+    for i in range(3):
+        project.annotate(i, {"size": i}, {"choices": ["a"]})
+    annotation = {"id": 0, "result": [{"from_name": "say", "value": {"choices": ["b"]}}]}
+    listed = {"id": 0, "data": {"it": {"size": 0}}, "annotations": [annotation]}
+    host.api = {"/api/tasks/": {"total": 1, "tasks": [listed]}, "/api/annotations/1/": {"id": 1}}
+    project.tell("START_TRAINING")
+    assert {each["metadata"]["task"]: each["label"] for each in client.samples("missed")} == {0: "b", 1: "a"}
+
+
+@pytest.mark.parametrize(
+    ("value", "expected"),
+    [
+        ("$ticket.body", {"text": "It broke"}),
+        ("$ticket.replies[1].by", {"text": "Bo"}),
+        ("$ticket.age", {"features": {"ticket.age": 0}}),
+        ("$a-b", {"text": "dashed"}),
+        ("$subject: $ticket.body.", {"text": "Help: It broke."}),
+        ("About $subject$absent, $ticket.age days", {"text": "About Help, 0 days"}),
+        ("$ticket.replies[2].by", {}),
+        ("Tips start at $5", {}),
+    ],
+)
+def test_paths_and_templates_are_filled_in(value, expected):
+    data = {"subject": "Help", "a-b": "dashed", "ticket": {"body": "It broke", "age": 0, "replies": [{}, {"by": "Bo"}]}}
+    assert Config(f'<View><Text name="it" value="{value}"/>{choices("a")}</View>').content(data, str) == expected
 
 
 def test_numbers_ratings_and_several_choices(url):
