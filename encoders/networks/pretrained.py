@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import safetensors
 import torch
 from PIL import Image
 
@@ -135,13 +136,17 @@ def _from_timm(name: str, revision: str | None = None) -> Network:
     import timm
     from timm.models._hub import save_for_hf
 
-    pin, overlay = None, {}
+    file, pin, overlay = None, None, {}
     if name.startswith("local-dir:"):
-        pin = weights_in(Path(name.removeprefix("local-dir:")), None)
+        file = Path(name.removeprefix("local-dir:"), FILE)
+        pin = weights_in(file.parent, None)
     elif repository := getattr(timm.models.get_pretrained_cfg(name), "hf_hub_id", None):
         file = hub_file(repository, revision)
         pin, overlay = weights_in(file.parent, file.parent.name), {"file": str(file), "custom_load": False}
     model = timm.create_model(name, pretrained=True, num_classes=0, pretrained_cfg_overlay=overlay)
+    if not file or model.state_dict().keys() - safetensors.safe_open(file, "pt").keys():
+        # timm may have renamed them. It raises for weights that are truly missing only if it keeps the classifier.
+        timm.create_model(name, pretrained=True, pretrained_cfg_overlay=overlay)
     config = timm.data.resolve_model_data_config(model)
     preprocess = timm.data.create_transform(**config)
     whole = timm.data.create_transform(**config | {"crop_pct": 1.0, "crop_mode": "squash"})

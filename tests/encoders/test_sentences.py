@@ -5,8 +5,10 @@ import json
 import numpy as np
 import pytest
 import safetensors.torch
+import timm
 import torch
 import transformers
+from timm.models._hub import save_for_hf
 
 from liveforest.data.proposals import propose
 from liveforest.encoders.networks.pretrained import network_in
@@ -123,6 +125,12 @@ def test_an_image_backbone_with_missing_weights_is_refused_too(tmp_path):
     drop_weights(tmp_path, "cls_token")
     with pytest.raises(ValueError, match="cls_token"):
         network_in(tmp_path)
+    save_for_hf(timm.create_model("test_resnet"), tmp_path / "timm", safe_serialization=True)
+    drop_weights(tmp_path / "timm", "fc.")
+    network_in(tmp_path / "timm")
+    drop_weights(tmp_path / "timm", "layer1.0.conv1")
+    with pytest.raises(RuntimeError, match=r"Missing key.*layer1\.0\.conv1"):
+        network_in(tmp_path / "timm")
 
 
 @pytest.mark.parametrize("kind", ["T5Model", "T5EncoderModel"])
