@@ -6,22 +6,22 @@ from typing import Any
 
 from liveforest.errors import InvalidInput
 
-from .tables import Table, as_text
+from .tables import DELIMITERS, Table
 
 PREFIX = "__label__"
 
 
-def is_fasttext(data: bytes) -> bool:
+def is_fasttext(text: str) -> bool:
     """By its first lines. A table whose labels merely have the prefix begins with a header of separated names."""
-    lines = [line for line in data[: 2**16].removeprefix(b"\xef\xbb\xbf").splitlines() if line.strip()][:5]
-    marked = [any(word.startswith(PREFIX.encode()) for word in line.split()) for line in lines]
-    return any(marked) and (marked[0] or not any(mark in lines[0] for mark in b",;\t|"))
+    lines = [line for line in text[: 2**16].splitlines() if line.strip()][:5]
+    marked = [any(word.startswith(PREFIX) for word in line.split()) for line in lines]
+    return any(marked) and (marked[0] or not any(mark in lines[0] for mark in DELIMITERS))
 
 
-def read_fasttext(path: Path, data: bytes) -> Table:
+def read_fasttext(path: Path, text: str) -> Table:
     """If any line has several labels, each line's are a list."""
     lines, rows = [], list[list[Any]]()
-    for number, line in enumerate(io.StringIO(as_text(path, data), newline=None), 1):
+    for number, line in enumerate(io.StringIO(text, newline=None), 1):
         if words := line.split():
             labels = [word.removeprefix(PREFIX) for word in words if word.startswith(PREFIX) and word != PREFIX]
             rows.append([" ".join(word for word in words if not word.startswith(PREFIX)), sorted(set(labels))])
@@ -31,11 +31,9 @@ def read_fasttext(path: Path, data: bytes) -> Table:
     return Table(path, ["text", "label"], lines, rows, declared={"text": "text"})
 
 
-def lines_table(path: Path, data: bytes) -> Table:
+def lines_table(path: Path, text: str) -> Table:
     """Texts without labels, one on each line."""
-    found = {
-        n: line.strip() for n, line in enumerate(io.StringIO(as_text(path, data), newline=None), 1) if line.strip()
-    }
+    found = {n: line.strip() for n, line in enumerate(io.StringIO(text, newline=None), 1) if line.strip()}
     if not found:
         raise InvalidInput(f"{path} has no text.")
     return Table(path, ["text"], list(found), [[text] for text in found.values()], declared={"text": "text"})

@@ -85,7 +85,8 @@ def parse_file(path: Path, data: bytes, sheet: str | None = None, most_cells: in
     if sheet is not None:
         raise InvalidInput(f"--sheet is for an .xlsx workbook, but {path} is none. Leave it out.")
     if suffix not in (".parquet", ".pq", ".jsonl", ".ndjson", ".json"):
-        return read_fasttext(path, data) if is_fasttext(data) else parse_table(path, data)
+        text = as_text(path, data)
+        return read_fasttext(path, text) if is_fasttext(text) else parse_table(path, text)
     found = _read_parquet(path, data, most_cells) if suffix in (".parquet", ".pq") else _read_json(path, data)
     if not found.records:
         raise InvalidInput(f"{path} has no rows.")

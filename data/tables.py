@@ -11,6 +11,8 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import chardet
+
 from liveforest.errors import InvalidInput, TooLarge
 from liveforest.spec import ColumnType
 
@@ -19,7 +21,10 @@ from .numerals import read_numeral
 from .spelling import from_system
 
 DELIMITERS = ",;\t|"
+# Each further code page takes some Western files for its own: a lone £ is a letter in most of them.
+ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 PROBED_LINES, TITLE_LINES = 200, 20
+_DIGITS = re.compile(r"\d+")
 Rows = list[tuple[int, list[Any]]]  # each with its line's number
 
 
@@ -74,30 +79,62 @@ def check_names(where: str, names: Iterable[str]) -> None:
 
 
 def as_text(path: Path, data: bytes) -> str:
+    encoding = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=ENCODINGS)["encoding"]
     try:
-        text = data.decode("utf-8-sig")
+        text = data.decode(encoding or "utf-8")
     except UnicodeDecodeError:
-        raise InvalidInput(f"{path} is not UTF-8 text. Save the table as CSV UTF-8, or as .xlsx.") from None
+        raise InvalidInput(f"{path} is not text in a known encoding. Save it as UTF-8.") from None
     return unicodedata.normalize("NFC", text)  # Systems differ in how they store accents.
 
 
-def _split(path: Path, text: str, delimiter: str, most: int | None = None) -> Rows:
+def _split(path: Path, lines: Sequence[str], delimiter: str, most: int | None = None) -> Rows:
     """Line numbers and cells, without blank rows. Only the whole file is held to the rules of quoting."""
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
-    rows = []
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    rows, spans, end = [], [], 0
     try:
         for row in reader:
-            cells = [cell.strip() for cell in row]
+            cells, start, end = [cell.strip() for cell in row], end, reader.line_num
             if any(cells):
-                rows.append((reader.line_num, cells))
+                rows.append((end, cells))
+            if end - start > 1:
+                spans.append((start, end))
             if len(rows) == most:
                 break
-    except csv.Error as error:
+    except csv.Error:  # A cell has outgrown the reader's limit.
         if most is None:
-            raise InvalidInput(
-                f"{path}, line {reader.line_num}: {error}. Look for a quote that is not closed."
-            ) from None
+            raise _stray_quote(path, end + 1) from None
+    if most is None and spans:
+        _check_quotes(path, lines, delimiter, rows, spans)
     return rows
+
+
+def _stray_quote(path: Path, line: int) -> InvalidInput:
+    return InvalidInput(
+        f"{path}, line {line}: a quote opens here and is not closed in its cell, which would swallow the rows below. "
+        'Remove it, or quote the whole cell and write the quote twice, as in """5 inch".'
+    )
+
+
+def _check_quotes(path: Path, lines: Sequence[str], delimiter: str, rows: Rows, spans: list[tuple[int, int]]) -> None:
+    """A cell may have several lines, if it is closed properly, and unless those lines are rows like the others."""
+    ends, width = {end for _, end in spans}, _usual_width(rows)[1]
+    met = {
+        (i, _DIGITS.sub("0", cell)) for end, cells in rows if end not in ends for i, cell in enumerate(cells) if cell
+    }
+    padding = re.compile(rf'" +(?=[{re.escape(delimiter)}\r\n]|$)')
+
+    def is_row(line: str) -> bool:
+        cells = [_DIGITS.sub("0", cell.strip().strip('"')) for cell in line.split(delimiter)]
+        return len(cells) == width and not met.isdisjoint(enumerate(cells))
+
+    for start, end in spans:
+        own = [padding.sub('"', line) for line in lines[start:end]]
+        try:
+            list(csv.reader(own, delimiter=delimiter, skipinitialspace=True, strict=True))
+        except csv.Error:
+            raise _stray_quote(path, start + 1) from None
+        if all(map(is_row, filter(str.strip, own))):
+            raise _stray_quote(path, start + 1)
 
 
 def _usual_width(rows: Rows) -> tuple[int, int]:
@@ -110,11 +147,11 @@ def _is_decimal(cell: str) -> bool:
     return bool(re.fullmatch(r"[-+]?\d*[.,]\d+([eE][-+]?\d+)?|-\d+", cell))
 
 
-def parse_table(path: Path, data: bytes) -> Table:
-    text = as_text(path, data)
+def parse_table(path: Path, text: str) -> Table:
+    lines = list(io.StringIO(text, newline=""))
     # Decimal commas can be as regular as the delimiter, but the header has none, so they fit one row fewer.
-    delimiter = max(DELIMITERS, key=lambda each: _usual_width(_split(path, text, each, PROBED_LINES)))
-    return table_of(path, _split(path, text, delimiter))._replace(delimiter=delimiter)
+    delimiter = max(DELIMITERS, key=lambda each: _usual_width(_split(path, lines, each, PROBED_LINES)))
+    return table_of(path, _split(path, lines, delimiter))._replace(delimiter=delimiter)
 
 
 def _could_be_header(cells: list[str], below: list[list[str]]) -> bool:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from setuptools import setup
 
-CLIENT = "anyio httpx pydantic pydantic-settings python-dateutil rich typer typing-extensions"
+CLIENT = "anyio chardet httpx pydantic pydantic-settings python-dateutil rich typer typing-extensions"
 FOREST = "filelock joblib numba numpy pillow river safetensors scikit-learn scipy threadpoolctl"
 FILES = "numpy openpyxl pandas pi-heif pillow"
 EXTRAS = {

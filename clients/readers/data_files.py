@@ -9,7 +9,7 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from liveforest.data.fasttext import is_fasttext, lines_table
+from liveforest.data.fasttext import is_fasttext, lines_table, read_fasttext
 from liveforest.data.metadata import with_file
 from liveforest.data.origins import row_ids
 from liveforest.data.proposals import propose_all
@@ -50,8 +50,9 @@ def read_data(
     if labels:
         raise InvalidInput(f"--labels is for a .npy array, but {path} has its own. Name their column with --label.")
     data = read_bytes(path)
-    if suffix_of(path) == ".txt" and status.get("input") == "text" and not labelled and not is_fasttext(data):
-        return table_samples(lines_table(path, data), columns, status, labelled)
+    if suffix_of(path) == ".txt" and status.get("input") == "text" and not labelled:
+        text = as_text(path, data)
+        return table_samples((read_fasttext if is_fasttext(text) else lines_table)(path, text), columns, status, False)
     found = parse_file(path, data, sheet)
     if isinstance(found, Table) or not found.are_samples:
         return table_samples(

@@ -1,6 +1,7 @@
 """Reading images or texts from a folder of class folders."""
 
 import hashlib
+import io
 import os
 import random
 import unicodedata
@@ -12,6 +13,7 @@ from liveforest.data.images import SUFFIXES, decode_image
 from liveforest.data.metadata import with_file
 from liveforest.data.samples import make_input
 from liveforest.data.spelling import from_system
+from liveforest.data.tables import as_text
 from liveforest.errors import InvalidInput
 from liveforest.limits import MAX_BODY_BYTES, MAX_TEXT_CHARACTERS
 
@@ -105,10 +107,8 @@ def read_text(path: Path, skip: Report) -> bytes | None:
     try:
         if path.stat().st_size > 4 * MAX_TEXT_CHARACTERS:
             raise InvalidInput(f"it has more than {MAX_TEXT_CHARACTERS:,} characters. Shorten it.")
-        text = unicodedata.normalize("NFC", path.read_text("utf-8-sig")).strip()
+        text = io.StringIO(as_text(path, path.read_bytes()), newline=None).read().strip()
         return str(make_input(None, None, text).text).encode()
-    except UnicodeDecodeError:
-        skip(path, "it is not UTF-8 text. Save it as UTF-8.")
     except InvalidInput as error:
         skip(path, str(error))
     except OSError as error:

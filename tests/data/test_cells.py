@@ -125,7 +125,7 @@ def test_a_price_is_a_quantity_and_numbered_classes_are_not():
 def test_a_note_never_makes_a_row_the_header(row, padding):
     lines = [f"width,height,label{padding}", *(row.format(i) + padding for i in range(40))]
     lines[16] = row.format(15) + ",checked,twice"
-    table = parse_table(Path("t.csv"), "\n".join(lines).encode())
+    table = parse_table(Path("t.csv"), "\n".join(lines))
     assert (table.names, len(table.rows)) == (["width", "height", "label"], 40)
     assert list(table.ragged) == ([] if padding else [17])
 
