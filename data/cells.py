@@ -111,6 +111,8 @@ def _read_date(column: Column, text: str) -> float:
         if (numeral := read_numeral(text)) is None or numeral.unit:
             raise BadCell(text, "is not a date. Write dates as 2024-01-31")
         return read_cell(column, numeral.with_comma if numeral.with_point is None else numeral.with_point)
+    if zone := date.unclear_zone:
+        raise BadCell(text, f"is in the time zone {zone}, which is unknown or has several meanings. Write it as +01:00")
     first = date.order or column.first
     if first is None and date.day_first != date.month_first:
         raise BadCell(text, "could have the day or the month first. Write dates as 2024-01-31")
