@@ -7,7 +7,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from liveforest.data.table_labels import read_labels
+from liveforest.data.order import is_sorted_by_label, shuffled
+from liveforest.data.table_labels import read_classes
 from liveforest.data.table_samples import is_typed, origin_of, typed_features, with_origin
 from liveforest.data.tables import Table, as_cell, check_names
 from liveforest.errors import InvalidInput
@@ -64,9 +65,10 @@ def frame_samples(frame: Any, labels: Any, labelled: bool, status: Mapping[str, 
     samples = [{"features": row} for row in rows]
     if labels is not None and status.get("task") == "multilabel":
         cells = [list(each) if isinstance(each, list | tuple | set | np.ndarray) else as_cell(each) for each in labels]
-        labels = read_labels(Table(Path(NAME), [], [], []), cells, "multilabel", status.get("classes", ()))[0]
+        labels = read_classes(cells, "multilabel", status.get("classes", ()))[0]
     if labels is not None:
         samples = [sample | {"label": label} for sample, label in zip(samples, labels, strict=True)]
     if not (labelled and types):
         return samples
-    return list(with_origin(samples, origin_of(samples, types, status) | {"label_column": column}))
+    origin = origin_of(Path(NAME), samples, types, status) | {"label_column": column}
+    return list(with_origin(shuffled(samples) if is_sorted_by_label(samples, origin, status) else samples, origin))

@@ -6,13 +6,13 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 from liveforest.data.items import parse_samples
-from liveforest.data.schema import Schema
 from liveforest.errors import Busy, InvalidInput, NotFound, Unavailable
 from liveforest.settings import Settings
 from liveforest.spec import check_name
-from liveforest.store.documents import SCHEMA, SPEC, read_document
+from liveforest.store.documents import SPEC, read_document
 from liveforest.store.formats.entries import with_origin, write_entries
 from liveforest.store.room import is_full
+from liveforest.store.schemas import read_schema
 from liveforest.store.streams import Fields
 
 from .bodies import bodies
@@ -84,7 +84,7 @@ class RedisProducer:
 
     def _status(self, model: str) -> dict[str, Any]:
         """As much of it as reading a table needs."""
-        schema = Schema(**read_document(self._store.blobs, model, SCHEMA))
+        schema = read_schema(self._store, model)
         spec = read_document(self._store.blobs, model, SPEC).get("spec", {})
         own = {"name": model, "classes": list(schema.labels), "samples_learned": schema.has_samples}
         return {"task": spec.get("task"), "input": spec.get("input")} | schema.described() | own

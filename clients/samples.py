@@ -81,12 +81,12 @@ def _declaring_dates(sample: Mapping[str, Any]) -> Mapping[str, Any]:
 
 
 def _in_path(path: Path, column: str | None, labelled: bool, status: Mapping[str, Any]) -> Iterator[Mapping[str, Any]]:
-    source = Source(path, Columns(column or "label"))
+    source = Source(path, Columns(column or "label"), shuffle=None if labelled else False)
     with opened(
         source, lambda: dict(status), labelled, lambda file, why: log.warning("Skipped %s: %s", file, why)
     ) as found:
         if labelled:
-            check_task(path, found.labels if found.origin else [], source.columns, status, found.origin)
+            check_task(path, found.labels, source.columns, status, found.origin)
             yield from with_origin((sample for _, sample in found.samples), found.origin)
         else:
             yield from (sample | {"id": None} for _, sample in found.samples)

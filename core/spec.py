@@ -20,7 +20,7 @@ ColumnType = Literal["number", "category", "date", "text", "ignored"]
 InputKind = Literal["features", "image", "text", "mixed"]
 TaskName = Literal["classification", "regression", "multilabel"]
 # These are stated with the settings, but kept and forgotten with what is learnt.
-IN_SCHEMA = {"columns", "label_column"}
+IN_SCHEMA = {"columns", "formats", "label_column"}
 PINS = {"weights", "text_weights"}
 
 
@@ -76,6 +76,8 @@ class ModelSpec(Options):
     """For "multilabel": the probability from which a label is given. The model chooses those that are left out."""
     columns: dict[Name, ColumnType] = Field({}, max_length=2 * MAX_FEATURES)
     """The types of named features. Those that are left out are proposed from their first data."""
+    formats: dict[str, dict[str, str]] | None = Field(None, max_length=2 * MAX_FEATURES)
+    """By column, for cells with two meanings: the `decimal` mark, "." or ",", and if "day" or "month" is `first`."""
     label_column: Name | None = None
     """The column of a table that the model was last taught from."""
 

@@ -1,63 +1,53 @@
 """Saying when data cannot work, though it can be learnt."""
 
-import re
 import shlex
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import groupby, pairwise
 from typing import Any
 
-from .cells import Column, category_text, is_missing
-from .labels import split_labels
+from .cells import Column, category_text
 from .numerals import read_numeral
-from .proposals import ENOUGH_ROWS, count_numbers, distinct, is_free_text, written_as
+from .proposals import ENOUGH_ROWS, count_numbers, counts_rows, distinct, is_free_text, written_as
 from .spelling import lookalikes
 
 MAX_EXAMINED = 5000  # rows, spread over the table
 MAX_WARNINGS = 20  # of each kind
-_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|index|row|rownames|key))$|[a-z]I[dD]$|^Unnamed: 0$")
 
 
-def label_warnings(model: str, labels: Iterable[str], among: Collection[str] | None = None) -> list[str]:
-    """For labels that look alike, if one of the two is `among` these."""
-    pairs = [pair for pair in lookalikes(labels) if among is None or pair[0] in among or pair[1] in among]
+def label_warnings(model: str, sizes: Mapping[str, float], among: Collection[str] | None = None) -> list[str]:
+    """For classes that look alike, if one of the two is `among` these. The smaller is taken for the slip."""
+    pairs = lookalikes(sorted(sizes, key=lambda label: -sizes[label]))
     return [
         f"{first!r} and {other!r} are two classes. If that is a slip, merge them: "
         f"liveforest classes merge {model} {shlex.quote(other)} {shlex.quote(first)}"
-        for first, other in pairs[:MAX_WARNINGS]
-    ]
+        for first, other in pairs
+        if among is None or first in among or other in among
+    ][:MAX_WARNINGS]
 
 
-def quantity_warning(sizes: Mapping[str, int]) -> str | None:
-    """From each label's count. For many different numbers, unless they are whole and recur as classes do."""
+def quantity_warning(sizes: Mapping[str, int], are_all: bool = True) -> str | None:
+    """From each label's count. For numbers, unless they recur as classes do.
+
+    Unless they `are_all` that there are, small whole numbers may be the first of many numbered classes.
+    """
     different, n_rows = list(sizes), sum(sizes.values())
-    if len(different) < ENOUGH_ROWS:
-        return None
     numerals = [numeral for label in different if (numeral := read_numeral(label))]
-    if len(numerals) < 0.9 * len(different):
+    if not numerals or len(numerals) < 0.9 * len(different):
         return None
     numbers = [numeral.with_point or numeral.with_comma or 0.0 for numeral in numerals]
     whole = all(number.is_integer() for number in numbers) and not any(numeral.unit for numeral in numerals)
-    numbered = min(numbers) >= 0 and max(numbers) <= len(numbers)
-    if whole and n_rows >= (2 if numbered else 20) * len(different):
+    numbered = min(numbers) >= 0 and max(numbers) <= len(numbers) * (1 if are_all else 5)
+    if len(different) < ENOUGH_ROWS:
+        like_prices = min(numbers) >= 1000 and (len(numbers) >= 5 or not any(number % 100 for number in numbers))
+        if n_rows >= 2 * len(different) or (whole and not like_prices):
+            return None
+    elif whole and ((numbered and not are_all) or n_rows >= (2 if numbered else 20) * len(different)):
         return None
     return (
         f"the label looks like a quantity: {len(different)} different numbers in {n_rows} rows, from "
         f"{min(numbers):g} to {max(numbers):g}. Each would be a class of its own, unrelated to the next."
     )
-
-
-def several_warning(labels: Iterable[Any]) -> str | None:
-    """For classes that are made of other classes."""
-    different = list({label for label in labels if isinstance(label, str)})
-    sets = split_labels(different)
-    met = Counter(label for each in sets for label in each)
-    joined = sorted(
-        text for text, each in zip(different, sets, strict=True) if len(each) > 1 and min(met[one] for one in each) > 1
-    )
-    if len(joined) < 2:
-        return None
-    return f"labels such as {joined[0][:60]!r} are one class each. To part them, reset and give --task multilabel."
 
 
 def column_warnings(
@@ -66,13 +56,11 @@ def column_warnings(
     """At most one for each column."""
     alone = sum(column.type != "ignored" for column in columns.values()) < 2
     first = next(iter(columns), None)
-    found = ((name, _trouble(name, each, cells[name], labels, alone, name == first)) for name, each in columns.items())
+    found = ((name, _trouble(each, cells[name], labels, alone, name == first)) for name, each in columns.items())
     return [f"column {name!r} {trouble}" for name, trouble in found if trouble][:MAX_WARNINGS]
 
 
-def _trouble(
-    name: str, column: Column, cells: Sequence[Any], labels: Sequence[str], alone: bool, leads: bool
-) -> str | None:
+def _trouble(column: Column, cells: Sequence[Any], labels: Sequence[str], alone: bool, leads: bool) -> str | None:
     if column.type in ("ignored", "category") and is_free_text(cells):
         if column.type == "ignored":
             return "looks like names, so it is ignored. To learn from its words, give it the type text."
@@ -81,11 +69,11 @@ def _trouble(
         return None
     if column.type == "category":
         cells = [None if cell is None else category_text(cell) or None for cell in cells]
-    if _is_ids(name, column, cells) or (leads and not column.unit and _is_row_number(cells)):
-        return "looks like an id, which says nothing about a new row. If it is one, give it the type ignored."
+    if leads and not alone and column.type == "number" and cells and cells[0] in (0, 1) and counts_rows(cells):
+        return "counts the rows. If it is an id, and no time or measure, give it the type ignored."
     step = 1 + len(labels) // MAX_EXAMINED
-    if not alone and _gives_away(column, cells[::step], labels[::step]):
-        return "gives the label away. If it is not known when you predict, give it the type ignored."
+    if not alone and _decides(column, cells[::step], labels[::step]):
+        return "decides the label by itself. If it is not known when you predict, give it the type ignored."
     if column.type != "category":
         return None
     found = distinct(cells)
@@ -97,24 +85,9 @@ def _trouble(
     return None
 
 
-def _is_ids(name: str, column: Column, cells: Sequence[Any]) -> bool:
-    given = [cell for cell in cells if not is_missing(cell)]
-    if len(given) < ENOUGH_ROWS or len(set(given)) < 0.95 * len(given) or column.type == "date":
-        return False
-    return column.type == "category" or bool(_ID_NAME.search(name))
-
-
-def _is_row_number(cells: Sequence[Any]) -> bool:
-    return (
-        len(cells) >= ENOUGH_ROWS and cells[0] in (0, 1) and all(cell == cells[0] + i for i, cell in enumerate(cells))
-    )
-
-
-def _gives_away(column: Column, cells: Sequence[Any], labels: Sequence[str]) -> bool:
-    """By its value, by whether it has one, or by the range that a number is in."""
-    if len(labels) < ENOUGH_ROWS:
-        return False
-    if _tells(cells, labels) or (None in cells and _tells([cell is None for cell in cells], labels)):
+def _decides(column: Column, cells: Sequence[Any], labels: Sequence[str]) -> bool:
+    """By its value, or by the range that a number is in. A good feature may do that too."""
+    if tells(cells, labels):
         return True
     if column.type != "number" or len(labels) < 5 * ENOUGH_ROWS or not set(map(type, cells)) <= {int, float}:
         return False
@@ -124,9 +97,9 @@ def _gives_away(column: Column, cells: Sequence[Any], labels: Sequence[str]) -> 
     return is_cut and 1 < len(runs) == len(set(runs)) <= len(labels) / ENOUGH_ROWS
 
 
-def _tells(cells: Sequence[Any], labels: Sequence[str]) -> bool:
+def tells(cells: Sequence[Any], labels: Sequence[Any]) -> bool:
     """Whether a cell that has come before nearly always tells the label, where a guess would not."""
-    if len(set(cells)) > len(cells) / 4:
+    if len(labels) < ENOUGH_ROWS or len(set(cells)) > len(cells) / 4:
         return False
     most: dict[Any, int] = {}
     for (cell, _), count in Counter(zip(cells, labels, strict=True)).items():

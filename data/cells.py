@@ -14,20 +14,35 @@ from .numerals import CURRENCY, read_numeral
 from .spelling import TRUTHS
 from .values import MAX_NUMBER, text_code
 
-NO_CATEGORY = {"", "n/a", "null", "#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!"}
+SPREADSHEET_ERRORS = {"#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!"}
+NO_CATEGORY = {"", "n/a", "null"} | SPREADSHEET_ERRORS
 NO_NUMBER = NO_CATEGORY | {"?", "-", "--", "\u2013", "\u2014", "na", "nan", "none"}  # As text, these may be codes.
 UNSURE = "?"  # as a decimal mark: not even 1.200 is clear
 MAX_CACHED_LENGTH = 100
+TWO_NUMBERS, TWO_DATES = "a decimal mark or a thousands separator", "the day or the month first"
+_CODE = re.compile(r"(?=.*[^\W\d_])(?=.*\d)[\w/.-]{1,32}|[A-Z]{1,5}")  # such as 12B, a-7 or XL
 _WHOLE = re.compile(r"-?(0|[1-9]\d*)\.0")
 
 
 class Column(NamedTuple):
-    """A type, and how the column's first data was written, which settles a cell that has two meanings."""
+    """A type, and how the column's first data was written, which settles a cell that has two meanings.
+
+    `takes` is for a column that must go on meaning what it has learnt, and yet read more than its type does:
+    "codes" or "dates" beside numbers, "anything" beside numbers, or "text" exactly as it is spelt.
+    """
 
     type: ColumnType
     unit: str | None = None
     decimal: str | None = None  # "." or ","
     first: str | None = None  # in a date: "day" or "month"
+    takes: str | None = None
+
+    def filled_from(self, other: "Column") -> "Column":
+        return self._replace(**other.format() | self.format())  # type: ignore[arg-type]
+
+    @property
+    def takes_dates(self) -> bool:
+        return self.type == "date" or self.takes in ("dates", "anything")
 
     def format(self) -> dict[str, str]:
         return {key: value for key, value in self._asdict().items() if value and key != "type"}
@@ -48,11 +63,11 @@ def read_cell(column: Column, cell: Any) -> float:
         return text_code(str(cell))
     if isinstance(cell, str):
         return (_read_short_text if len(cell) <= MAX_CACHED_LENGTH else _read_text)(column, cell)
-    if column.type == "category":
+    if column.type == "category" and column.takes != "anything":
         return _read_short_text(column, category_text(cell))
     if not abs(cell) <= MAX_NUMBER:
         raise BadCell(cell, "is infinite or beyond float32. Scale the column, or leave the cell empty")
-    if column.type == "number":
+    if column.type != "date":
         return float(cell)
     if isinstance(cell, bool) or (seconds := date_of_number(float(cell))) is None:
         raise BadCell(cell, "is not a date. Write dates as 2024-01-31")
@@ -75,11 +90,34 @@ def is_missing(cell: Any) -> bool:
 
 
 def _read_text(column: Column, cell: str) -> float:
-    if column.type == "category":
+    if column.type == "category" and not column.takes:
         return text_code(text) if (text := category_text(cell)) else math.nan
+    if column.takes and _is_code(column, cell.strip()):
+        return text_code(cell)
     if is_missing(cell):
         return math.nan
-    return _read_number(column, cell.strip()) if column.type == "number" else _read_date(column, cell.strip())
+    is_date = column.type == "date" or (column.takes_dates and read_date(cell.strip()))
+    return _read_date(column, cell.strip()) if is_date else _read_number(column, cell.strip())
+
+
+def is_gap(text: str) -> bool:
+    """In a column that may hold numbers and categories alike."""
+    return is_missing(text) and text.lower() != "none"
+
+
+def _is_code(column: Column, text: str) -> bool:
+    if column.takes == "text":
+        return True
+    if is_gap(text) or text.lower() in TRUTHS or read_date(text):
+        return False
+    numeral = read_numeral(text)
+    if column.takes == "anything":
+        return numeral is None or not _fits_unit(column, numeral.unit)
+    return column.takes == "codes" and numeral is None and bool(_CODE.fullmatch(text))
+
+
+def _fits_unit(column: Column, unit: str) -> bool:
+    return unit in ("", column.unit) or bool(not column.unit and CURRENCY.fullmatch(unit))
 
 
 _read_short_text = lru_cache(2**14)(_read_text)
@@ -91,19 +129,19 @@ def _read_number(column: Column, text: str) -> float:
     if (numeral := read_numeral(text)) is None:
         raise BadCell(text, "is text in a column of numbers. Correct it, or leave the cell empty")
     point, comma, unit = numeral
-    if unit and unit != column.unit and (column.unit or not CURRENCY.fullmatch(unit)):
+    if not _fits_unit(column, unit):
         usual = f"is in {column.unit}" if column.unit else "has plain numbers"
         raise BadCell(text, f"is in {unit}, but the column {usual}. Convert it")
     if point is not None and comma is not None and point != comma:
-        if column.decimal == UNSURE or (column.decimal is None and "," in text):
-            raise BadCell(text, f"could have a decimal mark or a thousands separator. {_both(point, comma)}")
+        if column.decimal == UNSURE or (column.decimal is None and ("," in text or CURRENCY.fullmatch(unit))):
+            raise BadCell(text, f"could have {TWO_NUMBERS}. {_both(point, comma)}")
         point = comma if column.decimal == "," else point
     return read_cell(column, comma if point is None else point)
 
 
 def _both(*numbers: float) -> str:
     small, large = sorted(numbers, key=abs)
-    return f"Write it as {large:g}, or as {small:.4f}"
+    return f"Write it as {large:.0f}, or as {small:.4f}"
 
 
 def _read_date(column: Column, text: str) -> float:
@@ -115,7 +153,7 @@ def _read_date(column: Column, text: str) -> float:
         raise BadCell(text, f"is in the time zone {zone}, which is unknown or has several meanings. Write it as +01:00")
     first = date.order or column.first
     if first is None and date.day_first != date.month_first:
-        raise BadCell(text, "could have the day or the month first. Write dates as 2024-01-31")
+        raise BadCell(text, f"could have {TWO_DATES}. Write dates as 2024-01-31")
     seconds = date.day_first if first == "day" else date.month_first
     assert seconds is not None
     return seconds

@@ -10,11 +10,13 @@ from liveforest.errors import InvalidInput
 from liveforest.limits import MAX_LABELS, MAX_TEXT_LENGTH
 from liveforest.records import Label
 
-from .cells import BadCell, Column, is_missing, read_cell
+from .cells import SPREADSHEET_ERRORS, BadCell, Column, is_missing, read_cell
 from .names import parse_text
+from .numerals import PLAIN
 from .spelling import TRUTHS, spelt_as
 
 SEPARATORS = "|;,"
+NO_LABEL = {"N/A", "n/a", "NaN", "nan", "NULL", "<NA>"}
 NUMBER = Column("number")
 
 
@@ -22,8 +24,14 @@ class Cell(str):
     """From a table, a form or a stream, which have only text. So it may hold several labels."""
 
 
+class Number(str):
+    """It came as a number, so a point in it is a decimal point."""
+
+
 def parse_label(given: Any, field: str = "label") -> Label:
     """Before the task is known. A number is its text."""
+    if isinstance(given, int | float):
+        return Number(parse_text(field, given))
     if not isinstance(given, list):
         return (
             given
@@ -35,19 +43,39 @@ def parse_label(given: Any, field: str = "label") -> Label:
     return sorted({parse_text(f"{field}[{i}]", each) for i, each in enumerate(given)})
 
 
-def read_label(task: str | None, label: Label, known: Collection[str] = ()) -> Label:
-    """It may be read again. `known` are the model's classes."""
+def read_label(task: str | None, label: Label, known: Collection[str] = (), column: Column = NUMBER) -> Label:
+    """It may be read again. `known` are the model's classes, and `column` says how its numbers are written."""
     if task == "multilabel":
         if isinstance(label, Cell):
             label = parse_label(_listed(label) or split_labels([label], known)[0])
         if not isinstance(label, list):
             raise _wrong_kind(label, task, 'a list of labels, such as ["a", "b"], ["a"] or []')
-        return sorted({spelt_as(each, known) for each in label})
+        return sorted({_read_class(each, known) for each in label})
     if task == "regression":
-        return read_number(NUMBER, label)
+        return read_number(column, as_number(label))
     if not isinstance(label, str):
         raise _wrong_kind(label, "classification", 'one class, or create a model with task "multilabel"')
-    return spelt_as(str(parse_text("label", label)), known)
+    return _read_class(str(parse_text("label", label)), known)
+
+
+def as_number(label: Any) -> Any:
+    """A number that has travelled as text is one again. All else stays as it is."""
+    return float(label) if isinstance(label, Number | Cell) and PLAIN.fullmatch(label) else label
+
+
+def stands_for_none(label: str, known: Collection[str]) -> bool:
+    """Whether it is what a program writes where it has no value."""
+    return label not in known and (label.strip().lower() in SPREADSHEET_ERRORS or label in NO_LABEL)
+
+
+def no_class(label: str) -> str:
+    return f"the label {label!r} stands for a missing value. Fill it in or, if it is a class, give it another name."
+
+
+def _read_class(label: str, known: Collection[str]) -> str:
+    if stands_for_none(label, known):
+        raise InvalidInput(no_class(label))
+    return spelt_as(label, known)
 
 
 def _listed(cell: str) -> list[Any]:
@@ -64,8 +92,9 @@ def read_number(column: Column, label: Any) -> float:
     try:
         return read_cell(column, label)
     except BadCell as bad:
-        cause = "" if "is text in" in str(bad) else f" ({bad})"
-        raise _wrong_kind(label, "regression", f"a number{cause}") from None
+        if "is text in" in str(bad):
+            raise _wrong_kind(label, "regression", "a number") from None
+        raise InvalidInput(f"the label {bad}") from None
 
 
 def _wrong_kind(label: Any, task: str, wanted: str) -> InvalidInput:

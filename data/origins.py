@@ -16,10 +16,16 @@ from liveforest.spec import ColumnType, Name, TaskName
 Hash = Annotated[str, Field(max_length=32)]
 
 
-class Format(Options):
-    unit: Name | None = None
+class Marks(Options):
+    """What a user may state of a column, for its cells that have two meanings."""
+
     decimal: Literal[".", ","] | None = None
     first: Literal["day", "month"] | None = None
+
+
+class Format(Marks):
+    unit: Name | None = None
+    takes: Literal["codes", "dates", "anything", "text"] | None = None
 
 
 class PushedFile(Options):
@@ -36,7 +42,7 @@ class Origin(Options):
     """A reader has seen the whole table, and the service sees only a batch. So the first sample brings this along."""
 
     columns: dict[Name, ColumnType] = Field({}, max_length=2 * MAX_FEATURES)
-    formats: dict[Name, Format] = Field({}, max_length=MAX_FEATURES)
+    formats: dict[Name, Format] = Field({}, max_length=MAX_FEATURES + 1)  # with the label column's
     label_column: Name | None = None
     task: TaskName | None = None
     warnings: list[Annotated[str, Field(max_length=2000)]] = Field([], max_length=100)

@@ -18,6 +18,12 @@ _DATE_NAME = re.compile(r"(?i:(^|[\W_])(date|day|datetime|timestamp)($|[\W_]))|[
 _TEXT_NAME = re.compile(r"(?i)(^|[\W_])(text|message|sentence|comment|body|utterance)s?$")
 _UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u4e00-\u9fff]")  # Thai, Lao, Japanese and Chinese
 SENTENCE, LONG_TEXT = 5, 8  # words
+_ID_NAME = re.compile(
+    r"(?i:(^|[\W_])(id|uuid|guid|no|nr|number|#)\.?|^(index|row|rownames|key|Unnamed: 0))$|[a-z]I[dD]$"
+)
+_COUNTED_NAME = re.compile(
+    r"(?i)(id|idx|index|row|key|num|serial|order|ticket|invoice|record|case|sample|item|customer|user|patient)$"
+)
 _SERIAL = re.compile(r"[2-5]\d{4}([.,]\d+)?")
 _CODE = re.compile(r"0\d+|\d{16,}")  # A number would lose its first or its last digits.
 
@@ -27,7 +33,7 @@ def distinct(cells: Iterable[Any]) -> list[Any]:
     return [cell.strip() if isinstance(cell, str) else cell for cell in dict.fromkeys(cells) if not is_missing(cell)]
 
 
-def _agreed(marks: Iterable[str | None]) -> str | None:
+def agreed(marks: Iterable[str | None]) -> str | None:
     found = set(marks) - {None}
     return found.pop() if len(found) == 1 else None
 
@@ -36,11 +42,11 @@ def written_as(type: ColumnType, cells: Iterable[Any]) -> Column:
     """With what these cells prove about their unit, their decimal mark or the order of their dates."""
     texts = [cell for cell in distinct(cells) if isinstance(cell, str)] if type in ("number", "date") else []
     if type == "date":
-        return Column(type, first=_agreed(date.order for text in texts if (date := read_date(text))))
+        return Column(type, first=agreed(date.order for text in texts if (date := read_date(text))))
     numerals = [numeral for text in texts if (numeral := read_numeral(text))]
     units = Counter(numeral.unit for numeral in numerals if numeral.with_point != 0 or numeral.unit)
     unit = units.most_common(1)[0][0] if units else ""
-    return Column(type, unit or None, _agreed(numeral.decimal for numeral in numerals))
+    return Column(type, unit or None, agreed(numeral.decimal for numeral in numerals))
 
 
 def count_numbers(cells: Sequence[Any], unit: str | None) -> int:
@@ -101,17 +107,54 @@ def _are_serial_dates(name: str, cells: Sequence[Any]) -> bool:
     return bool(found) and all(_SERIAL.fullmatch(str(cell)) for cell in found)
 
 
+def _is_whole(cell: Any) -> bool:
+    return cell.isascii() and cell.isdigit() if isinstance(cell, str) else not isinstance(cell, bool) and cell % 1 == 0
+
+
+def counts_rows(cells: Sequence[Any]) -> bool:
+    """Whether they are whole numbers that go up by one, in whatever order."""
+    numbers = {float(cell) for cell in cells if not is_missing(cell) and _is_whole(cell)}
+    return len(numbers) == len(cells) >= ENOUGH_ROWS and max(numbers) - min(numbers) == len(cells) - 1
+
+
+def _is_ids(name: str, column: Column, cells: Sequence[Any]) -> bool:
+    """Nearly every row has its own value, and that is a code, or a whole number under a name that says so."""
+    if column.type not in ("number", "category") or (
+        column.type == "number" and not (_ID_NAME.search(name) or _COUNTED_NAME.search(name))
+    ):
+        return False
+    found, least = distinct(cells), 1 if name.lower() in ("id", "uuid", "guid") else ENOUGH_ROWS
+    if len(found) < max(least, 0.95 * sum(not is_missing(cell) for cell in cells)):
+        return False
+    if column.type == "number":
+        return all(map(_is_whole, found)) if _ID_NAME.search(name) else counts_rows(cells)
+    codes = [text for text in map(str, found) if re.search(r"[\d@]", text) and " " not in text]
+    return bool(_ID_NAME.search(name)) or len(codes) > len(found) / 2 or len(found) >= 5 * ENOUGH_ROWS
+
+
 def propose_all(
-    cells: Mapping[str, Sequence[Any]], stated: Mapping[str, ColumnType], texts: Iterable[str] = ()
+    cells: Mapping[str, Sequence[Any]],
+    stated: Mapping[str, ColumnType],
+    texts: Iterable[str] = (),
+    declared: Mapping[str, ColumnType] = {},
 ) -> dict[str, Column]:
-    """For each of these columns that has a stated type or a value. `texts` are declared to be text."""
-    texts = set(texts)
-    found: dict[str, Column | None] = {}
+    """For each of these columns that has a type or a value. Their source has `declared` some, and `texts` as text."""
+    texts, columns = set(texts), dict[str, Column]()
     for name, each in cells.items():
-        type = stated.get(name) or ("date" if _are_serial_dates(name, each) else None)
-        found[name] = written_as(type, each) if type else propose(each, name in texts, name)
-    columns = {name: column for name, column in found.items() if column}
-    others = [type for name, type in stated.items() if name not in columns]
-    if set(others) | {column.type for column in columns.values()} == {"ignored"}:  # Free text is all that there is.
-        return {name: column if name in stated else Column("text") for name, column in columns.items()}
-    return columns
+        type = stated.get(name) or declared.get(name) or ("date" if _are_serial_dates(name, each) else None)
+        if column := written_as(type, each) if type else propose(each, name in texts, name):
+            # A few whole numbers may yet turn out to be codes.
+            is_open = column.type == "number" and not type and len(each) < ENOUGH_ROWS
+            columns[name] = (
+                column._replace(takes="codes") if is_open and all(map(_is_whole, distinct(each))) else column
+            )
+    ids = {
+        name: Column("ignored") for name in columns if name not in stated and _is_ids(name, columns[name], cells[name])
+    }
+    others = {type for name, type in stated.items() if name not in columns}
+    if others | {column.type for column in (columns | ids).values()} != {"ignored"}:
+        return columns | ids
+    names = {
+        name: Column("text") for name, column in columns.items() if column.type == "ignored" and name not in stated
+    }
+    return columns | ids | names if names else columns  # Free text, or else ids, are all that there is.

@@ -15,13 +15,16 @@ from liveforest.records import Label, classes_of
 from liveforest.spec import ColumnType
 
 from .cautions import MAX_WARNINGS, column_warnings
-from .cells import BadCell, Column, is_missing, read_cell
+from .cells import TWO_DATES, TWO_NUMBERS, BadCell, Column, is_missing, read_cell
 from .dates import date_of_number, date_text
-from .labels import read_label
-from .origins import Origin
+from .labels import NUMBER, as_number, read_label
+from .origins import Marks, Origin
 from .parts import TEXT, Part, new_parts, texts_of
-from .proposals import propose_all
+from .proposals import agreed, propose_all, written_as
+from .questions import check_leaks
 from .samples import Input, Sample, each_sample
+from .spelling import check_spelling
+from .upgrades import upgraded
 
 if TYPE_CHECKING:
     import numpy as np
@@ -30,17 +33,28 @@ else:
 
 Given = TypeVar("Given", bound=Input)
 # Version 1 has no types, and nothing that comes from an `Origin`. Version 2 has no parts, no type "text" and no task.
-VERSION = 3
+# Version 3 has no `label_format`, no `are_classes`, and nothing that a column `takes`.
+VERSION = 4
 MAX_FILES = 32
 UNDECIDED = Column("ignored")  # for one that has had only missing values
 
 
 def type_conflict(model: str, name: str, old: str | None, new: str) -> Conflict:
-    was = f"has learnt column {name!r} as {old}" if old else "has learnt without types for its columns"
+    was = f"has learnt column {name!r} as {old}" if old else "has learnt lists, whose columns have no types"
+    if (old, new) == ("number", "category"):
+        return Conflict(f"model {model!r} {was}. First run `liveforest create {model} --column {name}=category`.")
     return Conflict(
         f"model {model!r} {was}, and that cannot change. To start over, run `liveforest reset {model}`, "
         f"and push again with --column {name}={new}."
     )
+
+
+def _remedy(column: Column, problem: str) -> str:
+    if TWO_NUMBERS in problem or TWO_DATES in problem:
+        return "Or state the column's `decimal` mark, or what comes `first`, under the model's `formats`."
+    if column.type == "number":
+        return "If it holds codes, state the type category under the model's `columns`."
+    return "If its type is wrong, reset the model and state `columns`."
 
 
 class Schema:
@@ -50,8 +64,8 @@ class Schema:
     cannot change the model. `listed` is the order in which they came, which a list of values follows.
 
     `types` may also have names that are not among them: ignored ones, and those stated ahead of their first sample.
-    It is None for a model that version 0.1 taught, which reads each value by itself as `encode_value` does.
-    `parts` are embedded, and a column of text is among them and not among the `columns`. `task` is None for classes.
+    `parts` are embedded, and a column of text is among them and not among the `columns`. `task` is None for classes,
+    and `are_classes` if a push has stated that. `files` is None if rows were learnt under ids without a salt.
     """
 
     def __init__(
@@ -60,12 +74,14 @@ class Schema:
         named: bool = False,
         labels: Sequence[str] = (),
         listed: Sequence[str] = (),
-        types: Mapping[str, Sequence[Any]] | None = None,
+        types: Mapping[str, Sequence[Any]] = {},
         label_column: str | None = None,
         warnings: Sequence[str] = (),
-        files: Sequence[dict[str, Any]] = (),
+        files: Sequence[dict[str, Any]] | None = (),
         parts: Sequence[Sequence[Any]] = (),
         task: str | None = None,
+        label_format: Sequence[Any] = NUMBER,
+        are_classes: bool = False,
         version: int = VERSION,
     ) -> None:
         self.columns = {name: i for i, name in enumerate(columns)}
@@ -73,16 +89,27 @@ class Schema:
         self._reordered = self.listed != list(columns)
         self.named = named
         self.labels = dict.fromkeys(labels)
-        self.is_typed = types is not None or not (columns or labels)
-        self.types = {name: Column(*each) for name, each in (types or {}).items()}
-        self.label_column, self.warnings, self.files = label_column, list(warnings), list(files)
-        self._undecided = self.columns.keys() - self.types.keys() if named and self.is_typed else set()
+        self.types = {name: Column(*each) for name, each in types.items()}
+        self.label_column, self.warnings = label_column, list(warnings)
+        self.files = None if files is None else list(files)
+        self.label_format, self.are_classes = Column(*label_format), are_classes
+        # A column that has shown no decimal mark of its own has that of the others.
+        usual = Column("number", decimal=agreed(each.decimal for each in (self.label_format, *self.types.values())))
+        self._read_as = {name: column.filled_from(usual) for name, column in self.types.items()}
+        self.label_read_as = self.label_format.filled_from(usual)
+        self._undecided = self.columns.keys() - self.types.keys() if named else set()
         # Those in which even a number needs reading.
         self._not_numbers = {name for name in columns if named and self.types.get(name, UNDECIDED).type != "number"}
         self._takes_lists_whole = not (self._reordered or self._not_numbers)
         self._not_columns = {name for name, column in self.types.items() if column.type in ("ignored", "text")}
         self._texts = [name for name, column in self.types.items() if column.type == "text"]
+        self._ignored = self._not_columns.difference(self._texts)
         self.parts, self.task = [Part(*part) for part in parts], task
+        self._features = dict.fromkeys([*self.columns, *self._texts])
+
+    @classmethod
+    def from_stored(cls, document: Mapping[str, Any]) -> Self:
+        return cls(**upgraded(document))
 
     @property
     def has_samples(self) -> bool:
@@ -95,33 +122,39 @@ class Schema:
         return "mixed" if len(kinds) > 1 else next(iter(kinds), None)
 
     def as_document(self) -> dict[str, Any]:
-        document: dict[str, Any] = {"columns": list(self.columns), "named": self.named, "labels": list(self.labels)}
-        if self._reordered:
-            document["listed"] = self.listed
-        if self.is_typed:
-            document |= {"types": self.types, "files": self.files}
-        if self.is_typed or self.label_column or self.warnings:
-            document |= {"label_column": self.label_column, "warnings": self.warnings, "version": 2}
-        if self.parts or self.task or self._texts:
-            document |= {"parts": self.parts, "task": self.task, "version": VERSION}
-        return document
+        return {
+            "columns": list(self.columns),
+            "named": self.named,
+            "labels": list(self.labels),
+            "listed": self.listed if self._reordered else [],
+            "types": self.types,
+            "files": self.files,
+            "label_column": self.label_column,
+            "label_format": self.label_format,
+            "are_classes": self.are_classes,
+            "warnings": self.warnings,
+            "parts": self.parts,
+            "task": self.task,
+            "version": VERSION,
+        }
 
     def described(self) -> dict[str, Any]:
         """As the status has it, which is also what a reader of files needs."""
-        formats = {name: format for name, column in self.types.items() if (format := column.format())}
+        written = {self.label_column or "label": self.label_format} | self.types
+        formats = {name: format for name, column in written.items() if (format := column.format())}
         return {
             "features": self.listed if self.named else None,
             "n_features": len(self.columns) or None,
             "columns": {name: column.type for name, column in self.types.items()},
             "formats": formats if self._takes_types else None,
             "label_column": self.label_column,
-            "files": self.files if self.is_typed else None,
+            "files": self.files,
             "parts": [part.name for part in self.parts],
         } | ({"task": self.task} if self.task else {})
 
     @property
     def _takes_types(self) -> bool:
-        return self.is_typed and (self.named or not self.columns)
+        return self.named or not self.columns
 
     def _with(self, **changes: Any) -> Self:
         return type(self)(**self.as_document() | changes)
@@ -149,15 +182,29 @@ class Schema:
         return self._with(parts=[*self.parts, Part(kind, kind, len(self.columns))])
 
     def stating(self, model: str, types: Mapping[str, ColumnType], label_column: str | None) -> Self:
-        """A type can change until the column has been learnt."""
+        """A type can change until the column has been learnt. Numbers can always become categories."""
         changed = {name: Column(new) for name, new in types.items() if self.types.get(name, (None,))[0] != new}
         for name, new in changed.items():
             old = self.types.get(name)
-            if not self._takes_types or (
-                old and (name in self.columns or any(part.name == name for part in self.parts))
-            ):
+            is_learnt = old and (name in self.columns or any(part.name == name for part in self.parts))
+            if old and is_learnt and (old.type, new.type) == ("number", "category"):
+                changed[name] = old._replace(type="category", takes="anything")
+            elif is_learnt or not self._takes_types:
                 raise type_conflict(model, name, old and old.type, new.type)
         return self._with_types(changed)._with(label_column=label_column or self.label_column)
+
+    def stating_formats(self, model: str, formats: Mapping[str, Marks]) -> Self:
+        """A column that has no type yet gets the one that its format is for."""
+        stated = {
+            name: Column("date" if marks.first else "number", None, marks.decimal, marks.first)
+            for name, marks in formats.items()
+        }
+        label = NUMBER if (name := self.label_column or "label") in self.types else stated.pop(name, NUMBER)
+        types = self.stating(
+            model, {name: each.type for name, each in stated.items() if name not in self.types}, None
+        ).types
+        written = {name: each._replace(type=types[name].type).filled_from(types[name]) for name, each in stated.items()}
+        return self._with_types(written)._with(label_format=label.filled_from(self.label_format))
 
     def _with_types(self, types: Mapping[str, Column]) -> Self:
         if len(self.types.keys() | types.keys()) > 2 * MAX_FEATURES:
@@ -173,41 +220,50 @@ class Schema:
         return origin is None or (
             not (self._takes_types and any(map(self._is_open, origin.columns)))
             and origin.label_column in (None, self.label_column)
-            and (origin.file is None or origin.file.model_dump() in self.files)
+            and (origin.file is None or self.files is None or origin.file.model_dump() in self.files)
+            and (origin.task != "classification" or self.are_classes)
             and set(origin.warnings) <= set(self.warnings)
         )
 
     def knowing(self, origin: Origin) -> Self:
         """What the model has already settled stays."""
         types = {
-            name: Column(type, **dict(origin.formats.get(name, {})))
+            name: Column(type, **dict(origin.formats.get(name, {}))).filled_from(self.types.get(name, UNDECIDED))
             for name, type in origin.columns.items()
             if self._takes_types and self._is_open(name) and self.types.get(name, (type,))[0] == type
         }
-        files = self.files
-        if origin.file and self.is_typed and (new := origin.file.model_dump()) not in files:
+        files, label = self.files, Column("number", **dict(origin.formats.get(origin.label_column or "", {})))
+        if origin.file and files is not None and (new := origin.file.model_dump()) not in files:
             files = [*(old for old in files if (old["place"], old["salt"]) != (new["place"], new["salt"])), new]
         return self._with_types(types)._with(
             label_column=origin.label_column or self.label_column,
             warnings=list(dict.fromkeys([*self.warnings, *origin.warnings]))[: 2 * MAX_WARNINGS],
-            files=files[-MAX_FILES:],
+            files=files and files[-MAX_FILES:],
+            label_format=self.label_format.filled_from(label),
+            are_classes=self.are_classes or origin.task == "classification",
         )
 
     def proposing(self, samples: Sequence[Sample], batch: Sequence[Sample]) -> Self:
         """With types for the new names of these samples, going by all that came in their batch."""
-        names = dict.fromkeys(name for sample in samples for name in sample.names or ())
-        names = {name: None for name in names if self._is_open(name) and not self.types.get(name, UNDECIDED).format()}
+        names = dict.fromkeys(name for sample in samples for name in sample.names or () if self._is_open(name))
         if not (names and self._takes_types):
             return self
         if len(names) > 2 * MAX_FEATURES:
             raise InvalidInput(f"features would give the model more than {MAX_FEATURES} columns. Send fewer names.")
         rows = [(sample.cells, str(sample.label)) for sample in batch if sample.cells]
         cells, labels = {name: [row.get(name) for row, _ in rows] for name in names}, [label for _, label in rows]
-        types = propose_all(cells, {name: column.type for name, column in self.types.items()})
+        proposed = propose_all(cells, {name: column.type for name, column in self.types.items()})
+        types = {name: self.types.get(name, column).filled_from(column) for name, column in proposed.items()}
         warnings = []
         if not (self.columns or any(sample.origin and sample.origin.label_column for sample in batch)):
+            check_leaks(cells, types, labels, self.types, self.task)
             warnings = column_warnings(cells, types, labels)
         return self._with_types(types)._with(warnings=self.warnings or warnings)
+
+    def with_label_format(self, labels: Sequence[Label]) -> Self:
+        """With what a model's first labels prove about how its numbers are written."""
+        texts = [text for label in labels if isinstance(text := as_number(label), str)]
+        return self._with(label_format=self.label_format.filled_from(written_as("number", texts)))
 
     def covers(self, sample: Sample) -> bool:
         if not self.has_samples or any(label not in self.labels for label in classes_of(self.label_of(sample.label))):
@@ -220,9 +276,7 @@ class Schema:
             return False
         if sample.names is None:
             return len(sample.values) == len(self.columns)
-        return (self.named or not self.columns) and all(
-            name in self.columns or name in self._not_columns for name in sample.names
-        )
+        return self._takes_types and self.knows_names(sample)
 
     def including(self, sample: Sample) -> Self:
         """Its names must have had their proposals."""
@@ -251,7 +305,7 @@ class Schema:
     # Reading
 
     def label_of(self, label: Label) -> Label:
-        return read_label(self.task, label, self.labels)
+        return read_label(self.task, label, self.labels, self.label_read_as)
 
     def texts_of(self, given: Input) -> dict[str, str]:
         return texts_of(given, self.parts, self._texts)
@@ -271,8 +325,18 @@ class Schema:
         values = self._values(given)
         return given if values is given.values else replace(given, values=values)
 
+    def check_for_learning(self, sample: Sample) -> None:
+        """Each cell must fit its column, and one at least must have something to learn from."""
+        values = self._values(sample)
+        if values is None or sample.image is not None or sample.text is not None:
+            return
+        read = zip(sample.names or map(str, range(len(values))), values, strict=True)
+        has_value = any(value == value and name not in self._not_columns for name, value in read)
+        if not (has_value or any(self.texts_of(sample).values())):
+            raise InvalidInput("all of its features are empty, so there is nothing to learn. Fill in at least one.")
+
     def _values(self, given: Input) -> np.ndarray | None:
-        if not (self.named and self.is_typed) or given.values is None:
+        if not self.named or given.values is None:
             return given.values
         if not (self._not_numbers or (given.cells and str in map(type, given.cells.values()))):
             return given.values
@@ -280,22 +344,26 @@ class Schema:
         for i, (name, cell) in enumerate(self._cells(given).items()):
             if name in self._not_numbers or (type(cell) is str and name in self.columns):
                 try:
-                    values[i] = read_cell(self.types.get(name, UNDECIDED), cell)
+                    values[i] = read_cell(self._read_as.get(name, UNDECIDED), cell)
                 except BadCell as bad:
-                    retype = "If its type is wrong, reset the model and state `columns`."
-                    raise InvalidInput(f"feature {name!r}: {bad} {retype}") from None
+                    raise InvalidInput(f"feature {name!r}: {bad} {_remedy(self.types[name], str(bad))}") from None
         return np.array(values)
 
+    def knows_names(self, given: Input) -> bool:
+        return all(name in self.columns or name in self._not_columns for name in given.names or ())
+
+    def without_ignored(self, cells: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: cell for name, cell in cells.items() if name not in self._ignored}
+
     def cells_to_keep(self, given: Input) -> bytes:
-        """Its features in JSON, unless its row shows them as they came."""
+        """Its features in JSON, unless its row shows them as they came. Ignored ones are never kept."""
+        cells = self.without_ignored(given.cells or {})
         if self.parts and given.values is not None:
-            return pydantic_core.to_json(given.cells or given.values.tolist(), inf_nan_mode="null")
-        if not (self.is_typed and given.cells):
+            return pydantic_core.to_json(cells if given.cells else given.values.tolist(), inf_nan_mode="null")
+        is_plain = {float, int, type(None)}.issuperset(map(type, cells.values()))
+        if is_plain and self._not_numbers.isdisjoint(cells) and self._not_columns.isdisjoint(cells):
             return b""
-        is_plain = {float, int, type(None)}.issuperset(map(type, given.cells.values()))
-        if is_plain and self._not_numbers.isdisjoint(given.cells) and self._not_columns.isdisjoint(given.cells):
-            return b""
-        return pydantic_core.to_json(given.cells, inf_nan_mode="null")
+        return pydantic_core.to_json(cells, inf_nan_mode="null")
 
     def shown(self, cells: Mapping[str, Any]) -> dict[str, Any]:
         """A date that came as a number, as those of Python do, is shown as a date."""
@@ -305,7 +373,7 @@ class Schema:
                 return None if cell != cell else cell
             return cell if (seconds := date_of_number(cell)) is None else date_text(seconds)
 
-        return {name: show(self.types.get(name, UNDECIDED), cell) for name, cell in cells.items()}
+        return {name: show(self.types.get(name, UNDECIDED), cell) for name, cell in self.without_ignored(cells).items()}
 
     def rows(self, inputs: Sequence[Input]) -> np.ndarray:
         """The inputs' values in the columns' order. Unknown names are left out, and absent ones are missing."""
@@ -324,6 +392,10 @@ class Schema:
                 row[[self.columns[name] for name in self.listed[: len(values)]]] = values
         return x[:, :-1].copy()
 
+    def check_spelling(self, given: Input) -> None:
+        if given.names and self.has_samples:
+            check_spelling(given.names, self._features, self.types)
+
     def check_for_prediction(self, given: Input) -> None:
         self.check_shape(given)
         if (
@@ -333,6 +405,7 @@ class Schema:
         ):
             known = ", ".join([*self.columns, *self._texts][:5])
             raise InvalidInput(f"features has none of this model's names. Use names such as {known}.")
+        self.check_spelling(given)
 
     def check_shape(self, given: Input) -> None:
         if given.values is None or not self.columns:

@@ -4,6 +4,8 @@ import gzip
 import io
 import json
 import zlib
+from collections import defaultdict
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -37,10 +39,20 @@ class Records(NamedTuple):
             return True
         return any(isinstance(each.get("features"), list | dict) for each in self.records.values()) or "image" in first
 
-    def as_table(self, most_cells: int = MAX_CELLS, label: str = "label") -> Table:
-        """Only the `label` column may hold lists."""
+    def label_lists(self) -> list[str]:
+        """The names whose lists could be labels: they hold text, or differ in length, as no embedding does."""
+        lengths, texts = defaultdict[str, set[int]](set), set[str]()
+        for name, value in (pair for each in self.records.values() for pair in each.items()):
+            if isinstance(value, list):
+                lengths[name].add(len(value))
+                texts.update([name] if value and isinstance(value[0], str) else [])
+        return [name for name in lengths if name in texts or len(lengths[name]) > 1]
+
+    def as_table(self, most_cells: int = MAX_CELLS, labels: Collection[str] = ("label",)) -> Table:
+        """Only the columns of `labels` may hold lists."""
+        whole = {name.casefold() for name in labels}
         flat = [
-            {k: v for name, value in each.items() for k, v in _flattened(name, value, label).items()}
+            {k: v for name, value in each.items() for k, v in _flattened(name, value, whole).items()}
             for each in self.records.values()
         ]
         names = list(dict.fromkeys(name for row in flat for name in row))
@@ -50,9 +62,9 @@ class Records(NamedTuple):
         return table._replace(declared=self.declared or {}, texts=self.texts)
 
 
-def _flattened(name: str, value: Any, label: str) -> dict[str, Any]:
+def _flattened(name: str, value: Any, whole: Collection[str]) -> dict[str, Any]:
     """A list or an object, such as an embedding, gives a column for each of its values."""
-    if isinstance(value, list) and name.casefold() == label.casefold():
+    if isinstance(value, list) and name.casefold() in whole:
         return {name: value}
     parts = dict(enumerate(value)) if isinstance(value, list) else value
     return {f"{name}.{key}": as_cell(each) for key, each in parts.items()} if isinstance(parts, dict) else {name: value}
@@ -93,7 +105,7 @@ def parse_file(path: Path, data: bytes, sheet: str | None = None, most_cells: in
     return found
 
 
-def parse_upload(path: Path, data: bytes, sheet: str | None, label: str = "label") -> Table:
+def parse_upload(path: Path, data: bytes, sheet: str | None) -> Table | Records:
     """Within the service's limits."""
     data = unzipped(path, data, MAX_UPLOADED_BYTES)
     if suffix_of(path) not in (".xlsx", ".xlsm", ".parquet", ".pq"):
@@ -105,7 +117,7 @@ def parse_upload(path: Path, data: bytes, sheet: str | None, label: str = "label
         and found.are_samples
     ):
         raise InvalidInput(f"{path} holds whole samples, and not a table. Send it with `liveforest push`.")
-    return found if isinstance(found, Table) else found.as_table(MAX_UPLOADED_CELLS, label)
+    return found
 
 
 def _read_parquet(path: Path, data: bytes, most_cells: int) -> Records:

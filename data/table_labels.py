@@ -1,17 +1,18 @@
 """A table's label column under a model's task."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from liveforest.errors import InvalidInput
 from liveforest.limits import MAX_TEXT_LENGTH
 
-from .cells import is_missing
-from .labels import read_number, split_labels
+from .cells import Column, is_missing
+from .labels import no_class, read_number, split_labels, stands_for_none
+from .proposals import written_as
 from .spelling import TRUTHS
-from .table_columns import choose_columns
-from .tables import Table, cell_text
+from .table_columns import Formats
+from .tables import cell_text
 
 Problems = dict[int, str]  # by a row's place in the table
 EMPTY = "the label is empty. Fill or remove the row."
@@ -19,17 +20,22 @@ TOO_LONG = f"the label has more than {MAX_TEXT_LENGTH} characters. Shorten it."
 _WHOLE = re.compile(r"-?\d+[.,]0+")
 
 
-def read_labels(
-    table: Table, cells: Sequence[Any], task: str | None, known: Collection[str]
-) -> tuple[list[Any], Problems]:
-    if task == "regression":
-        return _numbers(table, cells)
+def read_classes(cells: Sequence[Any], task: str | None, known: Collection[str]) -> tuple[list[Any], Problems]:
+    """One for each cell or, for the task "multilabel", a list. In that, an empty cell is a sample with no label."""
+    known = set(known)
     if task == "multilabel" or any(isinstance(cell, list) for cell in cells):
-        return _sets(cells, known)
-    labels = _classes(list(map(cell_text, cells)))
-    return labels, {
-        i: TOO_LONG if label else EMPTY for i, label in enumerate(labels) if not 0 < len(label) <= MAX_TEXT_LENGTH
-    }
+        sets = labels = _sets(cells, known)
+    else:
+        labels = _classes(list(map(cell_text, cells)))
+        sets = [[label] for label in labels]
+    found = ((i, _problem(label, known)) for i, each in enumerate(sets) for label in each)
+    return labels, {i: problem for i, problem in found if problem}
+
+
+def _problem(label: str, known: Collection[str]) -> str | None:
+    if not 0 < len(label) <= MAX_TEXT_LENGTH:
+        return TOO_LONG if label else EMPTY
+    return no_class(label) if stands_for_none(label, known) else None
 
 
 def _classes(labels: list[str]) -> list[str]:
@@ -39,9 +45,13 @@ def _classes(labels: list[str]) -> list[str]:
     return [first.setdefault(label.lower(), label) if label.lower() in TRUTHS else label for label in labels]
 
 
-def _numbers(table: Table, cells: Sequence[Any]) -> tuple[list[Any], Problems]:
-    texts = [str(cell) if isinstance(cell, list) else cell for cell in cells]
-    column = choose_columns(table, {"label": texts}, {"label": "number"}, {})["label"]
+def label_format(cells: Sequence[Any], formats: Formats, status: Mapping[str, Any]) -> Column:
+    """How a column of labels that are numbers is written."""
+    texts = [cell for cell in cells if isinstance(cell, str)]
+    return formats.settled(status.get("label_column") or "label", written_as("number", texts), texts, False)
+
+
+def read_numbers(column: Column, cells: Sequence[Any]) -> tuple[list[Any], Problems]:
     numbers, problems = list[float | None](), Problems()
     for i, cell in enumerate(cells):
         try:
@@ -52,10 +62,8 @@ def _numbers(table: Table, cells: Sequence[Any]) -> tuple[list[Any], Problems]:
     return numbers, problems
 
 
-def _sets(cells: Sequence[Any], known: Collection[str]) -> tuple[list[Any], Problems]:
-    """An empty cell is a sample with no label."""
+def _sets(cells: Sequence[Any], known: Collection[str]) -> list[Any]:
     split = split_labels(_classes(["" if isinstance(cell, list) else cell_text(cell) for cell in cells]), known)
-    sets = [
+    return [
         sorted(set(map(str, cell))) if isinstance(cell, list) else each for cell, each in zip(cells, split, strict=True)
     ]
-    return sets, {i: TOO_LONG for i, each in enumerate(sets) if any(len(label) > MAX_TEXT_LENGTH for label in each)}

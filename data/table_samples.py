@@ -1,8 +1,7 @@
 """From a table's rows to samples, as a request holds them."""
 
 import re
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,17 +9,24 @@ from liveforest.errors import InvalidInput
 from liveforest.limits import MAX_FEATURES, MAX_TEXT_LENGTH
 from liveforest.spec import ColumnType
 
-from .cautions import column_warnings, quantity_warning, several_warning
-from .cells import Column
+from .cautions import column_warnings
+from .cells import TWO_DATES, TWO_NUMBERS, Column
+from .numerals import read_numeral
 from .origins import row_ids
+from .questions import check_leaks, task_question
 from .schema import type_conflict
-from .table_columns import Cells, choose_columns, kept_format, read_column
-from .table_labels import Problems, read_labels
+from .spelling import check_spelling
+from .table_columns import Cells, Formats, choose_columns, kept_format, read_column
+from .table_labels import Problems, label_format, read_classes, read_numbers
 from .tables import Table, cell_text
-from .untyped import read_untyped
 
 Status = Mapping[str, Any]  # the model's, or empty
 _TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
+_TO_STATE = {
+    TWO_NUMBERS: "Or say which mark is the decimal one, with --decimal point or --decimal comma.",
+    TWO_DATES: "Or say which comes first, with --first day or --first month.",
+}
+IN_A_LIST = Column("number", takes="dates")
 
 
 class Columns(NamedTuple):
@@ -34,6 +40,23 @@ class Columns(NamedTuple):
     skip_bad_rows: bool = False
     task: str | None = None
     has_folder: bool = True  # An upload has none, and nor has standard input.
+    decimal: str | None = None  # as in a `Column`, for cells that have two meanings
+    first: str | None = None
+
+
+class Reading(NamedTuple):
+    """A table as it is understood, before anything is refused."""
+
+    names: dict[int, str]  # of the features, by their columns' numbers
+    types: dict[str, Column]
+    stated: Collection[str]
+    rows: list[dict[str, Any]]
+    bad_cells: dict[str, Problems]  # by feature
+    label: int | None  # its column's number
+    label_format: dict[str, str]
+    labels: list[Any]
+    bad_labels: Problems
+    bad_rows: Problems
 
 
 class Batch(NamedTuple):
@@ -91,13 +114,6 @@ def _label_column(table: Table, name: str, status: Status, labelled: bool) -> in
     return column_of(table, name, "--label") if labelled else table.find(name)
 
 
-def _labels(table: Table, column: int | None, columns: Columns, status: Status) -> tuple[list[Any], Problems]:
-    """Each row's, and the rows whose label or number of cells is wrong."""
-    cells, task = [] if column is None else [row[column] for row in table.rows], columns.task or status.get("task")
-    labels, problems = read_labels(table, cells, task, status.get("classes", ()))
-    return labels, problems | _ragged_rows(table)
-
-
 def _ragged_rows(table: Table) -> Problems:
     return {i: table.ragged[line] for i, line in enumerate(table.lines) if line in table.ragged}
 
@@ -121,50 +137,75 @@ def _stated(table: Table, names: Mapping[int, str], types: Mapping[str, ColumnTy
     return {names[column]: type for column, type in columns.items() if column in names}
 
 
-def table_types(table: Table, columns: Columns, status: Status) -> dict[str, ColumnType]:
-    """Of all columns but the label's, if it has one. No cell is refused."""
-    if not is_typed(status):
-        return {}
-    label = _label_column(table, columns.label, status, labelled=False)
-    names = _feature_names(table, {label}, status)
-    stated, known = _stated(table, names, columns.types), status.get("columns", {})
-    stated = {name: type for name, type in stated.items() if name not in known}
-    bad = _labels(table, label, columns, status)[1] | _totals_row(table)
-    return {name: each.type for name, each in _types(table, _cells(table, names, bad), stated, status).items()}
+def read_cells(
+    table: Table, columns: Columns, status: Status, labelled: bool, left_out: Iterable[int | None] = ()
+) -> Reading:
+    """Rows that cannot be learnt have no say in the types."""
+    label = _label_column(table, columns.label, status, labelled)
+    names = _feature_names(table, {label, *left_out}, status)
+    formats, task = Formats(table, status, columns.decimal, columns.first), columns.task or status.get("task")
+    cells = [] if label is None else [row[label] for row in table.rows]
+    written = label_format(cells, formats, status) if task == "regression" else None
+    labels, bad_labels = (
+        read_numbers(written, cells) if written else read_classes(cells, task, status.get("classes", ()))
+    )
+    bad_rows, stated = _ragged_rows(table) | _totals_row(table), _stated(table, names, columns.types)
+    without = bad_rows | {i: problem for i, problem in bad_labels.items() if labelled and not _to_state(problem)}
+    types = _types(table, _cells(table, names, without), stated, status, formats)
+    rows, bad_cells = _read_typed(table, names, types)
+    kept = kept_format(written) if written else {}
+    return Reading(names, types, stated, rows, bad_cells, label, kept, labels, bad_labels, bad_rows)
 
 
 def _read_typed(
-    table: Table, names: Mapping[int, str], types: Mapping[str, Column], checked: Sequence[str]
-) -> tuple[list[dict[str, Any]], Problems]:
-    """Every row's features, and the first cell of each that does not fit one of the `checked` columns."""
-    by_column, problems = [], Problems()
-    for name, cells in _cells(table, names, {}).items():
-        plain, bad = read_column(types.get(name), cells)
-        by_column.append(plain)
-        if name in checked:
-            problems = {i: f"column {name!r}: {problem}" for i, problem in bad.items()} | problems
-    return [dict(zip(names.values(), row, strict=True)) for row in zip(*by_column, strict=True)], problems
+    table: Table, names: Mapping[int, str], types: Mapping[str, Column]
+) -> tuple[list[dict[str, Any]], dict[str, Problems]]:
+    """Every row's features, and the cells that do not fit their columns."""
+    read = {name: read_column(types.get(name), cells) for name, cells in _cells(table, names, {}).items()}
+    rows = [dict(zip(read, row, strict=True)) for row in zip(*(plain for plain, _ in read.values()), strict=True)]
+    return rows, {name: bad for name, (_, bad) in read.items()}
 
 
-def _checked(types: Mapping[str, Column], status: Status, labelled: bool) -> list[str]:
-    return list(types) if labelled else [*(status.get("features") or ()), *status.get("parts", ())]
+def _first_bad_cells(bad_cells: Mapping[str, Problems], status: Status, labelled: bool) -> Problems:
+    """Of each row. A prediction reads only the columns that the model has."""
+    used = {*(status.get("features") or ()), *status.get("parts", ())}
+    checked = [name for name in bad_cells if labelled or name in used or not is_typed(status)]
+    return {i: f"column {name!r}: {problem}" for name in checked[::-1] for i, problem in bad_cells[name].items()}
 
 
-def _types(table: Table, cells: Cells, stated: Mapping[str, ColumnType], status: Status) -> dict[str, Column]:
+def _types(
+    table: Table, cells: Cells, stated: Mapping[str, ColumnType], status: Status, formats: Formats
+) -> dict[str, Column]:
     """A model of text takes a table's only column for that, whatever it is called."""
+    if not is_typed(status):
+        for name, type in stated.items():
+            raise type_conflict(status.get("name", "MODEL"), name, None, type)
+        return {name: formats.settled(name, IN_A_LIST, each, False) for name, each in cells.items()}
     if status.get("input") == "text" and len(cells) == 1:
         stated = dict.fromkeys(cells, "text")
-    return choose_columns(table, cells, stated, status)
+    return choose_columns(table, cells, stated, status, formats)
+
+
+def _empty_rows(rows: Sequence[Mapping[str, Any]], types: Mapping[str, Column]) -> Problems:
+    learnt = [name for name in rows[0] if name not in types or types[name].type != "ignored"]
+    problem = "all of its features are empty. Fill or remove the row."
+    return {i: problem for i, row in enumerate(rows) if learnt and all(row[name] is None for name in learnt)}
+
+
+def _to_state(problem: str) -> str | None:
+    """For a cell that has two meanings, how to settle it. Its row is not bad, and so is never skipped."""
+    return next((remedy for doubt, remedy in _TO_STATE.items() if doubt in problem), None)
 
 
 def _refusal(table: Table, problems: Problems, status: Status) -> InvalidInput:
     problem, n = problems[first := min(problems)], len(problems)
     is_cell = problem.startswith("column ")
     message = f"{table.where(table.lines[first])}{',' if is_cell else ':'} {problem}"
-    if is_cell:
-        message += " If the column's type is wrong, "
-        message += "reset the model and " if status.get("features") else ""
-        message += "state it with --column NAME=TYPE."
+    if remedy := _to_state(problem):
+        return InvalidInput(f"{message} {remedy}")
+    if is_cell and is_typed(status):
+        how = f"`liveforest create {status['name']} --column NAME=TYPE`" if "name" in status else "--column NAME=TYPE"
+        message += f" If the column's type is wrong, state it with {how}."
     if n < len(table.rows):
         message += f" --skip-bad-rows leaves out {'this row' if n == 1 else f'all {n} such rows'}."
     return InvalidInput(message)
@@ -172,24 +213,19 @@ def _refusal(table: Table, problems: Problems, status: Status) -> InvalidInput:
 
 def table_samples(table: Table, columns: Columns, status: Status, labelled: bool) -> Batch:
     """The model's features keep their spelling and their types, or come as lists if it learnt lists."""
-    label = _label_column(table, columns.label, status, labelled)
     id = None if columns.id is None else column_of(table, columns.id, "--id")
     group = None if columns.group is None else column_of(table, columns.group, "--group")
     metadata = {name: column_of(table, name, "--metadata") for name in columns.metadata}
+    read = read_cells(table, columns, status, labelled, [id, group, *metadata.values()])
+    label, labels, rows = read.label, read.labels, read.rows
     if columns.group and label == group:
         raise InvalidInput("--group names the label column, which would hold out whole classes. Give another column.")
-    names = _feature_names(table, {label, id, group, *metadata.values()}, status)
-    labels, bad_rows = _labels(table, label, columns, status)
-    problems = (bad_rows if labelled else _ragged_rows(table)) | ({} if id is None else _bad_ids(table, id))
-    types: dict[str, Column] = {}
-    if is_typed(status):
-        problems |= _totals_row(table)
-        types = _types(table, _cells(table, names, problems), _stated(table, names, columns.types), status)
-        rows, bad_cells = _read_typed(table, names, types, _checked(types, status, labelled))
-        problems = bad_cells | problems
-    else:
-        rows = _read_without_types(table, names, columns, status, problems)
+    problems = _empty_rows(rows, read.types) if labelled else {}
+    problems |= _first_bad_cells(read.bad_cells, status, labelled) | (read.bad_labels if labelled else {})
+    problems |= read.bad_rows | ({} if id is None else _bad_ids(table, id))
     kept = [i for i in range(len(rows)) if i not in problems]
+    if unsettled := {i: problem for i, problem in problems.items() if _to_state(problem)}:
+        raise _refusal(table, unsettled, status)
     if problems and not (columns.skip_bad_rows and kept):
         raise _refusal(table, problems, status)
 
@@ -206,63 +242,72 @@ def table_samples(table: Table, columns: Columns, status: Status, labelled: bool
         if metadata:
             sample["metadata"] = {name: cell_text(cells[column]) for name, column in metadata.items()}
         samples.append(sample | {"label": labels[i]} if labelled else sample)
-    origin = origin_of(samples if labelled else [], types, status)
+    types = read.types if is_typed(status) else {}
+    origin = origin_of(table.path, samples if labelled else [], types, status, read.stated, columns.task)
     origin |= {"file": file, "label_column": None if label is None else table.names[label][:MAX_TEXT_LENGTH]}
+    if read.label_format:
+        origin["formats"][origin["label_column"]] = read.label_format
     return Batch(samples, kept, origin, [(table.lines[i], problems[i]) for i in sorted(problems)], table)
 
 
 def typed_features(table: Table, status: Status, labelled: bool) -> tuple[list[dict[str, Any]], dict[str, Column]]:
     """For a table that has nothing but features: each row's, and the columns' types."""
     names = _feature_names(table, set(), status)
-    types = _types(table, _cells(table, names, {}), {}, status)
-    rows, problems = _read_typed(table, names, types, _checked(types, status, labelled))
+    types = _types(table, _cells(table, names, {}), {}, status, Formats(table, status))
+    rows, bad_cells = _read_typed(table, names, types)
+    problems = (_empty_rows(rows, types) if labelled else {}) | _first_bad_cells(bad_cells, status, labelled)
     if problems:
-        raise InvalidInput(f"{table.where(table.lines[min(problems)])}, {problems[min(problems)]}")
+        problem = problems[min(problems)]
+        remedy = " Or state `formats` when you create the model." if _to_state(problem) else ""
+        raise InvalidInput(f"{table.where(table.lines[min(problems)])}, {problem}{remedy}")
     return rows, types
 
 
-def _read_without_types(
-    table: Table, names: Mapping[int, str], columns: Columns, status: Status, problems: Problems
-) -> list[dict[str, Any]]:
-    """Rows that have problems already are left empty."""
-    if columns.types:
-        name, type = next(iter(columns.types.items()))
-        raise type_conflict(status.get("name", "MODEL"), name, None, type)
-    good = [i for i in range(len(table.rows)) if i not in problems]
-    some = table._replace(rows=[table.rows[i] for i in good], lines=[table.lines[i] for i in good])
-    rows = dict(zip(good, read_untyped(some, names), strict=True))
-    return [rows.get(i, {}) for i in range(len(table.rows))]
-
-
-def origin_of(samples: Sequence[Mapping[str, Any]], types: Mapping[str, Column], status: Status) -> dict[str, Any]:
-    """The types, and warnings about the columns that the model has yet to learn."""
+def origin_of(
+    path: Path,
+    samples: Sequence[Mapping[str, Any]],
+    types: Mapping[str, Column],
+    status: Status,
+    stated: Collection[str] = (),
+    task: str | None = None,
+) -> dict[str, Any]:
+    """The types, and warnings about the columns that the model has yet to learn. One that would spoil it is refused."""
     known = {*(status.get("features") or ()), *(status.get("columns", ()) if status.get("features") else ())}
     new = {name: column for name, column in types.items() if name not in known}
     cells = {name: [sample["features"].get(name) for sample in samples] for name in new}
+    labels, stated = [str(sample.get("label")) for sample in samples], {*stated, *status.get("columns", ())}
+    try:
+        if is_first(status):
+            check_leaks(cells, new, labels, stated, task or status.get("task"))
+        elif samples:
+            check_spelling(types, [*(status.get("features") or ()), *status.get("parts", ())], stated)
+    except InvalidInput as error:
+        raise InvalidInput(f"{path}: {error}") from None
     return {
         "columns": {name: column.type for name, column in new.items()},
         "formats": {name: format for name, column in new.items() if (format := kept_format(column))},
-        "warnings": column_warnings(cells, new, [str(sample.get("label")) for sample in samples]),
+        "warnings": column_warnings(cells, new, labels),
     }
 
 
 def check_task(path: Path, labels: Sequence[Any], columns: Columns, status: Status, origin: dict[str, Any]) -> None:
-    """Put a stated task into the origin. Stop a first push of what looks like a quantity, and warn of lists."""
+    """Put a stated task into the origin. Without one, stop a first push whose labels do not look like classes."""
     if columns.task and columns.task != (was := status.get("task") or "classification") and not is_first(status):
         raise InvalidInput(
             f"--task is {columns.task}, but the model has learnt with the task {was}. Reset it, or leave --task out."
         )
-    if columns.task in ("regression", "multilabel"):
+    if columns.task:
         origin["task"] = columns.task
     if columns.task or status.get("task") or not is_first(status):
         return
-    if warning := quantity_warning(Counter(map(str, labels))):
+    is_folder = not origin  # Class folders that are named by numbers are classes.
+    if (found := task_question(labels)) and not (is_folder and found[1] == "regression"):
         raise InvalidInput(
-            f"{path}: {warning} To predict a number, give --task regression, to `push` or to `create`. "
+            f"{path}: {found[0]} Give --task {found[1]}, to `push` or to `create`. "
             "If classes are meant, give --task classification. Or name another column with --label."
         )
-    if warning := several_warning(labels):
-        origin["warnings"] = [*origin.get("warnings", ()), warning]
+    if any(map(read_numeral, {str(label) for label in labels})):
+        origin["task"] = "classification"  # The service sees only a batch, which may look otherwise.
 
 
 def _bad_ids(table: Table, column: int) -> Problems:

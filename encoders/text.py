@@ -77,7 +77,7 @@ class TextEncoder(OneTrunkEncoder):
         return self.embed(_texts(schema, inputs))
 
     def keep(self, given: Input, item: Mapping[str, Any], vector: np.ndarray) -> Kept:
-        return Kept(vector, features=given.cells, text=given.text)
+        return Kept(vector, features=item["features"] if given.cells else None, text=given.text)
 
     def features_in(self, schema: Schema, vector: np.ndarray, cells: bytes) -> dict[str, Any] | list[Any]:
         """The sentence encoder's own vector, without the words' that may follow."""

@@ -5,6 +5,7 @@ from itertools import groupby
 from typing import Any
 
 from liveforest.data.parts import IMAGE
+from liveforest.data.questions import check_classes
 from liveforest.data.samples import Sample, each_sample
 from liveforest.data.schema import Schema
 from liveforest.encoders.kinds import ENCODERS
@@ -73,7 +74,7 @@ def grown_schema(
         if not schema.covers(sample):
             schema = schema.including(sample)
             _check_fits(spec, schema)
-        schema.read(sample)
+        schema.check_for_learning(sample)
 
     batch = batch or samples
     if not schema.has_samples:
@@ -84,6 +85,11 @@ def grown_schema(
         schema = schema.with_part(IMAGE)
     for origin, _ in groupby(sample.origin for sample in batch if sample.origin):
         schema = schema.knowing(origin)
+    each_sample(samples, schema.check_spelling)
+    if not (spec.task or schema.task or schema.are_classes):
+        check_classes(name, [sample.label for sample in (samples if schema.labels else batch)], schema.labels)
+    if schema.task == "regression" and not schema.has_samples:
+        schema = schema.with_label_format([sample.label for sample in batch])
     schema = schema.proposing(samples, batch)
     asked = spec.model_copy(update={"input": _kind_asked(input_for(spec, schema), schema, samples[0], batch)})
     each_sample(samples, include)

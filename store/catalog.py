@@ -7,6 +7,7 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
 
+from liveforest.data.origins import Marks
 from liveforest.data.samples import Sample, each_sample
 from liveforest.data.schema import Schema
 from liveforest.errors import Conflict, InvalidInput, NotFound, Unavailable
@@ -18,6 +19,7 @@ from .documents import SCHEMA, SPEC, Document, dump_document, parse_document, up
 from .fences import Fence
 from .generations import Generations
 from .roles import Store
+from .schemas import needs_upgrade, parse_schema, upgrade_schema
 from .streams import Contents, Tail
 
 RESCUE_PATIENCE_S = 20
@@ -51,11 +53,6 @@ def spec_document(spec: ModelSpec) -> bytes:
 def _parse_spec(data: bytes | None) -> tuple[ModelSpec, float]:
     document = parse_document(SPEC, data)
     return ModelSpec.from_stored(document.get("spec", {})), document.get("created_at", 0)
-
-
-@lru_cache(256)
-def parse_schema(data: bytes | None) -> Schema:
-    return Schema(**parse_document(SCHEMA, data))
 
 
 class Card(NamedTuple):
@@ -96,7 +93,10 @@ class Catalog:
             self._store.registry.create(name, new_epoch())
             self.announce(name)
             tail, blobs = self._store.registry.survey([name], [SPEC, *keys])[name]
-        return self.card(name, tail, blobs)
+        card = self.card(name, tail, blobs)
+        if needs_upgrade(blobs.get(SCHEMA)):
+            return card._replace(blobs=blobs | {SCHEMA: upgrade_schema(card.store, name, blobs[SCHEMA])})
+        return card
 
     def announce(self, name: str) -> None:
         """That it has been made, changed or removed. Without this, other processes notice within a second."""
@@ -123,6 +123,7 @@ class Catalog:
     def put(self, name: str, given: ModelSpec, revive: bool = True) -> Card:
         """Create the model, or change its tuning or thresholds. What `given` leaves out stays as it is."""
         self.check_allowed(given)
+        formats = {column: Marks.parse(each) for column, each in (given.formats or {}).items()}
         try:
             card = self.look(name)
         except NotFound:
@@ -145,17 +146,18 @@ class Catalog:
             and (task := given.task or self.look(name, SCHEMA).task) != "classification"
         ):
             raise InvalidInput(f"abstaining by probability does not apply to the task {task}. Set abstain.novelty.")
-        if given.columns or given.label_column or given.task:
+        if given.columns or formats or given.label_column or given.task:
             self._merged(name, parse_document(SPEC, card.blobs.get(SPEC)), wanted)  # A refusal changes nothing.
-            self._state_columns(card, given)
+            self._state_columns(self.look(name, SCHEMA), given, formats)
         update_document(card.store.blobs, name, SPEC, lambda old: self._merged(name, old, wanted))
         self.announce(name)
         return self.look(name, SCHEMA)
 
-    def _state_columns(self, card: Card, given: ModelSpec) -> None:
+    def _state_columns(self, card: Card, given: ModelSpec, formats: dict[str, Marks]) -> None:
         def state(old: Document) -> Document:
-            schema = Schema(**old).with_task(card.name, given.task)
-            return schema.stating(card.name, given.columns, given.label_column).as_document()
+            schema = Schema.from_stored(old).with_task(card.name, given.task)
+            schema = schema.stating(card.name, given.columns, given.label_column)
+            return schema.stating_formats(card.name, formats).as_document()
 
         update_document(card.store.blobs, card.name, SCHEMA, state)
 
@@ -198,13 +200,13 @@ class Catalog:
             return is_taken and schema.covers(sample) and schema.knows(sample.origin)
 
         def grow(old: Document) -> Document:
-            return grown_schema(name, spec, Schema(**old), samples, batch).as_document()
+            return grown_schema(name, spec, Schema.from_stored(old), samples, batch).as_document()
 
         if not all(each_sample(samples, is_covered)):
             document = update_document(card.store.blobs, name, SCHEMA, grow)
             card = card._replace(blobs=card.blobs | {SCHEMA: dump_document(document)})
-        elif schema.named:
-            each_sample(samples, schema.read)
+        else:
+            each_sample(samples, schema.check_for_learning)
         return card if input_for(spec, card.schema) == spec.input else self._follow_schema(card)
 
     def _follow_schema(self, card: Card) -> Card:
@@ -227,7 +229,7 @@ class Catalog:
         """For corrections, which bring no sample."""
 
         def add(old: Document) -> Document:
-            schema = Schema(**old)
+            schema = Schema.from_stored(old)
             schema = schema if schema.has_samples else schema.with_task(card.name, card.spec.task)
             return schema.with_labels([*old.get("labels", ()), *labels]).as_document()
 

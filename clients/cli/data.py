@@ -8,7 +8,7 @@ import typer
 from liveforest.errors import InvalidInput
 
 from .output import beside_input, print_rows
-from .parameters import Csv, Label, Model, Sheet, Task, Types, Url, client_of, parse_types
+from .parameters import Csv, Decimal, First, Label, Model, Sheet, Task, Types, Url, client_of, parse_marks, parse_types
 from .terminal import say
 
 commands = typer.Typer()
@@ -47,13 +47,17 @@ def push(
     id: Id = None,
     metadata: Metadata = None,
     pin: Annotated[bool, typer.Option("--pin", help="Never evict these samples.")] = False,
-    shuffle: Annotated[bool, typer.Option("--shuffle", help="Shuffle a table's rows, as images always are.")] = False,
+    shuffle: Annotated[
+        bool | None, typer.Option(help="Shuffle a table's rows.", show_default="if they are sorted by label")
+    ] = None,
     labels: Labels = None,
     format: Format = None,
     sheet: Sheet = None,
     column: Types = None,
     task: Task = None,
     skip_bad_rows: Skip = False,
+    decimal: Decimal = None,
+    first: First = None,
 ) -> None:
     """Send labelled samples. Running it again doubles nothing."""
     from liveforest.data.table_samples import Columns
@@ -62,7 +66,16 @@ def push(
     from .transfers import learnt, push_source, wait_until_learnt
 
     common, columns = _split(metadata)
-    said = Columns(label, id, group, columns, parse_types(column), skip_bad_rows, task and task.value)
+    said = Columns(
+        label,
+        id,
+        group,
+        columns,
+        parse_types(column),
+        skip_bad_rows,
+        task and task.value,
+        **parse_marks(decimal, first),
+    )
     source = Source(path, said, labels, format, shuffle, sheet)
     with client_of(url) as client:
         print(f"Pushed {push_source(client, model, source, common, pin)} samples to {model}.", flush=True)
@@ -93,6 +106,8 @@ def predict(
     sheet: Sheet = None,
     skip_bad_rows: Skip = False,
     coverage: Annotated[float | None, typer.Option(help="Of a number's interval.", show_default="0.9")] = None,
+    decimal: Decimal = None,
+    first: First = None,
 ) -> None:
     """Print one JSON line for each row, image or text."""
     from liveforest.data.table_samples import Columns
@@ -101,7 +116,8 @@ def predict(
     from .transfers import predict_source
 
     common, columns = _split(metadata)
-    source = Source(path, Columns(label, id, None, columns, skip_bad_rows=skip_bad_rows), None, format, sheet=sheet)
+    said = Columns(label, id, None, columns, skip_bad_rows=skip_bad_rows, **parse_marks(decimal, first))
+    source = Source(path, said, None, format, sheet=sheet)
     if as_table and (as_csv or reasons):
         raise InvalidInput("--table has only plain columns. Leave out --csv and --reasons, or --table.")
     options = {
@@ -134,6 +150,8 @@ def evaluate(
     format: Format = None,
     sheet: Sheet = None,
     skip_bad_rows: Skip = False,
+    decimal: Decimal = None,
+    first: First = None,
 ) -> None:
     """Score a model on samples without learning them. It writes a report with the worst mistakes."""
     from liveforest.data.table_samples import Columns
@@ -143,7 +161,7 @@ def evaluate(
     from .reports import check_report_path, write_report
     from .transfers import predict_source
 
-    said = Columns(label, id, None, _split(metadata)[1], skip_bad_rows=skip_bad_rows)
+    said = Columns(label, id, None, _split(metadata)[1], skip_bad_rows=skip_bad_rows, **parse_marks(decimal, first))
     source = Source(path, said, labels, format, sheet=sheet)
     with client_of(url) as client:
         if not (status := client.status(model))["samples_remembered"] and not status["classes"]:

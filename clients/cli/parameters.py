@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, get_args
+from typing import TYPE_CHECKING, Annotated, Any, get_args
 
 import typer
 
@@ -40,6 +40,24 @@ class TaskName(StrEnum):
 
 
 Task = Annotated[TaskName | None, typer.Option(help="What a label is: a class, a number, or several classes.")]
+
+
+class Mark(StrEnum):
+    point = "point"
+    comma = "comma"
+
+
+class DatePart(StrEnum):
+    day = "day"
+    month = "month"
+
+
+Decimal = Annotated[Mark | None, typer.Option(help="The decimal mark, where a table leaves it open, as in 1,200.")]
+First = Annotated[DatePart | None, typer.Option(help="What a date begins with, where that is open, as in 1/2/2024.")]
+
+
+def parse_marks(decimal: Mark | None, first: DatePart | None) -> dict[str, Any]:
+    return {"decimal": decimal and {Mark.point: ".", Mark.comma: ","}[decimal], "first": first and first.value}
 
 
 def parse_types(given: list[str] | None) -> dict[str, "ColumnType"]:

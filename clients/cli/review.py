@@ -16,6 +16,7 @@ from .terminal import console, say
 
 if TYPE_CHECKING:
     from ..client import Client
+    from ..exchange import Reply
 
 commands = typer.Typer()
 samples = typer.Typer(help="List, show, pin or delete remembered samples.", no_args_is_help=True)
@@ -36,18 +37,26 @@ def _filter(metadata: list[str] | None) -> dict[str, str]:
     return wanted
 
 
-def _labels_in(path: Path, id_column: str, label_column: str, sheet: str | None) -> dict[str, str]:
+def _labels_in(path: Path, id_column: str, label_column: str, sheet: str | None, status: "Reply") -> dict[str, Any]:
+    """Rows without a label are left out."""
+    from liveforest.data.table_columns import Formats
+    from liveforest.data.table_labels import EMPTY, label_format, read_numbers
     from liveforest.data.table_samples import column_of
     from liveforest.data.tables import cell_text
 
     from ..readers.data_files import read_table
 
     table = read_table(path, sheet)
-    ids, labels = column_of(table, id_column, "--id"), column_of(table, label_column, "--label")
-    if table.ragged:
-        raise InvalidInput(f"{table.where(min(table.ragged))}: {table.ragged[min(table.ragged)]}")
-    pairs = ((cell_text(row[ids]), cell_text(row[labels])) for row in table.rows)
-    return {as_typed(id): as_typed(label) for id, label in pairs if label}
+    ids, column = column_of(table, id_column, "--id"), column_of(table, label_column, "--label")
+    cells, problems = [row[column] for row in table.rows], dict(table.ragged)
+    labels: list[Any] = [as_typed(cell_text(cell)) or None for cell in cells]
+    if status["task"] == "regression":
+        labels, bad = read_numbers(label_format(cells, Formats(table, status), status), cells)
+        problems = {table.lines[i]: problem for i, problem in bad.items() if problem != EMPTY} | problems
+    if problems:
+        raise InvalidInput(f"{table.where(min(problems))}: {problems[min(problems)]}")
+    pairs = zip(table.rows, labels, strict=True)
+    return {as_typed(cell_text(row[ids])): label for row, label in pairs if label is not None}
 
 
 def _label_known(client: "Client", model: str, labels: dict[str, str]) -> int:
@@ -85,9 +94,10 @@ def label(
         return print("Labelled 1 sample.")
     if (file is None) == (label is None) or (file and id) or add or remove:
         raise InvalidInput("give an id and a label, an id with --add or --remove, or else --file.")
-    labels: dict[str, Any] = _labels_in(file, id_column, label_column, sheet) if file else {str(id): str(label)}
     with client_of(url) as client:
-        if (status := client.status(model))["task"] == "multilabel":  # An unknown model is no unknown id.
+        status = client.status(model)  # An unknown model is no unknown id.
+        labels = _labels_in(file, id_column, label_column, sheet, status) if file else {str(id): str(label)}
+        if status["task"] == "multilabel":
             labels = dict(zip(labels, split_labels(labels.values(), status["classes"]), strict=True))
         try:
             count = _label_known(client, model, labels) if skip_unknown else client.label_many(model, labels)

@@ -63,8 +63,8 @@ def push_source(client: Client, model: str, source: Source, metadata: dict[str, 
 
     with opened(source, status, True, report_skipped) as found:
         _note_sheet(source, found)
-        is_table = bool(found.origin)  # Class folders are classes, whatever their names.
-        check_task(source.path, found.labels if is_table else [], source.columns, status(), found.origin)
+        is_table = bool(found.origin)
+        check_task(source.path, found.labels, source.columns, status(), found.origin)
         if is_table and is_first(status()):
             _summarise(found, status())
         for warning in found.origin.get("warnings", ()):

@@ -9,13 +9,14 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from liveforest.data.cells import Column
 from liveforest.data.fasttext import is_fasttext, lines_table, read_fasttext
 from liveforest.data.metadata import with_file
 from liveforest.data.origins import row_ids
 from liveforest.data.proposals import propose_all
 from liveforest.data.samples import make_input
 from liveforest.data.table_files import Records, parse_file, suffix_of, unzipped
-from liveforest.data.table_labels import read_labels
+from liveforest.data.table_labels import read_classes
 from liveforest.data.table_samples import Batch, Columns, Status, is_typed, origin_of, table_samples
 from liveforest.data.tables import Table, as_cell, as_text
 from liveforest.errors import InvalidInput
@@ -55,16 +56,17 @@ def read_data(
         return table_samples((read_fasttext if is_fasttext(text) else lines_table)(path, text), columns, status, False)
     found = parse_file(path, data, sheet)
     if isinstance(found, Table) or not found.are_samples:
+        named = [columns.label, *filter(None, [status.get("label_column")])]
         return table_samples(
-            found if isinstance(found, Table) else found.as_table(label=columns.label), columns, status, labelled
+            found if isinstance(found, Table) else found.as_table(labels=named), columns, status, labelled
         )
     samples, contents = _whole_samples(found, columns, labelled)
     if (columns.task or status.get("task")) == "multilabel" and labelled:
         cells = [each["label"] for each in samples]
-        sets, _ = read_labels(Table(path, [], [], []), cells, "multilabel", status.get("classes", ()))
+        sets, _ = read_classes(cells, "multilabel", status.get("classes", ()))
         samples = [sample | {"label": label} for sample, label in zip(samples, sets, strict=True)]
     batch = _with_ids(path, samples, contents, columns, status)
-    return batch._replace(origin=batch.origin | _types_in(batch.samples, columns, status))
+    return batch._replace(origin=batch.origin | _types_in(path, batch.samples if labelled else [], columns, status))
 
 
 def _with_ids(path: Path, samples: Samples, contents: list[str], columns: Columns, status: Status) -> Batch:
@@ -73,14 +75,16 @@ def _with_ids(path: Path, samples: Samples, contents: list[str], columns: Column
     return Batch(samples, range(len(samples)), {"file": file})
 
 
-def _types_in(samples: Samples, columns: Columns, status: Status) -> dict[str, Any]:
+def _types_in(path: Path, samples: Samples, columns: Columns, status: Status) -> dict[str, Any]:
     """Whole samples are sent as they are, but all of them have a say in the types."""
     named = [sample for sample in samples if isinstance(sample.get("features"), dict)]
     rows = [sample | {"features": {k: as_cell(v) for k, v in sample["features"].items()}} for sample in named]
     names = dict.fromkeys(name for row in rows for name in row["features"])
     cells = {name: [row["features"].get(name) for row in rows] for name in names}
     stated = dict(columns.types) | status.get("columns", {})
-    return origin_of(rows, propose_all(cells, stated), status) if is_typed(status) else {}
+    said = Column("number", decimal=columns.decimal, first=columns.first)
+    types = {name: column.filled_from(said) for name, column in propose_all(cells, stated).items()}
+    return origin_of(path, rows, types, status, stated, columns.task) if is_typed(status) else {}
 
 
 def _whole_samples(found: Records, columns: Columns, labelled: bool) -> tuple[Samples, list[str]]:

@@ -3,7 +3,6 @@
 import hashlib
 import io
 import os
-import random
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Set
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import Any, NamedTuple
 
 from liveforest.data.images import SUFFIXES, decode_image
 from liveforest.data.metadata import with_file
+from liveforest.data.order import shuffled
 from liveforest.data.samples import make_input
 from liveforest.data.spelling import from_system
 from liveforest.data.tables import as_text
@@ -84,8 +84,7 @@ def find_labelled(root: Path, skip: Report, grouped: bool = False, suffixes: Set
     labels = {file.label.lower() for file in files}
     if "train" in labels and all(len(file.path.relative_to(root).parts) > 2 for file in files):
         raise InvalidInput(f"{root} is split into sets, which would become the labels. Give {root / 'train'}.")
-    random.Random(0).shuffle(files)
-    return files
+    return shuffled(files)
 
 
 def read_image(path: Path, skip: Report) -> bytes | None:

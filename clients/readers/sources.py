@@ -1,6 +1,5 @@
 """The samples in whatever a path names: an image, a folder, an archive, a data file, or standard input."""
 
-import random
 import shutil
 import sys
 import tempfile
@@ -12,6 +11,7 @@ from typing import Any, NamedTuple
 from liveforest.data.images import SUFFIXES
 from liveforest.data.labels import split_labels
 from liveforest.data.metadata import with_file
+from liveforest.data.order import is_sorted_by_label, shuffled
 from liveforest.data.spelling import from_system
 from liveforest.data.table_samples import Columns
 from liveforest.data.tables import Table
@@ -39,7 +39,7 @@ class Source(NamedTuple):
     columns: Columns = Columns()
     labels: Path | None = None  # beside an array
     format: str | None = None  # of standard input, as a suffix
-    shuffle: bool = False  # a table's rows; images always are
+    shuffle: bool | None = False  # a table's rows, or with None if they are sorted by label; images always are
     sheet: str | None = None  # of a workbook
 
 
@@ -75,8 +75,9 @@ def opened(source: Source, status: Callable[[], Mapping[str, Any]], labelled: bo
         for line, reason in batch.skipped:
             skip(Path(batch.table.where(line)) if batch.table else path, reason)
         rows = [({"row": row + 1}, sample) for row, sample in zip(batch.rows, batch.samples, strict=True)]
-        if source.shuffle:
-            random.Random(0).shuffle(rows)
+        told = batch.origin | {"task": source.columns.task}
+        if is_sorted_by_label(batch.samples, told, status()) if source.shuffle is None else source.shuffle:
+            rows = shuffled(rows)
         yield Found([sample.get("label") for sample in batch.samples], iter(rows), batch.origin, batch.table)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -75,6 +75,16 @@ class Predictor:
                 return _predict(replica, view, encoder, inputs, coverage)
         no_answers = [TASKS[schema.task or spec.task or "classification"].no_answer() for _ in inputs]
         return Predicted(no_answers, encoder_of(spec, None, self._device), np.zeros((len(inputs), 0)))
+
+    def without_ignored(self, name: str, predicted: Predicted, inputs: Sequence[Input], items: list[Any]) -> list[Any]:
+        """The items as they may be stored. Only the store knows the types stated since the model last learnt."""
+        schema = predicted.view.schema if predicted.view else Schema()
+        if not all(map(schema.knows_names, inputs)):
+            schema = self._catalog.look(name, SCHEMA).schema
+        return [
+            item | {"features": schema.without_ignored(given.cells)} if given.cells else item
+            for item, given in zip(items, inputs, strict=True)
+        ]
 
     def _has_started(self, name: str) -> bool:
         replica = self._reader.replicas.get(name)

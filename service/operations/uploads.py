@@ -1,40 +1,82 @@
 """Reading an uploaded table as the command would, for the dashboard."""
 
+from collections import Counter
 from pathlib import Path, PurePath
 from typing import Any
 
 from liveforest.data.cautions import label_warnings
-from liveforest.data.table_files import parse_upload
-from liveforest.data.table_samples import Columns, Status, check_task, table_samples, table_types, with_origin
-from liveforest.data.tables import cell_text
+from liveforest.data.cells import TWO_DATES, TWO_NUMBERS
+from liveforest.data.order import is_sorted_by_label, shuffled
+from liveforest.data.table_files import Records, parse_upload
+from liveforest.data.table_samples import Columns, Status, check_task, is_typed, read_cells, table_samples, with_origin
+from liveforest.data.tables import Table, cell_text
+from liveforest.limits import MAX_UPLOADED_CELLS
 from liveforest.records import classes_of
 
 N_PREVIEWED = 5
 
 
 def read_upload(
-    model: str, status: Status, file: str, data: bytes, sheet: str | None, columns: Columns
+    model: str, status: Status, file: str, data: bytes, sheet: str | None, columns: Columns, preview_only: bool
 ) -> dict[str, Any]:
     """It has `samples` only if the table has the label column."""
-    table = parse_upload(Path(PurePath(file).name), data, sheet, columns.label)
-    columns = columns._replace(types={name: type for name, type in columns.types.items() if name in table.names})
-    types = table_types(table, columns, status)
-    reply = {
-        "columns": table.names,
-        "types": types,
-        "preview": [list(map(cell_text, row)) for row in table.rows[:N_PREVIEWED]],
-        "sheets": table.sheets,
-        "model_label": status.get("label_column"),
+    table, choices = _table(parse_upload(Path(PurePath(file).name), data, sheet), columns.label)
+    fixed = {name.casefold() for name in status.get("columns", ())}
+    stated = {
+        name: type for name, type in columns.types.items() if name in table.names and name.casefold() not in fixed
     }
-    if table.find(columns.label) is None:
+    columns = columns._replace(types=stated if is_typed(status) else {})
+    reply = _preview(table, columns, status) | {"label_choices": choices, "model_label": status.get("label_column")}
+    if preview_only or table.find(columns.label) is None:
         return reply
-    stated = {name: type for name, type in columns.types.items() if types.get(name) == type}
-    batch = table_samples(table, columns._replace(types=stated), status, labelled=True)
+    batch = table_samples(table, columns, status, labelled=True)
     check_task(table.path, [sample["label"] for sample in batch.samples], columns, status, batch.origin)
-    labels = dict.fromkeys(label for sample in batch.samples for label in classes_of(sample["label"]))
-    alike = label_warnings(model, dict.fromkeys(status.get("classes", ())) | labels, labels)
+    is_sorted = is_sorted_by_label(batch.samples, batch.origin, status)
+    sizes = Counter(label for sample in batch.samples for label in classes_of(sample["label"]))
+    # The model's own spelling is kept, unless the table is larger than the model.
+    known = Counter(dict.fromkeys(status.get("classes", ()), status.get("samples_learned", 0)))
     return reply | {
-        "samples": list(with_origin(batch.samples, batch.origin)),
+        "samples": list(with_origin(shuffled(batch.samples) if is_sorted else batch.samples, batch.origin)),
+        "shuffled": is_sorted,
         "skipped": [{"line": line, "reason": reason} for line, reason in batch.skipped],
-        "warnings": [*batch.origin["warnings"], *alike],
+        "warnings": [*batch.origin["warnings"], *label_warnings(model, known + sizes, sizes)],
+    }
+
+
+def _table(found: Table | Records, label: str) -> tuple[Table, list[str]]:
+    """And the columns that could be its label. Until one is chosen, a list that could be labels is one cell."""
+    if isinstance(found, Table):
+        return found, found.names
+    outline = found.as_table(MAX_UPLOADED_CELLS, [label, *found.label_lists()])
+    if outline.find(label) is not None:
+        return found.as_table(MAX_UPLOADED_CELLS, [label]), outline.names
+    return outline._replace(rows=[list(map(_as_written, row)) for row in outline.rows]), outline.names
+
+
+def _as_written(cell: Any) -> Any:
+    return "|".join(map(str, cell)) if isinstance(cell, list) else cell
+
+
+def _preview(table: Table, columns: Columns, status: Status) -> dict[str, Any]:
+    """The first rows as they are written and as they are understood, and what is open in any row."""
+    read, shown = read_cells(table, columns, status, labelled=False), table.rows[:N_PREVIEWED]
+    values = {column: [row[name] for row in read.rows[:N_PREVIEWED]] for column, name in read.names.items()}
+    problems = {column: read.bad_cells[name] for column, name in read.names.items()}
+    if read.label is not None:
+        values[read.label], problems[read.label] = read.labels, read.bad_labels
+    return {
+        "columns": table.names,
+        "types": {name: column.type for name, column in read.types.items() if is_typed(status)},
+        "preview": [[cell_text(_as_written(cell)) for cell in row] for row in shown],
+        "understood": [
+            [{"problem": problems[j][i]} if i in problems[j] else values[j][i] for j in range(len(table.names))]
+            for i in range(len(shown))
+        ],
+        "ambiguous": {
+            table.names[column]: mark
+            for column, bad in problems.items()
+            for mark, doubt in (("decimal", TWO_NUMBERS), ("first", TWO_DATES))
+            if any(doubt in problem for problem in bad.values())
+        },
+        "sheets": table.sheets,
     }

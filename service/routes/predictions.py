@@ -5,7 +5,7 @@ import secrets
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from anyio import CapacityLimiter, move_on_after, to_thread
 from fastapi import APIRouter, Request
@@ -126,15 +126,19 @@ class PredictionHandler:
         key: keys.Key,
     ) -> bool:
         """Predictions go on while the store is down or full, so this may fail but never for long."""
+        if any(given.cells for given in inputs):
+            if not (cut := await self._briefly(self._predictor.without_ignored, name, predicted, inputs, items)):
+                return False
+            items = cut
         waiting = await self._in_thread(as_waiting, predicted, inputs, items, key.may(keys.Scope.push))
         kept = {id: each for id, each in zip(ids, waiting, strict=True) if id}
+        return await self._briefly(self._review_queue.keep, name, predicted.replica, kept) is not False
+
+    async def _briefly(self, work: Callable[..., T], *arguments: Any) -> T | Literal[False]:
+        """False if the store fails, or keeps it waiting."""
         if "directory" not in self._complaints:
             with move_on_after(KEEP_PATIENCE_S), suppress(Unavailable, NotFound):
-                arguments = name, predicted.replica, kept
-                await to_thread.run_sync(
-                    self._review_queue.keep, *arguments, abandon_on_cancel=True, limiter=self._keepers
-                )
-                return True
+                return await to_thread.run_sync(work, *arguments, abandon_on_cancel=True, limiter=self._keepers)
         return False
 
     async def _in_thread(self, work: Callable[..., T], *arguments: Any) -> T:

@@ -1,7 +1,7 @@
 """The route that reads a table for the dashboard. It is no part of the API, and may change."""
 
 from contextlib import suppress
-from typing import Any
+from typing import Any, Literal
 
 from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
@@ -30,17 +30,22 @@ def table_routes(operations: Operations) -> APIRouter:
         columns: str = "{}",
         skip_bad_rows: bool = False,
         task: TaskName | None = None,
+        decimal: Literal[".", ","] | None = None,
+        first: Literal["day", "month"] | None = None,
+        preview_only: bool = False,
     ) -> Response:
         """A table's columns, their types and first rows and, if one is the label, its samples. Nothing is stored."""
         types = ModelSpec.parse({"columns": parse_json("columns", columns.encode())}).columns
-        said = Columns(label, types=types, skip_bad_rows=skip_bad_rows, task=task, has_folder=False)
+        said = Columns(
+            label, types=types, skip_bad_rows=skip_bad_rows, task=task, has_folder=False, decimal=decimal, first=first
+        )
         data = await request.body()
 
         def read() -> Response:
             status: dict[str, Any] = {}
             with suppress(NotFound):
                 status = dict(operations.models.status(name))
-            return Json(read_upload(name, status, file, data, sheet or None, said))
+            return Json(read_upload(name, status, file, data, sheet or None, said, preview_only))
 
         return await run_in_threadpool(read)
 

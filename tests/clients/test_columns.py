@@ -125,10 +125,14 @@ def test_a_type_can_change_until_it_is_learnt_and_then_the_message_says_how_to_s
     assert status["columns"] == TYPES | {"urgent": "category", "price": "ignored", "code": "number"}
     assert (status["label_column"], "price" in status["features"]) == ("kind", False)
     assert client.predict("stated", ROWS[0] | {"price": "free"}) == client.predict("stated", ROWS[0])
-    with pytest.raises(Conflict, match=r"liveforest reset stated`.*--column code=category"):
-        client.create("stated", columns={"code": "category"})
-    with pytest.raises(Conflict, match="liveforest reset stated"):
+    with pytest.raises(Conflict, match=r"liveforest reset stated`.*--column urgent=number"):
+        client.create("stated", columns={"urgent": "number"})
+    with pytest.raises(Conflict, match="liveforest create stated --column code=category"):
         command("push", "stated", path, "--column", "code=category")
+    before = client.predict("stated", ROWS[0])
+    client.create("stated", columns={"code": "category"})
+    client.push("stated", [{"features": {"code": "no code"}, "label": "a"}], wait=True)
+    assert client.predict("stated", ROWS[0])["label"] == before["label"]
     client.reset("stated")
     command("push", "stated", path, "--label", "kind", "--column", "code=category")
     assert client.status("stated")["columns"] == TYPES
@@ -168,13 +172,12 @@ def test_two_files_of_one_name_are_both_learnt_once(client, tmp_path):
 
 def test_the_first_push_says_what_it_found_and_the_status_keeps_the_warnings(client, command, tmp_path):
     frame = FRAME.assign(owner=[f"Unit Of Hall {i}" for i in range(60)], result=FRAME.kind.str.upper())
-    said = command("push", "told", written(tmp_path / "t.csv", frame), "--label", "kind").stderr
+    path = written(tmp_path / "t.csv", frame)
+    with pytest.raises(InvalidInput, match=r"'result' gives the label away.*--column result=ignored"):
+        command("push", "told", path, "--label", "kind")
+    said = command("push", "told", path, "--label", "kind", "--column", "result=category").stderr
     warnings = client.status("told")["warnings"]
-    assert ["looks like names" in warnings[0], "'result' gives the label away" in warnings[1], len(warnings)] == [
-        1,
-        1,
-        2,
-    ]
+    assert [text.split(",")[0][:23] for text in warnings] == ["column 'owner' looks li", "column 'result' decides"]
     assert all(text in said for text in ("Dates: day", "Ignored: owner", "Classes: ", *warnings))
     assert command("push", "told", tmp_path / "t.csv").stderr == ""
 
@@ -189,9 +192,7 @@ def test_a_quantity_stops_a_first_push_until_classes_are_meant(client, command, 
     assert "Pushed 60" in command("push", "prices", path, "--task", "classification").stdout
     client.create("meant", task="classification")
     client.push("meant", path, wait=True)
-    client.push("unasked", [[i] for i in range(30)], [i * 1.5 for i in range(30)], wait=True)
     assert (client.status("meant")["samples_learned"], client.status("meant")["warnings"]) == (60, [])
-    assert "looks like a quantity" in client.status("unasked")["warnings"][0]
 
 
 def test_the_input_comes_back_with_predictions_and_takes_labels(client, command, tmp_path):
@@ -220,7 +221,16 @@ def test_the_dashboard_gets_a_preview_and_then_samples(http):
 
     FRAME.assign(kind=[None, *LABELS[1:]]).to_excel(file := io.BytesIO(), index=False, sheet_name="Orders")
     reply = read(file.getvalue(), file="t.xlsx").json()
-    assert reply.keys() == {"columns", "types", "preview", "sheets", "model_label"}
+    assert reply.keys() == {
+        "columns",
+        "types",
+        "preview",
+        "understood",
+        "ambiguous",
+        "sheets",
+        "label_choices",
+        "model_label",
+    }
     assert (reply["sheets"], reply["preview"][1]) == (["Orders"], [*ROWS[1].values(), "b"])
     assert "row 2: the label is empty" in read(file.getvalue(), file="t.xlsx", label="kind").json()["detail"]
     query = {"label": "kind", "skip_bad_rows": True, "columns": '{"code": "ignored"}'}
@@ -235,3 +245,78 @@ def test_the_dashboard_gets_a_preview_and_then_samples(http):
     book.save(file := io.BytesIO())
     assert read(file.getvalue(), file="t.xlsx").status_code == 413
     assert read(gzip.compress(b"," * 3_000_000), file="t.csv.gz").status_code == 413
+
+
+def test_a_typed_number_is_read_as_the_file_was_and_a_json_number_as_itself(client, tmp_path):
+    (path := tmp_path / "t.csv").write_text("area;rent;price\n129,5;900;413.900 €\n", encoding="cp1252")
+    client.create("flats", task="regression")
+    client.push("flats", path, "price")
+    labels = {"typed": "413.912", "dressed": "413.912 €", "number": 413.912}
+    client.push("flats", [{"id": id, "features": {"rent": "1.200"}, "label": y} for id, y in labels.items()], wait=True)
+    assert [client.sample("flats", id)["label"] for id in labels] == [413912, 413912, 413.912]
+    client.label_many("flats", {"typed": 1.234, "number": "1.234"})
+    assert [client.sample("flats", id)["label"] for id in ("typed", "number")] == [1.234, 1234]
+    assert client.predict("flats", {"rent": "1.200"}) == client.predict("flats", {"rent": 1200})
+
+
+def test_a_format_can_be_stated_at_every_door(client, command, http, tmp_path):
+    frame = pd.DataFrame({"due": ["1/1/2021", "2/1/2021"], "label": ["a", "b"]})
+    command("push", "flag", path := written(tmp_path / "t.csv", frame), "--first", "month", "--wait")
+    for name, given in (("put", frame), ("sent", [{"features": {"due": "2/1/2021"}, "label": "b"}])):
+        client.create(name, formats={"due": {"first": "month"}})
+        client.push(name, given, wait=True)
+    for name in ("flag", "put", "sent"):
+        assert client.predict(name, {"due": "2/1/2021"}) == client.predict(name, {"due": "2021-02-01"})
+    assert client.samples("put")[0]["label"] == client.predict("put", {"due": "2021-02-01"})["label"] == "b"
+    unstated = http.post("/new/read-table?preview_only=true", content=path.read_bytes()).json()
+    assert (unstated["ambiguous"], list(unstated["understood"][1][0])) == ({"due": "first"}, ["problem"])
+    stated = http.post("/new/read-table?first=month", content=path.read_bytes()).json()
+    assert (stated["ambiguous"], stated["understood"][1]) == ({}, ["2021-02-01", "b"])
+
+
+def test_the_preview_keeps_lists_of_labels_whole(http):
+    content = '{"n": 1, "moods": ["joy", "love"]}\n{"n": 2, "moods": []}'
+    assert http.post("/new/read-table?file=t.jsonl", content=content).json()["label_choices"] == ["n", "moods"]
+    reply = http.post("/new/read-table?file=t.jsonl&label=moods", content=content).json()
+    assert [each["label"] for each in reply["samples"]] == [["joy", "love"], []]
+
+
+def test_what_would_spoil_a_model_is_refused_over_http(client):
+    def push(features, label):
+        client.push("asked", [{"features": features, "label": label}], wait=True)
+
+    for label, words in ((129.5, "--task regression"), ("dent;rust", "--task multilabel"), ("#N/A", "missing value")):
+        with pytest.raises(InvalidInput, match=words):
+            push({"code": 12}, label)
+    for code, label in [(12, "dent"), ("12B", "rust")] * 4:
+        push({"code": code, "grams": 5}, label)
+    assert [client.predict("asked", {"code": code})["label"] for code in ("12", "12B")] == ["dent", "rust"]
+    for attempt, words in (
+        (lambda: push({"code": 12}, "dent;rust"), "--task multilabel"),
+        (lambda: push({"code": "", "grams": None}, "dent"), "nothing to learn"),
+        (lambda: push({"code": 12, "gramms": 5}, "dent"), "no feature 'gramms'"),
+        (lambda: client.predict("asked", {"code": 12, "gramms": 5}), "no feature 'gramms'"),
+    ):
+        with pytest.raises(InvalidInput, match=words):
+            attempt()
+
+
+def test_a_table_that_is_sorted_by_label_is_shuffled_unless_its_order_is_meant(client, command, tmp_path):
+    path = written(tmp_path / "t.csv", frame := FRAME.sort_values("kind"))
+    client.push("frame", frame, "kind", wait=True)
+    command("push", "file", path, "--label", "kind", "--wait")
+    command("push", "kept", path, "--label", "kind", "--wait", "--no-shuffle")
+    learnt = {name: [each["label"] for each in client.samples(name)[::-1]] for name in ("frame", "file", "kept")}
+    assert learnt["frame"] == learnt["file"] != learnt["kept"] == sorted(LABELS)
+
+
+def test_an_ignored_cell_is_kept_nowhere(client, tmp_path):
+    client.create("private", columns={"mail": "ignored"})
+    client.predict("private", {"n": 1, "mail": "ann@example.org"}, id="early")
+    client.push("private", [{"id": "s", "features": {"n": 1, "mail": "ann@example.org"}, "label": "a"}], wait=True)
+    client.create("private", columns={"phone": "ignored"})
+    client.predict("private", {"n": 2, "mail": "ann@example.org", "phone": "555-0100"}, id="late")
+    client.create("private", columns={"mail": "category", "phone": "category"})  # so that nothing is merely hidden
+    client.push("private", [{"features": {"n": 3, "mail": "bob", "phone": "x"}, "label": "b"}], wait=True)
+    shown = [client.sample("private", "s"), *client.review("private")]
+    assert (len(shown), "ann@" in str(shown), "555-0100" in str(shown)) == (3, False, False)

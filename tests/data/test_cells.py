@@ -8,7 +8,7 @@ import pytest
 from liveforest.data.cautions import column_warnings, quantity_warning
 from liveforest.data.cells import BadCell, Column, read_cell
 from liveforest.data.origins import row_ids
-from liveforest.data.proposals import propose
+from liveforest.data.proposals import propose, propose_all
 from liveforest.data.tables import parse_table
 
 NUMBER, CATEGORY, DATE = Column("number"), Column("category"), Column("date")
@@ -26,6 +26,9 @@ DAY = 1706659200.0  # 31 January 2024
         (Column("number", "%"), ["7%", "7 %", 0.07], 0.07),
         (Column("number", "kg"), ["2 kg", "2kg", "2"], 2),
         (DATE, ["2024-01-31", "31/01/2024", "1/31/24", "31.1.2024", "Jan 31, 2024", "2024-01-31T01:00+01:00"], DAY),
+        (DATE, ["2024-01-30 19:00 EST", "2024-01-31 03:00 GMT+3", "30/01/2024 7:00 PM UTC-05:00"], DAY),
+        (DATE, ["2024-01-31T00:00:00.000Z", "2024-01-31 01:00 Europe/Berlin", "2024-01-31 05:30 +0530 IST"], DAY),
+        (DATE, ["Wed Jan 31 2024 01:00:00 GMT+0100 (CET)", "2024-01-30 16:00 pst", "2024-01-31 03:00GMT +3"], DAY),
         (DATE, [DAY, 45322, "45322", "20240131"], DAY),
         (Column("date", first="day"), ["01/02/2024", "2024-02-01"], DAY + 86400),
     ],
@@ -55,6 +58,8 @@ def test_codes_are_text():
         (Column("number", "kg"), "2 lb", "is in lb, but the column is in kg"),
         (Column("number", "$"), "€2", "is in €"),
         (DATE, "01/02/2024", "day or the month first"),
+        (NUMBER, "413.900 €", "Write it as 413900, or as 413.9000"),
+        (DATE, "2024-01-31 10:00 IST", "time zone IST"),
         (DATE, "2024-02-30", "not a date"),
         (DATE, DAY * 1000, "not a date"),
         (DATE, True, "not a date"),
@@ -94,20 +99,17 @@ def test_columns_that_cannot_work_are_named():
         "fair": [i % 7 for i in range(120)],
         "constant": [1] * 120,
         "measured": [i * 1.37 for i in range(120)],
-        "leak": [f"code {label}" for label in labels],
-        "refund": [i * 1.5 if i % 2 else None for i in range(120)],
+        "smell": [f"code {i % 6}" for i in range(120)],
         "score": [i % 2 + i / 200 for i in range(120)],
         "tag": [f"{i * 7919:x}z" for i in range(120)],
         "notes": [f"it broke after day {i}" for i in range(120)],
         "buyer": [f"Smith, Mr. John {i}" for i in range(120)],
     }
-    warnings = column_warnings(cells, {name: propose(each) for name, each in cells.items()}, labels)
+    warnings = column_warnings(cells, propose_all(cells, {}), labels)
     assert [" ".join(text.split()[1:4]) for text in warnings] == [
-        "'count' looks like",
-        "'leak' gives the",
-        "'refund' gives the",
-        "'score' gives the",
-        "'tag' looks like",
+        "'count' counts the",
+        "'smell' decides the",
+        "'score' decides the",
         "'buyer' looks like",
     ]
 

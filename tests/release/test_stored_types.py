@@ -35,4 +35,6 @@ def test_a_model_with_types_opens_whole_and_knows_its_file_again(tmp_path):
             status = client.status(name)
             assert (status["samples_learned"], status["formats"]["day"]) == (n_samples, {"first": "day"})
             oldest = client.sample(name, client.samples(name)[-1]["id"])["features"]
-            assert oldest.items() >= {"day": "2024-01-01", "code": "007", "weight": 0.5, "memo": "m0"}.items()
+            assert oldest.items() >= {"day": "2024-01-01", "code": "007", "weight": 0.5}.items()
+        client.export_model("m", tmp_path / "again")
+    assert (b'"memo":"m0"' in export.read_bytes(), b'"m0"' in (tmp_path / "again").read_bytes()) == (True, False)
