@@ -12,11 +12,11 @@ from liveforest.logs import about
 from liveforest.model.live import Cursor, LiveModel
 from liveforest.model.tasks.kinds import task_of
 from liveforest.model.updates import apply_block
-from liveforest.store.catalog import Card, parse_schema
+from liveforest.store.catalog import Card
 from liveforest.store.checkpoints import Checkpoint, Checkpoints
-from liveforest.store.documents import SCHEMA
 from liveforest.store.fences import Outdated
 from liveforest.store.formats.blocks import Features, read_block
+from liveforest.store.schemas import read_schema
 from liveforest.store.streams import Block
 
 log = logging.getLogger(__name__)
@@ -56,7 +56,7 @@ class Replay:
             if self._checkpoints.kept() != kept:  # They have been replaced meanwhile.
                 return self.reload()
             raise DamagedFile("no checkpoint that opens reaches the start of the log.")
-        self.schema = parse_schema(self.store.blobs.get(self.name, SCHEMA))
+        self.schema = read_schema(self.store, self.name)
         self.model, self.released, self.is_loaded, self._layout = model, set(), True, None
         self.backlog.clear()
 
@@ -93,7 +93,7 @@ class Replay:
             self.model = self.model.for_task(task_of(features.records[0].label))
         model, layout = self._model_for(features.generation), (features.generation, features.x.shape[1])
         if (layout != self._layout or self.schema.named) and features.records:  # A type may come at the same width.
-            self.schema, self._layout = parse_schema(self.store.blobs.get(self.name, SCHEMA)), layout
+            self.schema, self._layout = read_schema(self.store, self.name), layout
         turn, n_records = [self.backlog.popleft()], len(features.records)
         alone = model is not self.model or self._goes_alone(features)
         while self.backlog and not alone:

@@ -59,7 +59,7 @@ def _options(data: bytes) -> ForestOptions:
 
 @lru_cache(256)
 def _schema(data: bytes) -> Schema:
-    return Schema(**json.loads(data))
+    return Schema.from_stored(json.loads(data))
 
 
 class Contents:

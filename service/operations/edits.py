@@ -45,7 +45,10 @@ class Editor:
         """A waiting prediction becomes a sample, and a sample is corrected. If an id is neither, nothing changes."""
         replica, card = self._progress.caught_up(name), self._catalog.look(name, SCHEMA)
         if card.schema.has_samples or card.spec.task:  # first, so that a wrong one changes nothing
-            labels = {id: read_label(card.task, label, card.schema.labels) for id, label in labels.items()}
+            labels = {
+                id: read_label(card.task, label, card.schema.labels, card.schema.label_read_as)
+                for id, label in labels.items()
+            }
         found = self._review_queue.read(replica, list(labels), files=True)
         waiting = {
             id: each for id, each in found.items() if not is_remembered(replica.view, id, read_served(each.summary))
@@ -200,7 +203,9 @@ def _as_read(edits: Sequence[Edit], task: str, view: ModelView) -> list[Edit]:
     """A correction to TRUE is one to the class True. A class can still be renamed to either."""
     classes = view.class_sizes()
     return [
-        edit._replace(to=read_label(task, edit.to, classes)) if edit.op == "relabel" and edit.to is not None else edit
+        edit._replace(to=read_label(task, edit.to, classes, view.schema.label_read_as))
+        if edit.op == "relabel" and edit.to is not None
+        else edit
         for edit in edits
     ]
 

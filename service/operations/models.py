@@ -102,8 +102,8 @@ class Models:
                 tuning_state=tuning.phase,
                 error=self._progress.error_of(card),
             )
-        quantity = None if card.spec.task or schema.task else quantity_warning(sizes)
-        warnings = [*schema.warnings, *filter(None, [quantity]), *label_warnings(card.name, status.classes)]
+        quantity = None if card.spec.task or schema.task or schema.are_classes else quantity_warning(sizes)
+        warnings = [*schema.warnings, *filter(None, [quantity]), *label_warnings(card.name, sizes)]
         if n_trimmed:
             warnings.append(f"{n_trimmed} entries were trimmed from the stream unlearnt. Do not pass MAXLEN to XADD.")
         if n_unused > 0:

@@ -1,7 +1,9 @@
 """Queueing samples, if there is room for them."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from liveforest.data.cautions import label_warnings
@@ -9,6 +11,7 @@ from liveforest.data.samples import Sample, each_sample
 from liveforest.encoders.kinds import ENCODERS
 from liveforest.errors import Busy, Conflict, NotFound
 from liveforest.optional import require
+from liveforest.records import classes_of
 from liveforest.store.catalog import Card
 from liveforest.store.documents import SCHEMA
 from liveforest.store.formats.entries import write_entries
@@ -42,8 +45,15 @@ class Pushes:
         each_sample(samples, lambda sample: ENCODERS[sample.kind].check(sample))
         known = card.schema.labels if card else {}
         card = self._catalog.admit(card or self._catalog.create_for(name, samples), samples)
+        if card.schema.task == "regression":  # The queue cannot tell a typed 1.200 from the number.
+            samples = [replace(sample, label=card.schema.label_of(sample.label)) for sample in samples]
         position, labels = card.store.queue.add(name, write_entries(samples, items))[-1], card.schema.labels
-        return Pushed(position, label_warnings(name, labels, labels.keys() - known) if len(labels) > len(known) else [])
+        if len(labels) == len(known):
+            return Pushed(position, [])
+        sizes = Counter(dict.fromkeys(labels, 0))
+        sizes.update(replica.view.class_sizes() if (replica := self._progress.replica_of(card)) else {})
+        sizes.update(label for sample in samples for label in classes_of(sample.label) if label in labels)
+        return Pushed(position, label_warnings(name, sizes, labels.keys() - known))
 
     def check_room(self, name: str, card: Card | None) -> None:
         """Samples that are embedded, but that this process has yet to learn, count as queued."""

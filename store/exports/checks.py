@@ -57,7 +57,7 @@ def check_bundle(bundle: Bundle, probe: np.ndarray | None) -> None:
     _require(sorted(schema.listed) == sorted(schema.columns), "columns")
     known = {key: value for key, value in schema.described().items() if key in Origin.model_fields and value}
     Origin.parse(known | {"warnings": schema.warnings})
-    _require(len([PushedFile.parse(file) for file in schema.files]) <= MAX_FILES, "files")
+    _require(len([PushedFile.parse(file) for file in schema.files or ()]) <= MAX_FILES, "files")
     ids = [*(generation.id for generation, _ in generations), FIRST_GENERATION]
     _require(model.generation == ids[0], "generations")
     for (generation, backbone), previous in zip(generations, ids[1:], strict=True):

@@ -15,6 +15,7 @@ import numpy as np
 
 from liveforest.data.samples import parse_json
 from liveforest.data.schema import Schema
+from liveforest.data.upgrades import upgraded
 from liveforest.encoders.base import Encoder, TrunkEncoder
 from liveforest.encoders.recipe import Backbone, Recipe
 from liveforest.errors import DamagedFile, LiveForestError
@@ -26,6 +27,7 @@ from liveforest.versions import check_version
 
 from ..bundle import Bundle
 from ..formats.generations import read_head, read_trunk, write_head, write_trunk
+from ..formats.originals import read_original, without_ignored
 from ..generations import N_GENERATIONS_KEPT
 from ..streams import Contents
 from .checks import check_bundle, check_originals
@@ -56,7 +58,10 @@ def begin_export(path: Path, bundle: Bundle) -> dict[str, Any]:
             if trunk and f"trunks/{trunk.key}" not in archive.namelist():
                 archive.writestr(f"trunks/{trunk.key}", write_trunk(trunk))
         for number, some in enumerate(originals):
-            archive.writestr(f"originals/{number}", _pack_originals(some))
+            archive.writestr(
+                f"originals/{number}",
+                _pack_originals({key: without_ignored(data, schema) for key, data in some.items()}),
+            )
     described = {"kind": KIND, "version": VERSION, "spec": spec.as_document(), "schema": schema.as_document()}
     return described | {"generations": [generation.id for generation, _ in generations]}
 
@@ -156,7 +161,9 @@ class ExportFile:
         model = read_checkpoint(self._archive.read("checkpoint"))
         model.trunk = generations[0][1].trunk if generations else None
         model.cursor = Cursor(1, secrets.token_hex(20), model.cursor.n_embedded)  # as if all of its log were trimmed
-        spec, schema = ModelSpec.from_stored(index["spec"]), Schema(**index["schema"])
+        originals = (data for some in self._originals(model.memory.positions()) for data in some.values())
+        rows = (read_original(data).vector.tolist() for data in originals)
+        spec, schema = ModelSpec.from_stored(index["spec"]), Schema(**upgraded(index["schema"], rows))
         return Bundle(spec, schema, model, generations, self._originals(model.memory.positions()))
 
     def _originals(self, positions: set[str]) -> Iterator[Contents]:

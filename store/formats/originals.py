@@ -1,5 +1,6 @@
 """A remembered sample's original: what a new generation embeds it from."""
 
+import json
 import struct
 from collections.abc import Sequence
 from itertools import accumulate, repeat
@@ -8,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from liveforest.data.samples import Input, make_input, parse_json
+from liveforest.data.schema import Schema
 from liveforest.packing import narrowed
 from liveforest.versions import check_version
 
@@ -48,6 +50,14 @@ def write_originals(
         return b"".join([starts[4], vector.tobytes(), _LENGTHS.pack(len(given), len(words)), given, words, file])
 
     return list(map(write, vectors, files, cells or repeat(b""), texts or repeat(None)))
+
+
+def without_ignored(data: bytes, schema: Schema) -> bytes:
+    """An original that an earlier release stored may have the cells of ignored columns."""
+    vector, file, trunk, cells, text = read_original(data)
+    if not isinstance(given := cells and parse_json("features", cells), dict) or given == schema.without_ignored(given):
+        return data
+    return write_originals(vector[None], [file], trunk, [json.dumps(schema.without_ignored(given)).encode()], [text])[0]
 
 
 def read_original(data: bytes) -> Original:

@@ -12,12 +12,12 @@ from liveforest.encoders.recipe import key_of
 from liveforest.errors import DamagedFile
 from liveforest.packing import pack, unpack
 from liveforest.records import Record, Spans
-from liveforest.store.catalog import parse_schema
 from liveforest.store.documents import SCHEMA, pieces_of, read_pieces, write_pieces
 from liveforest.store.formats.generations import Generation
 from liveforest.store.formats.originals import Original
 from liveforest.store.originals import READ_BATCH, read_originals
 from liveforest.store.roles import Store
+from liveforest.store.schemas import parse_schema
 from liveforest.tuning_options import CannotTune
 
 VERSION = 1
