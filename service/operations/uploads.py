@@ -59,7 +59,8 @@ def _as_written(cell: Any) -> Any:
 
 def _preview(table: Table, columns: Columns, status: Status) -> dict[str, Any]:
     """The first rows as they are written and as they are understood, and what is open in any row."""
-    read, shown = read_cells(table, columns, status, labelled=False), table.rows[:N_PREVIEWED]
+    read = read_cells(table, columns, status, labelled=table.find(columns.label) is not None)
+    shown = table.rows[:N_PREVIEWED]
     values = {column: [row[name] for row in read.rows[:N_PREVIEWED]] for column, name in read.names.items()}
     problems = {column: read.bad_cells[name] for column, name in read.names.items()}
     if read.label is not None:

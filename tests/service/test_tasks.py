@@ -160,7 +160,8 @@ def test_the_command_reads_and_scores_both(command, client, tmp_path):
         for i, ((a, b, c, _), each) in enumerate(zip(x, labels, strict=True))
     )
     (path := tmp_path / "parts.csv").write_text("p,q,r,label\n" + "".join(lines))
-    assert "--task multilabel" in command("push", "as-classes", path, "--skip-bad-rows")
+    with pytest.raises(InvalidInput, match="--task multilabel"):
+        command("push", "as-classes", path, "--skip-bad-rows")
     assert "200 samples with 3 labels" in command("push", "defects", path, "--task", "multilabel", "--wait")
     assert "Macro F1 1.000" in command("evaluate", "defects", path, "--report", tmp_path / "report.html")
     command("label", "defects", id := client.samples("defects")[0]["id"], "b|new")
