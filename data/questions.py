@@ -56,12 +56,12 @@ def check_leaks(
     stated: Collection[str],
     task: str | None,
 ) -> None:
-    """Refuse a column that is the label in other words, unless its type is stated or there would be no other."""
+    """Refuse a column that is the label in other words, unless its type is stated or no other column varies."""
     if len(labels) < ENOUGH_ROWS:
         return
     step = 1 + len(labels) // MAX_EXAMINED
     texts = [category_text(label) or str(label) for label in labels[::step]]
-    learnt = [name for name, column in columns.items() if column.type != "ignored"]
+    learnt = [name for name, column in columns.items() if column.type != "ignored" and len(set(cells[name])) > 1]
     leaks = [name for name in learnt if _gives_away(columns[name], cells[name][::step], texts, task)]
     if len(leaks) < len(learnt) and (name := next((name for name in leaks if name not in stated), None)):
         raise InvalidInput(
