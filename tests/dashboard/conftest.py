@@ -11,7 +11,7 @@ from liveforest.service.server import serving
 from liveforest.settings import FAST_BACKBONE, Settings
 from liveforest.store.formats.keys import Key, Keys, hash_of
 
-from .pages import FIREFOX, KEY, SMALL, rows
+from .pages import FIREFOX, KEY, MARKUP, SMALL, rows
 
 PATIENCE_MS = 60_000
 KEYS = {  # Each one's secret is its name.
@@ -105,5 +105,6 @@ def model(client, request):
 @pytest.fixture
 def taught(client, model):
     """That model, once it has learnt 20 rows."""
+    client.create(model, columns={MARKUP: "category"})  # It tells the label.
     client.push(model, rows(20), wait=True)
     return model

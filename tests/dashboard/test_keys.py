@@ -65,7 +65,7 @@ def test_pictures_are_not_asked_for_beyond_the_rate_limit(visit, client, model):
 
 def test_under_a_prefix_it_asks_for_nothing_outside_it(context, tmp_path):
     with serving(Settings(data=tmp_path, port=0, root_path="/forest")) as url, context.new_page() as page:
-        Client(url).push("m", rows(20), wait=True)
+        Client(url).push("m", rows(10), wait=True)
         asked = []
         page.on("request", lambda sent: asked.append(sent.url))
         page.goto(f"{url}/forest#/models/m/overview")
