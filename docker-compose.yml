@@ -36,7 +36,8 @@ services:
     <<: *service
     image: redis:7.4
     command:
-      ["redis-server", "--appendonly", "yes", "--maxmemory-policy", "noeviction", "--maxmemory", "${REDIS_MAXMEMORY:-4gb}"]
+      ["redis-server", "--appendonly", "yes", "--appendfsync", "always", "--maxmemory-policy", "noeviction",
+       "--maxmemory", "${REDIS_MAXMEMORY:-4gb}"]
     volumes:
       - redis:/data
     healthcheck:

@@ -19,7 +19,7 @@ BATCH_BYTES = 4 * 2**20
 BATCH_IMAGES = 32
 
 
-def _file_of(image: Any) -> Any:
+def image_file(image: Any) -> Any:
     if isinstance(image, str | os.PathLike):
         return Path(image).read_bytes()
     if isinstance(image, class_if_loaded("numpy", "ndarray")):
@@ -36,7 +36,7 @@ def _file_of(image: Any) -> Any:
 
 
 def encode_sample(sample: Mapping[str, Any]) -> bytes:
-    image, features = _file_of(sample.get("image")), sample.get("features")
+    image, features = image_file(sample.get("image")), sample.get("features")
     if isinstance(features, Mapping):
         sample = {**sample, "features": {str(name): value for name, value in features.items()}}
     if isinstance(image, bytes):

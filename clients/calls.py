@@ -3,27 +3,40 @@
 import json
 import logging
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 from urllib.parse import quote
 
+from liveforest.data.identity import NOTHING_KNOWN
 from liveforest.data.metadata import as_text
 from liveforest.data.names import parse_text
-from liveforest.errors import LiveForestError, NotFound, Unavailable
+from liveforest.errors import InvalidInput, LiveForestError, NotFound, Unavailable
 from liveforest.files import file_errors, replacing
 from liveforest.limits import MAX_BATCH, MAX_EXPLAINED
 from liveforest.spec import check_name
 
 from .bodies import bodies, encode_sample
+from .comparison import Tally, as_lines, needs_comparing
 from .display import Quality, Status, predictions_frame
 from .exchange import Reply, Request, Steps, call, exchange
-from .samples import as_samples, completed, needs_status, one_sample, with_random_ids
+from .readers.sources import Found
+from .samples import (
+    as_samples,
+    completed,
+    is_labelled_file,
+    needs_status,
+    one_sample,
+    opened_path,
+    samples_to_push,
+    with_random_ids,
+)
 from .values import as_json
 
 log = logging.getLogger(__name__)
 Metadata = Mapping[str, Any] | None
+DELETED_AT_ONCE = 50_000
 
 
 def _text(value: Any) -> str:
@@ -62,15 +75,44 @@ class Calls:
         *,
         metadata: Metadata = None,
         pinned: bool = False,
+        replace: bool = False,
         wait: bool = False,
     ) -> Steps[int]:
         """Send samples in batches, slowing down while the queue is full, and return how many.
 
         `labels` is one for each sample, or the name of a table's label column. `metadata` and `pinned` go to all.
         With `wait`, return only once they are learnt. If one is refused, the batches before its own have
-        been stored: give samples ids, and the whole push can safely be repeated.
+        been stored: give samples ids, and the whole push can safely be repeated. A file's rows are known by their
+        content, and with `replace` those that are no longer in it are deleted.
         """
-        n_stored, given = 0, as_samples(samples, labels, True, (yield from self._status_for(model, samples)))
+        status = yield from self._status_for(model, samples)
+        if is_labelled_file(samples, labels):
+            with opened_path(Path(samples), labels, True, status) as found:
+                return (yield from self._send_file(model, found, status, metadata, pinned, replace, wait)).n_pushed
+        if replace:
+            raise InvalidInput("replace is for a file. Give its path, or leave replace out.")
+        return (yield from self._send_samples(model, as_samples(samples, labels, True, status), metadata, pinned, wait))
+
+    def _send_file(
+        self, model: str, found: Found, status: Reply, metadata: Metadata, pinned: bool, replace: bool, wait: bool
+    ) -> Steps[Tally]:
+        comparison, file = NOTHING_KNOWN, found.file and (metadata or {}).get("file", found.file)
+        if needs_comparing(found, status, replace):
+            with as_lines(found) as lines:
+                comparison = yield from self._ask("POST", model, "/compare", lines, True, file=file, replace=replace)
+        n = yield from self._send_samples(model, samples_to_push(found, comparison, file), metadata, pinned, wait)
+        n_deleted = 0
+        for start in range(0, len(comparison["absent"]), DELETED_AT_ONCE):
+            ids = as_json({"ids": comparison["absent"][start : start + DELETED_AT_ONCE]})
+            n_deleted += (yield from self._ask("POST", model, "/delete-samples", ids, True))["deleted"]
+        return Tally(n, comparison["changed"], comparison["known"], n_deleted)
+
+    _push_file = call(_send_file)  # for the command, which opens the file itself
+
+    def _send_samples(
+        self, model: str, given: Iterable[Mapping[str, Any]], metadata: Metadata, pinned: bool, wait: bool
+    ) -> Steps[int]:
+        n_stored = 0
         for body, last in bodies(with_random_ids(completed(given, metadata, pinned))):
             try:
                 reply = yield from self._ask("POST", model, "/samples", body, repeatable=True, wait=wait and last)
@@ -188,6 +230,12 @@ class Calls:
     ) -> Steps[Reply]:
         """Undo a batch: delete all that match. With `wait`, wait for the rebuild too, if it needs one."""
         return self._ask("DELETE", model, "/samples", wait=wait, **_filter(label, metadata))
+
+    @call
+    def erase(self, model: str, ids: Any = (), *, metadata: Metadata = None) -> Steps[Reply]:
+        """Erase the samples with these ids or this metadata, and every trace of them. `erased` says if that is so."""
+        ids = [ids] if isinstance(ids, str | int) else ids
+        return self._ask("POST", model, "/erase", as_json({"ids": list(map(_text, ids)), "metadata": metadata or {}}))
 
     @call
     def rename_class(self, model: str, label: Any, new: Any, *, merge: bool = False) -> Steps[Reply]:

@@ -75,5 +75,5 @@ class ExportedModel:
             inputs, ids = parse_inputs(as_items(batch))
             each_sample(inputs, lambda given: self._spec.check_kinds(self._name, self._schema.kinds_of(given)))
             vectors = self._encoder.encode(self._schema, inputs)
-            replies += map(dict, with_ids(answers(self._view, vectors, self._spec, coverage), ids))
+            replies += map(dict, with_ids(answers(self._view, vectors, self._spec, coverage).predictions, ids))
         return replies

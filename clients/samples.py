@@ -6,9 +6,11 @@ import logging
 import os
 import secrets
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from liveforest.data.identity import NOTHING_KNOWN, reconciled
 from liveforest.data.images import SUFFIXES
 from liveforest.data.metadata import with_file
 from liveforest.data.table_samples import Columns, check_task, with_origin
@@ -16,7 +18,7 @@ from liveforest.errors import InvalidInput
 from liveforest.optional import class_if_loaded
 
 from .frames import frame_samples
-from .readers.sources import Source, opened
+from .readers.sources import Found, Source, opened
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +44,7 @@ def as_samples(
 ) -> Iterator[Mapping[str, Any]]:
     """See `Client` for what may be given. `labels` is one for each sample, or the name of a table's column."""
     if isinstance(given, str | os.PathLike):
-        if labels is None or isinstance(labels, str):
+        if is_labelled_file(given, labels):
             yield from _in_path(Path(given), labels, labelled, status or {})
             return
         given = list(_in_path(Path(given), None, False, status or {}))
@@ -80,14 +82,29 @@ def _declaring_dates(sample: Mapping[str, Any]) -> Mapping[str, Any]:
     return {**sample, "origin": {"columns": dates}}
 
 
-def _in_path(path: Path, column: str | None, labelled: bool, status: Mapping[str, Any]) -> Iterator[Mapping[str, Any]]:
+def is_labelled_file(given: Any, labels: Any) -> bool:
+    return isinstance(given, str | os.PathLike) and (labels is None or isinstance(labels, str))
+
+
+@contextmanager
+def opened_path(path: Path, column: str | None, labelled: bool, status: Mapping[str, Any]) -> Iterator[Found]:
     source = Source(path, Columns(column or "label"), shuffle=None if labelled else False)
     with opened(
         source, lambda: dict(status), labelled, lambda file, why: log.warning("Skipped %s: %s", file, why)
     ) as found:
         if labelled:
             check_task(path, found.labels, source.columns, status, found.origin)
-            yield from with_origin((sample for _, sample in found.samples), found.origin)
+        yield found
+
+
+def samples_to_push(found: Found, comparison: Mapping[str, Any], file: Any) -> Iterator[Mapping[str, Any]]:
+    return with_origin((reconciled(sample, comparison, file) for _, sample in found.samples), found.origin)
+
+
+def _in_path(path: Path, column: str | None, labelled: bool, status: Mapping[str, Any]) -> Iterator[Mapping[str, Any]]:
+    with opened_path(path, column, labelled, status) as found:
+        if labelled:
+            yield from samples_to_push(found, NOTHING_KNOWN, found.file)
         else:
             yield from (sample | {"id": None} for _, sample in found.samples)
 

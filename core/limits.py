@@ -2,6 +2,7 @@
 
 MAX_BODY_BYTES = 32 * 2**20  # of a request, and of a stream entry
 MAX_BATCH = 1000  # samples in a request
+MAX_COMPARED = 2_000_000  # rows of a file that are compared with a model at once
 MAX_FEATURES = 4096
 MAX_UNZIPPED_BYTES = 2**30  # of a gzipped file or a workbook
 MAX_CELLS = 50_000_000  # of a workbook or a Parquet file

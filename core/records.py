@@ -1,12 +1,13 @@
 """What a model's log holds, and how positions and generations are ordered."""
 
+from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
 FIRST_GENERATION = "0"  # The others are "NUMBER-TOKEN", so that two candidates never share a name.
 LEARN, COUNT = "learn", "count"  # A record's `op`. COUNT is a sample that counts as learnt but whose row is gone.
 
 Spans = tuple[tuple[int, int], ...]  # the start and end of each embedded part of a row, in order
-EditOp = Literal["relabel", "pin", "unpin", "delete", "delete_all", "rename", "add_label", "drop_label"]
+EditOp = Literal["relabel", "pin", "unpin", "delete", "delete_all", "erase_all", "rename", "add_label", "drop_label"]
 Label = str | float | list[str]  # a class, a number, or several classes in sorted order
 
 
@@ -25,10 +26,20 @@ class Record(NamedTuple):
     metadata: str | None = None
     pinned: bool = False
     served: Label | None = None  # as in `Sample`
+    evidence: list[float] | None = None  # the same
+    replaces: str | None = None  # the same
+    pushed_as: Label | None = None  # the label that it was last pushed with, if it has been corrected since
+    earlier: list[Any] | None = None  # its `Version`s under the batches that brought it before, oldest first
 
     def trimmed(self) -> tuple[Any, ...]:
-        """Without the last three fields where they are unused, as they mostly are."""
-        return self[:-3] if self[-3:] == (None, False, None) else self
+        """Without the last fields where they are unused, as they mostly are."""
+        if self[-6:] != (False, None, None, None, None, None):
+            return self
+        return self[:-7] if self.metadata is None else self[:-6]
+
+    @property
+    def pushed_label(self) -> Label:
+        return self.label if self.pushed_as is None else self.pushed_as
 
 
 class Edit(NamedTuple):
@@ -36,10 +47,10 @@ class Edit(NamedTuple):
 
     op: EditOp
     position: str = ""
-    id: str | None = None  # of the one sample; "delete_all" and "rename" have none
+    id: str | None = None  # of the one sample; "delete_all", "erase_all" and "rename" have none
     label: str | None = None  # the class to delete from, to rename, or to add to or drop from a sample's several
     to: Label | None = None  # the new label. Renaming one of several labels to None removes it.
-    metadata: dict[str, str] | None = None  # what a sample must have to be deleted
+    metadata: dict[str, str] | None = None  # what a sample must have to be deleted, with each value hashed
 
 
 def classes_of(label: Label | None) -> list[str]:
@@ -53,6 +64,12 @@ def renamed(label: Label, old: str | None, new: str | None) -> Label:
     if old is not None and old not in label:
         return label
     return sorted({each for each in label if each != old} | set(classes_of(new)))
+
+
+def under_new_names(label: Label, names: Mapping[str, str]) -> Label:
+    if isinstance(label, list):
+        return sorted({names.get(each, each) for each in label})
+    return names.get(label, label) if isinstance(label, str) else label
 
 
 def handle_of(record: Record) -> str:

@@ -46,6 +46,37 @@ class DeletedSamples(_Reply):
     learned: bool
     rebuilding: bool
     """Trees had been discarded over these samples, and are being grown again."""
+    restored: NotRequired[int]
+    """Samples that the model had before this batch. They stay, with the label and metadata that they had."""
+    predictions: NotRequired[int]
+    """Waiting predictions with this metadata, which are dropped too."""
+    warnings: NotRequired[list[str]]
+    """Only if the model has evicted samples, which no filter can reach."""
+
+
+class Erased(_Reply):
+    samples: int
+    """How many of those that were learnt. Queued ones that match go too."""
+    predictions: int
+    dead_letters: int
+    erased: bool
+    """Whether no trace of them is left."""
+    reason: NotRequired[str]
+    """Why some is left. Calling again is safe."""
+
+
+class Comparison(_Reply):
+    """Of a file with a model. Its rows are named by the ids that they came with."""
+
+    new: int
+    changed: int
+    known: int
+    ids: dict[str, str]
+    """For the rows that must be pushed under another id than they came with."""
+    replaces: dict[str, str]
+    """For edited rows, the ids of their old selves."""
+    absent: list[str]
+    """The ids of the samples that came from this file, and are no longer in it."""
 
 
 class RememberedSample(_Reply):
@@ -277,7 +308,7 @@ class Requested(_Reply):
 
 
 class FinishedRound(Outcome):
-    action: Literal["tune", "rollback", "approve", "reject", "rebuild"]
+    action: Literal["tune", "rollback", "approve", "reject", "rebuild", "erase"]
     automatic: bool
     regrowths: list[Regrowth]
     finished_at: float
@@ -285,7 +316,7 @@ class FinishedRound(Outcome):
 
 
 class RunningRound(_Reply):
-    action: Literal["tune", "rollback", "approve", "rebuild"]
+    action: Literal["tune", "rollback", "approve", "rebuild", "erase"]
     started_at: float
     regrowths: list[Regrowth]
 
@@ -337,8 +368,8 @@ class Status(ModelSpec):
     n_features: int | None
     formats: dict[str, dict[str, str]] | None
     """How columns were first written: `unit`, `decimal` mark, what is `first` in a date. Null without types."""
-    files: list[dict[str, Any]] | None
-    """Hashes by which the clients know the last files again. Their form may change."""
+    renamed: dict[str, str]
+    """Old names of classes. A label that comes under one is taken for the class that it now stands for."""
     warnings: list[str]
     """Why the data may not work."""
     generation: int
@@ -357,6 +388,8 @@ class Status(ModelSpec):
     """Trees discarded in this generation."""
     waiting: int
     """Predictions that wait for a label."""
+    displaced: int = 0
+    """Predictions that gave way to newer ones before their label came."""
     dead_letters: int
     """How many stream entries have ever been refused."""
     last_dead_letter: str | None

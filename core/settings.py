@@ -70,8 +70,8 @@ class Settings(BaseSettings):
     """The room for each model's dead letters, the stream entries that were refused. The oldest give way."""
     max_waiting_mb: float = Field(128, ge=0)
     """The room for each model's predictions that wait for a label. The oldest give way, and 0 keeps none."""
-    waiting_life_s: float = Field(86_400, gt=0, le=1e9)
-    """How long a prediction waits for its label, in seconds."""
+    waiting_life_s: float | None = Field(None, gt=0, le=1e9)
+    """The most seconds that a prediction is kept for its label. By default it waits for as long as there is room."""
     max_import_mb: float = Field(8192, gt=0)
     """The largest exported model that may be imported."""
     checkpoint_interval_s: float = Field(30, gt=0)

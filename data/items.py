@@ -8,7 +8,7 @@ from liveforest.errors import InvalidInput
 from .names import parse_text
 from .samples import Input, Sample, each_sample, make_input, make_sample
 
-FIELDS = ("features", "image", "text", "label", "id", "weight", "group", "metadata", "pinned", "origin")
+FIELDS = ("features", "image", "text", "label", "id", "weight", "group", "metadata", "pinned", "replaces", "origin")
 
 
 def _image_bytes(given: Any) -> bytes:

@@ -1,5 +1,6 @@
 """A sample's free metadata. It is kept as canonical JSON text, which is small and can be compared."""
 
+import hashlib
 import json
 import sys
 from collections.abc import Mapping
@@ -27,7 +28,7 @@ def parse_metadata(given: Any) -> str | None:
 
 
 def with_file(given: Any, name: str) -> Any:
-    """With an image file's name as `file`, unless the sender has used that key, or all the room."""
+    """With a file's name as `file`, unless the sender has used that key, or all the room."""
     if not isinstance(given, dict | None):
         return given
     named = {"file": from_system(name)} | (given or {})
@@ -51,3 +52,17 @@ def _texts(metadata: str | None) -> dict[str, str]:
 
 def matches(metadata: str | None, wanted: Mapping[str, str]) -> bool:
     return not wanted or wanted.items() <= _texts(metadata).items()
+
+
+def _hash(text: str) -> str:
+    return hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=12).hexdigest()
+
+
+def hashed(wanted: Mapping[str, str] | None) -> dict[str, str]:
+    """A filter as it is stored. It may name the very thing that is to be forgotten, such as an address."""
+    return {key: _hash(text) for key, text in (wanted or {}).items()}
+
+
+def matches_hashed(metadata: str | None, wanted: Mapping[str, str]) -> bool:
+    texts = _texts(metadata)
+    return all(key in texts and _hash(texts[key]) == hash for key, hash in wanted.items())

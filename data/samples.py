@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 from array import array
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -25,6 +24,7 @@ from liveforest.limits import (
 from liveforest.optional import OnDemand
 from liveforest.records import Label
 
+from .identity import digest_of
 from .labels import parse_label
 from .metadata import parse_metadata
 from .names import parse_text
@@ -78,7 +78,7 @@ class Input:
             content += self.values[order].tobytes() + names
         if self.text is not None:
             content += self.text.encode()
-        return hashlib.blake2b(content, digest_size=8).hexdigest()
+        return digest_of(content)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,6 +91,10 @@ class Sample(Input):
     pinned: bool = False
     served: Label | None = None  # of a late label: what was predicted, or "" for nothing. Its image is cropped.
     origin: Origin | None = None
+    evidence: list[float] | None = None  # of a late label: what its task kept of the answer, to judge that by
+    replaces: str | None = None  # the id of an edited row's old self
+    whole_digest: str | None = None  # of a late label: that of its input before it was cropped, scaled or cut
+    first_position: str | None = None  # of a dead letter that is queued again
 
 
 def each_in_turn(samples: Sequence[A], work: Callable[[A], B]) -> Iterator[B]:
@@ -194,11 +198,13 @@ def make_sample(content: Input, fields: Mapping[str, Any], served: Label | None 
         pinned=pinned is not None and parse_flag("pinned", pinned),
         served=served,
         origin=_parse_origin(fields["origin"]) if "origin" in fields else None,
+        replaces=parse_text("replaces", fields["replaces"]) if "replaces" in fields else None,
     )
 
 
 def _parse_origin(given: Any) -> Origin:
     try:
-        return Origin.parse(given)
+        # Up to version 4, an entry's origin may have hashes of its `file`.
+        return Origin.parse({key: given[key] for key in given if key != "file"} if isinstance(given, dict) else given)
     except InvalidInput as error:
         raise InvalidInput(f"origin is written by liveforest's clients. Leave it out. ({error})") from None

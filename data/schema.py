@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
@@ -11,7 +11,7 @@ import pydantic_core
 from liveforest.errors import Conflict, InvalidInput
 from liveforest.limits import MAX_CLASSES, MAX_FEATURES, MAX_LABELS
 from liveforest.optional import OnDemand
-from liveforest.records import Label, classes_of
+from liveforest.records import Label, classes_of, under_new_names
 from liveforest.spec import ColumnType
 
 from .cautions import MAX_WARNINGS, column_warnings
@@ -33,9 +33,8 @@ else:
 
 Given = TypeVar("Given", bound=Input)
 # Version 1 has no types, and nothing that comes from an `Origin`. Version 2 has no parts, no type "text" and no task.
-# Version 3 has no `label_format`, no `are_classes`, and nothing that a column `takes`.
+# Version 3 has hashes of `files`, no `label_format`, `are_classes` or `renamed`, and nothing that a column `takes`.
 VERSION = 4
-MAX_FILES = 32
 UNDECIDED = Column("ignored")  # for one that has had only missing values
 
 
@@ -65,7 +64,8 @@ class Schema:
 
     `types` may also have names that are not among them: ignored ones, and those stated ahead of their first sample.
     `parts` are embedded, and a column of text is among them and not among the `columns`. `task` is None for classes,
-    and `are_classes` if a push has stated that. `files` is None if rows were learnt under ids without a salt.
+    and `are_classes` if a push has stated that. `renamed` has the class that each old name now stands for.
+    `file_sizes` are the rows of each table that an earlier release learnt, whose samples do not name their file.
     """
 
     def __init__(
@@ -77,11 +77,12 @@ class Schema:
         types: Mapping[str, Sequence[Any]] = {},
         label_column: str | None = None,
         warnings: Sequence[str] = (),
-        files: Sequence[dict[str, Any]] | None = (),
+        file_sizes: Sequence[int] = (),
         parts: Sequence[Sequence[Any]] = (),
         task: str | None = None,
         label_format: Sequence[Any] = NUMBER,
         are_classes: bool = False,
+        renamed: Mapping[str, str] = {},
         version: int = VERSION,
     ) -> None:
         self.columns = {name: i for i, name in enumerate(columns)}
@@ -91,7 +92,7 @@ class Schema:
         self.labels = dict.fromkeys(labels)
         self.types = {name: Column(*each) for name, each in types.items()}
         self.label_column, self.warnings = label_column, list(warnings)
-        self.files = None if files is None else list(files)
+        self.file_sizes, self.renamed = list(file_sizes), dict(renamed)
         self.label_format, self.are_classes = Column(*label_format), are_classes
         # A column that has shown no decimal mark of its own has that of the others.
         usual = Column("number", decimal=agreed(each.decimal for each in (self.label_format, *self.types.values())))
@@ -128,7 +129,8 @@ class Schema:
             "labels": list(self.labels),
             "listed": self.listed if self._reordered else [],
             "types": self.types,
-            "files": self.files,
+            "file_sizes": self.file_sizes,
+            "renamed": self.renamed,
             "label_column": self.label_column,
             "label_format": self.label_format,
             "are_classes": self.are_classes,
@@ -148,7 +150,7 @@ class Schema:
             "columns": {name: column.type for name, column in self.types.items()},
             "formats": formats if self._takes_types else None,
             "label_column": self.label_column,
-            "files": self.files,
+            "renamed": self.renamed,
             "parts": [part.name for part in self.parts],
         } | ({"task": self.task} if self.task else {})
 
@@ -165,6 +167,21 @@ class Schema:
         if len(set(labels)) > (most := MAX_LABELS if self.task else MAX_CLASSES):
             raise InvalidInput(f"label would give the model more than {most} classes. Use a known label.")
         return self._with(labels=labels)
+
+    def renaming(self, old: str, new: str) -> Self:
+        names = {each: new if now == old else now for each, now in self.renamed.items() if each != new} | {old: new}
+        if len(names) > MAX_CLASSES:
+            raise InvalidInput(f"the model would keep more than {MAX_CLASSES} old names of classes. Remove some.")
+        return self._with(renamed=names, labels=[new if each == old else each for each in self.labels])
+
+    def without(self, labels: Collection[str]) -> Self:
+        """Classes that are gone, with their old names, or old names alone."""
+        names = {old: now for old, now in self.renamed.items() if old not in labels and now not in labels}
+        return self._with(renamed=names, labels=[each for each in self.labels if each not in labels])
+
+    def without_past(self, labels: Sequence[str]) -> Self:
+        """With only these classes, and no warning, since one may quote a cell."""
+        return self.without(self.labels.keys() - set(labels))._with(warnings=[])
 
     def with_task(self, model: str, task: str | None) -> Self:
         if task in (None, was := self.task or "classification"):
@@ -220,7 +237,6 @@ class Schema:
         return origin is None or (
             not (self._takes_types and any(map(self._is_open, origin.columns)))
             and origin.label_column in (None, self.label_column)
-            and (origin.file is None or self.files is None or origin.file.model_dump() in self.files)
             and (origin.task != "classification" or self.are_classes)
             and set(origin.warnings) <= set(self.warnings)
         )
@@ -232,13 +248,10 @@ class Schema:
             for name, type in origin.columns.items()
             if self._takes_types and self._is_open(name) and self.types.get(name, (type,))[0] == type
         }
-        files, label = self.files, Column("number", **dict(origin.formats.get(origin.label_column or "", {})))
-        if origin.file and files is not None and (new := origin.file.model_dump()) not in files:
-            files = [*(old for old in files if (old["place"], old["salt"]) != (new["place"], new["salt"])), new]
+        label = Column("number", **dict(origin.formats.get(origin.label_column or "", {})))
         return self._with_types(types)._with(
             label_column=origin.label_column or self.label_column,
             warnings=list(dict.fromkeys([*self.warnings, *origin.warnings]))[: 2 * MAX_WARNINGS],
-            files=files and files[-MAX_FILES:],
             label_format=self.label_format.filled_from(label),
             are_classes=self.are_classes or origin.task == "classification",
         )
@@ -305,7 +318,10 @@ class Schema:
     # Reading
 
     def label_of(self, label: Label) -> Label:
-        return read_label(self.task, label, self.labels, self.label_read_as)
+        return self.under_new_names(read_label(self.task, label, self.labels, self.label_read_as))
+
+    def under_new_names(self, label: Label) -> Label:
+        return under_new_names(label, self.renamed) if self.renamed else label
 
     def texts_of(self, given: Input) -> dict[str, str]:
         return texts_of(given, self.parts, self._texts)

@@ -11,8 +11,8 @@ from liveforest.spec import ColumnType
 
 from .cautions import column_warnings
 from .cells import TWO_DATES, TWO_NUMBERS, Column
+from .identity import row_ids
 from .numerals import read_numeral
-from .origins import row_ids
 from .questions import check_leaks, task_question
 from .schema import type_conflict
 from .spelling import check_spelling
@@ -39,7 +39,6 @@ class Columns(NamedTuple):
     types: Mapping[str, ColumnType] = {}
     skip_bad_rows: bool = False
     task: str | None = None
-    has_folder: bool = True  # An upload has none, and nor has standard input.
     decimal: str | None = None  # as in a `Column`, for cells that have two meanings
     first: str | None = None
 
@@ -229,8 +228,7 @@ def table_samples(table: Table, columns: Columns, status: Status, labelled: bool
     if problems and not (columns.skip_bad_rows and kept):
         raise _refusal(table, problems, status)
 
-    # Skipped rows count towards the ids, so that filling in a label later leaves the other rows' as they are.
-    ids, file = row_ids(table.path, rows, labels, status, columns.has_folder) if id is None else ([], None)
+    ids = row_ids(rows, _ignored_cells(table, read)) if id is None else []
     as_lists = status.get("n_features") and not status["features"]
     samples = []
     for i in kept:
@@ -244,10 +242,20 @@ def table_samples(table: Table, columns: Columns, status: Status, labelled: bool
         samples.append(sample | {"label": labels[i]} if labelled else sample)
     types = read.types if is_typed(status) else {}
     origin = origin_of(table.path, samples if labelled else [], types, status, read.stated, columns.task)
-    origin |= {"file": file, "label_column": None if label is None else table.names[label][:MAX_TEXT_LENGTH]}
+    origin |= {"label_column": None if label is None else table.names[label][:MAX_TEXT_LENGTH]}
     if read.label_format:
         origin["formats"][origin["label_column"]] = read.label_format
     return Batch(samples, kept, origin, [(table.lines[i], problems[i]) for i in sorted(problems)], table)
+
+
+def _ignored_cells(table: Table, read: Reading) -> dict[str, list[str]]:
+    """As they are written, by column. One that only counts the rows says nothing about which row is which."""
+    ignored = {
+        column: name for column, name in read.names.items() if name in read.types and read.types[name].type == "ignored"
+    }
+    cells = {name: [cell_text(row[column]) for row in table.rows] for column, name in ignored.items()}
+    counts = [set(map(str, range(first, first + len(table.rows)))) for first in (0, 1) if cells]
+    return {name: [] if set(each) in counts or not any(each) else each for name, each in cells.items()}
 
 
 def typed_features(table: Table, status: Status, labelled: bool) -> tuple[list[dict[str, Any]], dict[str, Column]]:

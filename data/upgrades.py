@@ -1,4 +1,4 @@
-"""Giving types to the columns of a model that was stored without them."""
+"""A schema that an earlier release stored, in today's form."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -16,6 +16,9 @@ def lacks_types(document: Mapping[str, Any]) -> bool:
 
 def upgraded(document: Mapping[str, Any], rows: Iterable[Sequence[float]] = ()) -> dict[str, Any]:
     """A schema's document in today's form. `rows` are samples that the model has learnt, as its forest got them."""
+    document = dict(document)
+    if "files" in document:
+        document["file_sizes"] = [file["rows"] for file in document.pop("files")]
     if not lacks_types(document):
         return dict(document)
     names = document["columns"] if document.get("named") else []
@@ -24,7 +27,7 @@ def upgraded(document: Mapping[str, Any], rows: Iterable[Sequence[float]] = ()) 
         for values, value in zip(learnt, row, strict=False):
             if value == value:
                 values.add(value)
-    return {**document, "types": dict(zip(names, map(_column_of, learnt), strict=True)), "files": None}
+    return {**document, "types": dict(zip(names, map(_column_of, learnt), strict=True))}
 
 
 def _column_of(values: set[float]) -> Column:

@@ -4,19 +4,19 @@ from liveforest.encoders.head import Head
 from liveforest.forest.snapshot import ALGORITHM, to_arrays
 from liveforest.forest_options import ForestOptions
 from liveforest.packing import pack, pack_rows, prefixed, under, unpack, unpack_rows
-from liveforest.records import Edit, Record, order_of
+from liveforest.records import Record, order_of
 
 from .ledger import Ledger, Pushed
 from .live import Cursor, LiveModel
 from .memory import Remembered
-from .standing_edits import StandingEdits
+from .standing_edits import StandingEdits, read_edit
 from .tasks.calibration import Calibration
 from .tasks.quality import Quality
 
 # Version 1 has no groups. Up to version 2, records have no sizes and are in the header. Up to version 3 there are
 # no edits and no calibration, and only hits in place of outcomes. Up to version 4 there is no ridge, and up to
-# version 5 no task and no spans.
-VERSION = 6
+# version 5 no task and no spans. Up to version 6, filters are not hashed, and records end with `served`.
+VERSION = 7
 
 
 def write_checkpoint(model: LiveModel) -> bytes:
@@ -33,6 +33,7 @@ def write_checkpoint(model: LiveModel) -> bytes:
         "n_calibrated": model.task.calibration.count,
         "labels": forest.labels,
         "task": model.task.name,
+        "hashed": True,
     }
     arrays = {
         **prefixed("forest", to_arrays(forest.engine)),
@@ -59,7 +60,7 @@ def read_checkpoint(data: bytes) -> LiveModel:
     else:
         model.task.calibration = Calibration(meta["n_calibrated"], arrays["calibration"])
         model.task.quality = model.task.Scores.from_document(meta["quality"])
-        model.standing = StandingEdits(Edit(*edit) for edit in unpack_rows(arrays["edits"]))
+        model.standing = StandingEdits(read_edit(edit, "hashed" in meta) for edit in unpack_rows(arrays["edits"]))
         model.erased_after = meta["erased_after"]
     remembered = meta["remembered"] if "remembered" in meta else unpack_rows(arrays["remembered"])
     ledger = meta["ledger"].items() if "ledger" in meta else unpack_rows(arrays["ledger"])

@@ -5,20 +5,21 @@ from collections.abc import Sequence
 import numpy as np
 
 from liveforest.forest.targets.labelled import Partly
-from liveforest.records import Edit, Label, Record, classes_of, is_before, renamed
+from liveforest.records import Edit, Label, Record, classes_of, is_before
 
+from .batches import swept, with_class_renamed
 from .live import LiveModel
-from .standing_edits import edited, selects
+from .standing_edits import edited
 
 
 def apply_edit(model: LiveModel, edit: Edit) -> None:
     model.standing.add(edit)
     if edit.op == "rename":
         _rename(model, str(edit.label), None if edit.to is None else str(edit.to))
-    elif edit.op == "delete_all":
+    elif edit.op in ("delete_all", "erase_all"):
         _delete_all(model, edit)
     else:
-        _edit_sample(model, edit, str(edit.id))
+        edit_sample(model, edit, str(edit.id))
 
 
 def relabel(model: LiveModel, number: int, label: Label, known: Label | None = None) -> None:
@@ -27,7 +28,8 @@ def relabel(model: LiveModel, number: int, label: Label, known: Label | None = N
     if memory.remembered[number].record.label != label or isinstance(label, list):  # A list also says what is not.
         row = memory.row(number)
         (old,) = memory.take_out([number])
-        learn_correction(model, old, old._replace(label=label if known is None else known), row)
+        pushed_as = None if label == old.pushed_label else old.pushed_label
+        learn_correction(model, old, old._replace(label=label if known is None else known, pushed_as=pushed_as), row)
         memory.remove_classes_if_empty(classes_of(old.label))
 
 
@@ -37,7 +39,7 @@ def learn_correction(model: LiveModel, old: Record, record: Record, row: np.ndar
     model.task.quality.amend(old, record.label)
 
 
-def _edit_sample(model: LiveModel, edit: Edit, id: str) -> None:
+def edit_sample(model: LiveModel, edit: Edit, id: str) -> None:
     number = model.find(id)
     if number is None:
         if edit.op == "delete" and model.knows(id):  # It has been evicted.
@@ -60,14 +62,29 @@ def _edit_sample(model: LiveModel, edit: Edit, id: str) -> None:
 
 
 def _delete_all(model: LiveModel, edit: Edit) -> None:
-    chosen = [
-        number
-        for number, (record, _) in model.memory.remembered.items()
-        if selects(record, edit.label, edit.metadata) and is_before(record.position, edit.position)
-    ]
-    _delete(model, chosen)
+    gone, restored = [], []
+    for number, (record, _) in model.memory.remembered.items():
+        if (left := swept(record, edit)) is not record and is_before(record.position, edit.position):
+            if left:
+                restored.append(left)
+            else:
+                gone.append(number)
+    _delete(model, gone)
+    for record in restored:
+        _restore(model, record)
     if edit.label is not None:  # A push may have replaced its last sample.
         model.memory.remove_classes_if_empty([edit.label])
+
+
+def _restore(model: LiveModel, record: Record) -> None:
+    """As it was before a batch that is undone. Each relabelling may evict others."""
+    memory = model.memory
+    if (number := memory.number_of.get(record.position)) is None:
+        return
+    if memory.remembered[number].record.label != record.label:
+        relabel(model, number, record.label)
+    memory.rewrite(memory.number_of[record.position], record)
+    model.ledger.relabel(str(record.id), record.pushed_label)
 
 
 def _delete(model: LiveModel, numbers: Sequence[int]) -> None:
@@ -93,6 +110,8 @@ def _rename(model: LiveModel, old: str, new: str | None) -> None:
     else:
         model.forest.rename(old, new)
     model.task.quality.rename(old, new)
+    if new is not None:  # A push under the old name comes under the new one, and must still count as a repeat.
+        model.ledger.rename(old, new)
     for number, (record, _) in list(model.memory.remembered.items()):
-        if old in classes_of(record.label):
-            model.memory.rewrite(number, record._replace(label=renamed(record.label, old, new)))
+        if old in classes_of(record.label) or record.earlier or record.pushed_as:
+            model.memory.rewrite(number, with_class_renamed(record, old, new))

@@ -5,16 +5,21 @@ earlier, and must then be applied when that sample comes.
 """
 
 from collections import deque
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Sequence
+from typing import Any
 
-from liveforest.data.metadata import matches
-from liveforest.records import Edit, Label, Record, classes_of, handle_of, order_of, renamed
+from liveforest.data.metadata import hashed
+from liveforest.records import Edit, Label, Record, handle_of, is_before, order_of, renamed
+
+from .batches import is_undo, selects
 
 N_SAMPLE_EDITS, N_SWEEPING_EDITS = 10_000, 1000  # that still reach samples which they have overtaken
 
 
-def selects(record: Record, label: str | None, metadata: dict[str, str] | None) -> bool:
-    return label in (None, *classes_of(record.label)) and matches(record.metadata, metadata or {})
+def read_edit(values: Sequence[Any], is_hashed: bool) -> Edit:
+    """Blocks up to version 5, and checkpoints up to 6, have their filters in plain text."""
+    edit = Edit(*values)
+    return edit if is_hashed or not edit.metadata else edit._replace(metadata=hashed(edit.metadata))
 
 
 def edited(label: Label, edit: Edit) -> Label:
@@ -58,11 +63,16 @@ class StandingEdits:
         for edit in sorted(later, key=lambda edit: order_of(edit.position)):
             if edit.op in ("pin", "unpin"):
                 record = record._replace(pinned=edit.op == "pin")
-            elif edit.op not in ("delete", "delete_all"):
+            elif edit.op not in ("delete", "delete_all", "erase_all"):
                 record = record._replace(label=edited(record.label, edit))
-            elif selects(record, edit.label, edit.metadata):
+            elif selects(edit, record):
                 return None
         return record
+
+    def have_undone(self, record: Record) -> bool:
+        """Whether its batch has been undone, which leaves a sample that was there before as it was."""
+        later = (edit for edit in self._sweeping if is_before(record.position, edit.position))
+        return any(is_undo(edit) and selects(edit, record) for edit in later)
 
     def renamed(self, label: Label, kept: Container[str]) -> Label:
         """With what has become of each class that is not among those `kept`."""

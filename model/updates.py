@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from liveforest.data.metadata import as_object
+from liveforest.data.identity import parse_content_id
 from liveforest.encoders.head import widened
 from liveforest.records import LEARN, Edit, Record, Spans, is_before
 
-from .edits import apply_edit, learn_correction, relabel
+from .batches import sent_again
+from .edits import apply_edit, edit_sample, learn_correction, relabel
 from .ledger import DELETED, Pushed
 from .live import LiveModel
 
@@ -37,8 +38,9 @@ def _take(model: LiveModel, records: Sequence[Record], x: np.ndarray) -> None:
     ledger, engine = model.ledger, model.forest.engine
     gathered: dict[int, Record] = {}  # by row
     for row, pushed in enumerate(records):
+        pushed = _identified(model, pushed)
         record = model.standing.catch_up(pushed)
-        if record and record.op == LEARN and record.served is None and not ledger.get(record.id):
+        if record and record.op == LEARN and record.served is None and not (record.replaces or ledger.get(record.id)):
             ledger.enter(pushed)
             model.samples_learned += 1
             gathered[row] = record
@@ -53,12 +55,26 @@ def _take(model: LiveModel, records: Sequence[Record], x: np.ndarray) -> None:
     _learn_and_score(model, list(gathered.values()), x[list(gathered)])
 
 
+def _identified(model: LiveModel, pushed: Record) -> Record:
+    """A sample that is known by its content takes the id that this content already has."""
+    if not (id := parse_content_id(pushed.id)) or model.ledger.knows(str(pushed.id)):
+        return pushed
+    twin = model.ledger.twin_of(id, pushed.digest)
+    return pushed._replace(id=twin) if twin else pushed
+
+
 def _take_one(model: LiveModel, pushed: Record, record: Record | None, row: np.ndarray) -> None:
     """`record` is what the edits that overtook it have made of `pushed`: None if one deleted it."""
     memory, known = model.memory, model.ledger.get(pushed.id)
     if known and not is_before(known.position, pushed.position):
         memory.released.append(pushed.position)
         return
+    if known and not record and known.digest == pushed.digest and model.standing.have_undone(pushed):
+        memory.released.append(pushed.position)
+        model.erased_after = model.cursor.number
+        return
+    if record and record.replaces:
+        record = _in_place_of_old_self(model, record, record.replaces)
     number = memory.number_of.get(known.original) if known else None
     if known and record and _is_repeat(known, pushed, record, is_remembered=number is not None):
         _take_repeat(model, record, number)
@@ -79,9 +95,20 @@ def _take_one(model: LiveModel, pushed: Record, record: Record | None, row: np.n
     if record.op != LEARN:
         return
     if replaced and known and known.digest == pushed.digest:
-        learn_correction(model, replaced, _inheriting(record, replaced), row)
+        learn_correction(model, replaced, sent_again(replaced, record, kept=record), row)
     else:
         _learn_and_score(model, [record], row, quiet=record.served is not None and _is_doubtful(model, row))
+
+
+def _in_place_of_old_self(model: LiveModel, record: Record, id: str) -> Record:
+    """It stays in the batch and the file that its old self came in, and keeps its pin."""
+    record = record._replace(replaces=None)
+    if id != record.id and (number := model.find(id)) is not None:
+        old = model.memory.remembered[number].record
+        if is_before(old.position, record.position):
+            edit_sample(model, Edit("delete", record.position, id), id)
+            return sent_again(old._replace(label=record.label, pushed_as=None, earlier=None), record, kept=record)
+    return record
 
 
 def _is_repeat(known: Pushed, pushed: Record, record: Record, is_remembered: bool) -> bool:
@@ -102,21 +129,10 @@ def _take_repeat(model: LiveModel, record: Record, number: int | None) -> None:
     if number is None:
         return
     old = model.memory.remembered[number].record
-    new = _inheriting(record, old)
-    model.memory.rewrite(number, _with_metadata(old, new.metadata)._replace(pinned=new.pinned))
+    if (new := sent_again(old, record, kept=old)) != old:
+        model.memory.rewrite(number, new)
     if record.served is not None:
         relabel(model, number, record.label)
-
-
-def _inheriting(record: Record, old: Record) -> Record:
-    """The same content sent again keeps its pin, and its metadata unless it brings more than a file's name."""
-    says_more = as_object(record.metadata).keys() - {"file"}
-    metadata = record.metadata if says_more else old.metadata or record.metadata
-    return _with_metadata(record, metadata)._replace(pinned=record.pinned or old.pinned)
-
-
-def _with_metadata(record: Record, metadata: str | None) -> Record:
-    return record._replace(metadata=metadata, size=record.size + len(metadata or "") - len(record.metadata or ""))
 
 
 def _is_doubtful(model: LiveModel, row: np.ndarray) -> bool:

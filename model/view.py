@@ -21,7 +21,7 @@ from .live import Cursor, LiveModel
 from .published.contents import Contents, Figures
 from .published.frames import Frames, Mirror
 from .published.publisher import Publisher
-from .published.tables import DESCRIBED, PINNED, has_id
+from .published.tables import DESCRIBED, PINNED, has_id, has_ids
 from .tasks.base import Task
 from .tasks.kinds import TASKS
 
@@ -32,6 +32,20 @@ class Rows(NamedTuple):
     labels: list[str]  # all "" unless each has one class
     x: np.ndarray
     numbers: np.ndarray
+
+
+class Answers(NamedTuple):
+    """Predictions, with what they were made from."""
+
+    predictions: list[Prediction]
+    estimates: np.ndarray | None = None  # None if the model had learnt nothing
+    task: type[Task] = Task  # type: ignore[type-abstract]
+    coverage: float = COVERAGE
+
+    def evidence(self, row: int) -> list[float] | None:
+        if self.estimates is None:
+            return None
+        return [float(each) for each in self.task.evidence(self.estimates[row], self.predictions[row], self.coverage)]
 
 
 def spread_over(rows: np.ndarray, most: int) -> np.ndarray:
@@ -107,6 +121,11 @@ class ModelView:
         return self._figures.n_remembered
 
     @property
+    def n_evicted(self) -> int:
+        figures = self._figures
+        return figures.samples_learned - figures.n_remembered
+
+    @property
     def n_seen(self) -> int:
         """By this generation's forest, corrections included."""
         return self._figures.n_seen
@@ -164,15 +183,18 @@ class ModelView:
 
     def predictions(self, vectors: np.ndarray, spec: ModelSpec, coverage: float = COVERAGE) -> list[Prediction]:
         """Without regard to novelty."""
+        return self.answers(vectors, spec, coverage).predictions
+
+    def answers(self, vectors: np.ndarray, spec: ModelSpec, coverage: float) -> Answers:
         with self._frames.pin() as frame:
             contents, generation = Contents.of(frame), generation_number(self.generation)
             if not contents.can_answer:
-                return [TASKS[spec.task or contents.task.name].no_answer() for _ in vectors]
+                return Answers([TASKS[spec.task or contents.task.name].no_answer() for _ in vectors])
             estimates = contents.task.estimate(contents, self._features(contents, vectors))
             predictions = contents.task.describe(contents, estimates, spec, coverage)
         for each in predictions:
             each["generation"] = generation
-        return predictions
+        return Answers(predictions, estimates, type(contents.task), coverage)
 
     @property
     def spans(self) -> Spans:
@@ -194,6 +216,22 @@ class ModelView:
         with self.contents() as contents:
             known = has_id(contents.arrays, handle)
         return known or self.find(handle) is not None
+
+    def which_known(self, ids: Sequence[str]) -> list[bool]:
+        """As `knows`, for many that were pushed with these ids."""
+        with self.contents() as contents:
+            return has_ids(contents.arrays, ids)
+
+    def nearest(self, vector: np.ndarray, most: int) -> np.ndarray:
+        """The numbers of the samples whose features differ least from this input's, newest first among equals."""
+        with self.contents() as contents:
+            slots, row = contents.slots()[::-1], self._features(contents, vector[None])[0, : contents.engine.n_features]
+            gaps = np.empty(len(slots))
+            for start in range(0, len(slots), step := max(1, 2**20 // max(1, len(row)))):
+                x = contents.engine.memory.samples.x[slots[start : start + step], : len(row)]
+                gaps[start : start + step] = np.where(np.isnan(x) & np.isnan(row), 0, np.fmin(abs(x - row), 1)).sum(1)
+            numbers: np.ndarray = contents.arrays["number"][slots[np.argsort(gaps, kind="stable")[:most]]]
+            return numbers
 
     def select(
         self, label: str | None = None, metadata: dict[str, str] | None = None, pinned: bool | None = None

@@ -16,7 +16,7 @@ from liveforest.settings import Settings
 from liveforest.spec import PINS, ModelSpec, Weights, check_name
 
 from .documents import SCHEMA, SPEC, Document, dump_document, parse_document, update_document
-from .fences import Fence
+from .fences import Fence, Outdated
 from .generations import Generations
 from .roles import Store
 from .schemas import needs_upgrade, parse_schema, upgrade_schema
@@ -165,6 +165,8 @@ class Catalog:
         """Unless another process has been first."""
 
         def pin(old: Document) -> Document:
+            if "spec" not in old:  # It has been deleted or reset meanwhile.
+                raise Outdated(card.name)
             return old | {"spec": {field: each.model_dump() for field, each in pins.items()} | old["spec"]}
 
         document = update_document(card.store.blobs, card.name, SPEC, pin)

@@ -63,6 +63,14 @@ class Generations:
         keys = self._blobs.keys(self._name)
         self._blobs.delete(self._name, [key for key in keys if key.partition(":")[2].partition("/")[0] == id])
 
+    def forget_before(self, id: str) -> None:
+        """For one without a tuned trunk, once every checkpoint has reached it. It then follows the first."""
+        generation, head = self._read_head(id)
+        self._blobs.put(self._name, *head_blob(generation._replace(previous=FIRST_GENERATION), head))
+        keys = self._blobs.keys(self._name)
+        others = [key for key in keys if key.partition(":")[0] in ("head", "trunk", "vectors", "seed") and ":" in key]
+        self._blobs.delete(self._name, [key for key in others if key.partition(":")[2].partition("/")[0] != id])
+
     def collect(self, keys: list[str], passed: int) -> None:
         """Of these blobs, delete what is no longer kept once every checkpoint has reached generation `passed`."""
         heads, trunks = (numbered_through(keys, kind, passed - N_GENERATIONS_KEPT) for kind in ("head", "trunk"))

@@ -18,11 +18,12 @@ from .streams import Tail
 STATE, ROUNDS = "tuning", "rounds"
 MAX_WAITING = 8
 N_ROUNDS_KEPT = 50
+ERASED = "no trace of the erased samples is left"  # the reason of an erasure that is complete
 FIGURES = ("depth", "accuracy_before", "accuracy_after", "loss", "strength", "correlation", "error_bound")
 
 
 class Job(BaseModel):
-    action: Literal["tune", "rollback", "approve", "rebuild"] = "tune"
+    action: Literal["tune", "rollback", "approve", "rebuild", "erase"] = "tune"
     options: dict[str, Any] = {}  # of one round
     target: str | None = None  # the generation to roll back to, or to approve
     ticket: int | None = None  # None for an automatic round
@@ -101,7 +102,7 @@ class Jobs:
         after_entries = tail.n_embedded + tail.n_dead + tail.n_queued if tail else 0
 
         def twin_in(state: TuningState) -> Job | None:
-            begun = state.running.job.ticket if state.running and job.action in ("tune", "rebuild") else None
+            begun = state.running.job.ticket if state.running and job.action in ("tune", "rebuild", "erase") else None
             same = (job.action, job.options, job.target)
             return next(
                 (j for j in state.waiting if (j.action, j.options, j.target) == same and j.ticket != begun), None

@@ -75,6 +75,10 @@ class Registry(Role, ABC):
         """Whether pushes should wait, so that there stays room to learn what is queued and to save so much."""
 
     @abstractmethod
+    def scrub(self, name: str) -> str | None:
+        """Overwrite what the store's own files and spare memory still hold of deleted things. Or say why it cannot."""
+
+    @abstractmethod
     def announce(self, name: str) -> None:
         """Have other processes look at this model now. It only saves time, and only the latest few are kept."""
 
@@ -116,6 +120,10 @@ class Queue(Role, ABC):
     @abstractmethod
     def touch(self, name: str, consumer: str, positions: Sequence[str]) -> None:
         """Say that work on these entries goes on, so that they do not count as left."""
+
+    @abstractmethod
+    def release(self, name: str, positions: Sequence[str]) -> None:
+        """Give up these entries, so that they count as left at once."""
 
 
 class Log(Role, ABC):
@@ -183,8 +191,12 @@ class WaitingPredictions(Role, ABC):
     """Predictions that wait for a label, by id."""
 
     @abstractmethod
-    def keep(self, name: str, items: Mapping[str, Waiting], life_s: float, max_bytes: int) -> None:
-        """Add or replace these. Then drop any that is older than its life, or not in the last so many bytes added."""
+    def keep(self, name: str, items: Mapping[str, Waiting], life_s: float | None, max_bytes: int) -> None:
+        """Add or replace these. Then the oldest give way while all take more than so many bytes, or are past a life."""
+
+    @abstractmethod
+    def n_displaced(self, name: str) -> int:
+        """How many have ever given way."""
 
     @abstractmethod
     def newest(self, name: str, count: int) -> dict[str, int]:

@@ -1,5 +1,6 @@
 """Reading a model's stored schema."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache
 
@@ -7,7 +8,7 @@ from liveforest.data.schema import Schema
 from liveforest.data.upgrades import lacks_types, upgraded
 from liveforest.errors import Unavailable
 
-from .documents import SCHEMA, dump_document, parse_document
+from .documents import SCHEMA, dump_document, parse_document, update_document
 from .formats.originals import read_original
 from .roles import Store
 
@@ -40,3 +41,7 @@ def upgrade_schema(store: Store, name: str, data: bytes) -> bytes:
 def read_schema(store: Store, name: str) -> Schema:
     data = store.blobs.get(name, SCHEMA)
     return parse_schema(upgrade_schema(store, name, data) if data and needs_upgrade(data) else data)
+
+
+def change_schema(store: Store, name: str, change: Callable[[Schema], Schema]) -> None:
+    update_document(store.blobs, name, SCHEMA, lambda old: change(Schema.from_stored(old)).as_document())

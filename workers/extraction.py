@@ -9,8 +9,8 @@ import numpy as np
 
 from liveforest.data.samples import Sample
 from liveforest.data.schema import Schema
-from liveforest.encoders.base import Prepared
-from liveforest.encoders.kinds import ENCODERS, encoder_of
+from liveforest.encoders.base import Encoder, Prepared
+from liveforest.encoders.kinds import ENCODERS, encoder_of, kind_of
 from liveforest.encoders.recipe import Recipe, key_of
 from liveforest.errors import InvalidInput
 from liveforest.records import LEARN, Label, Record, Spans
@@ -31,6 +31,10 @@ class Embedded(NamedTuple):
     spans: Spans = ()
 
 
+class OtherKind(Exception):
+    """The model has turned out to take another kind of input, which another extractor works on."""
+
+
 def _shape(sample: Sample) -> tuple[str, int | None]:
     return sample.kind, len(sample.values) if sample.values is not None and sample.names is None else None
 
@@ -49,13 +53,15 @@ def _record(position: str, schema: Schema, sample: Sample, original_bytes: int) 
         id=sample.id,
         label=schema.label_of(sample.label),
         weight=sample.weight,
-        digest=schema.read(sample).digest(),
+        digest=sample.whole_digest or schema.read(sample).digest(),
         group=sample.group,
         size=original_bytes + len(sample.metadata or ""),
         at=int(time.time()),
         metadata=sample.metadata,
         pinned=sample.pinned,
         served=_served(schema, sample.served),
+        evidence=sample.evidence,
+        replaces=sample.replaces,
     )
 
 
@@ -65,8 +71,13 @@ def _usual_first(samples: dict[str, Sample]) -> list[str]:
     return sorted(samples, key=lambda position: -shapes[_shape(samples[position])])
 
 
+def _check_kind(card: Card, kind: type[Encoder]) -> None:
+    if kind_of(card.spec) is not kind:
+        raise OtherKind
+
+
 def embed_entries(
-    catalog: Catalog, card: Card, entries: Sequence[Entry], trunk: Recipe | None, device: str
+    catalog: Catalog, card: Card, entries: Sequence[Entry], trunk: Recipe | None, device: str, kind: type[Encoder]
 ) -> Embedded:
     samples: dict[str, Sample] = {}  # by position, as are the next two
     reasons: dict[str, str] = {}
@@ -84,6 +95,7 @@ def embed_entries(
             if sample.kind != card.spec.input or not card.schema.has_samples:
                 ENCODERS[sample.kind].check(sample)  # A damaged sample must not settle what the model takes.
                 card = catalog.admit(card, [sample], batch)
+            _check_kind(card, kind)
             prepared[position] = encoder_of(card.spec, trunk, device).prepare(sample)
             card = catalog.admit(card, [sample], batch)
         except InvalidInput as error:
@@ -95,19 +107,21 @@ def embed_entries(
     letters = [dead_letter(entry, reasons[entry.position]) for entry in entries if entry.position in reasons]
     if not samples:
         return Embedded([], np.zeros((0, 0)), {}, letters)
+    _check_kind(card, kind)
     schema, encoder = card.schema, encoder_of(card.spec, trunk, device)
     if pins := encoder.new_pins(schema):
         card = catalog.pin_weights(card, pins)
         encoder = encoder_of(card.spec, trunk, device)
-    if card.spec.input != first.spec.input:  # The earlier ones were prepared for another encoder.
-        prepared = {position: encoder.prepare(sample) for position, sample in samples.items()}
     ready, batch = [prepared[position] for position in samples], list(samples.values())
     vectors = encoder.encode_prepared(schema, [each.ready for each in ready])
     cells = [schema.cells_to_keep(sample) for sample in batch] if schema.named or schema.parts else None
     written = write_originals(
         vectors, [each.file for each in ready], key_of(trunk), cells, [each.text for each in batch]
     )
-    originals = dict(zip(samples, written, strict=True))
-    records = [_record(position, schema, sample, len(originals[position])) for position, sample in samples.items()]
+    places = [sample.first_position or position for position, sample in samples.items()]
+    originals = dict(zip(places, written, strict=True))
+    records = [
+        _record(place, schema, sample, len(originals[place])) for place, sample in zip(places, batch, strict=True)
+    ]
     relied_on = card.blobs[SCHEMA] if schema.columns or schema.task or schema.input != "image" else None
     return Embedded(records, vectors, originals, letters, relied_on, encoder.spans(schema))

@@ -24,7 +24,7 @@ from liveforest.timers import Every
 
 from . import strikes
 from .directory import Directory
-from .extraction import Embedded, embed_entries
+from .extraction import Embedded, OtherKind, embed_entries
 from .leases import LEASE_MS, worker_name
 
 log = logging.getLogger(__name__)
@@ -77,7 +77,7 @@ class Extractor:
             for name, entries in taken.items():
                 self._extract(name, entries)
         except Unavailable:
-            for name in taken:
+            for name in taken.keys() & self._work:
                 self._work[name].unfinished = True
             raise
         finally:
@@ -99,7 +99,10 @@ class Extractor:
         if cards is not self._cards:
             self._cards, reclaiming = cards, self._reclaiming.due()
             mine = [card for card in cards.values() if kind_of(card.spec) is self._kind]
-            self._work = {card.name: self._work.get(card.name) or _Work(card.tail.epoch) for card in mine}
+            self._work = {
+                card.name: self._work.get(card.name) or _Work(card.tail.epoch, unfinished=card.tail.n_queued > 0)
+                for card in mine
+            }
             for card in mine:
                 self._work[card.name].unfinished |= reclaiming and card.tail.n_queued > 0
 
@@ -114,6 +117,8 @@ class Extractor:
             self._work[name] = _Work(card.tail.epoch, unfinished=True)
             return
         try:
+            if kind_of(card.spec) is not self._kind:
+                raise OtherKind
             if work.backbone[0] != card.tail.generation:
                 work.backbone = card.tail.generation, Generations(card.store.blobs, name).backbone(card.tail.generation)
             own = work.own.issuperset(entry.position for entry in entries)
@@ -123,6 +128,11 @@ class Extractor:
             if ERROR in card.blobs:
                 card.store.blobs.delete(name, [ERROR])
             work.retry = None
+        except OtherKind:  # Loading its backbone here would hold up every model of this kind.
+            del self._work[name]
+            self._in_hand = {each: held for each, held in self._in_hand.items() if each != name}
+            self._queue.release(name, [entry.position for entry in entries])
+            self._catalog.announce(name)
         except Outdated:
             work.unfinished = True
         except Exception as error:
@@ -159,7 +169,7 @@ class Extractor:
             if refused and refused[0] == task:
                 embedded = refused[1]
             else:
-                embedded = embed_entries(self._catalog, card, entries, trunk, self._device)
+                embedded = embed_entries(self._catalog, card, entries, trunk, self._device, self._kind)
             features = Features(
                 generation, embedded.records, head.apply(embedded.vectors), spans=head.moved(embedded.spans)
             )

@@ -92,7 +92,8 @@ class Replay:
         if features.records:
             self.model = self.model.for_task(task_of(features.records[0].label))
         model, layout = self._model_for(features.generation), (features.generation, features.x.shape[1])
-        if (layout != self._layout or self.schema.named) and features.records:  # A type may come at the same width.
+        # A type may come at the same width, and an erasure takes things out of the schema.
+        if ((layout != self._layout or self.schema.named) and features.records) or model is not self.model:
             self.schema, self._layout = read_schema(self.store, self.name), layout
         turn, n_records = [self.backlog.popleft()], len(features.records)
         alone = model is not self.model or self._goes_alone(features)
@@ -115,7 +116,8 @@ class Replay:
         return LiveModel(self.spec.forest)
 
     def _goes_alone(self, features: Features) -> bool:
-        return bool(features.edits) or self.model.standing.have_overtaken(features.records)
+        deletes = features.edits or any(record.replaces for record in features.records)
+        return bool(deletes) or self.model.standing.have_overtaken(features.records)
 
     def _model_for(self, generation: str) -> LiveModel:
         return self.model if generation == self.model.generation else self._checkpoints.load_seed(generation)

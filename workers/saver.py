@@ -12,6 +12,7 @@ from liveforest.settings import Settings
 from liveforest.store.catalog import Card
 from liveforest.store.checkpoints import MANIFEST, N_CHECKPOINTS_KEPT, TRIM, Checkpoint, Checkpoints, parse_manifest
 from liveforest.store.fences import Outdated
+from liveforest.store.jobs import STATE, parse_state
 from liveforest.store.roles import Store
 from liveforest.timers import Every
 
@@ -51,7 +52,7 @@ class Saver:
         asked = courses if self._crowded else courses[:1]
         is_full = self._store.registry.is_nearly_full
         self._crowded = {each.name for each in asked if is_full(each.name, each.replay.model.nbytes)}
-        if self._expiring.due():
+        if self._waiting_limits[0] and self._expiring.due():
             self._jobs.put(partial(self._expire, courses))
         if job := next((job for each in courses for job in self._jobs_of(each, cards[each.name], False)), None):
             self._jobs.put(job)
@@ -82,11 +83,13 @@ class Saver:
             yield job
         if job := publication.collection_job(course.store(), is_crowded):
             yield job
-        is_due = partial(self._is_due, course, finishing=finishing)
+        running = parse_state(card.blobs.get(STATE)).running
+        is_erasing = running and (running.job.action, running.candidate) == ("erase", course.replay.model.generation)
+        is_due = partial(self._is_due, course, at_once=finishing or bool(is_erasing))
         if is_due(parse_manifest(card.blobs.get(MANIFEST))) and is_due(Checkpoints(self._store.blobs, name).kept()):
             yield self._checkpoint_job(course)
 
-    def _is_due(self, course: Course, kept: Sequence[Checkpoint], finishing: bool) -> bool:
+    def _is_due(self, course: Course, kept: Sequence[Checkpoint], at_once: bool) -> bool:
         name, replay, model = course.name, course.replay, course.replay.model
         saved = [checkpoint for checkpoint in kept if checkpoint.key not in replay.damaged]
         if not model.cursor.number or (saved and model.cursor.number < saved[-1].number):
@@ -100,7 +103,7 @@ class Saver:
             return False
         due = self._due.setdefault(name, time.monotonic() + self._interval_s)
         switched = bool(saved) and saved[-1].generation != model.generation
-        return finishing or switched or time.monotonic() >= due or replay.unsaved_bytes > MAX_UNSAVED_BYTES
+        return at_once or switched or time.monotonic() >= due or replay.unsaved_bytes > MAX_UNSAVED_BYTES
 
     def _checkpoint_job(self, course: Course) -> Job:
         name, replay, store = course.name, course.replay, course.store()

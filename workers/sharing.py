@@ -8,7 +8,6 @@ import fcntl
 import mmap
 import os
 import queue
-import resource
 import threading
 import time
 from contextlib import suppress
@@ -29,12 +28,6 @@ from .subscription import Subscription
 
 BELLS = ".bells"  # No model's name starts with a dot.
 N_TRIES = 100
-
-
-def allow_many_files() -> None:
-    """Each model takes four, in every process."""
-    most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
 
 
 def _try_lock(file: int, kind: int) -> bool:

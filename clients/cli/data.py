@@ -47,6 +47,7 @@ def push(
     id: Id = None,
     metadata: Metadata = None,
     pin: Annotated[bool, typer.Option("--pin", help="Never evict these samples.")] = False,
+    replace: Annotated[bool, typer.Option("--replace", help="Delete the rows that are no longer in the file.")] = False,
     shuffle: Annotated[
         bool | None, typer.Option(help="Shuffle a table's rows.", show_default="if they are sorted by label")
     ] = None,
@@ -78,7 +79,9 @@ def push(
     )
     source = Source(path, said, labels, format, shuffle, sheet)
     with client_of(url) as client:
-        print(f"Pushed {push_source(client, model, source, common, pin)} samples to {model}.", flush=True)
+        tally = push_source(client, model, source, common, pin, replace)
+        is_all_new = not any(tally[1:])
+        print(f"Pushed {tally.n_pushed} samples to {model}{'' if is_all_new else f': {tally}'}.", flush=True)
         if wait:
             now = wait_until_learnt(client, model)
             print(f"It has learnt {learnt(now)}.")

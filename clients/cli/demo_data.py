@@ -55,7 +55,7 @@ def images_in(folder: Path) -> Material:
     if not folder.is_dir():
         raise InvalidInput(f"{folder} is not a folder. Give one with a folder of images for each class, or add --text.")
     learn, test = _split(find_labelled(folder, report_skipped), folder)
-    path, label, _ = next((file for file in test if read_image(file.path, lambda *_: None)), test[0])
+    path, label, *_ = next((file for file in test if read_image(file.path, lambda *_: None)), test[0])
     # Quoted once for curl, to which commas and semicolons are special, and once for the shell.
     name = str(path.resolve())
     quoted = name if shlex.quote(name) == name and "," not in name else json.dumps(name, ensure_ascii=False)

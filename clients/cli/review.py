@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from liveforest.data.spelling import from_system
-from liveforest.errors import InvalidInput, NotFound
+from liveforest.errors import InvalidInput, NotFound, Unavailable
 from liveforest.logs import printable
 
 from .output import as_typed, print_rows
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from ..exchange import Reply
 
 commands = typer.Typer()
-samples = typer.Typer(help="List, show, pin or delete remembered samples.", no_args_is_help=True)
+samples = typer.Typer(help="List, show, pin, delete or erase remembered samples.", no_args_is_help=True)
 classes = typer.Typer(help="Rename, merge or remove classes.", no_args_is_help=True)
 commands.add_typer(samples, name="samples")
 commands.add_typer(classes, name="classes")
@@ -208,7 +208,34 @@ def undo(model: Model, url: Url = None, label: OfClass = None, metadata: Having 
             count = len(client.samples(model, label=label, metadata=wanted, limit=2**31))
             typer.confirm(f"Delete {count} samples of {model}?", abort=True, err=True)
         with console.status("Deleting"):
-            print(f"Deleted {client.delete_samples(model, label=label, metadata=wanted)['deleted']} samples.")
+            done = client.delete_samples(model, label=label, metadata=wanted)
+    restored = f", and restored {done['restored']} that it had before" if "restored" in done else ""
+    print(f"Deleted {done['deleted']} samples{restored}.")
+    if "predictions" in done:
+        print(f"Dropped {done['predictions']} waiting predictions.")
+    for warning in done.get("warnings", ()):
+        say(f"Warning: {warning}")
+
+
+@samples.command()
+def erase(
+    model: Model,
+    ids: Annotated[list[str] | None, typer.Argument(help="Of samples, waiting predictions or dead letters.")] = None,
+    url: Url = None,
+    metadata: Having = None,
+    yes: Yes = False,
+) -> None:
+    """Erase samples and every trace of them. The model also loses its tuning, and what it has evicted."""
+    if not (ids or metadata):
+        raise InvalidInput("say which samples, with their ids or --metadata KEY=VALUE.")
+    if not yes:
+        typer.confirm(f"Erase these from {model}, with its tuning and its evicted samples?", abort=True, err=True)
+    with client_of(url) as client, console.status("Erasing"):
+        done = client.erase(model, ids or (), metadata=_filter(metadata))
+    found = "{samples} samples, {predictions} waiting predictions and {dead_letters} dead letters".format_map(done)
+    if not done["erased"]:
+        raise Unavailable(f"{found} are deleted, but traces are left: {done['reason']}. It is safe to run this again.")
+    print(f"Erased {found}. No trace of them is left.")
 
 
 @classes.command()

@@ -8,13 +8,15 @@ from itertools import islice
 from typing import Any, get_args
 
 from liveforest.data.labels import parse_label, read_label
-from liveforest.data.table_samples import check_task, is_first, with_origin
+from liveforest.data.table_samples import check_task, is_first
 from liveforest.errors import NotFound, Unavailable
 from liveforest.limits import MAX_BATCH, MAX_EXPLAINED
+from liveforest.records import under_new_names
 from liveforest.spec import ColumnType
 
 from ..bodies import BATCH_IMAGES
 from ..client import Client
+from ..comparison import Tally
 from ..exchange import Reply
 from ..readers.sources import Found, Item, Source, opened
 from .terminal import progress_bar, report_skipped, say, saying_warnings, tracked
@@ -53,7 +55,9 @@ def _note_sheet(source: Source, found: Found) -> None:
         say(f"Reading the sheet {found.table.sheets[0]!r}. For another, give --sheet one of: {', '.join(others)}")
 
 
-def push_source(client: Client, model: str, source: Source, metadata: dict[str, str], pinned: bool) -> int:
+def push_source(
+    client: Client, model: str, source: Source, metadata: dict[str, str], pinned: bool, replace: bool
+) -> Tally:
     @cache
     def status() -> Reply:
         try:
@@ -69,9 +73,9 @@ def push_source(client: Client, model: str, source: Source, metadata: dict[str, 
             _summarise(found, status())
         for warning in found.origin.get("warnings", ()):
             say(f"Warning: {warning}")
-        samples = (sample for _, sample in tracked(found.samples, "Pushing", len(found.labels)))
+        found = found._replace(samples=tracked(found.samples, "Pushing", len(found.labels)))
         with saying_warnings():
-            return client.push(model, with_origin(samples, found.origin), metadata=metadata, pinned=pinned)
+            return client._push_file(model, found, status(), metadata, pinned, replace, False)
 
 
 def wait_until_learnt(client: Client, model: str, stall_s: float = STALL_S) -> Reply:
@@ -121,9 +125,8 @@ def predict_source(
                 if found.table:
                     sample = sample | {"cells": zip(found.table.names, found.table.rows[where["row"] - 1], strict=True)}
                 if labelled:
-                    sample = sample | {
-                        "label": read_label(status["task"], parse_label(sample["label"]), status["classes"])
-                    }
+                    label = read_label(status["task"], parse_label(sample["label"]), status["classes"])
+                    sample = sample | {"label": under_new_names(label, status["renamed"])}
                 yield sample, where | prediction
 
 

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 from liveforest.data.cells import Column
 from liveforest.data.fasttext import is_fasttext, lines_table, read_fasttext
+from liveforest.data.identity import content_id, digest_of, numbered
 from liveforest.data.metadata import with_file
-from liveforest.data.origins import row_ids
 from liveforest.data.proposals import propose_all
 from liveforest.data.samples import make_input
 from liveforest.data.table_files import Records, parse_file, suffix_of, unzipped
@@ -47,7 +47,7 @@ def read_data(
     path: Path, columns: Columns, status: Status, labelled: bool, labels: Path | None, sheet: str | None
 ) -> Batch:
     if suffix_of(path) == ".npy":
-        return _with_ids(path, *_array_samples(path, labelled, labels), columns, status)
+        return _with_ids(*_array_samples(path, labelled, labels))
     if labels:
         raise InvalidInput(f"--labels is for a .npy array, but {path} has its own. Name their column with --label.")
     data = read_bytes(path)
@@ -65,14 +65,14 @@ def read_data(
         cells = [each["label"] for each in samples]
         sets, _ = read_classes(cells, "multilabel", status.get("classes", ()))
         samples = [sample | {"label": label} for sample, label in zip(samples, sets, strict=True)]
-    batch = _with_ids(path, samples, contents, columns, status)
+    batch = _with_ids(samples, contents)
     return batch._replace(origin=batch.origin | _types_in(path, batch.samples if labelled else [], columns, status))
 
 
-def _with_ids(path: Path, samples: Samples, contents: list[str], columns: Columns, status: Status) -> Batch:
-    ids, file = row_ids(path, contents, [each.get("label") for each in samples], status, columns.has_folder)
+def _with_ids(samples: Samples, contents: list[str]) -> Batch:
+    ids = numbered(content_id(digest_of(content.encode())) for content in contents)
     samples = [{"id": id} | sample for id, sample in zip(ids, samples, strict=True)]
-    return Batch(samples, range(len(samples)), {"file": file})
+    return Batch(samples, range(len(samples)), {"columns": {}})
 
 
 def _types_in(path: Path, samples: Samples, columns: Columns, status: Status) -> dict[str, Any]:
@@ -115,7 +115,7 @@ def _whole_samples(found: Records, columns: Columns, labelled: bool) -> tuple[Sa
     parts = (
         [each.get("features"), _image_key(each.get("image")), *filter(None, [each.get("text")])] for each in samples
     )
-    return samples, [json.dumps(each, default=plain) for each in parts]
+    return samples, [json.dumps(each, default=plain, sort_keys=True) for each in parts]
 
 
 def _image_key(image: Any) -> str:

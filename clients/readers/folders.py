@@ -1,13 +1,15 @@
 """Reading images or texts from a folder of class folders."""
 
-import hashlib
 import io
 import os
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Set
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from liveforest.data.identity import content_id, digest_of
 from liveforest.data.images import SUFFIXES, decode_image
 from liveforest.data.metadata import with_file
 from liveforest.data.order import shuffled
@@ -26,6 +28,7 @@ class LabelledFile(NamedTuple):
     path: Path
     label: str
     group: str | None = None
+    digest: str | None = None  # of its content, once that has been read
 
 
 def holds_texts(path: Path) -> bool:
@@ -115,14 +118,44 @@ def read_text(path: Path, skip: Report) -> bytes | None:
     return None
 
 
-def image_id(path: Path, data: bytes) -> str:
-    """From a file's name and content. So pushing again doubles nothing, and pushing after moving a file to another
-    class folder corrects its label."""
-    return hashlib.blake2b(os.fsencode(path.name) + data, digest_size=12).hexdigest()
+def with_digests(files: Iterable[LabelledFile], is_text: bool) -> list[LabelledFile]:
+    """A file that cannot be read gets none, and is reported when its turn comes."""
+
+    def digest(path: Path) -> str | None:
+        with suppress(OSError):
+            if path.stat().st_size <= MAX_FILE_BYTES:
+                data = read_text(path, lambda *_: None) if is_text else path.read_bytes()
+                return digest_of(data) if data else None
+        return None
+
+    return [file._replace(digest=digest(file.path)) for file in files]
+
+
+def without_copies(
+    files: Sequence[LabelledFile], skip: Report, name_of: Callable[[Path], Path], are_several: bool
+) -> list[LabelledFile]:
+    """Copies are one sample. In two class folders they are none, unless it may have several labels."""
+    copies = defaultdict[object, list[LabelledFile]](list)
+    for file in files:
+        copies[file.digest or file.path].append(file)
+    kept = []
+    for first, *others in map(sorted, copies.values()):
+        labels = sorted({file.label for file in (first, *others)})
+        if len(labels) > 1 and not are_several:
+            rival = next(file for file in others if file.label != first.label)
+            for file in (first, *others):
+                twin = name_of((rival if file.label == first.label else first).path)
+                skip(file.path, f"it is also in another class folder, as {twin}. Remove one of them.")
+            continue
+        for file in others if len(labels) == 1 else ():
+            skip(file.path, f"it is a copy of {name_of(first.path)}")
+        kept.append(first._replace(label="|".join(labels)))
+    return kept
 
 
 def read_samples(files: Iterable[LabelledFile], skip: Report) -> Iterator[dict[str, Any]]:
-    for path, label, group in files:
+    for path, label, group, _ in files:
         if data := read_image(path, skip):
-            sample = {"id": image_id(path, data), "image": data, "label": label, "metadata": with_file(None, path.name)}
+            sample = {"id": content_id(digest_of(data)), "image": data, "label": label}
+            sample["metadata"] = with_file(None, path.name)
             yield sample | ({"group": group} if group else {})

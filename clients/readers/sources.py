@@ -3,11 +3,12 @@
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from liveforest.data.identity import content_id, digest_of
 from liveforest.data.images import SUFFIXES
 from liveforest.data.labels import split_labels
 from liveforest.data.metadata import with_file
@@ -26,9 +27,10 @@ from .folders import (
     find_images,
     find_labelled,
     holds_texts,
-    image_id,
     read_image,
     read_text,
+    with_digests,
+    without_copies,
 )
 
 Item = dict[str, Any]
@@ -48,6 +50,8 @@ class Found(NamedTuple):
     samples: Iterator[tuple[dict[str, Any], Item]]  # each with its "row" or "path"
     origin: dict[str, Any]  # for the first sample of a push
     table: Table | None = None
+    outlines: Sequence[Item] = ()  # the labelled samples as they are compared with a model: whole, or by their digests
+    file: str | None = None  # the name of the one file that they are all in
 
 
 @contextmanager
@@ -55,12 +59,11 @@ def opened(source: Source, status: Callable[[], Mapping[str, Any]], labelled: bo
     """`status` gives the model's, or an empty one. Each sample has an id that is the same the next time."""
     path = source.path
     if str(path) == "-":
-        columns = source.columns._replace(has_folder=False)
         with (
             _standard_input(source.format or "csv") as file,
-            opened(source._replace(path=file, columns=columns), status, labelled, skip) as found,
+            opened(source._replace(path=file), status, labelled, skip) as found,
         ):
-            yield found
+            yield found._replace(file=None)
     elif archive := archive_of(path):
         with unpacked(path, archive, skip) as (root, name_of):
             yield _files(root, source.columns, source.columns.task or status().get("task"), labelled, skip, name_of)
@@ -78,7 +81,8 @@ def opened(source: Source, status: Callable[[], Mapping[str, Any]], labelled: bo
         told = batch.origin | {"task": source.columns.task}
         if is_sorted_by_label(batch.samples, told, status()) if source.shuffle is None else source.shuffle:
             rows = shuffled(rows)
-        yield Found([sample.get("label") for sample in batch.samples], iter(rows), batch.origin, batch.table)
+        labels, outlines = [sample.get("label") for sample in batch.samples], [sample for _, sample in rows]
+        yield Found(labels, iter(rows), batch.origin, batch.table, outlines, from_system(path.name))
 
 
 @contextmanager
@@ -125,17 +129,24 @@ def _files(
     ):
         raise InvalidInput(f"{twin} and {first[twin.name]} have the same name, so it is no id. Leave out --id.")
 
+    if labelled:
+        files = with_digests(files, is_text)
+        files = files if columns.id else without_copies(files, report, name_of, task == "multilabel")
+
+    def outline(file: LabelledFile, digest: str) -> Item:
+        label = file.label and (split_labels([file.label])[0] if task == "multilabel" else file.label)
+        return {"id": from_system(file.path.name) if columns.id else content_id(digest), "label": label}
+
     def samples() -> Iterator[tuple[dict[str, Any], Item]]:
         n_read = 0
-        for path, label, group in files:
-            if data := read(path, report):
+        for file in files:
+            if data := read(path := file.path, report):
                 n_read += 1
-                id = from_system(path.name) if columns.id else image_id(path, data)
-                given: Item = {"id": id, "label": label, "group": group, "metadata": with_file(None, path.name)}
-                given["label"] = label and (split_labels([label])[0] if task == "multilabel" else label)
+                given = outline(file, digest_of(data)) | {"group": file.group, "metadata": with_file(None, path.name)}
                 content = {"text": data.decode()} if is_text else {"image": data}
                 yield {"path": str(name_of(path))}, content | {key: text for key, text in given.items() if text}
         if not n_read:
             raise InvalidInput(f"none of the files in {root} could be read.")
 
-    return Found([file.label for file in files], samples(), {})
+    outlines = [outline(file, file.digest) | {"digest": file.digest} for file in files if file.digest]
+    return Found([file.label for file in files], samples(), {}, outlines=outlines)

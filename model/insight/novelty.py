@@ -11,7 +11,7 @@ from liveforest.replies import Prediction
 from liveforest.spec import ModelSpec
 
 from ..tasks.base import abstain
-from ..view import ModelView
+from ..view import Answers, ModelView
 from .space import Space, distances
 
 N_FITTED, N_COMPARED = 1500, 2000  # remembered samples: for the yardstick, and of one class for a score
@@ -84,12 +84,12 @@ def novelties(view: ModelView, vectors: np.ndarray, predictions: Sequence[Predic
     return scores
 
 
-def answers(view: ModelView, vectors: np.ndarray, spec: ModelSpec, coverage: float = COVERAGE) -> list[Prediction]:
+def answers(view: ModelView, vectors: np.ndarray, spec: ModelSpec, coverage: float = COVERAGE) -> Answers:
     """The predictions as they are served: with no answer for a sample that is more novel than the model allows."""
-    predictions = view.predictions(vectors, spec, coverage)
+    predictions = (served := view.answers(vectors, spec, coverage)).predictions
     if spec.abstain and spec.abstain.novelty is not None and view.has_learnt:
         for prediction, score in zip(predictions, novelties(view, vectors, predictions).round(9).tolist(), strict=True):
             prediction["abstained"], prediction["novelty"] = prediction.get("abstained", False), score
             if score > spec.abstain.novelty:
                 abstain(prediction)
-    return predictions
+    return served

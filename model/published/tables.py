@@ -166,6 +166,10 @@ class IdTable:
             self._n_gone = 0
 
 
+def has_ids(arrays: Arrays, ids: Iterable[str]) -> list[bool]:
+    return list(np.isin(_id_keys(ids), arrays["ids"]).tolist())
+
+
 def has_id(arrays: Arrays, id: str) -> bool:
     return bool((arrays["ids"] == _id_keys([id])).any())
 

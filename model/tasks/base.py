@@ -57,6 +57,11 @@ class Task(ABC):
 
     # Scoring
 
+    @staticmethod
+    def evidence(estimate: np.ndarray, prediction: Prediction, coverage: float) -> list[float]:
+        """Up to 64 finite numbers about a served answer. They wait with it, and come back in its label's record."""
+        return []
+
     def calibrate(self, records: Sequence[Record], forecasts: Forecasts) -> None:  # noqa: B027
         """Learn how sure to be, from what was forecast just before, unless the forest does that itself."""
 

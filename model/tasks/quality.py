@@ -1,7 +1,7 @@
 """How a model's predictions have fared against the labels that came for them."""
 
 from collections import Counter, defaultdict, deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
@@ -65,6 +65,10 @@ class Quality:
         self.n_revisions += 1
         gone = self._places(records)
         self.outcomes = deque((each for i, each in enumerate(self.outcomes) if i not in gone), ACCURACY_WINDOW)
+
+    def keep_only(self, stays: Callable[[Scored], bool]) -> None:
+        self.n_revisions += 1
+        self.outcomes = deque(filter(stays, self.outcomes), ACCURACY_WINDOW)
 
     def _places(self, records: Sequence[Record]) -> set[int]:
         """One outcome for each sample at most, since others may have the same content. Its id tells, or its label."""

@@ -65,7 +65,7 @@ export function samples(status) {
   async function removeAll() {
     const ids = await allIds(status.name, filter);
     async function work() {
-      const { deleted } = await api("POST", [status.name, "dashboard-delete"], { body: { ids } });
+      const { deleted } = await api("POST", [status.name, "delete-samples"], { body: { ids } });
       toast(`Deleted ${counted(deleted, "sample")}.`);
     }
     const question = h("p", `Delete the ${counted(ids.length, "sample")} with ${described(filter)}, and erase the originals?`);

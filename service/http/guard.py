@@ -58,7 +58,7 @@ class Guard:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
         target, headers = target_of(scope["method"], scope["path"]), dict(scope["headers"])
-        to_disk, unread, n_bytes, status, caller = target.action == "import", True, 0, 500, None
+        to_disk, unread, n_bytes, status, caller = target.action in ("import", "compare"), True, 0, 500, None
         if headers.get(b"content-encoding", b"").lower() in (b"gzip", b"x-gzip"):
             receive = Inflating(receive)
 

@@ -4,6 +4,8 @@ from liveforest.workers.runtime import Runtime
 
 from .drawings import Drawings
 from .edits import Editor
+from .erasure import Eraser
+from .files import Files
 from .metrics import Metrics
 from .models import Models
 from .predictions import Predictor
@@ -22,5 +24,7 @@ class Operations:
         self.review_queue = ReviewQueue(runtime)
         self.editor = Editor(runtime, self.progress, self.pushes, self.review_queue)
         self.tuning = Tuning(runtime)
+        self.files = Files(runtime.catalog, self.progress)
+        self.eraser = Eraser(runtime.catalog, self.progress, self.editor, self.review_queue, self.tuning)
         self.drawings = Drawings(runtime.settings.forest_device)
         self.metrics = Metrics(runtime, self.models, self.progress)

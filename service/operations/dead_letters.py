@@ -1,14 +1,14 @@
 """Showing, replaying and discarding dead letters."""
 
 import base64
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from liveforest.errors import NotFound
 from liveforest.records import order_of
 from liveforest.replies import DeadLetter, DeadLetterPage
 from liveforest.store.catalog import Card
-from liveforest.store.formats.entries import POSITION, REASON, entry_in
-from liveforest.store.streams import Entry
+from liveforest.store.formats.entries import POSITION, REASON, entry_in, entry_to_replay
+from liveforest.store.streams import Entry, Fields
 
 PAGE = 100
 PREVIEW_BYTES = 200
@@ -62,6 +62,13 @@ def _pages(card: Card, ids: list[str] | None) -> Iterator[list[Entry]]:
 def settle(card: Card, ids: list[str] | None, again: bool) -> int:
     """Remove these letters, or all, and queue them `again` or not. Returns how many."""
     return sum(
-        card.store.dead_letters.settle(card.name, {id: entry_in(fields) if again else None for id, fields in page})
+        card.store.dead_letters.settle(
+            card.name, {id: entry_to_replay(fields) if again else None for id, fields in page}
+        )
         for page in _pages(card, ids)
     )
+
+
+def discard_where(card: Card, is_unwanted: Callable[[Fields], bool]) -> int:
+    pages = ({id: None for id, fields in page if is_unwanted(fields)} for page in _pages(card, None))
+    return sum(card.store.dead_letters.settle(card.name, page) for page in pages if page)

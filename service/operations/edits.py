@@ -1,15 +1,19 @@
 """Labelling, correcting and deleting."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
 from liveforest.data.labels import read_label
+from liveforest.data.metadata import hashed, matches
 from liveforest.errors import Busy, Conflict, InvalidInput, NotFound, Unavailable
+from liveforest.limits import MAX_BATCH
+from liveforest.model.batches import swept
 from liveforest.model.view import ModelView
-from liveforest.records import Edit, Label, classes_of
-from liveforest.spec import ModelSpec
+from liveforest.records import Edit, Label, classes_of, handle_of
+from liveforest.store.catalog import Card
+from liveforest.store.classes import forget_classes, rename_class
 from liveforest.store.documents import SCHEMA
 from liveforest.store.edits import try_edits
 from liveforest.store.formats.predictions import read_served
@@ -34,6 +38,9 @@ class Done(NamedTuple):
     rebuild: int | None = None  # the ticket of one that was asked for
     absent: Sequence[str] = ()  # ids that are not learnt, but may be queued
     replaced: Sequence[str] = ()  # ids whose samples give way to a prediction of other content
+    n_restored: int = 0  # samples that stay as they were before an undone batch
+    n_predictions: int = 0  # that waited, and are dropped
+    n_evicted: int = 0  # samples that a filter could not be tried on
 
 
 class Editor:
@@ -64,7 +71,9 @@ class Editor:
         try:
             replica, absent = self._await_samples(name, corrections)
         except NotFound as error:
-            raise NotFound(f"{error} If it was a prediction, it has expired or was not kept.") from None
+            raise NotFound(
+                f"{error} If it was a prediction, it has given way to newer ones, or was not kept."
+            ) from None
         position = None
         if waiting:
             samples, items = zip(*(labelled(id, each, labels[id]) for id, each in waiting.items()), strict=True)
@@ -112,25 +121,57 @@ class Editor:
         return Done(1, self.make(replica, edits) and not absent)
 
     def delete_all(self, name: str, wanted: Filter) -> Done:
-        """If trees were discarded since the first of them, it asks for a rebuild, which alone brings those back."""
         if wanted.label is None and not wanted.metadata:
             raise InvalidInput("say which samples, with label=... or metadata.KEY=... To forget all, reset the model.")
         replica, queued = self._progress.caught_up(name), self._registry.tail(name).n_queued
         if wanted.label is not None:
             self.check_has_classes(name)
+        edit = Edit("delete_all", label=wanted.label, metadata=hashed(wanted.metadata) or None)
         with replica.view.unchanging() as view:
             found = view.select(*wanted)
-            harmed = 0 < len(found) < view.n_remembered and view.has_discarded_since(found[0])
-            ids = [record.id for record in view.records(found) if record.id]
-        followed = self.make(replica, [Edit("delete_all", label=wanted.label, metadata=wanted.metadata)])
+            gone = [record for record in view.records(found) if swept(record, edit) is None]
+            needs_rebuild, n_evicted = _needs_rebuild(view, found.tolist()), view.n_evicted
+        followed, ids, n_predictions = self.make(replica, [edit]), {record.id for record in gone}, 0
         if replica.store.waiting.count(name):
-            self._review_queue.drop(replica, ids)
-        if ticket := Jobs(replica.store.blobs, name).request(Job(action="rebuild")) if harmed else None:
-            self._catalog.announce(name)
-        return Done(len(found), followed and not queued, rebuild=ticket)
+            by_metadata = wanted.label is None  # They have no label yet.
+            n_predictions = self._review_queue.drop_where(
+                replica, lambda id, served: id in ids or (by_metadata and matches(served.metadata, wanted.metadata))
+            )
+        return Done(
+            len(gone),
+            followed and not queued,
+            rebuild=self._ask_for_rebuild(replica) if needs_rebuild else None,
+            n_restored=len(found) - len(gone),
+            n_predictions=n_predictions,
+            n_evicted=n_evicted if wanted.metadata else 0,
+        )
+
+    def delete_many(self, name: str, ids: Sequence[str]) -> int:
+        """These remembered samples and no others."""
+        replica, wanted = self._progress.caught_up(name), set(ids)
+        with replica.view.unchanging() as view:
+            numbers = view.select()
+            handles = zip(numbers.tolist(), map(handle_of, view.records(numbers)), strict=True)
+            found = {number: handle for number, handle in handles if handle in wanted}
+            needs_rebuild = _needs_rebuild(view, list(found))
+        known = list(found.values())
+        for start in range(0, len(known), MAX_BATCH):
+            self.make(replica, [Edit("delete", id=id) for id in known[start : start + MAX_BATCH]])
+        self._review_queue.drop(replica, known)
+        if needs_rebuild:
+            self._ask_for_rebuild(replica)
+        return len(known)
+
+    def _ask_for_rebuild(self, replica: Replica) -> int:
+        ticket = Jobs(replica.store.blobs, replica.name).request(Job(action="rebuild", options={"unless_worse": True}))
+        self._catalog.announce(replica.name)
+        return ticket
 
     def remove_class(self, name: str, label: str) -> Done:
-        """One of several labels is only taken off its samples."""
+        """One of several labels is only taken off its samples. An old name of a class is only set free."""
+        if label in (card := self._catalog.look(name, SCHEMA)).schema.renamed:
+            forget_classes(card, [label])
+            return Done(0, True)
         if (replica := self._with_class(name, label)).view.task.is_exclusive:
             return self.delete_all(name, Filter(label, {}))
         return Done(0, self.make(replica, [Edit("rename", label=label)]))
@@ -140,21 +181,15 @@ class Editor:
             raise InvalidInput(f"classes do not apply to model {name!r}, whose task is {task}.")
 
     def rename_class(self, name: str, label: str, new: str, merge: bool) -> Done:
-        replica = self._with_class(name, label)
+        """Whatever comes under the old name from now on gets the new. A merge may name one that has yet to come."""
+        self.check_has_classes(name)
+        replica = self._progress.caught_up(name) if merge else self._with_class(name, label)
         sizes = replica.view.class_sizes()
-        merging = new != label and new in sizes
-        if merging and not merge:
+        if new != label and new in sizes and not merge:
             raise Conflict(
                 f"there is already a class {new!r}. To make the two one, which cannot be undone, merge them."
             )
-        spec = self._catalog.look(name).spec
-        if label in (least := spec.thresholds or {}) and not merging:
-            self._catalog.put(
-                name, ModelSpec(thresholds={new if each == label else each: least[each] for each in least})
-            )
-        if (abstain := spec.abstain) and label in abstain.classes and not merging:
-            classes = {new if each == label else each: below for each, below in abstain.classes.items()}
-            self._catalog.put(name, ModelSpec(abstain=abstain.model_copy(update={"classes": classes})))
+        rename_class(self._catalog.look(name, SCHEMA), label, new, is_merge=new in sizes)
         return Done(sizes.get(label, 0), self.make(replica, [Edit("rename", label=label, to=new)]))
 
     def _with_class(self, name: str, label: str) -> Replica:
@@ -187,7 +222,8 @@ class Editor:
         card = self._catalog.look(name, SCHEMA)
         if card.spec.input is None and not card.tail.n_queued:
             return True
-        edits = _as_read(edits, card.task, replica.view)
+        classes = replica.view.class_sizes()
+        edits = [_as_read(edit, card, classes) for edit in edits]
         if labels := [
             label for edit in edits for label in classes_of(edit.label if edit.op == "add_label" else edit.to)
         ]:
@@ -195,19 +231,36 @@ class Editor:
         if not poll(lambda: try_edits(replica.store, name, edits), PAUSE_PATIENCE_S, pause_s=0.05):
             raise Busy(f"model {name!r} is changing to a new generation. Try again.")
         with suppress(Unavailable):  # They are stored, so a 503 would mislead.
-            return self._progress.wait_until(partial(self._progress.has_followed, name, self._registry.tail(name)))
+            if self._progress.wait_until(partial(self._progress.has_followed, name, self._registry.tail(name))):
+                self._let_go(card, classes.keys() - self._progress.caught_up(name).view.class_sizes())
+                return True
         return False
 
+    def _let_go(self, card: Card, classes: Collection[str]) -> None:
+        """Of classes that are gone, so that they take no room, and leave no threshold to a later one of their name."""
+        if classes:
+            forget_classes(card, [each for each in classes if each not in card.schema.renamed])
+            self._catalog.announce(card.name)
 
-def _as_read(edits: Sequence[Edit], task: str, view: ModelView) -> list[Edit]:
-    """A correction to TRUE is one to the class True. A class can still be renamed to either."""
-    classes = view.class_sizes()
-    return [
-        edit._replace(to=read_label(task, edit.to, classes, view.schema.label_read_as))
-        if edit.op == "relabel" and edit.to is not None
-        else edit
-        for edit in edits
-    ]
+
+def _needs_rebuild(view: ModelView, numbers: Sequence[int]) -> bool:
+    """Trees that were discarded since the first of these samples come back only with a rebuild.
+
+    That knows only what is remembered. So if they have pushed most others out, the old trees are the better ones.
+    """
+    most = view.n_remembered // 2 if view.n_evicted else view.n_remembered - 1
+    return 0 < len(numbers) <= most and view.has_discarded_since(numbers[0])
+
+
+def _as_read(edit: Edit, card: Card, classes: Collection[str]) -> Edit:
+    """A correction to TRUE is one to the class True, and one to an old name is one to the new."""
+    if edit.op == "relabel" and edit.to is not None:
+        return edit._replace(
+            to=card.schema.under_new_names(read_label(card.task, edit.to, classes, card.schema.label_read_as))
+        )
+    if edit.op in ("add_label", "drop_label"):
+        return edit._replace(label=card.schema.renamed.get(str(edit.label), edit.label))
+    return edit
 
 
 def _has_target(view: ModelView, edit: Edit) -> bool:

@@ -17,7 +17,7 @@ from .samples import shown_with_texts
 
 
 def add_novelty(predicted: Predicted) -> None:
-    predictions, _, vectors, _, view = predicted
+    predictions, vectors, view = predicted.predictions, predicted.vectors, predicted.view
     if any("novelty" not in each for each in predictions):
         scores = novelties(view, vectors, predictions) if view else np.ones(len(predictions))
         for prediction, score in zip(predictions, scores.round(9).tolist(), strict=True):
@@ -25,8 +25,8 @@ def add_novelty(predicted: Predicted) -> None:
 
 
 def add_reasons(predicted: Predicted) -> None:
-    predictions, encoder, vectors, replica, view = predicted
-    for prediction, vector in zip(predictions, vectors, strict=True):
+    answers, encoder, vectors, replica, view = predicted
+    for prediction, vector in zip(answers.predictions, vectors, strict=True):
         prediction["reasons"] = {"samples": []}
         if replica and view and view.has_learnt:
             similar = similar_samples(view, vector)

@@ -76,7 +76,7 @@ class Models:
     def status_of(self, card: Card) -> Status:
         tail, schema, tuning = card.tail, card.schema, parse_state(card.blobs.get(STATE))
         n_waiting, last_reason = card.store.waiting.count(card.name), self._last_reason(card)
-        n_trimmed = card.store.queue.n_trimmed(card.name)
+        n_trimmed, n_displaced = card.store.queue.n_trimmed(card.name), card.store.waiting.n_displaced(card.name)
         with (self._progress.replica_of(card) or Replica(card)).view.unchanging() as view:
             n_unused = len(schema.columns) - view.usable_width(len(schema.columns))
             hits, sizes = view.hits, view.class_sizes()
@@ -95,6 +95,7 @@ class Models:
                 accuracy=quality.get("accuracy", sum(hits) / len(hits) if hits else None),
                 discards=view.n_discards,
                 waiting=n_waiting,
+                displaced=n_displaced,
                 dead_letters=tail.n_dead,
                 last_dead_letter=last_reason,
                 trimmed=n_trimmed,

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from liveforest.errors import Unavailable
 from liveforest.limits import COVERAGE
 from liveforest.model.insight.novelty import answers
 from liveforest.model.tasks.kinds import TASKS
-from liveforest.model.view import ModelView
+from liveforest.model.view import Answers, ModelView
 from liveforest.replies import Prediction
 from liveforest.spec import check_name
 from liveforest.store.documents import SCHEMA
@@ -27,11 +27,15 @@ AT_ONCE_INPUTS = 16
 
 
 class Predicted(NamedTuple):
-    predictions: list[Prediction]
+    answers: Answers
     encoder: Encoder
     vectors: np.ndarray  # the head's inputs; without columns if the model could not make them yet
     replica: Replica | None = None
     view: ModelView | None = None  # of the generation that the vectors belong to
+
+    @property
+    def predictions(self) -> list[Prediction]:
+        return self.answers.predictions
 
 
 class Predictor:
@@ -74,17 +78,7 @@ class Predictor:
             if view.has_learnt or (keeping and isinstance(encoder, OneTrunkEncoder)):
                 return _predict(replica, view, encoder, inputs, coverage)
         no_answers = [TASKS[schema.task or spec.task or "classification"].no_answer() for _ in inputs]
-        return Predicted(no_answers, encoder_of(spec, None, self._device), np.zeros((len(inputs), 0)))
-
-    def without_ignored(self, name: str, predicted: Predicted, inputs: Sequence[Input], items: list[Any]) -> list[Any]:
-        """The items as they may be stored. Only the store knows the types stated since the model last learnt."""
-        schema = predicted.view.schema if predicted.view else Schema()
-        if not all(map(schema.knows_names, inputs)):
-            schema = self._catalog.look(name, SCHEMA).schema
-        return [
-            item | {"features": schema.without_ignored(given.cells)} if given.cells else item
-            for item, given in zip(items, inputs, strict=True)
-        ]
+        return Predicted(Answers(no_answers), encoder_of(spec, None, self._device), np.zeros((len(inputs), 0)))
 
     def _has_started(self, name: str) -> bool:
         replica = self._reader.replicas.get(name)

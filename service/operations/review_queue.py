@@ -1,9 +1,10 @@
 """Predictions that wait for a label: keeping them, ranking them for review, and making samples of them."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,6 +26,7 @@ from liveforest.model.view import ModelView
 from liveforest.records import Label, classes_of
 from liveforest.replies import Prediction, Review, WaitingPrediction
 from liveforest.spec import ModelSpec
+from liveforest.store.documents import SCHEMA
 from liveforest.store.formats.predictions import Served, read_served, write_served
 from liveforest.store.streams import Waiting
 from liveforest.workers.replica import Replica
@@ -37,6 +39,24 @@ N_LIKELIEST = 5
 AT_ONCE = 250  # read from the store, or predicted from one frame
 
 
+class Unstored(NamedTuple):
+    served: Served
+    file: bytes
+    given: Input
+
+    @property
+    def n_bytes(self) -> int:
+        """About what holding it takes."""
+        cells = sum(100 + len(cell) if isinstance(cell, str) else 100 for cell in (self.given.cells or {}).values())
+        return 1000 + len(self.given.image or b"") + len(self.given.text or "") + self.served.vector.nbytes + cells
+
+    def as_stored(self, schema: Schema) -> Waiting:
+        fields = self.served.fields
+        if self.given.cells:
+            fields = fields | {"features": schema.without_ignored(self.given.cells)}
+        return Waiting(write_served(self.served._replace(fields=fields)), self.file)
+
+
 def _details_of(item: Mapping[str, Any]) -> dict[str, Any]:
     """What a request's sample passes on to the one that its label will make."""
     details: dict[str, Any] = {"metadata": as_object(parse_metadata(item.get("metadata")))}
@@ -47,10 +67,11 @@ def _details_of(item: Mapping[str, Any]) -> dict[str, Any]:
 
 def as_waiting(
     predicted: Predicted, inputs: Sequence[Input], items: Sequence[Mapping[str, Any]], may_push: bool
-) -> list[Waiting]:
-    predictions, encoder, vectors, replica, _ = predicted
+) -> list[Unstored]:
+    answers, encoder, vectors, replica, _ = predicted
+    predictions = answers.predictions
 
-    def one(i: int) -> Waiting:
+    def one(i: int) -> Unstored:
         given = inputs[i]  # All of it is kept, even a part that the model has yet to get.
         kind = type(encoder) if given.cells and encoder.kind == TEXT and given.image is None else ENCODERS[given.kind]
         kind = ENCODERS["mixed"] if encoder.kind == "mixed" else kind
@@ -66,8 +87,9 @@ def as_waiting(
             digest=(replica.view.schema.read(given) if replica else given).digest(),
             may_push=may_push,
             has_image=bool(kept.file),
+            evidence=answers.evidence(i),
         )
-        return Waiting(write_served(served), kept.file)
+        return Unstored(served, kept.file, given)
 
     return each_sample(range(len(inputs)), one)
 
@@ -76,7 +98,8 @@ def labelled(id: str, waiting: Waiting, label: Label) -> tuple[Sample, dict[str,
     """The sample that a label makes of a prediction, and the item that a request would hold for it."""
     served = read_served(waiting.summary)
     item = served.fields | served.kept(waiting.file).content() | {"id": id, "label": label}
-    return make_sample(parse_content(item), item, "" if served.label is None else served.label), item
+    sample = make_sample(parse_content(item), item, "" if served.label is None else served.label)
+    return replace(sample, evidence=served.evidence, whole_digest=served.digest), item
 
 
 def is_remembered(view: ModelView, id: str, served: Served) -> bool:
@@ -90,23 +113,40 @@ class ReviewQueue:
         self._catalog, self._device = runtime.catalog, runtime.settings.device
         self._life_s, self._max_bytes = runtime.settings.waiting_life_s, int(runtime.settings.max_waiting_mb * 1e6)
 
-    def keep(self, name: str, replica: Replica | None, items: dict[str, Waiting]) -> None:
+    def keep(self, name: str, replica: Replica | None, items: dict[str, Unstored]) -> None:
         store = replica.store if replica else self._catalog.look(name).store
         if not self._max_bytes or store.registry.is_nearly_full(name, replica.view.nbytes if replica else 0):
             raise Busy("there is no room for predictions to wait.")
-        store.waiting.keep(name, items, self._life_s, self._max_bytes)
+        schema = replica.view.schema if replica else Schema()
+        if not all(schema.knows_names(each.given) for each in items.values()):  # A type may have been stated since.
+            schema = self._catalog.look(name, SCHEMA).schema
+        store.waiting.keep(
+            name, {id: each.as_stored(schema) for id, each in items.items()}, self._life_s, self._max_bytes
+        )
 
     def read(self, replica: Replica, ids: Sequence[str], files: bool) -> dict[str, Waiting]:
         """Those that are there and still in their time."""
         found: dict[str, Waiting] = {}
         for start in range(0, len(ids), AT_ONCE):
             found |= replica.store.waiting.read(replica.name, ids[start : start + AT_ONCE], files)
+        if self._life_s is None:
+            return found
         oldest = time.time() - self._life_s
         return {id: each for id, each in found.items() if read_served(each.summary).at > oldest}
 
     def drop(self, replica: Replica, ids: Sequence[str]) -> None:
         for start in range(0, len(ids), AT_ONCE):
             replica.store.waiting.drop(replica.name, ids[start : start + AT_ONCE])
+
+    def drop_where(self, replica: Replica, is_unwanted: Callable[[str, Served], bool]) -> int:
+        """Returns how many."""
+        waiting, name, n_dropped = replica.store.waiting, replica.name, 0
+        ids = list(waiting.newest(name, 2**31))
+        for start in range(0, len(ids), AT_ONCE):
+            found = waiting.read(name, ids[start : start + AT_ONCE], files=False)
+            if unwanted := [id for id, each in found.items() if is_unwanted(id, read_served(each.summary))]:
+                n_dropped += waiting.drop(name, unwanted)
+        return n_dropped
 
     def dismiss(self, replica: Replica, id: str) -> None:
         if not replica.store.waiting.drop(replica.name, [id]):

@@ -1,15 +1,14 @@
 """Changes that a person makes to what a page showed them, which somebody else may have changed since."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Literal
 
 from liveforest.data.labels import parse_label, read_label
 from liveforest.data.names import parse_text
 from liveforest.errors import Busy, Conflict
-from liveforest.limits import MAX_BATCH
 from liveforest.options import Options
-from liveforest.records import Edit, Label, handle_of
+from liveforest.records import Label
 from liveforest.spec import Abstain, ModelSpec, Probability
 from liveforest.store.formats.predictions import read_served
 from liveforest.tuning_options import TuneRequest
@@ -67,21 +66,6 @@ class SeenChanges:
                 return (record.label, record.label == label) if record else (None, False)
             self._editor.change(name, id, label, None)
             return label, True
-
-    def delete(self, name: str, ids: Sequence[str]) -> int:
-        """These and no others. As for a whole batch, trees that were discarded over them are grown again."""
-        replica, wanted = self._progress.caught_up(name), set(ids)
-        with replica.view.unchanging() as view:
-            handles = zip(numbers := view.select(), map(handle_of, view.records(numbers)), strict=True)
-            found = [(number, handle) for number, handle in handles if handle in wanted]
-            harmed = 0 < len(found) < view.n_remembered and view.has_discarded_since(found[0][0])
-        for start in range(0, len(found), MAX_BATCH):
-            some = [id for _, id in found[start : start + MAX_BATCH]]
-            self._editor.make(replica, [Edit("delete", id=id) for id in some])
-            self._review_queue.drop(replica, some)
-        if harmed:
-            self._tuning.rebuild(name)
-        return len(found)
 
     def set_threshold(self, name: str, change: ThresholdChange) -> None:
         """Of one class, leaving the others' as they are now."""

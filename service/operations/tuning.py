@@ -18,6 +18,7 @@ from liveforest.store.formats.generations import Generation
 from liveforest.store.generations import Generations
 from liveforest.store.jobs import Job, Jobs, as_outcome
 from liveforest.tuning_options import TuneRequest
+from liveforest.workers.directory import TUNER
 from liveforest.workers.runtime import Runtime
 
 
@@ -26,7 +27,7 @@ class Tuning:
 
     def __init__(self, runtime: Runtime) -> None:
         self._registry, self._blobs = runtime.store.registry, runtime.store.blobs
-        self._catalog = runtime.catalog
+        self._catalog, self._leases = runtime.catalog, runtime.store.leases
         self._reader = runtime.reader
 
     def tune(self, name: str, request: TuneRequest) -> int:
@@ -66,6 +67,9 @@ class Tuning:
         outcome = as_outcome({"generation": serving, "reason": f"candidate {serving + 1} was rejected by request"})
         self._jobs(name).reject(outcome)
         return outcome
+
+    def has_tuner(self) -> bool:
+        return bool(self._leases.count_roles()[TUNER])
 
     def outcome(self, name: str, ticket: int) -> Outcome | None:
         """Once this process answers from the generation that the job left current."""

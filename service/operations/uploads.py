@@ -1,7 +1,7 @@
 """Reading an uploaded table as the command would, for the dashboard."""
 
 from collections import Counter
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import Any
 
 from liveforest.data.cautions import label_warnings
@@ -20,7 +20,7 @@ def read_upload(
     model: str, status: Status, file: str, data: bytes, sheet: str | None, columns: Columns, preview_only: bool
 ) -> dict[str, Any]:
     """It has `samples` only if the table has the label column."""
-    table, choices = _table(parse_upload(Path(PurePath(file).name), data, sheet), columns.label)
+    table, choices = _table(parse_upload(Path(file), data, sheet), columns.label)
     fixed = {name.casefold() for name in status.get("columns", ())}
     stated = {
         name: type for name, type in columns.types.items() if name in table.names and name.casefold() not in fixed

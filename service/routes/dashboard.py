@@ -12,10 +12,11 @@ from liveforest.errors import NotFound
 from liveforest.service.http.responses import Json, Name
 
 from ..http.access import LIVE, PREFIX, PREVIEW, SEGMENT
-from ..http.bodies import read_object
+from ..http.bodies import read_items, read_object
 from ..operations.container import Operations
 from ..operations.drawings import Drawing, preview
 from ..operations.seen_changes import Ids, LabelChange, SeenChanges, ThresholdChange, TuningJob
+from ..operations.typed import teach_typed
 from ..operations.watching import Detail, known_ids, watch
 
 FILES = {path.name: path for path in (Path(__file__).parent.parent / "dashboard").glob("*.*")}
@@ -54,10 +55,13 @@ def dashboard_routes(operations: Operations) -> APIRouter:
         now, is_mine = await run_in_threadpool(changes.label, name, change)
         return Json({"label": now, "mine": is_mine})
 
-    @router.post(f"{PREFIX}/{{name}}/dashboard-delete")
-    async def delete(name: Name, request: Request) -> Response:
-        ids = Ids.parse(await read_object(request)).ids
-        return Json({"deleted": await run_in_threadpool(changes.delete, name, ids)})
+    @router.post(f"{PREFIX}/{{name}}/dashboard-teach")
+    async def teach(name: Name, request: Request) -> Response:
+        """One sample that a person has typed or picked. If the model has it, that one is corrected."""
+        (item, *_), _ = await read_items(request)
+        done = await run_in_threadpool(teach_typed, operations, name, item)
+        learned = done.followed or await operations.progress.wait_until_learnt(name, done.position)
+        return Json({"learned": learned, "corrected": done.position is None})
 
     @router.post(f"{PREFIX}/{{name}}/dashboard-threshold")
     async def threshold(name: Name, request: Request) -> Response:

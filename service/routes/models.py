@@ -30,7 +30,7 @@ CHUNK_BYTES = 2**20
 
 
 @contextmanager
-def _scratch_errors() -> Iterator[None]:
+def scratch_errors() -> Iterator[None]:
     try:
         yield
     except OSError as error:
@@ -94,7 +94,7 @@ def transfer_routes(runtime: Runtime, operations: Operations) -> APIRouter:
         if turn.locked():
             raise Busy("another export or import is in progress. Try again.")
         async with turn:
-            with _scratch_errors():
+            with scratch_errors():
                 folder = tempfile.TemporaryDirectory(prefix="liveforest-")  # It goes with the reply, or the error.
                 await run_in_threadpool(export_file, runtime, replica, path := Path(folder.name, "model"))
                 size = path.stat().st_size
@@ -105,7 +105,7 @@ def transfer_routes(runtime: Runtime, operations: Operations) -> APIRouter:
     async def import_model(name: Name, request: Request) -> Json[Status]:
         """Make a model of an exported file, which is the whole body. The name must be free."""
         await run_in_threadpool(catalog.check_vacant, name)
-        with _scratch_errors(), tempfile.TemporaryDirectory(prefix="liveforest-") as folder:
+        with scratch_errors(), tempfile.TemporaryDirectory(prefix="liveforest-") as folder:
             with (path := Path(folder, "model")).open("wb") as file:
                 async for chunk in request.stream():
                     await run_in_threadpool(file.write, chunk)

@@ -4,17 +4,17 @@ import re
 import secrets
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
-from typing import Any, Literal, TypeVar
+from functools import partial
+from typing import Any, TypeVar
 
-from anyio import CapacityLimiter, move_on_after, to_thread
+from anyio import CapacityLimiter, to_thread
 from fastapi import APIRouter, Request
 from pydantic import Field
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from liveforest.data.items import parse_inputs
 from liveforest.data.samples import Input
-from liveforest.errors import Forbidden, NotFound, TooLarge, Unavailable
+from liveforest.errors import Forbidden, TooLarge
 from liveforest.limits import COVERAGE, MAX_COVERAGE, MAX_EXPLAINED
 from liveforest.model.tasks.base import with_ids
 from liveforest.model.tasks.classification import likeliest
@@ -30,11 +30,11 @@ from ..http.requests import PREDICT_BODY, query_of
 from ..http.responses import new_router
 from ..operations.container import Operations
 from ..operations.explanations import add_novelty, add_reasons
+from ..operations.keeping import Keeper
 from ..operations.predictions import AT_ONCE_INPUTS, Predicted
 from ..operations.review_queue import as_waiting
 
 T = TypeVar("T")
-KEEP_PATIENCE_S = 1
 _PATH = re.compile(f"{PREFIX}/([^/]+)/predict")
 
 
@@ -66,7 +66,7 @@ class PredictionHandler:
         self._predictor, self._review_queue = operations.predictor, operations.review_queue
         self._complaints, self._seconds = runtime.complaints, operations.metrics.prediction_seconds
         # Their own, since requests that wait for a silent store use up the others.
-        self._threads, self._keepers = CapacityLimiter(32), CapacityLimiter(16)
+        self._threads, self._keeper = CapacityLimiter(32), Keeper()
 
     async def answer(self, name: str, request: Request) -> Json[Prediction | Predictions]:
         query = _query_of(request)
@@ -126,20 +126,11 @@ class PredictionHandler:
         key: keys.Key,
     ) -> bool:
         """Predictions go on while the store is down or full, so this may fail but never for long."""
-        if any(given.cells for given in inputs):
-            if not (cut := await self._briefly(self._predictor.without_ignored, name, predicted, inputs, items)):
-                return False
-            items = cut
         waiting = await self._in_thread(as_waiting, predicted, inputs, items, key.may(keys.Scope.push))
         kept = {id: each for id, each in zip(ids, waiting, strict=True) if id}
-        return await self._briefly(self._review_queue.keep, name, predicted.replica, kept) is not False
-
-    async def _briefly(self, work: Callable[..., T], *arguments: Any) -> T | Literal[False]:
-        """False if the store fails, or keeps it waiting."""
-        if "directory" not in self._complaints:
-            with move_on_after(KEEP_PATIENCE_S), suppress(Unavailable, NotFound):
-                return await to_thread.run_sync(work, *arguments, abandon_on_cancel=True, limiter=self._keepers)
-        return False
+        write = partial(self._review_queue.keep, name, predicted.replica, kept)
+        n_bytes = sum(each.n_bytes for each in kept.values())
+        return "directory" not in self._complaints and await self._keeper.keep(name, write, n_bytes)
 
     async def _in_thread(self, work: Callable[..., T], *arguments: Any) -> T:
         return await to_thread.run_sync(work, *arguments, limiter=self._threads)

@@ -14,7 +14,7 @@ from liveforest.errors import InvalidInput, NotFound
 from liveforest.limits import MAX_BATCH, MAX_METADATA_BYTES
 from liveforest.options import Options
 from liveforest.records import classes_of
-from liveforest.replies import Accepted, Changed, DeletedSamples, SamplePage, WholeSample
+from liveforest.replies import Accepted, Changed, DeletedSamples, Erased, SamplePage, WholeSample
 from liveforest.scopes import Scope
 from liveforest.service.http.responses import Json, Name
 
@@ -24,6 +24,7 @@ from ..http.requests import LABELS_BODY, PUSH_BODY, options_body
 from ..http.responses import NOT_YET, Wait, new_router
 from ..operations.container import Operations
 from ..operations.edits import Done
+from ..operations.erasure import EraseRequest
 from ..operations.samples import Filter, find_sample, list_samples, original_of, whole_sample
 
 REBUILD_PATIENCE_S = 600
@@ -81,7 +82,17 @@ def sample_routes(operations: Operations, device: str) -> APIRouter:
         if wait and done.rebuild:
             outcome = partial(operations.tuning.outcome, name, done.rebuild)
             rebuilding = not await progress.wait_for(name, outcome, REBUILD_PATIENCE_S)
-        return Json({"deleted": done.n_samples, "learned": done.followed, "rebuilding": rebuilding}, _status_of(done))
+        reply: DeletedSamples = {"deleted": done.n_samples, "learned": done.followed, "rebuilding": rebuilding}
+        if done.n_restored:
+            reply["restored"] = done.n_restored
+        if done.n_predictions:
+            reply["predictions"] = done.n_predictions
+        if done.n_evicted:
+            reply["warnings"] = [
+                f"{done.n_evicted} samples had been evicted, and any of these among them still count in the leaves. "
+                f"`liveforest rebuild {name}` forgets all evicted samples."
+            ]
+        return Json(reply, _status_of(done))
 
     @router.post("/samples", responses=NOT_YET, openapi_extra=PUSH_BODY)
     async def push(name: Name, request: Request, wait: Wait = False) -> Json[Accepted]:
@@ -130,9 +141,15 @@ def sample_routes(operations: Operations, device: str) -> APIRouter:
     async def delete_samples(
         name: Name, request: Request, label: Label = None, wait: Wait = False
     ) -> Json[DeletedSamples]:
-        """Undo a batch: delete all samples that match, queued and pinned ones too."""
+        """Undo a batch: delete what it brought, queued and pinned samples too, and restore what it changed."""
         wanted = Filter(label, _metadata_filter(request, "label", "wait"))
         return await deleted(name, await run_in_threadpool(editor.delete_all, name, wanted), wait)
+
+    @router.post("/erase", responses=NOT_YET, openapi_extra=options_body(EraseRequest, {"ids": ["a1"]}))
+    async def erase(name: Name, request: Request) -> Json[Erased]:
+        """Erase samples and every trace of them, tuned weights included. It answers once that is so."""
+        erased = await operations.eraser.erase(name, EraseRequest.parse(await read_object(request)))
+        return Json(erased, 200 if erased["erased"] else 202)
 
     @router.get("/samples/{id:text}")
     def get_sample(name: Name, id: str) -> Json[WholeSample]:

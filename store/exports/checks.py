@@ -8,13 +8,13 @@ import numpy as np
 from pydantic import TypeAdapter
 
 from liveforest.data.metadata import as_object, parse_metadata
-from liveforest.data.origins import Origin, PushedFile
-from liveforest.data.schema import MAX_FILES
+from liveforest.data.origins import Origin
 from liveforest.encoders.head import Head
 from liveforest.encoders.kinds import kind_of
 from liveforest.encoders.recipe import Backbone
 from liveforest.limits import MAX_CLASSES, MAX_FEATURES, MAX_WEIGHT
 from liveforest.model.admission import input_for
+from liveforest.model.batches import Version
 from liveforest.model.ledger import Pushed
 from liveforest.model.live import LiveModel
 from liveforest.model.tasks.calibration import Calibration
@@ -33,7 +33,8 @@ _GENERATION = re.compile(r"0|[1-9][0-9]{0,8}(-[0-9a-f]{1,32})?")
 _POSITION, _DIGEST = re.compile(r"0-[0-9]{1,18}"), re.compile(r"[0-9a-f]{16}")
 _AS_GENERATION, _AS_RECORD, _AS_PUSHED = TypeAdapter(Generation), TypeAdapter(Record), TypeAdapter(Pushed)
 _AS_OUTCOMES, _AS_DRIFTS = TypeAdapter(list[Scored]), TypeAdapter(list[Drift])
-MAX_SCALE = 768
+_AS_VERSIONS = TypeAdapter(list[Version])
+MAX_SCALE, MAX_FILES = 768, 32
 
 
 def _require(holds: object, what: str) -> None:
@@ -57,7 +58,8 @@ def check_bundle(bundle: Bundle, probe: np.ndarray | None) -> None:
     _require(sorted(schema.listed) == sorted(schema.columns), "columns")
     known = {key: value for key, value in schema.described().items() if key in Origin.model_fields and value}
     Origin.parse(known | {"warnings": schema.warnings})
-    _require(len([PushedFile.parse(file) for file in schema.files or ()]) <= MAX_FILES, "files")
+    _require(len(schema.file_sizes) <= MAX_FILES and all(type(size) is int for size in schema.file_sizes), "files")
+    _require(all(type(name) is str for pair in schema.renamed.items() for name in pair), "old names of classes")
     ids = [*(generation.id for generation, _ in generations), FIRST_GENERATION]
     _require(model.generation == ids[0], "generations")
     for (generation, backbone), previous in zip(generations, ids[1:], strict=True):
@@ -121,7 +123,10 @@ def _check_records(model: LiveModel) -> None:
         _AS_RECORD.validate_python(record, strict=True)
         _require(_POSITION.fullmatch(record.position) and _DIGEST.fullmatch(record.digest), "positions and digests")
         _require(record.op == LEARN and 0 < record.weight <= MAX_WEIGHT and 0 <= record.size < 2**32, "records")
-        _require(parse_metadata(as_object(record.metadata)) == record.metadata, "metadata")
+        versions = _AS_VERSIONS.validate_python([tuple(each) for each in record.earlier or ()])
+        for shown, pushed_label, metadata in [*versions, (record.label, record.pushed_label, record.metadata)]:
+            _require(task_of(shown) == task_of(pushed_label) == model.task.name, "labels")
+            _require(parse_metadata(as_object(metadata)) == metadata, "metadata")
     _require(not model.standing.all() and model.erased_after == -1, "edits")
     for id, pushed in model.ledger.pushed.items():
         _AS_PUSHED.validate_python(pushed, strict=True)

@@ -32,7 +32,8 @@ from ..generations import N_GENERATIONS_KEPT
 from ..streams import Contents
 from .checks import check_bundle, check_originals
 
-KIND, VERSION = "exported model", 3  # Version 1 has no types in its schema, and up to 2 there is no text.
+# Version 1 has no types in its schema, up to 2 there is no text, and up to 3 the schema is of version 3 or less.
+KIND, VERSION = "exported model", 4
 ORIGINALS_VERSION = 1
 INDEX = "model.json"
 NETWORK_FILES = ("config.json", "model.safetensors", "preprocessor_config.json")

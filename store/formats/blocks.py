@@ -6,12 +6,13 @@ from typing import NamedTuple, get_args
 import numpy as np
 
 from liveforest.errors import DamagedFile
+from liveforest.model.standing_edits import read_edit
 from liveforest.packing import narrowed, pack, unpack
 from liveforest.records import COUNT, LEARN, Edit, EditOp, Record, Spans
 
 # Version 1 has no groups, version 2 no sizes, and version 3 no edits and nothing after the size. Up to version 4 there
-# are no spans, and every label is a class.
-VERSION = 5
+# are no spans, and every label is a class. Up to version 5, filters are not hashed, and records end with `served`.
+VERSION = 6
 _EDIT_OPS = set(get_args(EditOp))
 
 
@@ -28,13 +29,13 @@ class Features(NamedTuple):
 def write_block(features: Features) -> bytes:
     records = [record.trimmed() for record in features.records]
     meta = {"generation": features.generation, "fields": Record._fields, "records": records, "edits": features.edits}
-    return pack("block", VERSION, meta | {"spans": features.spans}, {"x": narrowed(features.x)})
+    return pack("block", VERSION, meta | {"spans": features.spans, "hashed": True}, {"x": narrowed(features.x)})
 
 
 def read_block(data: bytes) -> Features:
     meta, arrays = unpack("block", VERSION, data)
     records = [Record(*values) for values in meta["records"]]
-    edits = [(before, Edit(*values)) for before, values in meta.get("edits", ())]
+    edits = [(before, read_edit(values, "hashed" in meta)) for before, values in meta.get("edits", ())]
     if unknown := {record.op for record in records} - {LEARN, COUNT} | {edit.op for _, edit in edits} - _EDIT_OPS:
         raise DamagedFile(f"this block has {min(unknown)!r} records, which this release cannot apply. Upgrade.")
     spans = tuple((start, end) for start, end in meta.get("spans", ()))

@@ -14,7 +14,7 @@ from liveforest.errors import DamagedFile, LiveForestError
 from liveforest.model.published.changes import Change, Patch, describe_layout, parse_layout
 
 # Of changes and of the arrays that they make. A reader reads only its own, since a learner can always publish anew.
-VERSION = 2
+VERSION = 3
 
 
 class OtherRelease(LiveForestError):

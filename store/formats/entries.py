@@ -1,7 +1,9 @@
 """The queue's entries, which any producer may write, and the dead letters of bad ones."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import chain, islice
 from typing import Any
 
@@ -21,8 +23,15 @@ VERSION = b"1"  # An entry is written as version 1 unless it has a field that ca
 ADDED = (b"metadata", b"pinned", b"served")  # with version 2
 ORIGIN = b"origin"  # with version 3
 TEXT, LABELS = b"text", b"labels"  # with version 4. The second is a list in JSON, in place of `label`.
+REPLACES, EVIDENCE, DIGEST, FIRST_POSITION = b"replaces", b"evidence", b"digest", b"first_position"  # with version 5
 CONTENT = (b"features", b"features_f32", b"image")
 KNOWN = (*CONTENT, TEXT, b"label", LABELS, b"id", b"weight", b"group", *ADDED, ORIGIN, b"version")
+RESERVED = (REPLACES, EVIDENCE, DIGEST, FIRST_POSITION)
+_FORMS = {
+    EVIDENCE: re.compile(rb"(-?[0-9]{1,20}(\.[0-9]{1,30})?(e\+[0-9]{1,2}|e-[0-9]{1,3})? ){1,64}"),
+    DIGEST: re.compile(rb"[0-9a-f]{16}"),
+    FIRST_POSITION: re.compile(rb"[0-9]{1,19}-[0-9]{1,19}"),
+}
 REASON, POSITION, CUT = b"reason", b"position", b"cut"  # what a dead letter adds
 REFUSED = b"refused"  # with version 4: why its `message` could not be made a sample
 KEPT_FIELDS, CUT_BYTES = 16, 2**20
@@ -52,6 +61,11 @@ def write_entry(sample: Sample, features: Any = None) -> Fields:
         None if sample.served is None else _written(sample.served),
     )
     more = {name: text.encode() for name, text in zip(ADDED, added, strict=True) if text is not None}
+    evidence = "".join(f"{number!r} " for number in sample.evidence or ())
+    evidence = evidence if _FORMS[EVIDENCE].fullmatch(evidence.encode()) else ""  # An infinity must not cost the label.
+    latest = {REPLACES: sample.replaces, EVIDENCE: evidence or None, DIGEST: sample.whole_digest}
+    if reserved := {name: text.encode() for name, text in latest.items() if text is not None}:
+        return fields | more | reserved | {b"version": b"5"}
     is_newest = len(sample.kinds) > 1 or TEXT in fields or LABELS in fields
     return fields | more | {b"version": b"4" if is_newest else b"2" if more else VERSION}
 
@@ -83,9 +97,9 @@ def read_entry(fields: Fields) -> Sample:
         raise InvalidInput(fields[REFUSED][:1000].decode(errors="replace"))
     if not fields:
         raise InvalidInput("the entry was trimmed before it was read. Do not pass MAXLEN to XADD.")
-    if fields.get(b"version", VERSION) not in (VERSION, b"2", b"3", b"4"):
-        raise InvalidInput(f"version is {fields[b'version'][:20]!r}. This release reads versions 1 to 4.")
-    if unknown := fields.keys() - KNOWN:
+    if fields.get(b"version", VERSION) not in (VERSION, b"2", b"3", b"4", b"5"):
+        raise InvalidInput(f"version is {fields[b'version'][:20]!r}. This release reads versions 1 to 5.")
+    if unknown := fields.keys() - KNOWN - set(RESERVED):
         raise InvalidInput(f"unknown field {min(unknown)[:80]!r}. Use: {b', '.join(KNOWN).decode()}.")
     if sum(map(len, fields.values())) > MAX_BODY_BYTES:
         raise TooLarge(f"the entry is larger than {MAX_BODY_BYTES} bytes. Send a smaller image.")
@@ -98,7 +112,17 @@ def read_entry(fields: Fields) -> Sample:
     ):
         raise InvalidInput("labels must be a list in JSON, and stand in place of label.")
     given["label"] = labels if LABELS in fields else Cell(given["label"]) if "label" in given else None
-    return make_sample(_content(fields, given.get("text")), given, given.get("served") and Cell(given["served"]))
+    sample = make_sample(_content(fields, given.get("text")), given, given.get("served") and Cell(given["served"]))
+    return _with_reserved(sample, fields) if fields.keys() & _FORMS else sample
+
+
+def _with_reserved(sample: Sample, fields: Fields) -> Sample:
+    for name, form in _FORMS.items():
+        if name in fields and not form.fullmatch(fields[name]):
+            raise InvalidInput(f"{name.decode()} is written by the service. Leave it out.")
+    digest, position = (fields[name].decode() if name in fields else None for name in (DIGEST, FIRST_POSITION))
+    evidence = list(map(float, fields.get(EVIDENCE, b"").split())) or None
+    return replace(sample, evidence=evidence, whole_digest=digest, first_position=position)
 
 
 def _text(fields: Fields, name: bytes) -> str:
@@ -123,12 +147,19 @@ def _content(fields: Fields, text: str | None) -> Input:
 
 def dead_letter(entry: Entry, reason: str) -> Fields:
     """The entry's own fields, with why it was refused and where it stood. One past all limits is cut."""
-    kept = entry.fields
+    kept, position = dict(entry.fields), entry.position.encode()
+    if _FORMS[FIRST_POSITION].fullmatch(kept.get(FIRST_POSITION, b"")):
+        position = kept.pop(FIRST_POSITION)
     if len(kept) > KEPT_FIELDS or sum(map(len, chain(*kept.items()))) > MAX_BODY_BYTES:
         kept = {name[:256]: value[:CUT_BYTES] for name, value in islice(kept.items(), KEPT_FIELDS)} | {CUT: b"1"}
-    return {b"version": VERSION, **kept, REASON: reason.encode(), POSITION: entry.position.encode()}
+    return {b"version": VERSION, **kept, REASON: reason.encode(), POSITION: position}
 
 
 def entry_in(letter: Fields) -> Fields:
-    """The fields to queue again. CUT stays, as an unknown one, so that a cut entry is never learnt."""
+    """CUT stays, as an unknown field, so that a cut entry is never learnt."""
     return {name: value for name, value in letter.items() if name not in (REASON, POSITION)}
+
+
+def entry_to_replay(letter: Fields) -> Fields:
+    """It keeps its place in the order, so that it loses to whatever has been pushed or edited since."""
+    return entry_in(letter) | {FIRST_POSITION: letter[POSITION]}

@@ -4,11 +4,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from liveforest.data.metadata import parse_metadata
 from liveforest.encoders.base import Kept
 from liveforest.packing import narrowed, pack, unpack
 from liveforest.records import Label
 
-VERSION = 3  # Version 1 has no `may_push`. Up to version 2 there is no text, and a label is a class.
+# Version 1 has no `may_push`. Up to version 2 there is no text, and a label is a class. Up to 3 there is no evidence.
+VERSION = 4
 
 
 class Served(NamedTuple):
@@ -21,6 +23,12 @@ class Served(NamedTuple):
     digest: str | None = None  # of the input as it came, before any crop or scaling
     may_push: bool = False  # whether the key that asked for it could have pushed it as a sample
     has_image: bool = False
+    evidence: list[float] | None = None  # as the task gives it
+
+    @property
+    def metadata(self) -> str | None:
+        """As a sample has it."""
+        return parse_metadata(self.fields["metadata"])
 
     def kept(self, file: bytes = b"") -> Kept:
         return Kept(self.vector, file, self.fields.get("features"), self.fields.get("text"))

@@ -35,8 +35,13 @@ class RedisBlobs(RedisRole, Blobs):
 
 
 class RedisWaitingPredictions(RedisRole, WaitingPredictions):
-    def keep(self, name: str, items: Mapping[str, Waiting], life_s: float, max_bytes: int) -> None:
-        self._write(scripts.KEEP_WAITING, name, life_s, max_bytes, *flatten(*((id, *w) for id, w in items.items())))
+    def keep(self, name: str, items: Mapping[str, Waiting], life_s: float | None, max_bytes: int) -> None:
+        parts = flatten(*((id, *each) for id, each in items.items()))
+        self._write(scripts.KEEP_WAITING, name, life_s or 0, max_bytes, *parts)
+
+    def n_displaced(self, name: str) -> int:
+        with self._server.connected() as client:
+            return int(client.hget(redis_key(name, "tail"), "displaced") or 0)
 
     def newest(self, name: str, count: int) -> dict[str, int]:
         with self._server.connected() as client:

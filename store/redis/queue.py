@@ -14,6 +14,8 @@ from . import scripts
 from .scripts import GROUP
 from .server import RedisRole, as_entries, counted_pairs, redis_key
 
+LONG_AGO_MS = 3_600_000
+
 
 def _has_no_group(error: redis.ResponseError) -> bool:
     return any(code in str(error) for code in ("NOGROUP", "UNBLOCKED", "no such key"))
@@ -67,6 +69,12 @@ class RedisQueue(RedisRole, Queue):
     def touch(self, name: str, consumer: str, positions: Sequence[str]) -> None:
         with self._server.connected() as client:
             client.xclaim(redis_key(name, "samples"), GROUP, consumer, 0, list(positions), justid=True)
+
+    def release(self, name: str, positions: Sequence[str]) -> None:
+        with self._server.connected() as client:
+            client.xclaim(
+                redis_key(name, "samples"), GROUP, "nobody", 0, list(positions), idle=LONG_AGO_MS, justid=True
+            )
 
 
 class RedisDeadLetters(RedisRole, DeadLetters):

@@ -2,9 +2,12 @@
 
 from collections.abc import Sequence
 
+import redis
+
 from ..roles import N_NEWS_KEPT, STAGING_LIFE_S, Leases, Registry, Shelf
 from ..streams import Contents, Mark, Tail
 from . import scripts
+from .files import rewrite_files
 from .server import RedisRole, counted_pairs, name_in, redis_key
 
 FULL_SHARE = 0.75  # of maxmemory; the rest is for blocks and checkpoints
@@ -62,6 +65,13 @@ class RedisRegistry(RedisRole, Registry):
     def is_nearly_full(self, name: str, reserve_bytes: int = 0) -> bool:
         limit, used = self._server.memory(name)
         return limit > 0 and used > min(limit * FULL_SHARE, limit - reserve_bytes)
+
+    def scrub(self, name: str) -> str | None:
+        self._run(scripts.REWRITE_STREAMS, name)
+        with self._server.connected() as client:
+            if isinstance(client, redis.RedisCluster):
+                client = client.get_redis_connection(client.get_node_from_key(redis_key(name, "tail")))
+            return rewrite_files(client)
 
     def announce(self, name: str) -> None:
         with self._server.connected() as client:

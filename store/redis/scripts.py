@@ -147,7 +147,7 @@ RESET = _script(
     _FENCE,
     """
 redis.call('UNLINK', samples, features, feed, originals, blobs, pause, waiting, waiting_order)
-redis.call('HDEL', tail, 'generation', 'number', 'chain', 'embedded', 'feed_number', 'feed_chain')
+redis.call('HDEL', tail, 'generation', 'number', 'chain', 'embedded', 'feed_number', 'feed_chain', 'displaced')
 redis.call('HSET', tail, 'epoch', take())
 call_with_all(take_list(), 'HSET', blobs)
 open_queue()
@@ -364,11 +364,24 @@ return n_settled
 """,
 )
 
-# For each id, the hash has a summary ("s"), an image ("i"), and how many bytes had ever been added with it ("b").
+# For each id, the hash has a summary ("s") and an image ("i"). A store from before "held" has a count ("b") too.
 _WAITING = """
+local function size_of(id)
+    return #id + redis.call('HSTRLEN', waiting, 's' .. id) + redis.call('HSTRLEN', waiting, 'i' .. id)
+end
+local held = tonumber(redis.call('HGET', waiting, 'held'))
+if not held then
+    held = 0
+    for _, id in ipairs(redis.call('ZRANGE', waiting_order, 0, -1)) do held = held + size_of(id) end
+end
 local function drop(id)
+    if redis.call('ZREM', waiting_order, id) == 0 then return 0 end
+    held = held - size_of(id)
     redis.call('HDEL', waiting, 's' .. id, 'i' .. id, 'b' .. id)
-    return redis.call('ZREM', waiting_order, id)
+    return 1
+end
+local function note_held()
+    if held > 0 then redis.call('HSET', waiting, 'held', text(held)) else redis.call('UNLINK', waiting) end
 end
 """
 
@@ -381,17 +394,15 @@ local now = time[1] * 1e6 + time[2]
 local added_at = math.max(now, redis.call('ZRANGE', waiting_order, -1, -1, 'WITHSCORES')[2] or 0)
 while at < #ARGV do
     local id, summary, image = take(), take(), take()
-    local total = redis.call('HINCRBY', waiting, 'bytes', #id + #summary + #image)
-    added_at = added_at + 1
-    redis.call('HSET', waiting, 's' .. id, summary, 'i' .. id, image, 'b' .. id, text(total))
+    drop(id)
+    added_at, held = added_at + 1, held + #id + #summary + #image
+    redis.call('HSET', waiting, 's' .. id, summary, 'i' .. id, image)
     redis.call('ZADD', waiting_order, text(added_at), id)
 end
-local total = redis.call('HGET', waiting, 'bytes')
 while true do
     local id, since = unpack(redis.call('ZRANGE', waiting_order, 0, 0, 'WITHSCORES'))
-    if not id then return redis.call('UNLINK', waiting) end
-    if now - since < life_us and total - redis.call('HGET', waiting, 'b' .. id) < max_bytes then return end
-    drop(id)
+    if not id or (held <= max_bytes and (life_us == 0 or now - since < life_us)) then return note_held() end
+    redis.call('HINCRBY', tail, 'displaced', drop(id))
 end
 """,
 )
@@ -402,9 +413,19 @@ DROP_WAITING = _script(
     """
 local n_dropped = 0
 while at < #ARGV do n_dropped = n_dropped + drop(take()) end
+note_held()
 return n_dropped
 """,
 )
+
+# A stream keeps the bytes of a deleted entry, also in the server's files, for as long as it has a neighbour.
+REWRITE_STREAMS = _script("""
+for _, stream in ipairs({features, feed, dead}) do
+    local entries = redis.call('XRANGE', stream, '-', '+')
+    redis.call('DEL', stream)
+    for _, entry in ipairs(entries) do redis.call('XADD', stream, entry[1], unpack(entry[2])) end
+end
+""")
 
 PUT = _script(_FENCE, "redis.call('HSET', take_shelf(), take(), take())")
 

@@ -8,7 +8,9 @@ from ..fences import Fence
 from ..roles import Blobs, Shelf, WaitingPredictions
 from ..streams import Waiting
 from .database import Database
-from .statements import IN_LIST, SQLiteRole, has_blob, shelve
+from .statements import IN_LIST, SQLiteRole, counted, has_blob, shelve
+
+DROP = "DELETE FROM waiting WHERE model = ? AND id = ?"
 
 
 class SQLiteBlobs(SQLiteRole, Blobs):
@@ -44,15 +46,24 @@ class SQLiteBlobs(SQLiteRole, Blobs):
 
 
 class SQLiteWaitingPredictions(SQLiteRole, WaitingPredictions):
-    def keep(self, name: str, items: Mapping[str, Waiting], life_s: float, max_bytes: int) -> None:
+    def keep(self, name: str, items: Mapping[str, Waiting], life_s: float | None, max_bytes: int) -> None:
         now, newest = int(time.time() * 1e6), "SELECT total, added_at FROM waiting WHERE model = ? ORDER BY total DESC"
+        oldest = "SELECT id, added_at FROM waiting WHERE model = ? ORDER BY total LIMIT 1"
         with self._writing(name) as db:
-            total, added_at = db.execute(f"{newest} LIMIT 1", (name,)).fetchone() or (0, 0)
+            number, added_at = db.execute(f"{newest} LIMIT 1", (name,)).fetchone() or (0, 0)
             for id, item in items.items():
-                total, added_at = total + len(id) + sum(map(len, item)), max(now, added_at + 1)
-                db.execute("REPLACE INTO waiting VALUES (?, ?, ?, ?, ?, ?)", (name, id, added_at, total, *item))
-            db.execute("DELETE FROM waiting WHERE model = ? AND total <= ?", (name, total - max_bytes))
-            db.execute("DELETE FROM waiting WHERE model = ? AND added_at <= ?", (name, now - life_s * 1e6))
+                number, added_at = number + 1, max(now, added_at + 1)
+                db.execute(DROP, (name, id))
+                db.execute("INSERT INTO waiting VALUES (?, ?, ?, ?, ?, ?)", (name, id, added_at, number, *item))
+            for id, since in iter(lambda: db.execute(oldest, (name,)).fetchone(), None):
+                if counted(db, name, "waiting_bytes") <= max_bytes and (not life_s or now - since < life_s * 1e6):
+                    break
+                db.execute(DROP, (name, id))
+                db.execute("UPDATE counts SET n_displaced = n_displaced + 1 WHERE model = ?", (name,))
+
+    def n_displaced(self, name: str) -> int:
+        with self._transaction() as db:
+            return counted(db, name, "n_displaced")
 
     def newest(self, name: str, count: int) -> dict[str, int]:
         with self._transaction() as db:
@@ -61,7 +72,7 @@ class SQLiteWaitingPredictions(SQLiteRole, WaitingPredictions):
 
     def count(self, name: str) -> int:
         with self._transaction() as db:
-            return int(db.execute("SELECT count(*) FROM waiting WHERE model = ?", (name,)).fetchone()[0])
+            return counted(db, name, "n_waiting")
 
     def read(self, name: str, ids: Sequence[str], files: bool) -> dict[str, Waiting]:
         query = f"SELECT summary{', image' * files} FROM waiting WHERE model = ? AND id = ?"
@@ -70,5 +81,4 @@ class SQLiteWaitingPredictions(SQLiteRole, WaitingPredictions):
 
     def drop(self, name: str, ids: Sequence[str]) -> int:
         with self._writing(name) as db:
-            remove = "DELETE FROM waiting WHERE model = ? AND id = ?"
-            return sum(db.execute(remove, (name, id)).rowcount for id in ids)
+            return sum(db.execute(DROP, (name, id)).rowcount for id in ids)

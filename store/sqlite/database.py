@@ -1,5 +1,6 @@
 """The embedded database's file: its tables, their migrations, and transactions that wake its readers."""
 
+import os
 import shutil
 import sqlite3
 import threading
@@ -7,7 +8,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from liveforest.bells import Bell
 from liveforest.errors import DamagedFile, InvalidInput, Unavailable
@@ -22,9 +23,28 @@ SETUP = """
     PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA journal_size_limit = 67108864;
     PRAGMA secure_delete = ON
 """
-FILE, BELLS = "liveforest.db", "bells"
-CONTENTS = {FILE, f"{FILE}-wal", f"{FILE}-shm", BELLS}
-# Each leads from the version before to its own.
+FILE, BELLS, RESERVE = "liveforest.db", "bells", "reserve"
+CONTENTS = {FILE, f"{FILE}-wal", f"{FILE}-shm", BELLS, RESERVE}
+RESERVE_BYTES = 8 * 2**20  # of the disk, which are given up so that a model can be deleted from a full one
+
+
+def _counting(table: str, count: str, total: str, size: str) -> str:
+    """Statements that make `counts` follow a table. `size` is of a row, whose name goes in place of {0}."""
+
+    def adding(model: str, n: str, n_bytes: str, source: str = "") -> str:
+        return (
+            f"INSERT INTO counts (model, {count}, {total}) SELECT {model}, {n}, {n_bytes} {source or 'WHERE 1'} "
+            f"ON CONFLICT DO UPDATE SET {count} = {count} + excluded.{count}, {total} = {total} + excluded.{total}"
+        )
+
+    return f"""
+    {adding("model", "count(*)", f"sum({size.format(table)})", f"FROM {table} GROUP BY model")};
+    CREATE TRIGGER {table}_added AFTER INSERT ON {table} BEGIN {adding("new.model", "1", size.format("new"))}; END;
+    CREATE TRIGGER {table}_removed AFTER DELETE ON {table} BEGIN
+        {adding("old.model", "-1", f"-({size.format('old')})")}; END"""
+
+
+# Each leads from the version before to its own. A statement ends at a semicolon that ends a line.
 MIGRATIONS = (
     f"""
     CREATE TABLE models (
@@ -45,7 +65,7 @@ MIGRATIONS = (
     CREATE TABLE stagings (token TEXT PRIMARY KEY, expires REAL);
     CREATE TABLE workers (name TEXT PRIMARY KEY, expires REAL)
     """,
-    # `total` is how many bytes had been added with a row, since the table was last empty of its model.
+    # `total` rises with each row that is added.
     """
     CREATE TABLE waiting (
         model TEXT, id TEXT, added_at INT, total INT, summary BLOB, image BLOB, PRIMARY KEY (model, id));
@@ -58,7 +78,22 @@ MIGRATIONS = (
     CREATE TABLE feed (model TEXT, number INT, previous TEXT, chain TEXT, data BLOB, PRIMARY KEY (model, number));
     CREATE TABLE news (number INTEGER PRIMARY KEY, model TEXT)
     """,
+    f"""
+    CREATE INDEX samples_in_order ON samples (model, position);
+    CREATE TABLE counts (
+        model TEXT PRIMARY KEY, n_queued INT DEFAULT 0, queued_bytes INT DEFAULT 0,
+        n_waiting INT DEFAULT 0, waiting_bytes INT DEFAULT 0, n_displaced INT DEFAULT 0);
+    {_counting("samples", "n_queued", "queued_bytes", "{0}.size")};
+    {_counting("waiting", "n_waiting", "waiting_bytes", "length({0}.id) + length({0}.summary) + length({0}.image)")}
+    """,
 )
+
+
+def _set_aside(reserve: Path) -> None:
+    if not reserve.exists() and shutil.disk_usage(reserve.parent).free > 2 * RESERVE_BYTES:
+        with suppress(OSError):
+            reserve.touch(0o600)
+            reserve.write_bytes(os.urandom(RESERVE_BYTES))  # A file system may compress zeros away.
 
 
 def _prepare(folder: Path) -> None:
@@ -67,10 +102,19 @@ def _prepare(folder: Path) -> None:
     (folder / BELLS).mkdir(0o700, exist_ok=True)
     with suppress(FileExistsError):  # Opening and closing one that is in use would drop this process's locks on it.
         (folder / FILE).touch(0o600, exist_ok=False)  # SQLite gives its other files the same rights.
+    _set_aside(folder / RESERVE)
     for name in CONTENTS:
         make_private(folder / name)
     if {each.name for each in folder.iterdir()} <= CONTENTS:
         make_private(folder)
+
+
+@contextmanager
+def _as_unavailable() -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.OperationalError as error:
+        raise Unavailable(f"the embedded database is unavailable: {error}") from error
 
 
 class Database:
@@ -107,7 +151,7 @@ class Database:
         self._db.execute("BEGIN IMMEDIATE")
         with self._db:
             for migration in MIGRATIONS[self._version() :]:  # read again, since another process may have been first
-                for statement in migration.split(";"):
+                for statement in migration.split(";\n"):
                     self._db.execute(statement)
             self._db.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
 
@@ -117,15 +161,13 @@ class Database:
     ) -> Iterator[sqlite3.Connection]:
         """One that is not `durable` does not wait for the disk. A power cut may undo it, but damages nothing."""
         with self._changed:
-            try:
+            with _as_unavailable():
                 if (write or wake) and durable != self._is_durable:
                     self._db.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
                     self._is_durable = durable
                 self._db.execute("BEGIN IMMEDIATE" if write or wake else "BEGIN")
                 with self._db:
                     yield self._db
-            except sqlite3.OperationalError as error:
-                raise Unavailable(f"the embedded database is unavailable: {error}") from error
             if wake:
                 self._changed.notify_all()
         if wake:
@@ -137,6 +179,24 @@ class Database:
             while not (found := read()) and (left := deadline - time.monotonic()) > 0:
                 self._changed.wait(left if self._bell.works else min(left, POLL_S))
         return found
+
+    @contextmanager
+    def with_reserve(self) -> Iterator[None]:
+        """For work that frees pages, but needs a little room in the journal to do so."""
+        (reserve := self.path.with_name(RESERVE)).unlink(missing_ok=True)
+        try:
+            yield
+        finally:
+            _set_aside(reserve)
+
+    def maintain(self, statement: str) -> Any:
+        """One that cannot run in a transaction. Returns its first row."""
+        with self._changed, _as_unavailable():
+            return self._db.execute(statement).fetchone()
+
+    def empty_journal(self) -> bool:
+        """False if a reader still needs it."""
+        return not self.maintain("PRAGMA wal_checkpoint(TRUNCATE)")[0]
 
     def free_bytes(self) -> int:
         """On the disk, and in pages that the file can use again."""

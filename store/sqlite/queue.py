@@ -9,7 +9,7 @@ from liveforest.records import order_of
 
 from ..roles import DeadLetters, Queue
 from ..streams import Contents, Entry, Fields
-from .statements import IN_LIST, SQLiteRole, as_row_list, join_fields, shelve, split_fields
+from .statements import IN_LIST, SQLiteRole, as_row_list, counted, join_fields, shelve, split_fields
 
 
 def _enqueue(db: Connection, name: str, fields: Fields) -> str:
@@ -44,7 +44,7 @@ class SQLiteQueue(SQLiteRole, Queue):
 
     def size_bytes(self, name: str) -> int:
         with self._transaction() as db:
-            return int(db.execute("SELECT total(size) FROM samples WHERE model = ?", (name,)).fetchone()[0])
+            return counted(db, name, "queued_bytes")
 
     def take(self, names: Sequence[str], consumer: str, count: int, block_ms: int) -> dict[str, list[Entry]]:
         untaken = "SELECT 1 FROM samples WHERE model = value AND consumer IS NULL"
@@ -66,6 +66,10 @@ class SQLiteQueue(SQLiteRole, Queue):
     def touch(self, name: str, consumer: str, positions: Sequence[str]) -> None:
         with self._transaction(write=True) as db:
             _touch(db, consumer, positions)
+
+    def release(self, name: str, positions: Sequence[str]) -> None:
+        with self._transaction(write=True, wake=True) as db:
+            db.execute(f"UPDATE samples SET consumer = NULL WHERE position {IN_LIST}", (as_row_list(positions),))
 
 
 class SQLiteDeadLetters(SQLiteRole, DeadLetters):

@@ -3,10 +3,12 @@
 import json
 import time
 from collections.abc import Sequence
+from itertools import accumulate
 from sqlite3 import Connection
 
 from liveforest.errors import Unavailable
 from liveforest.limits import MAX_BODY_BYTES
+from liveforest.timers import poll
 
 from ..roles import N_NEWS_KEPT, STAGING_LIFE_S, Leases, Registry, Shelf
 from ..streams import Contents, Mark, Tail
@@ -14,9 +16,24 @@ from .statements import IN_LIST, SQLiteRole, lease_owner, read_tail, shelve
 
 TAILS = f"""
 SELECT name, generation, number, chain,
-    (SELECT count(*) FROM samples WHERE model = name), (SELECT min(position) || '-0' FROM samples WHERE model = name),
+    coalesce((SELECT n_queued FROM counts WHERE model = name), 0),
+    (SELECT min(position) || '-0' FROM samples INDEXED BY samples_in_order WHERE model = name),
     n_dead, n_embedded, epoch, deleted, feed_number, feed_chain
 FROM models WHERE name {IN_LIST}"""
+
+# Those that hold a model's things, each with the size of a row.
+TABLES = {
+    "shelves": "length(value)",
+    "samples": "size",
+    "blocks": "length(data)",
+    "feed": "length(data)",
+    "dead": "length(fields)",
+    "waiting": "length(summary) + length(image)",
+    "leases": "0",
+    "counts": "0",
+}
+JOURNAL_PATIENCE_S = 60
+ROWS_A_STEP, BYTES_A_STEP = 1000, 2 * 2**20
 
 
 def _clear(db: Connection, name: str, *tables: str) -> None:
@@ -55,18 +72,31 @@ class SQLiteRegistry(SQLiteRole, Registry):
         with self._transaction(write=True) as db:
             db.execute("INSERT OR IGNORE INTO models (name) VALUES (?)", (name,))
             if deleted := read_tail(db, name).deleted:
-                _clear(db, name, "samples")
+                _clear(db, name, *TABLES)  # A deletion may have been cut short.
             if revive or not deleted:
                 db.execute("UPDATE models SET epoch = ?, deleted = 0 WHERE name = ? AND epoch = ''", (epoch, name))
 
     def erase(self, name: str) -> None:
-        with self._transaction(write=True) as db:
-            _clear(db, name, "samples", "blocks", "feed", "shelves", "leases", "dead", "waiting")
-            db.execute("REPLACE INTO models (name, deleted) VALUES (?, 1)", (name,))
+        """In small steps, since each page that is overwritten goes through a journal, and the disk may be full."""
+        with self._database.with_reserve():
+            with self._transaction(write=True) as db:
+                db.execute("REPLACE INTO models (name, deleted) VALUES (?, 1)", (name,))
+            for table in TABLES:
+                while self._clear_some(name, table):
+                    self._database.maintain("PRAGMA wal_checkpoint(RESTART)")  # so that the journal does not grow
+
+    def _clear_some(self, name: str, table: str) -> bool:
+        """Of a deleted model. Returns whether there were any."""
+        sizes = f"SELECT rowid, {TABLES[table]} FROM {table} WHERE model = ? LIMIT {ROWS_A_STEP}"
+        with self._transaction(write=True, durable=False) as db:
+            rows = db.execute(sizes, (name,)).fetchall() if read_tail(db, name).deleted else []
+            totals = accumulate((size for _, size in rows), initial=0)
+            some = [row for (row, _), before in zip(rows, totals, strict=False) if before < BYTES_A_STEP]
+            return bool(db.execute(f"DELETE FROM {table} WHERE rowid {IN_LIST}", (json.dumps(some),)).rowcount)
 
     def reset(self, name: str, epoch: str, blobs: Contents) -> None:
         with self._writing(name) as db:
-            _clear(db, name, "samples", "blocks", "feed", "shelves", "leases", "waiting")
+            _clear(db, name, "samples", "blocks", "feed", "shelves", "leases", "waiting", "counts")
             n_dead = read_tail(db, name).n_dead
             db.execute("REPLACE INTO models (name, epoch, n_dead) VALUES (?, ?, ?)", (name, epoch, n_dead))
             shelve(db, name, "blobs", blobs)
@@ -84,9 +114,9 @@ class SQLiteRegistry(SQLiteRole, Registry):
     def install(self, name: str, token: str, n_staged: int, tail: Tail, revive: bool) -> bool:
         with self._transaction(write=True) as db:
             old, shelved = read_tail(db, name), db.execute("SELECT 1 FROM shelves WHERE model = ?", (name,)).fetchone()
-            if free := not (old.epoch or shelved or (old.deleted and not revive)):
+            if free := revive if old.deleted else not (old.epoch or shelved):
                 if old.deleted:
-                    _clear(db, name, "samples")
+                    _clear(db, name, *TABLES)
                 move = "INSERT INTO shelves SELECT ?, shelf, key, value FROM staged WHERE token = ?"
                 if db.execute(move, (name, token)).rowcount != n_staged:
                     raise Unavailable("the embedded database lost a part of the model before that was complete.")
@@ -97,6 +127,15 @@ class SQLiteRegistry(SQLiteRole, Registry):
 
     def is_nearly_full(self, name: str, reserve_bytes: int = 0) -> bool:
         return self._database.free_bytes() < MAX_BODY_BYTES + 2 * reserve_bytes  # once in the log, once in the file
+
+    def scrub(self, name: str) -> str | None:
+        """Deleted rows are overwritten at once, but not the copies that moving them has left, nor the journal's."""
+        try:
+            self._database.maintain("VACUUM")
+        except Unavailable as error:
+            return f"the database could not be written afresh, which takes twice its size in free space ({error})"
+        is_empty = poll(self._database.empty_journal, JOURNAL_PATIENCE_S)
+        return None if is_empty else "another program is reading the database, which keeps its journal"
 
     def announce(self, name: str) -> None:
         with self._transaction(wake=True, durable=False) as db:

@@ -39,6 +39,11 @@ def read_tail(db: Connection, name: str) -> Tail:
     return Tail(*db.execute(query, (name,)).fetchone() or ())
 
 
+def counted(db: Connection, name: str, column: str) -> int:
+    """One of the figures that triggers keep, so that no request has to go through a table."""
+    return int((db.execute(f"SELECT {column} FROM counts WHERE model = ?", (name,)).fetchone() or [0])[0])
+
+
 def log_reaches(db: Connection, name: str, number: int, chain: str) -> bool:
     tail, query = read_tail(db, name), "SELECT previous FROM blocks WHERE model = ? AND number = ?"
     return (tail.number, tail.chain) == (number, chain) or db.execute(query, (name, number + 1)).fetchone() == (chain,)

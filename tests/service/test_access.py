@@ -132,7 +132,7 @@ def test_the_dashboards_own_routes_need_their_scopes_and_their_model(tmp_path, k
     scopes = ("predict", "push", "review", "admin")
     secrets = {scope: keys("add", scope, "--scope", scope, "--model", "line") for scope in scopes}
     needs = {"read-table": "push", "dashboard-known": "push", "dashboard-label": "review"}
-    needs |= dict.fromkeys(["dashboard-delete", "dashboard-threshold", "dashboard-tune"], "admin")
+    needs |= dict.fromkeys(["delete-samples", "erase", "dashboard-threshold", "dashboard-tune"], "admin")
     with serving_with_keys(tmp_path, api_key="main") as url:
 
         def allowed(path):

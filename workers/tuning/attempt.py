@@ -3,24 +3,28 @@
 import logging
 import threading
 import time
+from functools import partial
 from typing import Any, NamedTuple
 
 from liveforest.encoders.kinds import encoder_of
 from liveforest.encoders.recipe import Backbone, key_of
 from liveforest.logs import about
+from liveforest.model.erasure import forget_the_rest
 from liveforest.records import FIRST_GENERATION, generation_number
 from liveforest.replies import Regrowth
 from liveforest.settings import Settings
 from liveforest.store.catalog import Card, Catalog
 from liveforest.store.formats.generations import Generation
 from liveforest.store.generations import Generations
-from liveforest.store.jobs import Jobs, Running, TuningState, as_outcome
+from liveforest.store.jobs import ERASED, Jobs, Running, TuningState, as_outcome
+from liveforest.store.schemas import change_schema
 from liveforest.tuning_options import CannotTune, RoundOptions, TuneRequest
 
 from ..replay import Replay
 from .child_process import explain, run_in_child
 from .messages import RoundTask
 from .promotion import Promotion
+from .purge import Purge, settled_position
 from .vectors import Vectors
 
 log = logging.getLogger(__name__)
@@ -45,6 +49,7 @@ class Attempt:
     def run(self) -> None:
         self._jobs.update(lambda state: setattr(state, "running", self._running))
         actions = {"tune": self._tune, "approve": self._approve, "rollback": self._roll_back, "rebuild": self._rebuild}
+        actions["erase"] = self._erase
         try:
             reason = actions[self._job.action]()
         except Exception as error:
@@ -78,7 +83,9 @@ class Attempt:
             state.n_embedded, state.n_jobs = running.n_embedded, state.n_jobs + 1
             if outcome["promoted"] or outcome["pending"]:
                 state.pending = pending
-            if not outcome["pending"] and job.action != "rebuild":
+            if job.action == "erase" and outcome["promoted"]:  # It has lost its tuning, so a round is due again.
+                state.n_embedded = state.rejections = 0
+            elif not outcome["pending"] and job.action not in ("rebuild", "erase"):
                 state.rejections = 0 if outcome["promoted"] and job.action != "rollback" else state.rejections + 1
 
         asked = {"action": job.action, "automatic": job.ticket is None, "ticket": job.ticket}
@@ -159,23 +166,44 @@ class Attempt:
         serving = self._generations.describe(self._replay.catch_up().generation)
         restores = 0 if serving.id == FIRST_GENERATION else serving.restores
         rebuilt = serving._replace(id=self._running.candidate, previous=serving.id, restores=restores)
-        self._swap(rebuilt, serving.id, compare=False)
+        self._swap(rebuilt, serving.id, compare=bool(self._job.options.get("unless_worse")))
         return f"rebuilt the forest from {len(self._replay.model.memory.remembered)} samples"
+
+    def _erase(self) -> str:
+        """Any round may have trained on an erased sample, so it goes back to the pretrained backbone."""
+        settled, backbone = settled_position(self._store, self._name), Backbone.first()
+        live = self._replay.catch_up()
+        change_schema(self._store, self._name, lambda schema: schema.without_past(live.forest.labels))
+        generation = Generation(self._running.candidate, previous=live.generation, restores=0)
+        forget = partial(forget_the_rest, settled=settled)
+        self._promotion(backbone, self._recalled(generation, backbone), finish=forget).run(generation, False, True)
+        if left := Purge(self._store, self._name, self._stop_reason).run(self._replay.catch_up(), settled):
+            return left
+        return ERASED
 
     def _swap(self, generation: Generation, source: str, compare: bool) -> None:
         backbone = self._generations.backbone(source)
+        self._promotion(backbone, self._recalled(generation, backbone)).run(generation, compare)
+
+    def _recalled(self, generation: Generation, backbone: Backbone) -> Vectors:
         vectors = self._vectors(backbone)
         vectors.recall([generation, *self._generations.lineage(generation.previous)])
-        self._promotion(backbone, vectors).run(generation, compare)
+        return vectors
 
     def _vectors(self, backbone: Backbone) -> Vectors:
         encoder = encoder_of(self._context.catalog.look(self._name).spec, backbone.trunk, self._context.settings.device)
         return Vectors(self._store, self._name, encoder)
 
-    def _promotion(self, backbone: Backbone, vectors: Vectors) -> Promotion:
+    def _promotion(self, backbone: Backbone, vectors: Vectors, **more: Any) -> Promotion:
         device = self._context.settings.forest_device
         return Promotion(
-            self._store, self._replay, self._running.owner, backbone, vectors, None if device == "cpu" else device
+            self._store,
+            self._replay,
+            self._running.owner,
+            backbone,
+            vectors,
+            None if device == "cpu" else device,
+            **more,
         )
 
     def _report(self, regrowth: Regrowth) -> None:
@@ -189,11 +217,13 @@ class Attempt:
 
         self._jobs.update(change)
 
-    def _interruption(self) -> str | None:
+    def _stop_reason(self) -> str | None:
         if self._context.stopping.is_set():
             return "the tuner is stopping"
-        state = self._jobs.state()
-        if not self._is_mine(state):
-            return "another tuner has taken over"
-        urgent = next((job for job in state.waiting if job.is_swap or self._job.ticket is None), None)
+        return None if self._is_mine(self._jobs.state()) else "another tuner has taken over"
+
+    def _interruption(self) -> str | None:
+        if reason := self._stop_reason():
+            return reason
+        urgent = next((job for job in self._jobs.state().waiting if job.is_swap or self._job.ticket is None), None)
         return f"it gave way to a request to {urgent.action.replace('rollback', 'roll back')}" if urgent else None

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from itertools import compress
 
@@ -45,10 +46,11 @@ class Promotion:
         backbone: Backbone,
         vectors: Vectors,
         device: str | None = None,
+        finish: Callable[[LiveModel], None] = lambda candidate: None,
     ) -> None:
         self._store, self._replay, self._name, self._owner = store, replay, replay.name, owner
         self._backbone, self._vectors, self._device = backbone, vectors, device
-        self._lacks_rows = False
+        self._finish, self._lacks_rows = finish, False
 
     def run(self, generation: Generation, compare: bool, force: bool = False) -> None:
         """Without `force`, it refuses a candidate that lacks many of the live forest's samples."""
@@ -69,7 +71,7 @@ class Promotion:
             records = live.memory.records()
             vectors, there = self._vectors.of(records)
             self._lacks_rows = not there.all()
-            if not there.any() or (not force and there.mean() < LEAST_KEPT):
+            if records and (not there.any() or (not force and there.mean() < LEAST_KEPT)):
                 raise CannotTune(
                     f"only {there.sum()} of the {len(records)} remembered samples still have their originals, "
                     "and a new generation would know only those"
@@ -84,6 +86,7 @@ class Promotion:
                 self._device,
                 self._backbone.head.moved(self._vectors.spans),
             )
+            self._finish(candidate)
             if compare and live.memory.overflowed:
                 _compare_on_recent_samples(live, candidate)
             generation = generation._replace(created_at=time.time())

@@ -1,0 +1,49 @@
+"""Learning what a person has typed, which may be a sample that the model has."""
+
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from liveforest.data.identity import content_id
+from liveforest.data.items import parse_samples
+from liveforest.data.parts import IMAGE
+from liveforest.data.samples import Sample
+from liveforest.errors import InvalidInput, NotFound
+from liveforest.records import Record, handle_of
+
+from .comparison import cells_of, stored_cells
+from .container import Operations
+from .edits import Done
+
+N_CANDIDATES = 32
+
+
+def teach_typed(operations: Operations, name: str, item: Any) -> Done:
+    (sample,) = parse_samples([item])
+    with suppress(NotFound):
+        if twin := _twin(operations, name, sample):
+            return operations.editor.change(name, handle_of(twin), sample.label, None)
+    pushed = operations.pushes.push(name, [replace(sample, id=content_id(sample.digest()))], [item])
+    return Done(1, False, pushed.position)
+
+
+def _twin(operations: Operations, name: str, sample: Sample) -> Record | None:
+    """It has the same learnt cells and texts, however they were sent. Of several, the newest with another label."""
+    replica = operations.progress.caught_up(name)
+    schema = replica.view.schema
+    has_images = any(part.kind == IMAGE for part in schema.parts)
+    if not (replica.view.has_learnt and schema.knows_names(sample)) or has_images != (sample.image is not None):
+        return None
+    try:
+        predicted = operations.predictor.predict(name, [sample])
+    except InvalidInput:  # The push says what is wrong.
+        return None
+    with (predicted.view or replica.view).unchanging() as view:
+        near = list(view.records(view.nearest(predicted.vectors[0], N_CANDIDATES)))
+    if has_images:
+        digest = schema.read(sample).digest()
+        twins = [record for record in near if record.digest == digest]
+    else:
+        cells = cells_of(schema, sample)
+        twins = [each for each, old in zip(near, stored_cells(replica, schema, near), strict=True) if old == cells]
+    return min(twins, key=lambda record: record.label == sample.label, default=None)
