@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from liveforest.data.spelling import from_system
-from liveforest.errors import InvalidInput, NotFound
+from liveforest.errors import InvalidInput, NotFound, Unavailable
 from liveforest.logs import printable
 
 from .output import as_typed, print_rows
@@ -16,9 +16,10 @@ from .terminal import console, say
 
 if TYPE_CHECKING:
     from ..client import Client
+    from ..exchange import Reply
 
 commands = typer.Typer()
-samples = typer.Typer(help="List, show, pin or delete remembered samples.", no_args_is_help=True)
+samples = typer.Typer(help="List, show, pin, delete or erase remembered samples.", no_args_is_help=True)
 classes = typer.Typer(help="Rename, merge or remove classes.", no_args_is_help=True)
 commands.add_typer(samples, name="samples")
 commands.add_typer(classes, name="classes")
@@ -36,18 +37,26 @@ def _filter(metadata: list[str] | None) -> dict[str, str]:
     return wanted
 
 
-def _labels_in(path: Path, id_column: str, label_column: str, sheet: str | None) -> dict[str, str]:
+def _labels_in(path: Path, id_column: str, label_column: str, sheet: str | None, status: "Reply") -> dict[str, Any]:
+    """Rows without a label are left out."""
+    from liveforest.data.table_columns import Formats
+    from liveforest.data.table_labels import EMPTY, label_format, read_numbers
     from liveforest.data.table_samples import column_of
     from liveforest.data.tables import cell_text
 
     from ..readers.data_files import read_table
 
     table = read_table(path, sheet)
-    ids, labels = column_of(table, id_column, "--id"), column_of(table, label_column, "--label")
-    if table.ragged:
-        raise InvalidInput(f"{table.where(min(table.ragged))}: {table.ragged[min(table.ragged)]}")
-    pairs = ((cell_text(row[ids]), cell_text(row[labels])) for row in table.rows)
-    return {as_typed(id): as_typed(label) for id, label in pairs if label}
+    ids, column = column_of(table, id_column, "--id"), column_of(table, label_column, "--label")
+    cells, problems = [row[column] for row in table.rows], dict(table.ragged)
+    labels: list[Any] = [as_typed(cell_text(cell)) or None for cell in cells]
+    if status["task"] == "regression":
+        labels, bad = read_numbers(label_format(cells, Formats(table, status), status), cells)
+        problems = {table.lines[i]: problem for i, problem in bad.items() if problem != EMPTY} | problems
+    if problems:
+        raise InvalidInput(f"{table.where(min(problems))}: {problems[min(problems)]}")
+    pairs = zip(table.rows, labels, strict=True)
+    return {as_typed(cell_text(row[ids])): label for row, label in pairs if label is not None}
 
 
 def _label_known(client: "Client", model: str, labels: dict[str, str]) -> int:
@@ -85,9 +94,10 @@ def label(
         return print("Labelled 1 sample.")
     if (file is None) == (label is None) or (file and id) or add or remove:
         raise InvalidInput("give an id and a label, an id with --add or --remove, or else --file.")
-    labels: dict[str, Any] = _labels_in(file, id_column, label_column, sheet) if file else {str(id): str(label)}
     with client_of(url) as client:
-        if (status := client.status(model))["task"] == "multilabel":  # An unknown model is no unknown id.
+        status = client.status(model)  # An unknown model is no unknown id.
+        labels = _labels_in(file, id_column, label_column, sheet, status) if file else {str(id): str(label)}
+        if status["task"] == "multilabel":
             labels = dict(zip(labels, split_labels(labels.values(), status["classes"]), strict=True))
         try:
             count = _label_known(client, model, labels) if skip_unknown else client.label_many(model, labels)
@@ -198,7 +208,34 @@ def undo(model: Model, url: Url = None, label: OfClass = None, metadata: Having 
             count = len(client.samples(model, label=label, metadata=wanted, limit=2**31))
             typer.confirm(f"Delete {count} samples of {model}?", abort=True, err=True)
         with console.status("Deleting"):
-            print(f"Deleted {client.delete_samples(model, label=label, metadata=wanted)['deleted']} samples.")
+            done = client.delete_samples(model, label=label, metadata=wanted)
+    restored = f", and restored {done['restored']} that it had before" if "restored" in done else ""
+    print(f"Deleted {done['deleted']} samples{restored}.")
+    if "predictions" in done:
+        print(f"Dropped {done['predictions']} waiting predictions.")
+    for warning in done.get("warnings", ()):
+        say(f"Warning: {warning}")
+
+
+@samples.command()
+def erase(
+    model: Model,
+    ids: Annotated[list[str] | None, typer.Argument(help="Of samples, waiting predictions or dead letters.")] = None,
+    url: Url = None,
+    metadata: Having = None,
+    yes: Yes = False,
+) -> None:
+    """Erase samples and every trace of them. The model also loses its tuning, and what it has evicted."""
+    if not (ids or metadata):
+        raise InvalidInput("say which samples, with their ids or --metadata KEY=VALUE.")
+    if not yes:
+        typer.confirm(f"Erase these from {model}, with its tuning and its evicted samples?", abort=True, err=True)
+    with client_of(url) as client, console.status("Erasing"):
+        done = client.erase(model, ids or (), metadata=_filter(metadata))
+    found = "{samples} samples, {predictions} waiting predictions and {dead_letters} dead letters".format_map(done)
+    if not done["erased"]:
+        raise Unavailable(f"{found} are deleted, but traces are left: {done['reason']}. It is safe to run this again.")
+    print(f"Erased {found}. No trace of them is left.")
 
 
 @classes.command()

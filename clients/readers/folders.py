@@ -1,17 +1,21 @@
 """Reading images or texts from a folder of class folders."""
 
-import hashlib
+import io
 import os
-import random
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Set
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from liveforest.data.identity import content_id, digest_of
 from liveforest.data.images import SUFFIXES, decode_image
 from liveforest.data.metadata import with_file
+from liveforest.data.order import shuffled
 from liveforest.data.samples import make_input
 from liveforest.data.spelling import from_system
+from liveforest.data.tables import as_text
 from liveforest.errors import InvalidInput
 from liveforest.limits import MAX_BODY_BYTES, MAX_TEXT_CHARACTERS
 
@@ -24,6 +28,7 @@ class LabelledFile(NamedTuple):
     path: Path
     label: str
     group: str | None = None
+    digest: str | None = None  # of its content, once that has been read
 
 
 def holds_texts(path: Path) -> bool:
@@ -82,8 +87,7 @@ def find_labelled(root: Path, skip: Report, grouped: bool = False, suffixes: Set
     labels = {file.label.lower() for file in files}
     if "train" in labels and all(len(file.path.relative_to(root).parts) > 2 for file in files):
         raise InvalidInput(f"{root} is split into sets, which would become the labels. Give {root / 'train'}.")
-    random.Random(0).shuffle(files)
-    return files
+    return shuffled(files)
 
 
 def read_image(path: Path, skip: Report) -> bytes | None:
@@ -105,10 +109,8 @@ def read_text(path: Path, skip: Report) -> bytes | None:
     try:
         if path.stat().st_size > 4 * MAX_TEXT_CHARACTERS:
             raise InvalidInput(f"it has more than {MAX_TEXT_CHARACTERS:,} characters. Shorten it.")
-        text = unicodedata.normalize("NFC", path.read_text("utf-8-sig")).strip()
+        text = io.StringIO(as_text(path, path.read_bytes()), newline=None).read().strip()
         return str(make_input(None, None, text).text).encode()
-    except UnicodeDecodeError:
-        skip(path, "it is not UTF-8 text. Save it as UTF-8.")
     except InvalidInput as error:
         skip(path, str(error))
     except OSError as error:
@@ -116,14 +118,44 @@ def read_text(path: Path, skip: Report) -> bytes | None:
     return None
 
 
-def image_id(path: Path, data: bytes) -> str:
-    """From a file's name and content. So pushing again doubles nothing, and pushing after moving a file to another
-    class folder corrects its label."""
-    return hashlib.blake2b(os.fsencode(path.name) + data, digest_size=12).hexdigest()
+def with_digests(files: Iterable[LabelledFile], is_text: bool) -> list[LabelledFile]:
+    """A file that cannot be read gets none, and is reported when its turn comes."""
+
+    def digest(path: Path) -> str | None:
+        with suppress(OSError):
+            if path.stat().st_size <= MAX_FILE_BYTES:
+                data = read_text(path, lambda *_: None) if is_text else path.read_bytes()
+                return digest_of(data) if data else None
+        return None
+
+    return [file._replace(digest=digest(file.path)) for file in files]
+
+
+def without_copies(
+    files: Sequence[LabelledFile], skip: Report, name_of: Callable[[Path], Path], are_several: bool
+) -> list[LabelledFile]:
+    """Copies are one sample. In two class folders they are none, unless it may have several labels."""
+    copies = defaultdict[object, list[LabelledFile]](list)
+    for file in files:
+        copies[file.digest or file.path].append(file)
+    kept = []
+    for first, *others in map(sorted, copies.values()):
+        labels = sorted({file.label for file in (first, *others)})
+        if len(labels) > 1 and not are_several:
+            rival = next(file for file in others if file.label != first.label)
+            for file in (first, *others):
+                twin = name_of((rival if file.label == first.label else first).path)
+                skip(file.path, f"it is also in another class folder, as {twin}. Remove one of them.")
+            continue
+        for file in others if len(labels) == 1 else ():
+            skip(file.path, f"it is a copy of {name_of(first.path)}")
+        kept.append(first._replace(label="|".join(labels)))
+    return kept
 
 
 def read_samples(files: Iterable[LabelledFile], skip: Report) -> Iterator[dict[str, Any]]:
-    for path, label, group in files:
+    for path, label, group, _ in files:
         if data := read_image(path, skip):
-            sample = {"id": image_id(path, data), "image": data, "label": label, "metadata": with_file(None, path.name)}
+            sample = {"id": content_id(digest_of(data)), "image": data, "label": label}
+            sample["metadata"] = with_file(None, path.name)
             yield sample | ({"group": group} if group else {})

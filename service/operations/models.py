@@ -76,7 +76,7 @@ class Models:
     def status_of(self, card: Card) -> Status:
         tail, schema, tuning = card.tail, card.schema, parse_state(card.blobs.get(STATE))
         n_waiting, last_reason = card.store.waiting.count(card.name), self._last_reason(card)
-        n_trimmed = card.store.queue.n_trimmed(card.name)
+        n_trimmed, n_displaced = card.store.queue.n_trimmed(card.name), card.store.waiting.n_displaced(card.name)
         with (self._progress.replica_of(card) or Replica(card)).view.unchanging() as view:
             n_unused = len(schema.columns) - view.usable_width(len(schema.columns))
             hits, sizes = view.hits, view.class_sizes()
@@ -95,6 +95,7 @@ class Models:
                 accuracy=quality.get("accuracy", sum(hits) / len(hits) if hits else None),
                 discards=view.n_discards,
                 waiting=n_waiting,
+                displaced=n_displaced,
                 dead_letters=tail.n_dead,
                 last_dead_letter=last_reason,
                 trimmed=n_trimmed,
@@ -102,8 +103,8 @@ class Models:
                 tuning_state=tuning.phase,
                 error=self._progress.error_of(card),
             )
-        quantity = None if card.spec.task or schema.task else quantity_warning(sizes)
-        warnings = [*schema.warnings, *filter(None, [quantity]), *label_warnings(card.name, status.classes)]
+        quantity = None if card.spec.task or schema.task or schema.are_classes else quantity_warning(sizes)
+        warnings = [*schema.warnings, *filter(None, [quantity]), *label_warnings(card.name, sizes)]
         if n_trimmed:
             warnings.append(f"{n_trimmed} entries were trimmed from the stream unlearnt. Do not pass MAXLEN to XADD.")
         if n_unused > 0:
