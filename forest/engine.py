@@ -284,7 +284,9 @@ class Engine(GrownForest):
         each, (answers, class_weights) = np.empty((len(BLENDS), self.n_classes)), np.empty((2, len(x), self.n_classes))
         balanced = self.options.class_weight == "balanced"
         total = votes[0] if n_jobs == 1 else votes.sum(axis=0)
-        score_votes(self.scores, total, samples, memory.stuck(), self.rules, start, balanced, each, answers, class_weights)
+        score_votes(
+            self.scores, total, samples, memory.stuck(), self.rules, start, balanced, each, answers, class_weights
+        )
         if self.voice:
             self.voice.learn(memory, self.rules, answers, class_weights, scored)
         else:

@@ -86,7 +86,9 @@ class Memory:
     def wipe(self, slots: np.ndarray) -> None:
         """The rows and targets of forgotten samples."""
         self.samples.x[slots] = self.samples.target[slots] = np.nan
-        find_copies(self.samples.x, int(slots.min()), min(int(slots.max()) + LATELY + 1, self._n_checked), self._is_copy)
+        find_copies(
+            self.samples.x, int(slots.min()), min(int(slots.max()) + LATELY + 1, self._n_checked), self._is_copy
+        )
         self._varied_since = NEVER
 
     def stuck(self) -> Stuck:

@@ -7,19 +7,30 @@ from scipy.special import expit
 
 from liveforest.packing import Arrays
 
-from ..kernels.label_sets import LEAD, LINE, N_CLUES, USUAL, Fit, Work, estimate_labels, learn_labels, read_clues
+from ..kernels.label_sets import (
+    LEAD,
+    LINE,
+    N_CLUES,
+    N_COUNTS,
+    OLDER,
+    RETURNS,
+    WITH,
+    WITHOUT,
+    Fit,
+    Work,
+    estimate_labels,
+    learn_labels,
+    read_clues,
+)
 from ..kernels.layout import Samples, Trees, resized
 from ..kernels.mates import new_near
 from ..ridge.arrays import Past
 from .say import N_NOTES, Say
 
 WINDOW, WINDOW_CELLS = 4096, 2**17  # the samples that the weights are fitted to, and those times the labels
-PRIOR, PRIOR_STRENGTH = np.array([0.5, 2.0, 1.5, 2.0, 1.0]), np.array([0.3, 2, 2, 3, 0.3])  # of what the labels share
+PRIOR, PRIOR_STRENGTH = np.array([0.5, 2.0, 1.5, 2.0, 1.0]), np.array([1.0, 4, 4, 3, 1])  # of what the labels share
 KINSHIP = np.array([1.0, 6, 6, 6, 2])  # how strongly each label's weights are drawn to those
 FEW_WITHOUT = 20  # samples that lack a label, below which its own samples hardly move its weights
-FEW_OF_EACH = 16  # samples with a label and without, below which the older ones count against it
-import os
-if 'ML' in os.environ: exec(os.environ['ML'])
 LEAST_THRESHOLD = 0.02
 TRUTH = N_CLUES  # in a note, after the clues
 
@@ -35,12 +46,12 @@ def _read(fit: Fit, has: np.ndarray, lacks: np.ndarray, scores: np.ndarray) -> t
 def _upgraded(arrays: Arrays) -> Arrays:
     """Those of algorithm 5 had no LEAD, and passed over older mates. They answer the same until they are fitted."""
     notes, share, threshold = (arrays[name] for name in ("notes", "fit.share", "fit.threshold"))
-    weights, older = np.insert(arrays["fit.weights"], LEAD, 0, axis=1), np.zeros(len(share))
+    weights, counts = np.insert(arrays["fit.weights"], LEAD, 0, axis=1), np.zeros((len(share), N_COUNTS))
     scores = share + 2 * np.sinh(notes[..., LINE]) * share * (1 - share)
     if not (share.shape == threshold.shape == scores.shape[1:] and weights.shape == (len(share), N_CLUES)):
         raise ValueError("its labels' arrays do not fit one another")
-    leads = _read(Fit(weights, share, threshold, older), 0 * scores, 0 * scores, scores)[0][..., LEAD]
-    return arrays | {"fit.weights": weights, "fit.older": older, "notes": np.insert(notes, LEAD, leads, axis=2)}
+    leads = _read(Fit(weights, share, threshold, counts), 0 * scores, 0 * scores, scores)[0][..., LEAD]
+    return arrays | {"fit.weights": weights, "fit.counts": counts, "notes": np.insert(notes, LEAD, leads, axis=2)}
 
 
 def _shared(weights: np.ndarray) -> np.ndarray:
@@ -67,7 +78,8 @@ class LabelSetSay(Say):
 
     def __init__(self, n_bytes: int) -> None:
         super().__init__(n_bytes)
-        self.fit, self.mass = Fit(np.zeros((0, N_CLUES)), *np.zeros((3, 0))), np.zeros(1)
+        self.fit = Fit(np.zeros((0, N_CLUES)), np.zeros(0), np.zeros(0), np.zeros((0, N_COUNTS)))
+        self.mass = np.zeros(1)
         self.notes = np.zeros((0, 0, N_CLUES + 1), np.float32)
         self.set_targets(0)
 
@@ -86,7 +98,8 @@ class LabelSetSay(Say):
     def keep_targets(self, kept: np.ndarray, n_new: int = 0) -> None:
         """With so many new ones after them, of which the notes know nothing."""
         n, shared = len(kept) + n_new, np.tile(_shared(self.fit.weights), (n_new, 1))
-        blank = Fit(shared, np.zeros(n_new), np.full(n_new, 0.5), np.ones(n_new))
+        blank = Fit(shared, np.zeros(n_new), np.full(n_new, 0.5), np.zeros((n_new, N_COUNTS)))
+        blank.counts[:, OLDER] = self.mass[0]
         self.fit = Fit(*(np.concatenate([old[kept], new]) for old, new in zip(self.fit, blank, strict=True)))
         self.linear = self.linear._replace(
             weights=resized(self.linear.weights[kept], (n, self.linear.weights.shape[1]))
@@ -101,7 +114,7 @@ class LabelSetSay(Say):
         self._note(numbers, notes)
 
     def take(self, arrays: Arrays) -> None:
-        super().take(arrays if "fit.older" in arrays else _upgraded(arrays))
+        super().take(arrays if "fit.counts" in arrays else _upgraded(arrays))
 
     def probabilities(self, has: np.ndarray, lacks: np.ndarray, scores: np.ndarray) -> np.ndarray:
         """From the shares of each row's mates that have and lack each label, and its linear estimates."""
@@ -129,19 +142,18 @@ class LabelSetSay(Say):
     ) -> np.ndarray:
         """With the probabilities, a 1 for each that reaches its threshold."""
         rows, n = slice(start, start + len(mates)), self.n_targets
-        clues, out = np.empty((len(mates), n, N_CLUES)), np.empty((len(mates), n))
+        clues, out, fair = np.empty((len(mates), n, N_CLUES)), np.empty((len(mates), n)), scored.copy()
         arrays = trees.state, samples, rules, self.scaling, self.linear, self.fit, self.mass
-        learn_labels(*arrays, start, mates, *self._work(trees.state), clues, out)
-        self._note(samples.number[rows][scored], np.dstack([clues, samples.target[rows, :n]])[scored])
+        learn_labels(*arrays, start, mates, *self._work(trees.state), clues, out, fair)
+        self._note(samples.number[rows][fair], np.dstack([clues, samples.target[rows, :n]])[fair])
         return np.hstack([out, out >= self.fit.threshold])
 
     def weigh(self) -> None:
         """Logistic regression for each label, drawn to weights that all share, so that rare labels learn as one."""
         notes, weights = np.ascontiguousarray(self._latest().transpose(1, 0, 2)), self.fit.weights
         clues, has = notes[..., :N_CLUES], notes[..., TRUTH] == 1
-        n_with, n_without = has.sum(axis=1), (notes[..., TRUTH] == 0).sum(axis=1)
-        self.fit.older[:] = 1 / (1 + (np.minimum(n_with, n_without) / FEW_OF_EACH) ** 2)
-        stakes = ~np.isnan(notes[..., TRUTH]) * clues[..., USUAL] * np.linspace(1, 0.25, has.shape[1], dtype=np.float32)
+        n_without = (notes[..., TRUTH] == 0).sum(axis=1)
+        stakes = ~np.isnan(notes[..., TRUTH]) * np.linspace(1, 0.25, has.shape[1], dtype=np.float32)
         stakes *= (n_without / (n_without + FEW_WITHOUT))[:, None]  # Examples alone were picked for having it.
         for _ in range(2):
             p = expit(clues @ weights[..., None].astype(np.float32))[..., 0]
@@ -155,6 +167,9 @@ class LabelSetSay(Say):
         self.fit.threshold[:] = ((right + 1) / (n_said + n_true + 2)).clip(LEAST_THRESHOLD, 0.5)
 
     def _solved_on(self, past: Past, slots: np.ndarray, trees: Trees) -> None:
-        stakes = past.stakes(slots)
+        stakes, target = past.stakes(slots), past.samples.target[slots, : self.n_targets]
+        has, lacks, counts = target == 1, target == 0, self.fit.counts
+        counts[:, WITH], counts[:, WITHOUT], counts[:, OLDER] = stakes @ has, stakes @ lacks, stakes @ np.isnan(target)
+        counts[:, RETURNS] = stakes[1:] @ (has[1:] & lacks[:-1])
         self.mass[0] = stakes.sum()
-        self.fit.share[:] = stakes @ (past.samples.target[slots, : self.n_targets] == 1) / (self.mass[0] or 1)
+        self.fit.share[:] = counts[:, WITH] / (self.mass[0] or 1)
