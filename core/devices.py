@@ -3,13 +3,16 @@
 import functools
 import logging
 import re
-from contextlib import AbstractContextManager
+import threading
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 
 import torch
 
 from .errors import InvalidInput, LiveForestError
 
 log = logging.getLogger(__name__)
+_precision = threading.Lock()  # torch's setting is the whole process's.
 
 
 @functools.cache
@@ -39,3 +42,13 @@ def pick_device(setting: str | torch.device) -> torch.device:
 def mixed_precision(device: torch.device, training: bool) -> AbstractContextManager[object]:
     """Only for training, which skips a step that overflows. Vectors that are learnt or served need float32."""
     return torch.autocast(device.type, torch.float16, enabled=training and device.type == "cuda")
+
+
+@contextmanager
+def full_precision(device: torch.device) -> Iterator[None]:
+    """cuDNN would round to TF32 in some batches and not in others, so that a vector depended on its neighbours."""
+    if device.type != "cuda":
+        yield
+        return
+    with _precision, torch.backends.cudnn.flags(enabled=torch.backends.cudnn.enabled, allow_tf32=False):
+        yield

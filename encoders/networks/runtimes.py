@@ -12,6 +12,7 @@ import numpy as np
 import torch
 
 from liveforest.caches import cache_folder
+from liveforest.devices import full_precision
 from liveforest.files import replacing
 from liveforest.spec import Weights
 
@@ -31,7 +32,7 @@ def with_torch(embedder: Embedder, device: torch.device, keep: bool = False) -> 
     embedder.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def run(pixels: torch.Tensor) -> list[np.ndarray]:
-        with torch.no_grad():
+        with torch.no_grad(), full_precision(device):
             outputs = embedder(pixels.to(device, memory_format=torch.channels_last), keep)
         return [output.cpu().numpy() for output in outputs]
 

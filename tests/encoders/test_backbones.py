@@ -42,7 +42,7 @@ def test_a_real_backbone_puts_like_images_together(name, width):
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 def test_a_gpu_agrees_with_the_cpu():
     on_cpu, on_gpu = (embed_drawings(Trunk(Recipe(FAST_BACKBONE), device)) for device in ("cpu", "cuda"))
-    assert (on_cpu * on_gpu).sum(axis=1).min() > 0.999
+    np.testing.assert_allclose(on_gpu, on_cpu, atol=2e-5)  # TF32 would not pass.
 
 
 def test_an_unknown_backbone_is_named():
