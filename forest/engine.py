@@ -41,6 +41,7 @@ from .rules import has_ridge, make_rules, plant
 MAX_BATCH = 4096
 MAX_VOTES = 2**16  # rows times classes in a batch
 MIN_THREADED_BATCH = 8
+UNWEIGHTED = -1  # see `Engine.learn`
 NO_MARKS = np.zeros((0, 0), np.uint8)
 
 
@@ -158,6 +159,7 @@ class Engine(GrownForest):
 
         `quiet` rows were picked for being hard, so they are no sign of drift. `scored` says which rows are a fair test
         of the blend: by default, all. `top` is zeros with a row for each, and gets its largest probabilities.
+        If there are class weights, its column UNWEIGHTED gets 1 where the answer without them was right, and else -1.
         """
         self.rules["quiet"] = quiet
         predicted, weights = np.empty(len(x), np.int32), np.ascontiguousarray(weights, np.float32)
@@ -166,10 +168,11 @@ class Engine(GrownForest):
         done = 0
         while done < len(x):
             rows = self._next_rows(weights, done, batch)
-            answers = self._learn_batch(x[rows], labels[rows], weights[rows], scored[rows])
+            answers, unweighted = self._learn_batch(x[rows], labels[rows], weights[rows], scored[rows])
             predicted[rows] = np.where(answers.any(axis=1), answers.argmax(axis=1), NONE)
             if top is not None:
                 top[rows, : self.n_classes] = -np.sort(-answers, axis=1)[:, : top.shape[1]]
+                top[rows, UNWEIGHTED] = np.where(unweighted == labels[rows], 1, -1) if self.options.class_weight else 0
             done = rows.stop
         return predicted
 
@@ -275,8 +278,10 @@ class Engine(GrownForest):
     def _n_threads(self, n_rows: int) -> int:
         return self.n_jobs if n_rows >= MIN_THREADED_BATCH else 1
 
-    def _learn_batch(self, x: np.ndarray, labels: np.ndarray, weights: np.ndarray, scored: np.ndarray) -> np.ndarray:
-        """Returns each row's probabilities from just before it was learnt."""
+    def _learn_batch(
+        self, x: np.ndarray, labels: np.ndarray, weights: np.ndarray, scored: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Returns each row's probabilities from just before it was learnt, and its class before class weights."""
         start, n_jobs = self._remember(x, labels, weights), self._n_threads(len(x))
         memory, samples = self.memory, self.memory.samples
         votes = np.zeros((n_jobs, len(x), self.n_classes, N_VOICES), np.int64)
@@ -288,11 +293,12 @@ class Engine(GrownForest):
             self.scores, total, samples, memory.stuck(), self.rules, start, balanced, each, answers, class_weights
         )
         if self.voice:
-            self.voice.learn(memory, self.rules, answers, class_weights, scored)
+            unweighted = self.voice.learn(memory, self.rules, answers, class_weights, scored)
         else:
+            unweighted = answers.argmax(axis=1)
             weigh_classes(answers, class_weights)
         self._discard_at_random()
-        return answers
+        return answers, unweighted
 
     def _discard_at_random(self) -> None:
         if rate := self.options.discard_rate:

@@ -222,19 +222,21 @@ def answer_and_learn(
     answers: np.ndarray,
     class_weights: np.ndarray,
     scored: np.ndarray,
+    unweighted: np.ndarray,
     work: Workspace,
 ) -> int:
     """Answer for each slot from `start` and then learn it. Stops once Python must step in.
 
-    `answers` has the trees' probabilities for each, and gets the blend's. `watches` is a TREE_STATE[1].
-    Returns after how many slots it stopped, or 0 if it had no need to.
+    `answers` has the trees' probabilities for each, and gets the blend's. `unweighted` gets the class that it would
+    give without class weights. `watches` is a TREE_STATE[1]. Returns after how many slots it stopped, or 0 if it had
+    no need to.
     """
     plan, watch = plans[0], watches[0]
     for i in range(len(answers)):
         slot = start + i
         label, number, stake = samples.label[slot], samples.number[slot], stake_of(samples.weight[slot], rules[0])
         heard = _listen(ridge, scaling, samples.x[slot], answers[i], work)
-        blend_logits(blend.weights[heard], caution, work.by_class, class_weights[i], answers[i])
+        unweighted[i] = blend_logits(blend.weights[heard], caution, work.by_class, class_weights[i], answers[i])
         is_known, in_run = class_weights[i, label] > 0, ends_run(samples.label, slot)
         counts = stake >= LEAST_STAKE and not is_stuck(stuck, slot, slot)
         if scored[i] and is_known and counts and not _follows_run(samples.label, slot):

@@ -11,6 +11,7 @@ import numpy as np
 
 from .blend import RIDGE, TREES
 from .jit import step
+from .layout import NONE
 
 POWER, HEDGE = range(2)  # The second is the odds of the part that is spread, for an answer of one half.
 FEW, MANY = 50, 500  # samples
@@ -39,13 +40,17 @@ def set_caution(caution: np.ndarray, weights: np.ndarray, prior: np.ndarray, cou
 @step
 def blend_logits(
     weights: np.ndarray, caution: np.ndarray, logs: np.ndarray, class_weights: np.ndarray, out: np.ndarray
-) -> None:
-    """Write the answer. `logs` is float64[2, classes], by TREES and RIDGE."""
-    largest, n_known = -math.inf, 0
+) -> int:
+    """Write the answer, and return the class that leads before class weights, or NONE.
+
+    `logs` is float64[2, classes], by TREES and RIDGE.
+    """
+    largest, leader, n_known = -math.inf, NONE, 0
     for c in range(len(out)):
         out[c] = caution[POWER] * (weights[TREES] * logs[TREES, c] + weights[RIDGE] * logs[RIDGE, c])
-        if class_weights[c]:
-            largest, n_known = max(largest, out[c]), n_known + 1
+        n_known += class_weights[c] > 0
+        if class_weights[c] and out[c] > largest:
+            largest, leader = out[c], c
     total = top = 0.0
     for c in range(len(out)):
         out[c] = math.exp(min(0.0, out[c] - largest)) * class_weights[c]
@@ -55,3 +60,4 @@ def blend_logits(
     for c in range(len(out)):
         share = (out[c] / total + odds / n_known) / (1 + odds) if class_weights[c] else 0.0
         out[c] = share * (1 - c * 2.0**-48)  # A tie goes to the first.
+    return leader

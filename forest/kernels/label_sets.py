@@ -50,10 +50,8 @@ def _stand_ins(counts: np.ndarray) -> tuple[float, float]:
     """
     if not counts[OLDER]:
         return 0.0, 1.0
-    known, rate = (
-        counts[WITH] + counts[WITHOUT],
-        (counts[RETURNS] + USUAL_RATE * RATE_PRIOR) / (counts[WITHOUT] + RATE_PRIOR),
-    )
+    known = counts[WITH] + counts[WITHOUT]
+    rate = (counts[RETURNS] + USUAL_RATE * RATE_PRIOR) / (counts[WITHOUT] + RATE_PRIOR)
     missing = min(counts[OLDER], max(0.0, max(1.0, counts[WITH]) / rate - known))
     return missing / counts[OLDER], (known + missing) / (known + counts[OLDER])
 

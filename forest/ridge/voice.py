@@ -87,18 +87,22 @@ class RidgeVoice(SolvedRidge):
 
     def learn(
         self, memory: Memory, rules: np.ndarray, answers: np.ndarray, class_weights: np.ndarray, scored: np.ndarray
-    ) -> None:
-        """The memory's newest samples, one for each row of `answers`, which are as for `answer`."""
-        start, done = memory.size - len(answers), 0
+    ) -> np.ndarray:
+        """The memory's newest samples, one for each row of `answers`, which are as for `answer`.
+
+        Returns the class that it would have given each without class weights.
+        """
+        start, done, unweighted = memory.size - len(answers), 0, np.empty(len(answers), np.int64)
         while done < len(answers):
             arrays = self.ridge, self.scaling, self.blend, self.caution, self.plan, self.watch
-            rest = start + done, answers[done:], class_weights[done:], scored[done:]
+            rest = start + done, answers[done:], class_weights[done:], scored[done:], unweighted[done:]
             if not (n := answer_and_learn(*arrays, memory.samples, memory.stuck(), rules, *rest, self.workspace())):
-                return
+                break
             done += n
             with one_blas_thread():
                 self._step_in(past := Past.of(memory, rules, start + done))
             self._renew_caution(past)
+        return unweighted
 
     def warm_up(self) -> None:
         """Load the kernels that only a large ridge comes to need. It must have a member, which it loses."""

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from liveforest.forest.engine import UNWEIGHTED
+from liveforest.forest.kernels.votes import SEEN
 from liveforest.forest.labelled import Labelled, LabelledForest
 from liveforest.records import Record
 from liveforest.replies import Prediction
@@ -13,6 +15,9 @@ from liveforest.spec import ModelSpec
 
 from ..memory import Forecasts
 from .base import Task
+from .calibration import N_RANKED
+
+LONE_CLASS = 0.5  # the probability of a class that has never been told from anything
 
 
 class Classification(Task):
@@ -25,6 +30,8 @@ class Classification(Task):
 
     def estimate(self, forest: Labelled, features: np.ndarray) -> np.ndarray:
         probabilities = forest.engine.predict_proba(features)
+        if np.count_nonzero(forest.engine.scores.classes[SEEN]) == 1:
+            return probabilities * LONE_CLASS
         # A blend is calibrated already. Class weights skew the votes on purpose, and calibrating would undo that.
         if forest.engine.voice or forest.engine.options.class_weight:
             return probabilities
@@ -55,7 +62,11 @@ class Classification(Task):
 
     def calibrate(self, records: Sequence[Record], forecasts: Forecasts) -> None:
         hits = [record.label == label for record, label in zip(records, forecasts.predicted, strict=True)]
-        self.calibration.add(forecasts.top, np.array(hits, bool))
+        self.calibration.add(forecasts.top[:, :N_RANKED], np.array(hits, bool))
+
+    def watched(self, top: np.ndarray) -> bool | None:
+        """Class weights give up accuracy on purpose, and by more or less as the model learns. That is no drift."""
+        return bool(top[UNWEIGHTED] > 0) if top[UNWEIGHTED] else None
 
     def members(self, forest: Labelled, label: str) -> np.ndarray:
         memory = forest.engine.memory

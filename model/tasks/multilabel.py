@@ -2,11 +2,14 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from itertools import compress
+from statistics import fmean
 from typing import Any, cast
 
 import numpy as np
 
 from liveforest.data.confusion import label_set_scores
+from liveforest.forest.kernels.label_sets import OLDER, WITHOUT
 from liveforest.forest.labelled import Labelled
 from liveforest.forest.targets.label_set import LabelSetSay
 from liveforest.forest.targets.labelled import LabelSetForest, Partly
@@ -19,6 +22,7 @@ from .base import Task
 from .classification import ranked
 from .quality import Quality
 
+LEAST_WITHOUT = 20  # samples that lack a new label, without which it has had no chance to be given wrongly
 UNSCORED = {"precision": None, "recall": None, "f1": None, "support": 0}
 
 
@@ -39,6 +43,12 @@ def thresholds_of(forest: Labelled, spec: ModelSpec | None = None) -> dict[str, 
     """The user's, or else the model's own."""
     own, given = cast(LabelSetSay, forest.engine.say).fit.threshold.tolist(), spec.thresholds or {} if spec else {}
     return {label: given.get(label, threshold) for label, threshold in zip(forest.labels, own, strict=True)}
+
+
+def _untried(forest: Labelled) -> list[str]:
+    """The new labels that too few samples have lacked since."""
+    counts = cast(LabelSetSay, forest.engine.say).fit.counts
+    return list(compress(forest.labels, counts[:, WITHOUT] < np.minimum(LEAST_WITHOUT, counts[:, OLDER])))
 
 
 class MultiLabel(Task):
@@ -70,6 +80,11 @@ class MultiLabel(Task):
         report = quality.report(sizes)
         for label, threshold in thresholds_of(forest, spec).items():
             report["classes"][label]["threshold"] = round(threshold, 6)
+        if untried := _untried(forest):
+            for label in untried:
+                report["classes"][label].update(precision=None, f1=None)
+            scores = [f1 for each in report["classes"].values() if (f1 := each["f1"]) is not None]
+            report["macro_f1"] = fmean(scores) if scores else None
         return report
 
     def members(self, forest: Labelled, label: str) -> np.ndarray:
