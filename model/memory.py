@@ -24,7 +24,7 @@ class Forecasts(NamedTuple):
     """What the forest said of each sample just before it learnt it."""
 
     predicted: list[Label | None]
-    top: np.ndarray  # the largest probabilities
+    top: np.ndarray  # the largest probabilities, and one more column; see `Engine.learn`
 
 
 class SampleMemory:
@@ -107,7 +107,7 @@ class SampleMemory:
         `quiet` and `scored` are as for `Engine.learn`.
         """
         scored = np.ones(len(records), bool) if scored is None else scored
-        forecasts, start = Forecasts([], np.zeros((len(records), N_RANKED), np.float32)), 0
+        forecasts, start = Forecasts([], np.zeros((len(records), N_RANKED + 1), np.float32)), 0
         bytes_before = np.cumsum([0, *(record.size for record in records)])
         pauses = np.array([*(i + 1 for i, record in enumerate(records) if record.pinned), len(records)])
         while start < len(records):

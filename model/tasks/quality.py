@@ -41,11 +41,11 @@ class Quality:
         self._watched: list[int] = []  # All that the detector has seen, since its own state cannot be saved.
         self._detector: Any = None
 
-    def score(self, outcome: Scored, at: int | None, watch: bool) -> None:
+    def score(self, outcome: Scored, at: int | None, watch: bool, watched: bool | None = None) -> None:
         self.outcomes.append(outcome)
         self.n_scored += 1
         if watch:
-            self._watch(int(self._is_good(outcome)), at)
+            self._watch(int(self._is_good(outcome) if watched is None else watched), at)
 
     def _is_good(self, outcome: Scored) -> bool:
         return outcome.hit

@@ -34,7 +34,7 @@ class NumberQuality(Quality):
 
     usual = 0.0  # the mean logarithm of the errors
 
-    def score(self, outcome: Scored, at: int | None, watch: bool) -> None:
+    def score(self, outcome: Scored, at: int | None, watch: bool, watched: bool | None = None) -> None:
         if outcome.predicted is not None:
             super().score(outcome, at, watch)
 
