@@ -96,7 +96,7 @@ def test_merging_and_removing_keep_the_other_classes():
     assert accuracy(model, x, np.where(y == 0, 2, y)) > 0.98
     edit(model, Edit("delete_all", label="2"))
     assert (model.forest.labels, model.samples_learned) == (["1"], (y == 1).sum())
-    assert np.array_equal(model.predict(x), np.ones((300, 1)))
+    assert np.array_equal(model.predict(x), np.full((300, 1), 0.5))
 
 
 def test_pinned_samples_outlast_eviction_but_take_at_most_half():
