@@ -28,9 +28,9 @@ from ..ridge.arrays import Past
 from .say import N_NOTES, Say
 
 WINDOW, WINDOW_CELLS = 4096, 2**17  # the samples that the weights are fitted to, and those times the labels
-PRIOR, PRIOR_STRENGTH = np.array([0.5, 2.0, 1.5, 2.0, 1.0]), np.array([1.0, 4, 4, 3, 1])  # of what the labels share
-KINSHIP = np.array([1.0, 6, 6, 6, 2])  # how strongly each label's weights are drawn to those
-FEW_WITHOUT = 20  # samples that lack a label, below which its own samples hardly move its weights
+PRIOR, PRIOR_STRENGTH = np.array([0.5, 2.0, 1.5, 2.0, 1.0]), np.array([0.5, 2, 2, 3, 0.5])  # of what the labels share
+KINSHIP = np.array([1.0, 2, 3, 3, 1])  # how strongly each label's weights are drawn to those
+FEW_WITHOUT = 16  # samples that lack a label, below which its own samples hardly move its weights
 LEAST_THRESHOLD = 0.02
 TRUTH = N_CLUES  # in a note, after the clues
 
@@ -152,9 +152,9 @@ class LabelSetSay(Say):
         """Logistic regression for each label, drawn to weights that all share, so that rare labels learn as one."""
         notes, weights = np.ascontiguousarray(self._latest().transpose(1, 0, 2)), self.fit.weights
         clues, has = notes[..., :N_CLUES], notes[..., TRUTH] == 1
-        n_without = (notes[..., TRUTH] == 0).sum(axis=1)
+        n_without = (notes[:, ::-1, TRUTH] == 0).cumsum(axis=1, dtype=np.float32)[:, ::-1]  # up to each note
         stakes = ~np.isnan(notes[..., TRUTH]) * np.linspace(1, 0.25, has.shape[1], dtype=np.float32)
-        stakes *= (n_without / (n_without + FEW_WITHOUT))[:, None]  # Examples alone were picked for having it.
+        stakes *= (n_without / (n_without + FEW_WITHOUT)) ** 2  # A young label's clues are unlike its later ones.
         for _ in range(2):
             p = expit(clues @ weights[..., None].astype(np.float32))[..., 0]
             slope = ((stakes * (p - has))[:, None] @ clues)[:, 0]
