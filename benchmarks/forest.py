@@ -5,6 +5,7 @@ import argparse
 from threadpoolctl import threadpool_limits
 
 from .accuracy import one_pass, streams, unseen_drifts, unseen_tables
+from .hard_cases import many_labels, spoilt_rows
 from .published import discard_rule, label_noise, published_table
 from .report import Run, parse_arguments
 from .speed import long_run, rising_feature, speed
@@ -19,6 +20,8 @@ PARTS = {
         streams,
         unseen_tables,
         unseen_drifts,
+        spoilt_rows,
+        many_labels,
         published_table,
         discard_rule,
         label_noise,

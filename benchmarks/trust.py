@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
-from liveforest.forest import OnlineForestClassifier
 from liveforest.model.insight.review import N_POOLED, most_worth_labelling
 from liveforest.model.insight.space import distances
 from liveforest.model.insight.suspects import suspects
@@ -30,14 +29,12 @@ def data_sets(run: Run, backbones: list[str]) -> Iterator[tuple[str, Rows, Rows]
 
 def calibration(train: Rows, test: Rows, seed: int) -> dict[str, float]:
     errors = {}
-    for n in (50, 200, None):
+    for n in (50, 100, 200, None):
         rows = train.shuffled(seed).take(slice(n))
-        model, estimator = taught(rows, seed), OnlineForestClassifier(seed=seed).fit(*rows)
-        served, estimated = model.predict(test.x), estimator.predict_proba(test.x)
-        errors[f"{n or 'all'} labels"] = calibration_error(served, is_right(model, served, test.y))
-        errors[f"{n or 'all'}, estimator"] = calibration_error(
-            estimated, estimator.classes_[estimated.argmax(axis=1)] == test.y
-        )
+        served = (model := taught(rows, seed)).predict(test.x)
+        right, is_sure = is_right(model, served, test.y), served.max(axis=1) > 0.99
+        errors[f"{n or 'all'} labels"] = calibration_error(served, right)
+        errors[f"{n or 'all'}, wrong above 0.99"] = (is_sure & ~right).sum() / max(1, is_sure.sum())
     return errors
 
 

@@ -119,3 +119,16 @@ def test_it_lives_inside_the_memory_limit():
 @pytest.mark.parametrize("options", [{"preset": "saffari"}, {"ridge": False}])
 def test_it_can_be_left_out(options):
     assert engine_of(OnlineForestClassifier(5, **options).fit(*blobs(50))).voice is None
+
+
+def test_two_labels_make_it_far_from_sure():
+    forest = OnlineForestClassifier().fit([[150, 0], [130, 1]], ["apple", "orange"])
+    assert 0.55 < forest.predict_proba([[128, 1]])[0, 1] < 0.8
+
+
+def test_it_allows_for_classes_that_have_yet_to_come():
+    options = {"n_features": 100, "n_classes": 60, "noise": 3}
+    forest, (x, y) = OnlineForestClassifier(30).fit(*blobs(100, **options)), blobs(3000, seed=1, **options)
+    assert len(forest.classes_) < 55
+    assert calibration_error(forest, x, y) < 0.12
+    assert np.sum((forest.predict_proba(x).max(axis=1) > 0.99) & (forest.predict(x) != y)) < 5

@@ -69,6 +69,35 @@ def test_older_samples_do_not_count_against_a_late_label_even_in_the_next_genera
         assert np.mean(["late" in labels for labels in said(each, new)] == (new[:, 3] > 0.5)) > 0.8
 
 
+def topics(labels, seed=0):
+    """A row around its own centre for each of these numbers, with that as its label."""
+    centres = np.random.default_rng(9).normal(size=(200, 48))
+    return centres[labels] + np.random.default_rng(seed).normal(size=(len(labels), 48)), [[str(c)] for c in labels]
+
+
+def test_a_label_of_three_examples_is_given_to_their_like_and_has_no_precision_yet():
+    model = taught(*topics([*np.arange(100) % 5, 5, 5, 5]))
+    like, unlike = (said(model, topics(each, seed=1)[0]) for each in ([5] * 40, [*range(5), *range(6, 100)]))
+    assert np.mean(["5" in each for each in like]) > 0.7
+    assert np.mean(["5" in each for each in unlike]) < 0.1
+    classes = ModelView.of(model).quality(ModelSpec())["classes"]
+    assert classes["5"]["precision"] is None
+    assert classes["0"]["precision"] > 0.8
+    x, labels = topics(np.arange(60) % 6, seed=2)
+    apply_block(model, records_of(labels), x)
+    assert ModelView.of(model).quality(ModelSpec())["classes"]["5"]["precision"] > 0.8
+
+
+@pytest.mark.parametrize("order", [np.random.default_rng(0).permutation, np.sort], ids=["shuffled", "sorted"])
+def test_many_labels_of_eight_examples_each_are_found(order):
+    x, labels = topics(order(np.arange(1200) % 150))
+    apply_block(model := LiveModel(ForestOptions(n_trees=20), task="multilabel"), records_of(labels), x)
+    new, truth = topics(np.arange(300) % 150, seed=1)
+    pairs = list(zip(said(model, new), truth, strict=True))
+    n_right = sum(own in each for each, (own,) in pairs)
+    assert n_right > 0.7 * max(len(pairs), sum(len(each) for each, _ in pairs))
+
+
 def test_a_correction_adds_or_removes_one_label_at_once():
     x, labels = tagged(300)
     model = taught(x, labels)
