@@ -4,6 +4,7 @@ from itertools import count
 
 import numpy as np
 
+from liveforest.data.metadata import hashed
 from liveforest.forest_options import ForestOptions
 from liveforest.model.insight.novelty import novelties
 from liveforest.model.live import LiveModel
@@ -31,7 +32,9 @@ def taught(rows: Rows, seed: int) -> LiveModel:
 
 
 def delete(model: LiveModel, metadata: dict[str, str]) -> None:
-    apply_block(model, [], np.zeros((0, 0)), [(0, Edit("delete_all", f"{next(_positions)}-0", metadata=metadata))])
+    apply_block(
+        model, [], np.zeros((0, 0)), [(0, Edit("delete_all", f"{next(_positions)}-0", metadata=hashed(metadata)))]
+    )
 
 
 def is_right(model: LiveModel, probabilities: np.ndarray, y: np.ndarray) -> np.ndarray:

@@ -40,6 +40,10 @@ def parse_content_id(id: str | None) -> ContentId | None:
     return ContentId(match[1], match[2], int(match[3] or 1)) if match else None
 
 
+def stem_of(id: str) -> str:
+    return parsed.stem if (parsed := parse_content_id(id)) else id
+
+
 def tag_of(id: str | None) -> str | None:
     return parsed.tag if (parsed := parse_content_id(id)) else None
 

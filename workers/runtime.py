@@ -154,9 +154,12 @@ class Runtime:
         first: Callable[[], None] = lambda: None,
     ) -> None:
         def run() -> None:
-            first()
+            is_prepared = False
             while not self.stopping.is_set():
                 try:
+                    if not is_prepared:  # An import can fail while another thread is half way through torch's.
+                        first()
+                        is_prepared = True
                     step()
                     if self.complaints.pop(name, None):
                         log.info("working again", extra=about(worker=name))

@@ -34,8 +34,10 @@ class Table(NamedTuple):
 class Matching:
     """Rows and samples are named by their places in the two lists. The samples are oldest first."""
 
-    def __init__(self, rows: Sequence[Row], samples: Sequence[Row], table: Table | None, taken: Iterable[int]) -> None:
-        """The `taken` samples belong to other rows."""
+    def __init__(
+        self, rows: Sequence[Row], samples: Sequence[Row], table: Table | None, taken: Iterable[int], name: str | None
+    ) -> None:
+        """The `taken` samples belong to other rows. `name` is the file's."""
         self._rows, self._samples, self._taken = rows, samples, set(taken)
         self.known: dict[int, int] = {}
         self.relabelled: dict[int, int] = {}
@@ -49,6 +51,9 @@ class Matching:
         sizes = Counter(sample.file for sample in samples)
         found = Counter(samples[place].file for place in self._taken)
         self.files = {file for file, n in found.items() if 2 * n >= min(len(rows), sizes[file])}
+        for i, place in list(self.relabelled.items()):
+            if name and samples[place].file == name and name not in self.files:  # It is another day's file.
+                self._taken.remove(self.relabelled.pop(i))
         if self.files:
             self._find_edited(table)
 

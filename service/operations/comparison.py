@@ -1,7 +1,7 @@
 """Comparing a file with a model before it is pushed, so that each of its rows is one sample."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import accumulate, islice
@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from liveforest.data.identity import parse_content_id, tag_of
+from liveforest.data.identity import parse_content_id, stem_of, tag_of
 from liveforest.data.items import parse_content
 from liveforest.data.labels import parse_label
 from liveforest.data.names import parse_text
@@ -108,11 +108,12 @@ class Comparer:
         dates = [i for name, i in self._schema.columns.items() if self._schema.types.get(name, (None,))[0] == "date"]
         table = Table(self._cells, self._usual, dates, self._stored_cells) if self._usual else None
         named = {self._place_of[row.id] for row in self._named if row.id in self._place_of}
-        matching, rows = Matching(self._rows, self._samples, table, named), self._rows
+        matching, rows = Matching(self._rows, self._samples, table, named, file), self._rows
         same, replaced = matching.known | matching.relabelled, dict(matching.edited)
         replaced |= {i: same.pop(i) for i in self._widened & same.keys()}
-        ids, evicted = {i: self._samples[place].id for i, place in same.items()}, self._evicted(rows, matching.new())
-        ids |= self._free_ids([i for i in range(len(rows)) if i not in ids and i not in evicted])
+        evicted = self._evicted_ids(matching.new())
+        ids = {i: self._samples[place].id for i, place in same.items()} | evicted
+        ids |= self._free_ids([i for i in range(len(rows)) if i not in ids], set(evicted.values()))
         n_changed, n_known = self._count_named()
         n_changed += len(replaced.keys() | matching.relabelled)
         n_known += len(matching.known.keys() - replaced) + len(evicted)
@@ -141,7 +142,7 @@ class Comparer:
     def _count_named(self) -> tuple[int, int]:
         """How many of the rows that have ids of their own are changed, and how many known."""
         same = [row[:4] == self._samples[self._place_of[row.id]][:4] for row in self._named if row.id in self._place_of]
-        return len(same) - sum(same), sum(same) + len(self._evicted(self._named, range(len(self._named))))
+        return len(same) - sum(same), sum(same) + len(self._evicted([row.id for row in self._named]))
 
     def _with_content(self, row: Row, given: Input) -> Row:
         schema, i = self._schema, len(self._rows)
@@ -162,15 +163,22 @@ class Comparer:
         samples = self._samples
         return {at: (*cells, *samples[at][2:4]) for at, cells in zip(places, found, strict=True) if cells is not None}
 
-    def _evicted(self, rows: Sequence[Row], places: Sequence[int]) -> set[int]:
-        """Those of them that the model has learnt, and no longer remembers."""
-        known = self._replica.view.which_known([rows[i].id for i in places])
-        return {i for i, is_known in zip(places, known, strict=True) if is_known and rows[i].id not in self._place_of}
+    def _evicted(self, ids: Sequence[str]) -> list[str]:
+        """Those that the model has learnt, and no longer remembers."""
+        known = self._replica.view.which_known(ids)
+        return [id for id, is_known in zip(ids, known, strict=True) if is_known and id not in self._place_of]
 
-    def _free_ids(self, places: Sequence[int]) -> dict[int, str]:
+    def _evicted_ids(self, places: Sequence[int]) -> dict[int, str]:
+        """For as many of these rows as have evicted samples of their content. Repeats may have changed their order."""
+        spare = defaultdict[str, list[str]](list)
+        for id in reversed(self._evicted([row.id for row in self._rows])):
+            spare[stem_of(id)].append(id)
+        return {i: ids.pop() for i in places if (ids := spare.get(stem_of(self._rows[i].id)))}
+
+    def _free_ids(self, places: Sequence[int], taken: set[str]) -> dict[int, str]:
         """Each counts as a repeat beyond all that the model has of its content, so that it is taken for none."""
-        counts, taken, ids = Counter(sample[1:3] for sample in self._samples), set(self._place_of), dict[int, str]()
-        taken |= {self._rows[i].id for i in set(range(len(self._rows))).difference(places)}
+        counts, ids = Counter(sample[1:3] for sample in self._samples), dict[int, str]()
+        taken = taken | self._place_of.keys()
         for i in places:
             content, id = self._rows[i][1:3], parse_content_id(self._rows[i].id)
             assert id

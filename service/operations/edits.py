@@ -162,8 +162,11 @@ class Editor:
             self._ask_for_rebuild(replica)
         return len(known)
 
-    def _ask_for_rebuild(self, replica: Replica) -> int:
-        ticket = Jobs(replica.store.blobs, replica.name).request(Job(action="rebuild", options={"unless_worse": True}))
+    def _ask_for_rebuild(self, replica: Replica) -> int | None:
+        """Unless a candidate waits for approval, which it would drop, and which brings new trees too."""
+        if (jobs := Jobs(replica.store.blobs, replica.name)).state().pending:
+            return None
+        ticket = jobs.request(Job(action="rebuild", options={"unless_worse": True}))
         self._catalog.announce(replica.name)
         return ticket
 
@@ -189,7 +192,9 @@ class Editor:
             raise Conflict(
                 f"there is already a class {new!r}. To make the two one, which cannot be undone, merge them."
             )
-        rename_class(self._catalog.look(name, SCHEMA), label, new, is_merge=new in sizes)
+        rename_class(card := self._catalog.look(name, SCHEMA), label, new, is_merge=new in sizes)
+        if not card.schema.has_samples:
+            return Done(0, True)
         return Done(sizes.get(label, 0), self.make(replica, [Edit("rename", label=label, to=new)]))
 
     def _with_class(self, name: str, label: str) -> Replica:

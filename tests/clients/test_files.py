@@ -226,8 +226,8 @@ def test_an_archive_gives_what_its_folder_does(tmp_path, format):
 
 def test_an_archive_writes_nothing_outside_its_folder_and_not_without_end(tmp_path, monkeypatch):
     with zipfile.ZipFile(tmp_path / "a.zip", "w", zipfile.ZIP_DEFLATED) as archive:
-        for name in ("a/1.png", "b/1.png", f"../../../../..{tmp_path}/up.png", f"{tmp_path}/root.png"):
-            archive.writestr(name, drawing("circle", 0))
+        for i, name in enumerate(["a/1.png", "b/1.png", f"../../../../..{tmp_path}/up.png", f"{tmp_path}/root.png"]):
+            archive.writestr(name, drawing("circle", i))
         archive.writestr("a/zeros.png", bytes(10**7))
     samples_in(tmp_path / "a.zip", [])
     assert [path.name for path in tmp_path.iterdir()] == ["a.zip"]

@@ -7,7 +7,6 @@ import pytest
 
 from liveforest.data.cautions import column_warnings, quantity_warning
 from liveforest.data.cells import BadCell, Column, read_cell
-from liveforest.data.origins import row_ids
 from liveforest.data.proposals import propose, propose_all
 from liveforest.data.tables import parse_table
 
@@ -130,18 +129,3 @@ def test_a_note_never_makes_a_row_the_header(row, padding):
     table = parse_table(Path("t.csv"), "\n".join(lines))
     assert (table.names, len(table.rows)) == (["width", "height", "label"], 40)
     assert list(table.ragged) == ([] if padding else [17])
-
-
-@pytest.mark.parametrize("has_folder", [True, False])
-def test_files_of_one_name_keep_apart_and_a_file_is_known_again(has_folder):
-    status = {"files": []}
-
-    def push(folder, features, labels):
-        ids, file = row_ids(Path(folder, "data.csv"), features, list(labels), status, has_folder)
-        status["files"].append(file)
-        return ids
-
-    monday, tuesday = push("mon", [1, 2, 3], "aab"), push("tue", [1, 2, 4], "bab")
-    assert not set(monday) & set(tuesday)
-    assert push("mon", [1, 2, 3, 5], "abbb")[:3] == monday  # grown, with a label corrected
-    assert push("moved", [1, 2, 4], "bab") == tuesday

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from parts import blobs
 from stepping import accuracy
 
+from liveforest.data.metadata import hashed
 from liveforest.forest_options import ForestOptions
 from liveforest.model.checkpoint import read_checkpoint, write_checkpoint
 from liveforest.model.live import LiveModel
@@ -138,7 +139,7 @@ def test_an_edit_changes_the_score_of_its_own_sample_alone(ids):
     apply_block(model, same, np.ones((3, 2)))
     edit(model, Edit("relabel", id=ids[2] or handle_of(same[2]), to="y"))
     assert [outcome.label for outcome in model.task.quality.outcomes] == ["x", "x", "y"]
-    edit(model, Edit("delete_all", metadata={"n": "0"}))
+    edit(model, Edit("delete_all", metadata=hashed({"n": "0"})))
     assert [outcome.label for outcome in model.task.quality.outcomes] == ["x", "y"]
 
 

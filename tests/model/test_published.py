@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from parts import blobs
 
+from liveforest.data.metadata import hashed
 from liveforest.data.schema import Schema
 from liveforest.encoders.recipe import Backbone
 from liveforest.forest.analysis.neighbours import shared_leaves
@@ -66,7 +67,7 @@ class Pair:
                 lambda: self.teach(rng.choice([100, 400])),
                 lambda: self.edit("relabel", id=id, to=rng.choice(["0", "typo"])),
                 lambda: self.edit(rng.choice(["pin", "unpin", "delete"]), id=id),
-                lambda: self.edit("delete_all", metadata={"batch": str(next(self.positions) // 100 - 1)}),
+                lambda: self.edit("delete_all", metadata=hashed({"batch": str(next(self.positions) // 100 - 1)})),
                 lambda: self.edit("rename", label=rng.choice(labels), to=rng.choice(["1", "other"])),
                 lambda: setattr(self, "shift", self.shift + (rng.random() < 0.3)),
             ]

@@ -61,8 +61,8 @@ def test_predictions_wait_within_their_time_and_budget_and_go_on_without_the_sto
         with serving(settings) as url, Client(url) as client:
             client.push("m", as_samples(X, Y), wait=True)
             client.predict_many("m", [{"id": i, "features": FAR} for i in range(100)])
-            assert 5 < client.status("m")["waiting"] < 50
-            with pytest.raises(NotFound, match="expired"):
+            assert 5 < (status := client.status("m"))["waiting"] == 100 - status["displaced"] < 50
+            with pytest.raises(NotFound, match="given way"):
                 client.label("m", 0, "a")
             time.sleep(3)
             assert client.review("m") == []

@@ -347,3 +347,14 @@ def test_predictions_wait_until_they_are_dropped_crowded_out_or_old(store):
     store.waiting.keep("m", items, 60, 300)
     store.registry.reset("m", "another", {})
     assert store.waiting.read("m", list(items), files=True) == {}
+
+
+def test_labelled_predictions_leave_their_room_to_those_that_wait(store):
+    store.registry.create("m", "epoch")
+    store.waiting.keep("m", {"old": Waiting(b"s" * 97)}, None, 300)
+    for i in range(5):
+        store.waiting.keep("m", {f"id{i}": Waiting(b"s" * 97)}, None, 300)
+        store.waiting.drop("m", [f"id{i}"])
+    assert (list(store.waiting.newest("m", 9)), store.waiting.n_displaced("m")) == (["old"], 0)
+    store.waiting.keep("m", {f"id{i}": Waiting(b"s" * 97) for i in range(3)}, None, 300)
+    assert (store.waiting.count("m"), store.waiting.n_displaced("m")) == (3, 1)

@@ -26,7 +26,7 @@ from liveforest.store.catalog import Catalog
 from liveforest.store.checkpoints import Checkpoints
 from liveforest.store.documents import SCHEMA
 from liveforest.store.edits import try_edits
-from liveforest.store.formats.entries import entry_in, read_entry
+from liveforest.store.formats.entries import FIRST_POSITION, entry_to_replay, read_entry
 from liveforest.store.generations import Generations
 from liveforest.store.jobs import Job, Jobs
 from liveforest.store.snapshots import SNAPSHOT, parse_snapshot
@@ -134,7 +134,7 @@ class Simulation:
         Jobs(self.store.blobs, "m").request(
             Job(action="rollback", target=self.rng.choice(earlier).id)
             if back
-            else Job(action=self.rng.choice(["tune", "tune", "rebuild"])),
+            else Job(action=self.rng.choice(["tune", "tune", "tune", "rebuild", "erase"])),
             self.store.registry.tail("m"),
         )
 
@@ -233,18 +233,18 @@ class Simulation:
     def _replay_the_wrongly_blamed(self):
         """Crashes can be so frequent that four fall on one good entry. It is then a dead letter, and not lost."""
         letters = {
-            id: entry_in(fields)
+            id: entry_to_replay(fields)
             for id, fields in self.store.dead_letters.newest("m", 999)
             if fields[b"reason"].decode() == strikes.EXPLANATION and fields.get(b"features", b"[") != b"["
         }
-        for entry in letters.values():
-            del entry[b"version"]
-            if entry in self.accepted:
-                self.accepted.remove(entry)
-                self.n_bad += 1
-            self.accepted.append(entry)
-            if entry.get(b"id") in dict(self.edits):  # As a new entry it comes after them, unless it is a repeat.
-                self.unsure.add(entry[b"id"].decode())
+        has_erased = any(each["action"] == "erase" for each in Jobs(self.store.blobs, "m").rounds())
+        for letter in letters.values():
+            entry = {name: value for name, value in letter.items() if name not in (b"version", FIRST_POSITION)}
+            self.n_bad += 1
+            if entry not in self.accepted:  # A failover has taken it back, but not its letter.
+                self.unsure.add(entry[b"features"])
+            elif has_erased and entry.get(b"id") in dict(self.edits):  # An erasure drops the notes on old edits.
+                self.unsure.add(entry[b"id"])
         return self.store.dead_letters.settle("m", letters)
 
     def _check(self):

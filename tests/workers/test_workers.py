@@ -28,7 +28,7 @@ BAD_ENTRIES = [
     ({b"features": b"[1, 2, 3, 4]", b"label": b"\xff"}, "label is not UTF-8"),
     ({b"features": b"[1, 2, 3, 4]", b"label": b"0", b"weight": b"-1"}, "weight"),
     ({b"features": b"[1, 2, 3, 4]", b"label": b"0", b"wieght": b"1"}, "wieght"),
-    ({b"features": b"[1, 2, 3, 4]", b"label": b"0", b"version": b"5"}, "version"),
+    ({b"features": b"[1, 2, 3, 4]", b"label": b"0", b"version": b"6"}, "version"),
     ({b"features_f32": b"12345", b"label": b"0"}, "5 bytes"),
     ({b"image": b"no picture", b"label": b"0"}, "image"),
     ({b"label": b"0"}, "features, image or text"),
