@@ -131,7 +131,8 @@ def test_each_key_has_a_rate_limit_of_its_own(tmp_path, keys, monkeypatch):
 def test_the_dashboards_own_routes_need_their_scopes_and_their_model(tmp_path, keys):
     scopes = ("predict", "push", "review", "admin")
     secrets = {scope: keys("add", scope, "--scope", scope, "--model", "line") for scope in scopes}
-    needs = {"read-table": "push", "dashboard-known": "push", "dashboard-label": "review"}
+    needs = {"read-table": "push", "dashboard-label": "review"}
+    needs |= {"dashboard-dismiss": "review", "dashboard-delete": "admin"}
     needs |= dict.fromkeys(["delete-samples", "erase", "dashboard-threshold", "dashboard-tune"], "admin")
     with serving_with_keys(tmp_path, api_key="main") as url:
 
