@@ -93,6 +93,7 @@ async function signOut() {
   if (isUploading() && !(await ask(h("p", "An upload is under way. Signing out stops it."), { "Sign out": stopUpload }))) return;
   await page?.leave?.();
   closeUploadBanner();
+  sessionStorage.clear();
   round++; // A reply that is on its way must not bring the page back.
   showSignIn(null);
 }

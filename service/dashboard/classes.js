@@ -3,7 +3,7 @@
 import { panel } from "./action.js";
 import { api } from "./api.js";
 import { ask } from "./dialog.js";
-import { button, caution, clip, empty, h, table, toast } from "./dom.js";
+import { button, caution, clip, empty, h, listing, table, toast } from "./dom.js";
 import { needing, unlessMay } from "./key.js";
 import { classList, lookalikes } from "./labels.js";
 import { count, counted, percent } from "./text.js";
@@ -16,7 +16,8 @@ export function classesPanel(name) {
   let status, scores;
 
   const isSet = () => status.task === "multilabel";
-  const threshold = (label) => scores[label]?.threshold ?? new Map(Object.entries(status.abstain?.classes ?? {})).get(label) ?? status.abstain?.below ?? 0;
+  const stated = (label) => new Map(Object.entries((isSet() ? status.thresholds : status.abstain?.classes) ?? {})).get(label);
+  const threshold = (label) => stated(label) ?? scores[label]?.threshold ?? status.abstain?.below ?? 0;
 
   async function move(label, to, merge) {
     await api("PATCH", [name, "classes", label], { body: { label: to, merge } });
@@ -63,11 +64,17 @@ export function classesPanel(name) {
     return [clip(label), count(each.remembered), percent(each.precision), percent(each.recall), abstains, changes];
   }
 
+  function oldName([old, label]) {
+    const work = async () => (await api("DELETE", [name, "classes", old]), toast(`${old} no longer stands for ${label}.`));
+    return [`“${old}” is learnt as “${label}” `, control(list, "Forget", work)];
+  }
+
   function draw(now, classes) {
     [status, scores] = [now, classes];
     const all = Object.entries(classes);
     list.fill(all.length ? table(["Class", "Samples", "Precision", "Recall", isSet() ? "Given at" : "Abstains", ""], all.slice(0, MAX_LISTED).map(row)) : empty("A class appears with its first sample."),
-      all.length > MAX_LISTED && h("small", `The first ${MAX_LISTED} of ${count(all.length)}.`), all.length > 0 && unlessMay("admin", "change classes"));
+      all.length > MAX_LISTED && h("small", `The first ${MAX_LISTED} of ${count(all.length)}.`),
+      listing("Old names", Object.entries(now.renamed).map(oldName)), all.length > 0 && unlessMay("admin", "change classes"));
     const pairs = lookalikes(all.toSorted((a, b) => b[1].remembered - a[1].remembered).map(([label]) => label));
     alike.fill(pairs.map(([larger, other]) =>
       caution(`“${larger}” and “${other}” look alike, but are two classes. `, control(alike, `Merge into “${larger}”`, () => merge(other, larger)))));

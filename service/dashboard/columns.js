@@ -8,8 +8,8 @@ export function warningNotices(warnings) {
   return warnings.filter((text) => !text.includes("liveforest classes merge")).map((text) => caution(capital(plain(text))));
 }
 
-export function columnsCard({ name, columns, label_column }) {
+export function columnsCard({ columns, label_column }) {
   const rows = Object.entries(columns).map(([column, type]) => [clip(column), type]);
   return rows.length > 0 && card("Columns", label_column && `the label is ${label_column}`, table(["Column", "Type"], rows),
-    h("small", "To change the type of a column that has been learnt, teach a new model, or run ", h("code", `liveforest reset ${name}`), "."));
+    h("small", "To change the type of a column that has been learnt, teach a new model, or reset this one."));
 }

@@ -7,7 +7,7 @@ import { button, h } from "./dom.js";
  *  Resolves to what the work returns, or to null if it is cancelled. */
 export function ask(content, choices, cancel = "Cancel") {
   return new Promise((resolve) => {
-    const form = panel(), end = (value) => (dialog.remove(), resolve(value));
+    const form = panel(), end = (value) => (dialog.close(), dialog.remove(), resolve(value)); // Closing gives the focus back.
     const buttons = Object.keys(choices).map((text, i) => h(i ? "button" : "button.primary", { value: text }, text));
     const onsubmit = form.act(async ({ submitter }) => end((await choices[(submitter ?? buttons[0]).value]()) ?? true));
     form.fill(h("form.stack", { onsubmit }, content, h("div.row", buttons, button(cancel, () => end(null)))));

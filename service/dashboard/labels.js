@@ -2,7 +2,7 @@
 
 import { api } from "./api.js";
 import { ask } from "./dialog.js";
-import { button, caution, h, options } from "./dom.js";
+import { h, options } from "./dom.js";
 
 const MAX_POINTED_OUT = 20;
 
@@ -12,7 +12,7 @@ function folded(label) {
   return text.length > 1 ? text.toLowerCase().replace(/\.+$/, "") : text;
 }
 
-const isTruth = (label) => /^(true|false)$/i.test(label); // The service makes one class of all spellings of each.
+export const isTruth = (label) => /^(true|false)$/i.test(label); // The service makes one class of all spellings of each.
 
 export const classList = (classes) => h("datalist", { id: "classes" }, options(classes));
 
@@ -26,25 +26,31 @@ export function lookalikes(labels) {
   return found.slice(0, MAX_POINTED_OUT);
 }
 
-/** For samples that are about to be sent. `merge(other, first)` gives those with one label the other. */
-export function lookalikeNotices(classes, labels, merge) {
-  const fresh = lookalikes([...classes, ...labels]).filter(([, other]) => !classes.includes(other) && !isTruth(other));
-  return fresh.map(([first, other]) =>
-    caution(`“${first}” and “${other}” look alike, but would be two classes. `, button(`Use “${first}” for both`, () => merge(other, first), ".small")));
-}
+/** The class that a label stands for, if it is an old name. */
+export const newName = (label, { renamed }) => (Object.hasOwn(renamed, label) ? renamed[label] : label);
 
 /** The label that was typed or, if the user prefers it, the class that it looks like. Null if they cancel. */
-export async function meantLabel(typed, classes) {
-  const label = typed.trim().normalize();
+export async function meantLabel(typed, status) {
+  const label = newName(typed.trim().normalize(), status), { classes } = status;
   if (!label) throw new Error("Type a label.");
-  const alike = !classes.includes(label) && classes.find((each) => folded(each) === folded(label));
-  if (!alike || isTruth(label)) return label;
-  return ask(h("p", `There is already a class “${alike}”.`), { [`Use “${alike}”`]: () => alike, [`Make a new class “${label}”`]: () => label });
+  if (classes.includes(label) || isTruth(label)) return label;
+  const alike = classes.find((each) => folded(each) === folded(label)), asTyped = { [`Make a new class “${label}”`]: () => label };
+  if (alike) return ask(h("p", `There is already a class “${alike}”.`), { [`Use “${alike}”`]: () => alike, ...asTyped });
+  return /[|;]/.test(label) ? ask(h("p", `“${label}” looks like several labels, but this model gives each sample one.`), asTyped) : label;
 }
 
+/** As in data/labels.py, the strongest separator parts them, unless the text is one known label. */
+export function splitLabels(typed, { classes }) {
+  const text = typed.trim(), mark = !classes.includes(text) && [..."|;,"].find((each) => text.includes(each));
+  return (mark ? text.split(mark) : [text]).filter((part) => part.trim());
+}
+
+/** By which the service tells a sample or a prediction from a later one with its id. */
+export const asShown = ({ id, digest, learned_at }) => ({ id, digest, learned_at });
+
 /** Labels a sample if it still has the label that the page showed, or a prediction (`seen` is null) if it still waits.
- *  Returns the label that it has now, or null if it has none. */
-export async function labelIfUnchanged(model, id, label, seen) {
-  const { label: now, mine: isMine } = await api("POST", [model, "dashboard-label"], { body: { id, label, seen } });
+ *  Returns the label that it has now, or null if it is gone. */
+export async function labelIfUnchanged(model, item, label, seen) {
+  const { label: now, mine: isMine } = await api("POST", [model, "dashboard-label"], { body: { ...asShown(item), label, seen }, keepalive: true });
   return { now, isMine };
 }

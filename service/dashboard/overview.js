@@ -4,6 +4,7 @@ import { confusionMatrix, lineChart, scatter } from "./charts.js";
 import { classesPanel } from "./classes.js";
 import { columnsCard, warningNotices } from "./columns.js";
 import { card, empty, fill, h, table } from "./dom.js";
+import { startOver } from "./start-over.js";
 import { number } from "./tasks.js";
 import { count, percent, when } from "./text.js";
 
@@ -43,14 +44,15 @@ export function overview({ name, task }) {
 
   function update(now, { quality }) {
     status = now;
+    const displaced = now.displaced > 0 && h("small", `${count(now.displaced)} gave way to newer ones`);
     const figures = [
       ...(isNumber ? [["RMSE", number(now.rmse)], ["Within 90% interval", percent(quality.coverage)]] : [isSet ? ["Macro F1", percent(now.macro_f1)] : ["Accuracy", percent(now.accuracy)]]),
-      ["Samples learnt", count(now.samples_learned)], ["Waiting for a label", count(now.waiting)],
+      ["Samples learnt", count(now.samples_learned)], ["Waiting for a label", count(now.waiting), null, displaced],
       ["Lag", count(now.lag)], ["Trees discarded", count(now.discards)], ["Dead letters", count(now.dead_letters), now.last_dead_letter],
     ];
-    fill(tiles, figures.map(([what, value, title]) => h("div.card", { title }, h("small", what), h("b", value))));
+    fill(tiles, figures.map(([what, value, title, note]) => h("div.card", { title }, h("small", what), h("b", value), note)));
     drawLive();
-    const state = JSON.stringify([quality, now.abstain, now.columns, now.label_column, now.warnings]);
+    const state = JSON.stringify([quality, now.abstain, now.renamed, now.columns, now.label_column, now.warnings]);
     if (state === drawn) return;
     drawn = state;
     drawQuality(quality);
@@ -61,6 +63,6 @@ export function overview({ name, task }) {
   const node = h("div.stack", warnings, classes.alike, tiles,
     h("div.columns", card(isNumber ? "Mean error" : isSet ? "All labels right" : "Accuracy", "over 100 labels at a time", accuracy), card("Lag and discards", "live", live)),
     h("div.columns.wide", !isNumber && card(isSet ? "Labels" : "Classes", "scored on the last 1,000 labels", classes.list),
-      !isSet && (isNumber ? card("Predicted against true", "true across, predicted up", matrix) : card("Confusion", "labels down, predictions across", matrix))), others);
+      !isSet && (isNumber ? card("Predicted against true", "true across, predicted up", matrix) : card("Confusion", "labels down, predictions across", matrix))), others, startOver(() => status));
   return { node, update };
 }

@@ -1,14 +1,14 @@
 // Trying a prediction, seeing its reasons, and teaching its right label.
 //
-// What is tried is {id, features, image, text}. A result belongs to that, and goes when the form changes.
+// What is tried is {features, image, text}. A result belongs to that, and goes when the form changes.
 
 import { panel } from "./action.js";
-import { api, unlessGone } from "./api.js";
+import { api } from "./api.js";
 import { bars } from "./charts.js";
 import { button, card, clip, empty, fill, h, passage, table } from "./dom.js";
 import { may, needing, unlessMay } from "./key.js";
 import { storedPicture } from "./pictures.js";
-import { bodyOf, sampleForm } from "./sample-form.js";
+import { bodyOf, sampleForm, teachSample } from "./sample-form.js";
 import { labelEditor, labelText, number } from "./tasks.js";
 import { capital, nameOf, percent, ranked } from "./text.js";
 
@@ -36,14 +36,6 @@ function verdict(answer) {
   return [h("div.heading", h("span.verdict", labelText(said) ?? "Abstains"), novelty), range && h("p.soft", range), answer.probabilities && bars(ranked(answer.probabilities))];
 }
 
-/** A sample that the model has is corrected, which keeps its metadata. Returns whether the model has followed. */
-async function teach(model, sample, label) {
-  const query = { wait: true };
-  if (sample.isRemembered) return (await api("PATCH", [model, "samples", sample.id], { body: { label } })).learned;
-  const corrected = await api("POST", [model, "labels"], { body: { id: sample.id, label }, query }).catch(unlessGone);
-  return corrected?.learned || (await api("POST", [model, "samples"], { body: bodyOf(sample, { id: sample.id, label }), query })).learned;
-}
-
 function predictor(status) {
   const { name } = status, form = panel(), result = h("div.stack");
   let current = null;
@@ -53,44 +45,42 @@ function predictor(status) {
     fill(result, card("Prediction", null, empty("It shows here, with its reasons.")));
   }
 
-  async function show(sample, news = null) {
+  /** `taught` is {news, label, order}, once the sample has been given a label here. */
+  async function show(sample, taught = {}) {
     const answer = await api("POST", [name, "predict"], { body: bodyOf(sample), query: { reasons: may("review"), novelty: true, top_k: 5 } });
     if (current !== sample) return;
     const { reasons } = answer;
-    fill(result, card("Prediction", null, h("div.stack", verdict(answer), unlessMay("push", "teach the right label") || correction(sample, answer, news))),
+    fill(result, card("Prediction", null, h("div.stack", verdict(answer), unlessMay("push", "teach the right label") || correction(sample, answer, taught))),
       unlessMay("review", "see the reasons"), (reasons?.features || reasons?.parts) && contributions(reasons, "value" in answer), reasons && similar(status, reasons.samples));
   }
 
-  function correction(sample, answer, news) {
-    const own = panel(), editor = labelEditor(status, "Wrong? Give the right label", answer.labels, answer.probabilities);
+  function correction(sample, answer, { news, label: given, order }) {
+    const own = panel(), ticked = answer.labels && (given ?? answer.labels);
+    const editor = labelEditor(status, "Wrong? Give the right label", { label: ticked, probabilities: answer.probabilities, order });
     async function learn() {
       const label = await editor.read();
       if (label === null) return;
-      const learnt = await teach(name, sample, label);
-      await show(sample, `${learnt ? "Learnt" : "Stored, but not yet learnt,"} as ${labelText(label)}. Another label would correct that.`);
+      await show(sample, { news: `${await teachSample(name, sample, label)} Another label would correct that.`, label, order: editor.order });
     }
     return own.fill(h("form.row", { onsubmit: own.act(learn) }, editor.node, h("button", "Learn it")),
       news && h("p.notice.news", news));
   }
 
   function sampleFields() {
-    let filledId = null; // Until it is edited, the form has that remembered sample.
-    const oninput = () => (clear(), (filledId = null)), isImage = status.input === "image";
+    const isImage = status.input === "image";
     async function submit() {
       clear();
-      const sample = await fields.read();
-      await show((current = { ...sample, id: filledId ?? sample.id, isRemembered: filledId !== null }));
+      await show((current = fields.read()));
     }
-    const fields = sampleForm(status, form, { onPick: oninput, onImage: () => isImage && submit() });
+    const fields = sampleForm(status, form, { onPick: clear, onImage: () => isImage && submit() });
     async function fillIn() {
-      oninput();
+      clear();
       const { samples } = await api("GET", [name, "samples"]), id = samples[Math.floor(Math.random() * samples.length)]?.id;
       const sample = id && (await api("GET", [name, "samples", id]));
       if (!sample?.features && !sample?.text) throw new Error("The model remembers no sample to fill in.");
       fields.write(sample);
-      filledId = id;
     }
-    return isImage ? fields.node : h("form.stack", { oninput, onsubmit: form.act(submit) }, fields.node,
+    return isImage ? fields.node : h("form.stack", { oninput: clear, onsubmit: form.act(submit) }, fields.node,
       h("div.row", h("button.primary", "Predict"), !status.parts.includes("image") && needing("review", button("Fill in a sample", form.act(fillIn)))));
   }
 

@@ -1,18 +1,20 @@
 // The fields in which one row of features is typed.
 
 import { field, h } from "./dom.js";
+import { asTyped } from "./text.js";
 
 const splitRow = (text) => text.replace(/^\s*\[|\]\s*$/g, "").split(text.includes("\t") ? "\t" : /[,;]/);
 
-/** Only for columns without a type. Otherwise the service reads a cell, as it does from every other door. */
+/** Only for columns without a type. Otherwise the service reads a cell, as it does from every other door.
+ *  What may have a thousands separator is left to it here too. */
 function guessed(cell) {
-  const text = cell.replace(/^([-+]?\d+),(\d+)$/, "$1.$2");
+  const text = cell.replace(/^([-+]?\d+),(?!\d{3}$)(\d+)$/, "$1.$2");
   return Number.isFinite(+text) ? +text : cell;
 }
 
 function namedForm({ features, columns }) {
   const inputs = features.map(() => h("input")), types = new Map(Object.entries(columns));
-  const write = (cells) => inputs.forEach((input, i) => (input.value = cells[i] ?? ""));
+  const write = (cells) => inputs.forEach((input, i) => (input.value = (types.get(features[i]) === "number" ? asTyped(cells[i]) : cells[i]) ?? ""));
   const cellOf = (name, text) => (text === "" ? null : types.has(name) ? text : guessed(text));
 
   /** A whole row that is pasted into the first field fills them all. */

@@ -5,23 +5,24 @@ import { api } from "./api.js";
 import { ask } from "./dialog.js";
 import { button, clip, featureTable, h, passage, toast } from "./dom.js";
 import { needing } from "./key.js";
-import { labelIfUnchanged, meantLabel } from "./labels.js";
+import { asShown, labelIfUnchanged, meantLabel } from "./labels.js";
 import { storedPicture } from "./pictures.js";
 import { labelEditor, labelText, taskOf } from "./tasks.js";
-import { nameOf, otherMetadata, percent, when } from "./text.js";
+import { asTyped, nameOf, otherMetadata, percent, when } from "./text.js";
 
 export function sampleCard(status, sample, onDeleted = () => null) {
-  const { name, input, classes } = status, task = taskOf(status);
+  const { name, input } = status, task = taskOf(status);
   const own = panel("article.card"), path = [name, "samples", sample.id];
+  let order = []; // of the tick boxes
 
   /** Whatever comes of it, the card then shows what is known of the sample. */
   const change = (work) => own.act((event) => work(event).finally(draw));
 
-  async function relabel(typed) {
-    const label = task === "classification" ? await meantLabel(typed, classes) : typed;
-    if (label === null) return;
-    const { now, isMine } = await labelIfUnchanged(name, sample.id, label, sample.label);
+  async function relabel(label) {
+    const { now, isMine } = await labelIfUnchanged(name, sample, label, sample.label);
+    if (now === null) throw new Error("This sample has been deleted, or a newer one has taken its id. Your label was not stored.");
     sample = { ...sample, label: now, suggested: null };
+    draw();
     if (!isMine) throw new Error(`Someone else has just made it ${labelText(now)}. Change it again to replace that.`);
     toast(`Corrected to ${labelText(now)}.`);
   }
@@ -32,7 +33,7 @@ export function sampleCard(status, sample, onDeleted = () => null) {
   }
 
   async function remove() {
-    if (!(await ask(h("p", `Delete ${nameOf(sample)}, and erase its original?`), { Delete: () => api("DELETE", path) }))) return;
+    if (!(await ask(h("p", `Delete ${nameOf(sample)}, and erase its original?`), { Delete: () => api("POST", [name, "dashboard-delete"], { body: asShown(sample) }) }))) return;
     own.node.remove();
     onDeleted();
   }
@@ -41,11 +42,27 @@ export function sampleCard(status, sample, onDeleted = () => null) {
   const picture = (input === "image" || (status.parts.includes("image") && !status.columns.image)) && storedPicture(name, sample.id);
   const top = [picture, sample.text && passage(sample.text), ["features", "mixed"].includes(input) && button("Show values", own.act(showValues), ".small")];
 
+  /** What is typed counts only with Enter or Save, and Esc takes it back. */
+  function labelForm(fields, read) {
+    const save = h("button.small.primary", { hidden: true }, "Save");
+    const onsubmit = own.act(async () => {
+      const label = await read();
+      if (label !== null) await relabel(label);
+    });
+    const oninput = ({ target }) => target.type === "checkbox" || (save.hidden = false);
+    return h("form.stack", { onsubmit, oninput, onkeydown: ({ key }) => key === "Escape" && draw() }, fields, save);
+  }
+
   /** Each tick counts at once. */
   function labelField() {
-    const named = `Label of ${nameOf(sample)}`, editor = task === "multilabel" && labelEditor(status, named, sample.label);
-    if (editor) return h("div", { onchange: change(async () => relabel(await editor.read())) }, editor.node);
-    return h("input", { value: sample.label, list: "classes", "aria-label": named, onchange: change(({ target }) => relabel(target.value)) });
+    const named = `Label of ${nameOf(sample)}`;
+    if (task !== "multilabel") {
+      const typed = h("input", { value: asTyped(sample.label), list: "classes", required: true, "aria-label": named });
+      return labelForm(typed, () => (task === "regression" ? typed.value.trim() : meantLabel(typed.value, status)));
+    }
+    const editor = labelEditor(status, named, { label: sample.label, order }), tick = change(() => relabel(editor.ticked()));
+    order = editor.order;
+    return labelForm(h("div", { onchange: (event) => event.target.type === "checkbox" && tick(event) }, editor.node), editor.read);
   }
 
   function draw() {

@@ -1,10 +1,11 @@
 // The fields in which one sample is given: its image, its texts and its columns, whichever the model takes.
 
+import { api } from "./api.js";
 import { clip, field, fill, h } from "./dom.js";
 import { ANY_IMAGE, dropZone } from "./drop.js";
-import { idOfFile, idOfRow } from "./ids.js";
 import { filePicture } from "./pictures.js";
 import { rowForm } from "./row-form.js";
+import { labelText } from "./tasks.js";
 
 /** What is sent for {features, image, text}, and any further fields. */
 export function bodyOf({ features, image, text }, more = {}) {
@@ -13,6 +14,13 @@ export function bodyOf({ features, image, text }, more = {}) {
   const fields = { image, text, features: asJson(features), ...more, label: asJson(more.label), metadata: asJson({ file: image.name, ...more.metadata }) };
   Object.entries(fields).forEach((pair) => pair[1] !== undefined && form.append(...pair));
   return form;
+}
+
+/** If the model has this sample, that one is corrected. Returns a sentence that says what happened. */
+export async function teachSample(model, sample, label, metadata) {
+  const { learned, corrected } = await api("POST", [model, "dashboard-teach"], { body: bodyOf(sample, { label, metadata }) });
+  if (!learned) return `Stored, but not yet learnt, as ${labelText(label)}.`;
+  return corrected ? `The model had this sample. It is now labelled ${labelText(label)}.` : `Learnt as ${labelText(label)}.`;
 }
 
 /** {node, read(), write(sample)}. `owner` is the panel, and `onPick` is called for any file, and `onImage` once it is read. */
@@ -33,12 +41,12 @@ export function sampleForm(status, owner, { onPick, onImage } = {}) {
     fill(preview, picture, h("small", clip(file.name)));
   }
 
-  async function read() {
+  function read() {
     const texts = new Map(names.map((name, i) => [name, areas[i].value.trim() || null])), text = texts.get("text") ?? undefined;
     texts.delete("text");
     const cells = row ? row.read() : undefined, features = texts.size && !Array.isArray(cells) ? { ...cells, ...Object.fromEntries(texts) } : cells;
-    const typed = text || !features ? [features, text] : features;
-    return { id: image && !text && !features ? await idOfFile(image) : await idOfRow(image ? [typed, await idOfFile(image)] : typed), features, image, text };
+    if (!image && !text && Object.values(features ?? {}).every((cell) => cell === null)) throw new Error("The sample is empty. Fill it in first.");
+    return { features, image, text };
   }
 
   function write({ features, text }) {

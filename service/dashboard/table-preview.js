@@ -6,10 +6,17 @@ import { few } from "./text.js";
 const TYPES = ["number", "category", "date", "text", "ignored"];
 
 /** The service matches a table's columns to the model's in any case. */
-const inAnyCase = (names, name) => names.find((each) => each === name) ?? names.find((each) => each.toLowerCase() === name.toLowerCase());
+export const inAnyCase = (names, name) => names.find((each) => each === name) ?? names.find((each) => each.toLowerCase() === name.toLowerCase());
+
+/** As it is understood and, if that differs, as it is written. */
+function cellOf(written, value) {
+  if (value?.problem) return h("td.unread", { title: value.problem }, clip(written), h("small", "not understood"));
+  const text = Array.isArray(value) ? value.join(" | ") : String(value ?? "");
+  return h("td", clip(text || "–"), !["", text].includes(written.trim()) && h("small", clip(written)));
+}
 
 /** `choose(column)` makes the handler for a change of its type. A type that the model has already is fixed. */
-export function tablePreview({ columns, types, preview }, label, status, choose) {
+export function tablePreview({ columns, types, preview, understood }, label, status, choose) {
   const [proposed, fixed] = [Object.keys(types), Object.keys(status.columns)];
   const typeOf = columns.map((column) => (column === label ? null : types[inAnyCase(proposed, column)]));
 
@@ -19,7 +26,7 @@ export function tablePreview({ columns, types, preview }, label, status, choose)
     return h("th", clip(column), column === label ? h("span.chip", "label") : picker);
   }
 
-  const row = (cells) => h("tr", cells.map((cell, i) => h(typeOf[i] === "ignored" ? "td.ignored" : "td", clip(cell))));
+  const row = (cells, i) => h("tr", cells.map((cell, j) => (typeOf[j] === "ignored" ? h("td.ignored", clip(cell)) : cellOf(cell, understood[i][j]))));
   return h("div.scroll", h("table.preview", h("thead", h("tr", columns.map(heading))), h("tbody", preview.map(row))));
 }
 

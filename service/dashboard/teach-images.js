@@ -2,11 +2,11 @@
 
 import { panel } from "./action.js";
 import { api } from "./api.js";
-import { button, card, clip, fill, h, listing, table, tick } from "./dom.js";
+import { button, card, caution, clip, fill, h, listing, table, tick } from "./dom.js";
 import { readFolders, rootOf } from "./folders.js";
-import { idOfFile, knownIds } from "./ids.js";
-import { knownNotices, metadataFor } from "./known.js";
-import { classList, lookalikeNotices } from "./labels.js";
+import { idOfFile } from "./ids.js";
+import { classList } from "./labels.js";
+import { plannedMerges } from "./merges.js";
 import { capital, count, counted } from "./text.js";
 import { upload } from "./upload.js";
 
@@ -30,7 +30,7 @@ function batchesOf(images) {
 async function pushBatch(model, kind, images, skip) {
   const body = new FormData();
   for (const { file, label, id, metadata } of images) {
-    body.append(kind, file, ""); // The service would make metadata of a name, which would replace a known image's.
+    body.append(kind, file);
     Object.entries({ label, id, metadata: JSON.stringify(metadata) }).forEach((pair) => body.append(...pair));
   }
   try {
@@ -44,35 +44,48 @@ async function pushBatch(model, kind, images, skip) {
   }
 }
 
+/** {samples, copies, rivals}. Copies of a file are one sample. With different labels they are none, unless it may have several. */
+function withoutCopies(images, areSeveral) {
+  const samples = [], copies = [], rivals = [];
+  for (const same of Map.groupBy(images, ({ id }) => id).values()) {
+    const [first, ...others] = same, labels = [...new Set(same.map(({ label }) => label))];
+    if (labels.length === 1) copies.push(...others.map(({ path }) => `${path} is a copy of ${first.path}`));
+    if (labels.length === 1 || areSeveral) samples.push({ ...first, label: labels.join("|") });
+    else rivals.push(same.map(({ path }) => path).join(" and "));
+  }
+  return { samples, copies, rivals };
+}
+
 /** `desk` is {status(), metadata(), progress(text), done()}: see teach.js. */
 export async function imagePlan(desk, images, kind) {
-  const { name, classes } = desk.status(), root = rootOf(images), own = panel(), alike = h("div.stack");
+  const status = desk.status(), { name, classes } = status, root = rootOf(images), own = panel(), merges = await plannedMerges(status);
+  const findings = h("div.stack"), sending = h("button.primary");
   let folders = readFolders(images, root), inputs = new Map(); // each folder's label, which can be edited
 
   for (const [i, image] of images.entries()) {
     desk.progress(`Reading ${kind} ${count(i + 1)} of ${count(images.length)}…`);
     image.id = await idOfFile(image.file);
   }
-  desk.progress("Asking which of them the model has…");
-  const known = await knownIds(name, images.map(({ id }) => id));
-  const labelOf = (folder) => inputs.get(folder).value.trim().normalize();
+  const typedFor = (folder) => inputs.get(folder).value.trim().normalize();
 
-  function drawAlike() {
-    const merge = (other, first) => {
-      [...inputs].forEach(([folder, input]) => labelOf(folder) === other && (input.value = first));
-      drawAlike();
-    };
-    fill(alike, lookalikeNotices(classes, [...inputs.keys()].map(labelOf).filter(Boolean), merge));
+  function planned() {
+    const labelled = [...folders.classes].flatMap(([folder, some]) => some.map((image) => ({ ...image, label: merges.merged(typedFor(folder)) })));
+    return withoutCopies(labelled, status.task === "multilabel");
+  }
+
+  function drawFindings() {
+    const { samples, copies, rivals } = planned();
+    const labels = [...folders.classes].flatMap(([folder, some]) => some.map(() => typedFor(folder))).filter(Boolean);
+    fill(findings, merges.notices(labels, drawFindings), listing(`Sent once, since they are copies: ${count(copies.length)}`, copies),
+      rivals.length > 0 && caution(listing(`Left out, since the same file has different labels: ${count(rivals.length)}`, rivals)));
+    [sending.textContent, sending.disabled] = [`Send ${counted(samples.length, kind)}`, !samples.length];
   }
 
   function send() {
-    const common = desk.metadata(), labelled = [];
-    for (const [folder, some] of folders.classes) {
-      const label = labelOf(folder);
-      if (!label) throw new Error("Type a label in each row.");
-      some.forEach((image) => labelled.push({ ...image, label, metadata: metadataFor(known, image.id, { file: image.file.name, ...common }) }));
-    }
-    upload(name, kind, batchesOf(labelled), (batch, skip) => pushBatch(name, kind, batch, skip));
+    if (![...inputs.keys()].every(typedFor)) throw new Error("Type a label in each row.");
+    const metadata = desk.metadata(), samples = planned().samples.map((each) => ({ ...each, metadata: { file: each.file.name, ...metadata } }));
+    const push = (batch, skip) => pushBatch(name, kind, batch, skip);
+    upload({ model: name, noun: kind, metadata, batches: batchesOf(samples), push, finish: merges.keep });
     desk.done();
   }
 
@@ -82,16 +95,15 @@ export async function imagePlan(desk, images, kind) {
   }
 
   function draw(isOneClass) {
-    const chosen = [...folders.classes.values()].flat();
     const inputOf = (folder) => h("input", { value: folder, list: "classes", required: true, maxlength: 256, "aria-label": `Label for ${folder || "the images"}` });
     inputs = new Map([...folders.classes.keys()].map((folder) => [folder, inputOf(folder)]));
     const rows = [...folders.classes].map(([folder, some]) => [inputs.get(folder), count(some.length), clip(some[0].path)]);
-    own.fill(h("form.stack", { onsubmit: own.act(send), oninput: drawAlike }, table(["Label", `${capital(kind)}s`, "Such as"], rows), classList(classes),
+    own.fill(h("form.stack", { onsubmit: own.act(send), oninput: drawFindings }, table(["Label", `${capital(kind)}s`, "Such as"], rows), classList(classes),
       root !== null && tick(`${root} is itself one class`, { checked: isOneClass, onchange: own.act(reread) }),
       listing(`Left out, since they are in no class folder: ${count(folders.outside.length)}`, folders.outside.map(({ path }) => path)),
-      alike, knownNotices(known, chosen.map(({ id }) => id), kind),
-      h("div.row", h("button.primary", `Send ${counted(chosen.length, kind)}`), button("Cancel", desk.done))));
-    drawAlike();
+      findings, status.samples_learned > 0 && h("p.soft", `${capital(kind)}s that the model has are not doubled. One that comes with a new label gets that label.`),
+      h("div.row", sending, button("Cancel", desk.done))));
+    drawFindings();
   }
 
   draw(false);

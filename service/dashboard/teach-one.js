@@ -3,8 +3,8 @@
 import { panel } from "./action.js";
 import { api } from "./api.js";
 import { card, h, toast } from "./dom.js";
-import { bodyOf, sampleForm } from "./sample-form.js";
-import { labelEditor, labelText } from "./tasks.js";
+import { sampleForm, teachSample } from "./sample-form.js";
+import { labelEditor } from "./tasks.js";
 
 /** `desk` is as in teach.js. */
 export function typedSample(desk) {
@@ -13,11 +13,9 @@ export function typedSample(desk) {
   function draw(status) {
     const fields = sampleForm(status, own), editor = labelEditor(status, "Its label");
     async function send() {
-      const [sample, label] = [await fields.read(), await editor.read()];
+      const [sample, label] = [fields.read(), await editor.read()];
       if (label === null) return;
-      const body = bodyOf(sample, { id: sample.id, label, metadata: desk.metadata() });
-      const { learned } = await api("POST", [status.name, "samples"], { body, query: { wait: true } });
-      toast(`${learned ? "Learnt" : "Stored"} as ${labelText(label)}.`);
+      toast(await teachSample(status.name, sample, label, desk.metadata()));
       draw(await api("GET", [status.name]));
     }
     own.fill(h("form.stack", { onsubmit: own.act(send) }, fields.node, h("div.row", editor.node, h("button.primary", "Learn it"))));

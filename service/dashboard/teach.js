@@ -6,15 +6,15 @@ import { dropZone, IMAGE } from "./drop.js";
 import { imagePlan } from "./teach-images.js";
 import { typedSample } from "./teach-one.js";
 import { tablePlan } from "./teach-table.js";
-import { count, counted, few, parsePairs } from "./text.js";
-import { isUploading } from "./upload.js";
+import { count, counted, few, pairs, parsePairs } from "./text.js";
+import { isUploading, unfinishedBatch } from "./upload.js";
 
 const TABLE = /\.(csv|tsv|txt|xls[xmb]?|ods|numbers|parquet|pq|jsonl?|ndjson)(\.gz)?$/i;
 const FILED_TEXT = /\/.*\.txt$/i; // One outside any folder is a table.
 const HIDDEN = /(^|\/)(\.|__MACOSX(\/|$)|Thumbs\.db$|desktop\.ini$)/;
 
 export function teach(status) {
-  const form = panel(), metadata = h("input", { placeholder: "batch=7, camera=left" });
+  const form = panel(), metadata = h("input", { placeholder: "batch=7, camera=left", value: pairs(unfinishedBatch(status.name)) });
   const [plan, leftOut, working, learnt] = ["div", "div", "small", "small"].map((each) => h(each));
   const what = { image: "images or class folders", features: "a table (CSV, Excel, Parquet or JSON)", text: "a table, or class folders of .txt files," }[status.input] ?? "images, class folders or a table";
   let tables = []; // that wait for their turn

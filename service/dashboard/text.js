@@ -7,6 +7,9 @@ export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 export const ranked = (probabilities) => Object.entries(probabilities).sort((a, b) => b[1] - a[1]);
 export const few = (names, most = 8) => names.slice(0, most).join(", ") + (names.length > most ? ` and ${count(names.length - most)} more` : "");
 
+/** A value for a field. Where a comma is the decimal mark, 1.234 would be read as over a thousand, but 1.2340 never is. */
+export const asTyped = (value) => (typeof value === "number" && /^-?[1-9]\d{0,2}\.\d{3}$/.test(value) ? `${value}0` : value);
+
 export function when(seconds) {
   return seconds ? new Date(seconds * 1000).toLocaleString([], { month: "short", day: "numeric", hour: "numeric", minute: "2-digit" }) : "–";
 }

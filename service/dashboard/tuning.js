@@ -21,16 +21,22 @@ function regrowthChart(regrowths) {
 function roundRow(round) {
   const verdict = h(round.promoted ? "span.chip" : "span.chip.warn", round.promoted ? `promoted ${round.generation}` : round.pending ? "held for approval" : "not promoted");
   const accuracy = round.accuracy_before === null ? "–" : `${percent(round.accuracy_before)} → ${percent(round.accuracy_after)}`;
-  return [when(round.finished_at), round.action, verdict, accuracy, figure(round.strength), figure(round.correlation), h("small", round.reason)];
+  return [when(round.finished_at), round.action === "erase" ? "erase samples" : round.action, verdict, accuracy, figure(round.strength), figure(round.correlation), h("small", round.reason)];
 }
 
 export function tuning({ name }) {
   const start = panel(), kept = panel(), chart = h("div"), history = h("div");
-  let drawn = "";
+  let drawn = "", hasCandidate = false;
 
-  const request = (path, body) => () => api("POST", [name, path], { body });
-  const rollBack = (generation) => () =>
-    ask(h("p", `Go back to the backbone of generation ${generation}? Today's samples stay.`), { "Roll back": request("rollback", { generation }) });
+  const request = (path) => () => api("POST", [name, path]);
+
+  /** The service refuses a job that would drop a candidate which the page has not asked about. */
+  const job = (text, body, question) => () => {
+    const drops_candidate = hasCandidate, work = () => api("POST", [name, "dashboard-tune"], { body: { ...body, drops_candidate } });
+    const lines = [question, drops_candidate && "A candidate waits for approval. If this makes a new generation, that candidate is lost."].filter(Boolean);
+    return lines.length ? ask(lines.map((line) => h("p", line)), { [text]: work }) : work();
+  };
+  const rollBack = (generation) => job("Roll back", { action: "rollback", generation }, `Go back to the backbone of generation ${generation}? Today's samples stay.`);
 
   function control(owner, text, work, kind, disabled = false) {
     return needing("admin", Object.assign(button(text, owner.act(work), kind), { disabled }));
@@ -49,11 +55,11 @@ export function tuning({ name }) {
   function update({ tuning_state }, { tuning: { running, rounds, generations } }) {
     const state = JSON.stringify([tuning_state, running, rounds, generations]);
     if (state === drawn) return;
-    drawn = state;
+    [drawn, hasCandidate] = [state, generations.some((each) => each.state === "pending")];
     const isBusy = tuning_state === "queued" || tuning_state === "running";
     start.fill(unlessMay("admin", "start, approve or roll back rounds"), h("div.row",
-      control(start, "Tune now", request("dashboard-tune", { action: "tune" }), ".primary", isBusy),
-      control(start, "Rebuild the forest", request("dashboard-tune", { action: "rebuild" }), "", isBusy),
+      control(start, "Tune now", job("Tune anyway", { action: "tune" }), ".primary", isBusy),
+      control(start, "Rebuild the forest", job("Rebuild anyway", { action: "rebuild" }), "", isBusy),
       isBusy && h("small", `Not while ${PHASES[tuning_state]}.`)));
     const latest = [running, ...rounds].find((round) => round?.regrowths.length);
     fill(chart, latest ? regrowthChart(latest.regrowths) : empty("A round trains the backbone on triplets from the leaves."));

@@ -1,5 +1,6 @@
 """Changes that a person makes to what a page showed them, which somebody else may have changed since."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Literal
@@ -8,16 +9,17 @@ from liveforest.data.labels import parse_label, read_label
 from liveforest.data.names import parse_text
 from liveforest.errors import Busy, Conflict
 from liveforest.options import Options
-from liveforest.records import Label
+from liveforest.records import Label, Record, under_new_names
 from liveforest.spec import Abstain, ModelSpec, Probability
 from liveforest.store.formats.predictions import read_served
+from liveforest.store.streams import Waiting
 from liveforest.tuning_options import TuneRequest
 from liveforest.workers.leases import holding, worker_name
 from liveforest.workers.replica import Replica
 
 from .container import Operations
 from .edits import QUEUE_PATIENCE_S
-from .review_queue import is_remembered
+from .review_queue import is_remembered, labelled
 
 LEASE, TURN_PATIENCE_S = "dashboard", 10
 
@@ -26,8 +28,18 @@ class Ids(Options):
     ids: list[str]
 
 
-class LabelChange(Options):
+class Shown(Options):
+    """A prediction or a sample, which is told from a later one of its id by its `digest` or by `learned_at`."""
+
     id: str
+    digest: str | None = None
+    learned_at: float | None = None
+
+    def is_of(self, record: Record) -> bool:
+        return self.digest in (None, record.digest) and self.learned_at in (None, record.at)
+
+
+class LabelChange(Shown):
     label: Any
     seen: Any = None
     """The label that the page showed. None for a prediction that waited for one."""
@@ -38,45 +50,77 @@ class ThresholdChange(Options):
     below: Probability
     seen: Probability
 
+    def check(self, now: float) -> None:
+        if not any(math.isclose(now, each, abs_tol=1e-6) for each in (self.seen, self.below)):  # as a report rounds
+            raise Conflict(f"the threshold is now {now:g}, not {self.seen:g}. Look at it again.")
+
 
 class TuningJob(Options):
-    action: Literal["tune", "rebuild"]
+    action: Literal["tune", "rebuild", "rollback"]
+    generation: int | None = None
+    """To roll back to."""
+    drops_candidate: bool = False
+    """Whether the person has agreed to lose the one that waits for approval."""
 
 
 class SeenChanges:
     def __init__(self, operations: Operations) -> None:
         self._progress, self._review_queue = operations.progress, operations.review_queue
         self._editor, self._models, self._tuning = operations.editor, operations.models, operations.tuning
+        self._pushes = operations.pushes
 
     def label(self, name: str, change: LabelChange) -> tuple[Label | None, bool]:
-        """The label that the sample now has, if any, and whether that is this one. Another may have come first."""
-        id, task = parse_text("id", change.id), self._models.status(name).task
+        """The label that the sample now has, and whether that is this one. Another may have come first.
+
+        It has none if what was shown is gone, or if other content has taken its id.
+        """
+        id, status = parse_text("id", change.id), self._models.status(name)
         with self._turn(name) as replica:
-            label = read_label(task, parse_label(change.label), replica.view.class_sizes())
-            if change.seen is None and self._waits(replica, id):
+            label = read_label(
+                status.task, parse_label(change.label), status.classes, replica.view.schema.label_read_as
+            )
+            label = under_new_names(label, status.renamed)
+            if change.seen is None and (waiting := self._waiting(replica, change)):
                 if replica.view.find(id):
                     raise Conflict(
                         f"a sample with other content has the id {id[:80]!r}, and a label here would replace it. "
                         "Dismiss this prediction, or delete that sample first."
                     )
-                self._editor.label(name, {id: label})
+                sample, item = labelled(id, waiting, label)
+                self._pushes.push(name, [sample], [item])
+                self._review_queue.drop(replica, [id])
                 return label, True
-            record = self._progress.wait_until(lambda: replica.view.find(id), QUEUE_PATIENCE_S)
-            if change.seen is None or (record and record.label != change.seen):
-                return (record.label, record.label == label) if record else (None, False)
+            if not ((record := self._record(replica, id)) and change.is_of(record)):
+                return None, False
+            if record.label != change.seen:
+                return record.label, record.label == label
             self._editor.change(name, id, label, None)
             return label, True
+
+    def dismiss(self, name: str, shown: Shown) -> bool:
+        """Whether it still waited."""
+        with self._turn(name) as replica:
+            if waiting := self._waiting(replica, shown):
+                self._review_queue.drop(replica, [shown.id])
+            return waiting is not None
+
+    def delete(self, name: str, shown: Shown) -> None:
+        with self._turn(name) as replica:
+            if (record := self._record(replica, id := parse_text("id", shown.id))) and not shown.is_of(record):
+                raise Conflict(f"a newer sample has taken the id {id[:80]!r}, so nothing is deleted. Look at it again.")
+            self._editor.delete(name, id)
 
     def set_threshold(self, name: str, change: ThresholdChange) -> None:
         """Of one class, leaving the others' as they are now."""
         with self._turn(name):
             status = self._models.status(name)
             if status.task == "multilabel":
-                self._models.put(name, ModelSpec(thresholds=(status.thresholds or {}) | {change.label: change.below}))
+                thresholds = status.thresholds or {}
+                change.check(thresholds.get(change.label, change.seen))  # The model's own moves all the time.
+                self._models.put(name, ModelSpec(thresholds=thresholds | {change.label: change.below}))
                 return
             abstain = status.abstain or Abstain()
-            if (now := abstain.threshold(change.label)) not in (change.seen, change.below):
-                raise Conflict(f"the threshold is now {now:g}, not {change.seen:g}. Look at it again.")
+            change.check(abstain.threshold(change.label))
             classes = abstain.classes | {change.label: change.below}
             self._models.put(name, ModelSpec.parse({"abstain": abstain.model_dump() | {"classes": classes}}))
 
@@ -85,14 +129,25 @@ class SeenChanges:
         with self._turn(name):
             if (state := self._models.status(name).tuning_state) in ("queued", "running"):
                 raise Conflict(f"a round is already {state}. Ask for another once it has ended.")
+            if state == "awaiting_approval" and not job.drops_candidate:
+                raise Conflict("a candidate waits for approval, and this would drop it. Look at it first.")
             if job.action == "tune":
                 self._tuning.tune(name, TuneRequest())
-            else:
+            elif job.action == "rebuild":
                 self._tuning.rebuild(name)
+            else:
+                self._tuning.roll_back(name, job.generation)
 
-    def _waits(self, replica: Replica, id: str) -> bool:
-        waiting = self._review_queue.read(replica, [id], files=False).get(id)
-        return waiting is not None and not is_remembered(replica.view, id, read_served(waiting.summary))
+    def _waiting(self, replica: Replica, shown: Shown) -> Waiting | None:
+        if waiting := self._review_queue.read(replica, [parse_text("id", shown.id)], files=True).get(shown.id):
+            served = read_served(waiting.summary)
+            if shown.digest in (None, served.digest) and not is_remembered(replica.view, shown.id, served):
+                return waiting
+        return None
+
+    def _record(self, replica: Replica, id: str) -> Record | None:
+        """It may have been labelled a moment ago."""
+        return self._progress.wait_until(lambda: replica.view.find(id), QUEUE_PATIENCE_S)
 
     @contextmanager
     def _turn(self, name: str) -> Iterator[Replica]:

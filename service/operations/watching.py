@@ -1,18 +1,14 @@
-"""What the dashboard reads: all that its open page shows, in one reply, and which samples a model already has."""
+"""What the dashboard reads: all that its open page shows, in one reply, and the review queue."""
 
-from collections.abc import Sequence
-from functools import partial
 from typing import Any, Literal
 
-from anyio import to_thread
-
 from liveforest.replies import Status
+from liveforest.store.formats.predictions import read_served
 
 from ..http.access import Caller
 from .container import Operations
 
 Detail = Literal["quality", "tuning"]
-QUEUE_PATIENCE_S = 30
 
 
 def watch(operations: Operations, caller: Caller, name: str | None, detail: Detail | None) -> dict[str, Any]:
@@ -44,10 +40,15 @@ def _tuning(operations: Operations, name: str) -> dict[str, Any]:
     return {"status": status.model_copy(update=agreed), "tuning": tuning}
 
 
-async def known_ids(operations: Operations, name: str, ids: Sequence[str]) -> dict[str, Any]:
-    """Those that have been learnt. It is not `complete` if samples that were queued before are queued still."""
-    progress = operations.progress
-    tail = await to_thread.run_sync(lambda: progress.caught_up(name).store.registry.tail(name))
-    complete = await progress.wait_for(name, partial(progress.has_learnt_all_at, name, tail), QUEUE_PATIENCE_S)
-    known = await to_thread.run_sync(lambda: list(filter(progress.caught_up(name).view.knows, ids)))
-    return {"known": known, "complete": bool(complete)}
+def to_review(operations: Operations, name: str, limit: int) -> dict[str, Any]:
+    """Each prediction with the `digest` of its content, since its id may be used again before its label comes."""
+    replica, queue = operations.progress.caught_up(name), operations.review_queue
+    review = queue.review(replica, limit)
+    found = queue.read(replica, [each["id"] for each in review["predictions"]], files=False)
+    served = {id: read_served(each.summary) for id, each in found.items()}
+    predictions = [
+        {**each, "digest": now.digest}
+        for each in review["predictions"]
+        if (now := served.get(each["id"])) and now.at == each["predicted_at"]
+    ]
+    return {"predictions": predictions, "waiting": review["waiting"]}

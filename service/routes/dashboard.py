@@ -3,21 +3,23 @@
 from pathlib import Path
 from typing import Annotated
 
-from fastapi import APIRouter, Form, Request, Response, UploadFile
+from anyio import CapacityLimiter, to_thread
+from fastapi import APIRouter, Form, Query, Request, Response, UploadFile
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import FileResponse
 
 from liveforest.data.samples import parse_json
 from liveforest.errors import NotFound
+from liveforest.limits import MAX_BATCH
 from liveforest.service.http.responses import Json, Name
 
 from ..http.access import LIVE, PREFIX, PREVIEW, SEGMENT
 from ..http.bodies import read_items, read_object
 from ..operations.container import Operations
 from ..operations.drawings import Drawing, preview
-from ..operations.seen_changes import Ids, LabelChange, SeenChanges, ThresholdChange, TuningJob
+from ..operations.seen_changes import LabelChange, SeenChanges, Shown, ThresholdChange, TuningJob
 from ..operations.typed import teach_typed
-from ..operations.watching import Detail, known_ids, watch
+from ..operations.watching import Detail, to_review, watch
 
 FILES = {path.name: path for path in (Path(__file__).parent.parent / "dashboard").glob("*.*")}
 TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
@@ -30,6 +32,7 @@ HEADERS = {
 
 def dashboard_routes(operations: Operations) -> APIRouter:
     router, changes = APIRouter(include_in_schema=False), SeenChanges(operations)
+    few = CapacityLimiter(2)  # Each ranking holds a copy of much of its model.
 
     @router.get("/")
     def page() -> Response:
@@ -45,15 +48,25 @@ def dashboard_routes(operations: Operations) -> APIRouter:
     def live(request: Request, model: str | None = None, detail: Detail | None = None) -> Response:
         return Json(watch(operations, request.scope["caller"], model, detail))
 
-    @router.post(f"{PREFIX}/{{name}}/dashboard-known")
-    async def known(name: Name, request: Request) -> Response:
-        return Json(await known_ids(operations, name, Ids.parse(await read_object(request)).ids))
+    @router.get(f"{PREFIX}/{{name}}/dashboard-review")
+    async def review(name: Name, limit: Annotated[int, Query(ge=1, le=MAX_BATCH)]) -> Response:
+        return Json(await to_thread.run_sync(to_review, operations, name, limit, limiter=few))
 
     @router.post(f"{PREFIX}/{{name}}/dashboard-label")
     async def label(name: Name, request: Request) -> Response:
         change = LabelChange.parse(await read_object(request))
         now, is_mine = await run_in_threadpool(changes.label, name, change)
         return Json({"label": now, "mine": is_mine})
+
+    @router.post(f"{PREFIX}/{{name}}/dashboard-dismiss")
+    async def dismiss(name: Name, request: Request) -> Response:
+        shown = Shown.parse(await read_object(request))
+        return Json({"dismissed": await run_in_threadpool(changes.dismiss, name, shown)})
+
+    @router.post(f"{PREFIX}/{{name}}/dashboard-delete")
+    async def delete(name: Name, request: Request) -> Response:
+        await run_in_threadpool(changes.delete, name, Shown.parse(await read_object(request)))
+        return Json({})
 
     @router.post(f"{PREFIX}/{{name}}/dashboard-teach")
     async def teach(name: Name, request: Request) -> Response:

@@ -37,7 +37,7 @@ def test_what_a_key_may_not_do_is_shown_as_such(visit, client, taught):
     for name in ("Review", "Samples", "Suspects"):
         tab(page, name)
         expect(page.locator("main")).to_contain_text("That needs the scope review")
-    for name, refused in (("Tuning", "Tune now"), ("Overview", "Remove")):
+    for name, refused in (("Tuning", "Tune now"), ("Overview", "Remove"), ("Overview", "Delete model")):
         tab(page, name)
         expect(control(page, refused).first).to_be_disabled()
         expect(page.locator("main")).to_contain_text("That needs the scope admin")

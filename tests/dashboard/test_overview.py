@@ -4,7 +4,7 @@ import re
 
 from playwright.sync_api import expect
 
-from .pages import MARKUP, confirm, control, press, rows
+from .pages import MARKUP, confirm, control, press, rows, tab
 
 
 def test_a_bad_option_gets_a_plain_message_beside_the_form(visit, client):
@@ -19,7 +19,11 @@ def test_a_bad_option_gets_a_plain_message_beside_the_form(visit, client):
     press(page, "Create model")
     expect(page.get_by_text("Add labelled samples")).to_be_visible()
     assert client.status("line-3")["crop"] == [0.25, 0, 0.75, 1]
-    client.delete("line-3")
+    tab(page, "Overview")
+    press(page, "Delete model")
+    confirm(page, "Delete")
+    expect(page.locator("#models")).not_to_contain_text("line-3")
+    assert "line-3" not in [each["name"] for each in client.status()["models"]]
 
 
 def test_thresholds_that_two_people_set_are_both_kept_or_they_are_told(visit, client, taught):
@@ -62,3 +66,9 @@ def test_classes_are_merged_renamed_and_removed_in_a_narrow_window(visit, client
     press(page.locator(".classes tr", has_text="constructor"), "Remove")
     confirm(page, "Remove")
     expect(page.locator(".tiles")).to_contain_text(re.compile("Samples learnt22"))
+    press(page.locator("li", has_text="“Low” is learnt as “low”"), "Forget")
+    expect(page.locator(".classes li")).to_have_count(1)
+    assert list(client.status(taught)["renamed"].values()) == ["plain"]
+    press(page, "Reset model")
+    confirm(page, "Reset")
+    expect(page.locator(".tiles")).to_contain_text(re.compile("Samples learnt0"))

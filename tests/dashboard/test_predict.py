@@ -18,7 +18,7 @@ def test_a_row_is_one_sample_however_often_it_is_taught(visit, client, taught):
     page.get_by_label(MARKUP).fill("red")
     press(page, "Predict")
     expect(page.locator(".verdict")).to_have_text("low")
-    with held(page, "**/labels?*"):
+    with held(page, "**/dashboard-teach?*"):
         learn(page, "lwo")
         expect(control(page, "Learn it")).to_be_disabled()
     expect(page.get_by_text("Learnt as lwo")).to_be_visible()
@@ -30,7 +30,16 @@ def test_a_row_is_one_sample_however_often_it_is_taught(visit, client, taught):
     idle(page)
     learn(page, "Low")
     confirm(page, "Use “low”")
-    expect(page.get_by_text("Learnt as low")).to_be_visible()
+    expect(page.get_by_text("It is now labelled low")).to_be_visible()
+
+    page.get_by_label("size").fill("4")  # It is r4, which a program pushed.
+    press(page, "Predict")
+    learn(page, "low|high")
+    expect(page.locator("dialog")).to_contain_text("looks like several labels")
+    confirm(page, "Cancel")
+    learn(page, "high")
+    expect(page.get_by_text("It is now labelled high")).to_be_visible()
+    assert labels(client, taught)["r4"] == "high"
     status = client.status(taught)
     assert (status["samples_learned"], status["classes"]) == (21, ["high", "low"])
 
@@ -39,6 +48,10 @@ def test_a_row_is_one_sample_however_often_it_is_taught(visit, client, taught):
     press(page, "Predict")
     expect(page.get_by_role("alert")).to_contain_text("'eight' is text in a column of numbers")
     expect(page.locator(".verdict")).to_have_count(0)
+    for name in ("size", MARKUP):
+        page.get_by_label(name).fill(" ")
+    press(page, "Predict")
+    expect(page.get_by_role("alert")).to_contain_text("The sample is empty")
 
 
 def test_a_sample_is_filled_in_as_it_was_given(visit, client, model):
@@ -53,7 +66,7 @@ def test_a_sample_is_filled_in_as_it_was_given(visit, client, model):
     press(page, "Predict")
     expect(page.locator(".card", has_text="What each feature adds").locator(".track")).to_have_count(len(row))
     learn(page, "b")
-    expect(page.get_by_text("Learnt as b")).to_be_visible()
+    expect(page.get_by_text("It is now labelled b")).to_be_visible()
     assert labels(client, model) == {"only": "b"}
 
 

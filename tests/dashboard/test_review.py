@@ -6,7 +6,7 @@ from parts import drawing
 from playwright.sync_api import expect
 from processes import wait_until, web
 
-from .pages import KEY, MARKUP, confirm, has_picture, idle, labels, press, second_click, tab
+from .pages import KEY, MARKUP, confirm, has_picture, held, idle, labels, press, second_click, tab
 
 
 def type_keys(page, *keys):
@@ -36,6 +36,51 @@ def test_a_double_click_labels_one_and_a_second_reviewer_is_told(visit, client, 
     second.locator(".choice", has_text="high").click()
     wait_until(lambda: labels(client, taught)[id] == "high")
     expect(second.get_by_role("alert")).to_have_count(0)
+
+
+def test_each_key_labels_what_was_shown_and_enter_repeats_what_was_typed(visit, client, taught):
+    client.predict_many(taught, [{"id": f"w{i}", "features": {"size": i + 0.5}} for i in range(6)])
+    page, given = visit(f"models/{taught}/review"), {}
+    with held(page, "**/dashboard-label?*"):
+        for n in (1, 2):
+            given[shown_id(page)] = page.locator(".choice .clip").nth(n - 1).inner_text()
+            type_keys(page, str(n))
+
+    for name, way_out in (("cat", "Enter"), ("dog", "Escape")):
+        expect(page.get_by_text(f"{len(given)} labelled now")).to_be_visible()
+        given[shown_id(page)] = name
+        page.route("**/dashboard-label?*", lambda route: route.abort(), times=1)
+        type_keys(page, "n", *name, "Enter")
+        expect(page.locator("dialog")).to_contain_text(f"was not labelled {name}")
+        type_keys(page, way_out)
+    expect(page.get_by_label("Another")).to_have_value("dog")
+    type_keys(page, "Enter")
+
+    given[shown_id(page)] = "Low"
+    type_keys(page, "n", *"Low")
+    page.keyboard.press("Enter")
+    confirm(page, "Cancel")
+    idle(page)
+    page.keyboard.press("Enter")
+    confirm(page, "Make a new class “Low”")
+    assert len(given) == 5
+    wait_until(lambda: given.items() <= labels(client, taught).items())
+
+
+def test_nothing_is_done_to_a_prediction_that_took_the_id_of_the_one_shown(visit, client, taught):
+    def predict(size):
+        client.predict_many(taught, [{"id": f"w{i}", "features": {"size": size + i}} for i in range(2)])
+
+    predict(0.5)
+    page = visit(f"models/{taught}/review", "reviewer")
+    shown_id(page)
+    predict(200)
+    type_keys(page, "d", "1")
+    expect(page.get_by_role("alert")).to_contain_text("a newer one has taken its place")
+    expect(page.locator("td", has_text="20")).to_be_visible()
+    with page.expect_response("**/dashboard-dismiss?*"):
+        tab(page, "Overview")
+    assert (client.status(taught)["waiting"], len(labels(client, taught))) == (2, 20)
 
 
 def test_a_label_does_not_replace_a_sample_whose_id_a_prediction_took(visit, client, taught):

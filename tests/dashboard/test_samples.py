@@ -1,5 +1,6 @@
 """Browsing, correcting and deleting samples."""
 
+import numpy as np
 from parts import as_samples, blobs
 from playwright.sync_api import expect
 from processes import wait_until
@@ -7,7 +8,7 @@ from processes import wait_until
 from .pages import MARKUP, confirm, control, idle, labels, press, rows
 
 
-def test_delete_all_deletes_exactly_what_it_counted(visit, client, taught):
+def test_delete_all_deletes_what_it_counted_and_an_undo_restores_labels(visit, client, taught):
     page = visit(f"models/{taught}/samples")
     idle(page)
     page.get_by_label("Metadata").fill("batch=1")
@@ -23,6 +24,34 @@ def test_delete_all_deletes_exactly_what_it_counted(visit, client, taught):
     expect(page.locator("article")).to_have_count(1)
     assert labels(client, taught).keys() == {f"r{i}" for i in range(20) if i % 4 != 2} | {"r22"}
 
+    before = labels(client, taught)
+    client.push(taught, [row | {"label": "bad", "metadata": {"batch": 9}} for row in rows(3)], wait=True)
+    page.get_by_label("Metadata").fill("batch=9")
+    press(page, "Filter")
+    press(page, "Undo this batch")
+    confirm(page, "Undo")
+    expect(page.get_by_text("Deleted 1 sample. Restored the earlier labels and metadata of 2 samples")).to_be_visible()
+    assert labels(client, taught) == before
+
+
+def test_an_undo_says_when_evicted_samples_are_out_of_reach(visit, client):
+    client.create(model := "small", forest={"n_trees": 1, "memory_mb": 1, "ridge": False}, tuning={"auto": False})
+    client.push(
+        model,
+        as_samples(np.random.default_rng(0).random((500, 1000)), np.arange(500) % 2),
+        metadata={"batch": 1},
+        wait=True,
+    )
+    assert client.status(model)["samples_remembered"] < 500
+    page = visit(f"models/{model}/samples")
+    idle(page)
+    page.get_by_label("Metadata").fill("batch=1")
+    press(page, "Filter")
+    press(page, "Undo this batch")
+    confirm(page, "Undo")
+    expect(page.locator(".caution")).to_contain_text("still count in the leaves. “Rebuild the forest”, under Tuning,")
+    client.delete(model)
+
 
 def test_a_correction_does_not_overwrite_one_that_the_page_has_not_seen(visit, client, taught):
     page = visit(f"models/{taught}/samples")
@@ -30,6 +59,14 @@ def test_a_correction_does_not_overwrite_one_that_the_page_has_not_seen(visit, c
     press(card, "Show values")
     expect(page.locator("dialog")).to_contain_text(f"{MARKUP}blue")
     confirm(page, "Close")
+    card.locator("input").fill("hal")
+    page.keyboard.press("Escape")
+    expect(card.locator("input")).to_have_value("high")
+    card.locator("input").fill("hal")
+    page.locator("h1").click()
+    expect(control(card, "Save")).to_be_visible()
+    idle(page)
+    assert labels(client, taught)["r19"] == "high"
     client.label(taught, "r19", "theirs")
     for expected in ("theirs", MARKUP):
         card.locator("input").fill(MARKUP)
@@ -42,6 +79,16 @@ def test_a_correction_does_not_overwrite_one_that_the_page_has_not_seen(visit, c
     press(card, "Delete")
     confirm(page, "Delete")
     expect(page.get_by_text("19 remembered samples")).to_be_visible()
+
+    client.push(taught, {"id": "r18", "features": {"size": 999}, "label": "low"}, wait=True)
+    card = page.locator("article", has_text="r18")
+    card.locator("input").fill("high")
+    press(card, "Save")
+    expect(card.get_by_role("alert")).to_contain_text("a newer one has taken its id")
+    press(card, "Delete")
+    press(page.locator("dialog"), "Delete")
+    expect(page.locator("dialog")).to_contain_text("nothing is deleted")
+    assert labels(client, taught)["r18"] == "low"
 
 
 def test_a_suspect_is_corrected(visit, client, model):

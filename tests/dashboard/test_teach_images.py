@@ -11,7 +11,7 @@ from processes import wait_until
 
 from liveforest.clients.readers.folders import find_labelled
 
-from .pages import MARKUP, chromium_only, has_picture, held, press, tab, warns_on_leaving
+from .pages import MARKUP, chromium_only, has_picture, held, labels, press, tab, warns_on_leaving
 
 
 def planned(page):
@@ -26,7 +26,7 @@ def learnt(client, model, n):
 
 
 @chromium_only
-def test_folders_are_read_as_the_command_reads_them_and_known_ones_keep_their_batch(visit, client, model, tmp_path):
+def test_folders_are_read_as_the_command_reads_them_and_each_image_is_one_sample(visit, client, model, tmp_path):
     folder = write_drawings(tmp_path / "photos", 2)
     (folder / "circle/monday").mkdir()
     for path in ("circle/monday/deep.png", "stray.png"):
@@ -47,15 +47,24 @@ def test_folders_are_read_as_the_command_reads_them_and_known_ones_keep_their_ba
     (folder / "Stripes ").mkdir()
     (folder / "Stripes /new.png").write_bytes(drawing("stripes", 9))
     shutil.move(folder / "circle/monday", folder / "stripes")
+    client.predict_many(model, [{"id": "seen", "image": drawing("stripes", 8)}])
+    client.label(model, "seen", "circle")
+    for path, seed in (
+        ("stripes/seen.png", 8),
+        ("stripes/copy.png", 8),
+        ("stripes/both.png", 7),
+        ("circle/both.png", 7),
+    ):
+        (folder / path).write_bytes(drawing("stripes", seed))
     page.get_by_label("Metadata").fill("batch=2")
     page.get_by_label("Folder", exact=True).set_input_files(folder)
-    expect(page.get_by_text("already has 5 of these 7 images")).to_be_visible()
+    expect(page.get_by_text("photos/circle/both.png and photos/stripes/both.png")).to_be_visible()
     press(page, "Use “stripes” for both")
-    press(page, "Send 7 images")
-    expect(page.locator("#upload")).to_contain_text("Sent 6 images")
-    found = {each["metadata"]["file"]: (each["label"], each["metadata"]["batch"]) for each in learnt(client, model, 6)}
-    assert (found["new.png"], found["deep.png"]) == (("stripes", "2"), ("stripes", MARKUP))
-    assert len(client.samples(model, metadata={"batch": "2"})) == 1
+    press(page, "Send 8 images")
+    expect(page.locator("#upload")).to_contain_text("Sent 7 images")
+    found = {each["metadata"]["file"]: each["label"] for each in learnt(client, model, 7)}
+    assert (found["new.png"], found["deep.png"], labels(client, model)["seen"]) == ("stripes",) * 3
+    assert client.status(model)["renamed"] == {"Stripes": "stripes"}
 
 
 @chromium_only
@@ -85,6 +94,7 @@ def test_an_upload_outlives_its_page_warns_before_a_reload_and_says_how_many_arr
     page = visit(f"models/{model}/teach")
     page.get_by_label("Files").set_input_files(list(write_drawings(tmp_path, 18).glob("circle/*")))
     page.get_by_label("Label for the images").fill("circle")
+    page.get_by_label("Metadata").fill("batch=3")
     assert not warns_on_leaving(page)
     with held(page, "**/samples?*", but_first=1) as waiting:
         press(page, "Send 18 images")
@@ -95,6 +105,8 @@ def test_an_upload_outlives_its_page_warns_before_a_reload_and_says_how_many_arr
         page.reload()
         waiting.clear()
     expect(page.locator("#upload")).to_contain_text("cut off. At least 16 of 18 images arrived")
+    tab(page, "Teach")
+    expect(page.get_by_label("Metadata")).to_have_value("batch=3")
 
 
 def test_the_photos_of_phones_are_learnt_and_shown_under_their_names(visit, client, model, tmp_path):

@@ -1,12 +1,13 @@
 """Dropping tables."""
 
 import datetime
+import json
 
 import openpyxl
 from playwright.sync_api import expect
 from processes import wait_until
 
-from .pages import MARKUP, control, idle, press, tab
+from .pages import MARKUP, confirm, control, idle, press, tab
 
 
 def drop(page, path, lines=None):
@@ -21,7 +22,7 @@ def wait_for_rows(client, model, n):
 
 
 def test_types_are_picked_and_bad_rows_skipped_and_a_second_table_is_compared(visit, client, model, tmp_path):
-    kinds = ["cat", "dog", "Cat", "dog"]
+    kinds = ["Cat", "dog", "cat", "cat"]
     lines = [f"Kind;row_id;zip;{MARKUP}", *(f"{kinds[i % 4]};{i};{10 + i % 3};{i},5" for i in range(40)), ";40;10;1"]
     page = visit(f"models/{model}/teach", "camera")
     page.get_by_label("Metadata").fill("batch=1")
@@ -30,9 +31,9 @@ def test_types_are_picked_and_bad_rows_skipped_and_a_second_table_is_compared(vi
     expect(page.get_by_label("Type of row_id")).to_have_value("ignored")
     page.get_by_label("Type of row_id").select_option("number")
     expect(page.get_by_text("'row_id' counts the rows")).to_be_visible()
+    press(page, "Use “cat” for both")
     page.get_by_label("Type of zip").select_option("category")
     idle(page)
-    press(page, "Use “cat” for both")
     expect(page.get_by_text("Line 42: The label is empty")).to_be_visible()
     press(page, "Send 40 rows")
     expect(page.locator("#upload")).to_be_hidden()
@@ -43,15 +44,12 @@ def test_types_are_picked_and_bad_rows_skipped_and_a_second_table_is_compared(vi
     assert status["classes"] == ["cat", "dog"]
 
     page.get_by_label("Metadata").fill("batch=2")
-    drop(page, tmp_path / "pets.csv", [*lines[:-1], "dog;41;11;2"])
-    expect(page.get_by_text("has learnt another pets.csv")).to_be_visible()
     drop(page, tmp_path / "pets.csv", [*lines[:-1], "dog" + lines[-1]])
-    expect(page.get_by_text("already has 40 of these 41 rows")).to_be_visible()
+    press(page, "Use “cat” for both")
     expect(page.get_by_label("Label column")).to_have_value("Kind")
     expect(page.get_by_label("Type of zip")).to_be_disabled()
     press(page, "Send 41 rows")
-    wait_for_rows(client, model, 41)
-    assert len(client.samples(model, metadata={"batch": "2"})) == 1
+    assert wait_for_rows(client, model, 41)["classes"] == ["cat", "dog"]
 
     drop(page, tmp_path / "cars.csv", ["speed,make", "1,a", "2,b"])
     expect(page.get_by_text("came from the column Kind, which this table lacks")).to_be_visible()
@@ -79,10 +77,66 @@ def test_a_sheet_is_chosen_and_a_quantity_is_taken_for_classes_only_if_the_user_
     expect(page.get_by_role("alert")).to_contain_text("quote.csv, line 2: a quote opens here")
     drop(page, tmp_path / "book.xlsx")
     page.get_by_label("Sheet").select_option(sales.title)
-    expect(page.get_by_role("alert")).to_contain_text("the label looks like a quantity")
-    expect(page.get_by_role("alert")).not_to_contain_text("--")
+    expect(page.locator(".caution")).to_contain_text("the label looks like a quantity")
+    expect(page.locator(".caution")).not_to_contain_text("--")
     expect(page.get_by_label("Type of day")).to_have_value("date")
     expect(control(page, "Send")).to_be_disabled()
-    page.get_by_label("These numbers are classes").check()
+    press(page, "They are classes")
     press(page, "Send 30 rows")
     assert wait_for_rows(client, model, 30)["columns"] == {"day": "date"}
+
+
+def test_a_table_that_comes_again_is_compared_and_keeps_its_merge_and_can_be_deleted(visit, client, model, tmp_path):
+    def row(i):
+        return f"{i * 37 % 101},{i * 13 % 47}.5,{'abcde'[i % 5]},{'Cat' if i == 0 else ('cat', 'dog')[i % 2]}"
+
+    header, lines = "grams,cm,shop,label", [row(i) for i in range(30)]
+    page = visit(f"models/{model}/teach")
+    drop(page, tmp_path / "a, b.csv", [header, *lines])
+    press(page, "Use “cat” for both")
+    press(page, "Send 30 rows")
+    expect(page.locator("#upload")).to_contain_text("30 new, 0 changed, 0 known")
+
+    lines[5] = lines[5].replace(".5,", ".75,")
+    drop(page, tmp_path / "a, b.csv", [header, *lines[-2::-1]])
+    expect(page.get_by_text("0 new, 1 changed, 28 known")).to_be_visible()
+    expect(page.get_by_text("“Cat” is an old name, and is learnt as “cat”")).to_be_visible()
+    page.get_by_label("Delete the 1 row").check()
+    press(page, "Send 29 rows")
+    expect(page.locator("#upload")).to_contain_text("Deleted 1 absent row")
+    assert wait_for_rows(client, model, 29)["classes"] == ["cat", "dog"]
+
+    client.push(model, {"id": "other", "features": {"grams": 1}, "label": "cat"}, wait=True)
+    tab(page, "Samples")
+    page.get_by_label("File").select_option(label="a, b.csv (29)")
+    press(page, "Delete all of these")
+    confirm(page, "Delete")
+    assert [each["id"] for each in client.samples(model)] == ["other"]
+
+
+def test_the_preview_asks_what_is_open_and_shows_what_it_understood(visit, client, model, tmp_path):
+    lines = [
+        f"{1 + i % 12}/{1 + i // 12}/2021,{i % 7},{100 + i % 9}.900 €,{'xy'[i % 2]},{'ab'[i % 2]}" for i in range(24)
+    ]
+    page = visit(f"models/{model}/teach")
+    drop(page, tmp_path / "open.csv", ["day,n,price,code,label", *lines])
+    for answer in ("Comma, as in 1.234,5", "Day first", "No, ignore it"):
+        expect(control(page, answer)).to_be_visible()
+        expect(page.locator(".caution")).not_to_contain_text("--")
+        press(page, answer)
+    expect(control(page, "Send 24 rows")).to_be_visible()
+    cells = page.locator(".preview tbody tr").nth(1).locator("td > .clip")
+    expect(cells).to_have_text(["2021-01-02", "1", "101900", "y", "b"])
+    press(page, "Send 24 rows")
+    assert wait_for_rows(client, model, 24)["columns"]["code"] == "ignored"
+    assert client.sample(model, client.samples(model)[-2]["id"])["features"]["price"] == 101900
+
+
+def test_lists_of_labels_are_kept(visit, client, model, tmp_path):
+    tags = [["joy", "love"], ["joy"], [], ["Joy", "fear"]]
+    page = visit(f"models/{model}/teach")
+    drop(page, tmp_path / "tags.jsonl", [json.dumps({"n": i * i, "tags": each}) for i, each in enumerate(tags)])
+    press(page, "Use “joy” for both")
+    press(page, "Send 4 rows")
+    assert wait_for_rows(client, model, 4)["task"] == "multilabel"
+    assert sorted(each["label"] for each in client.samples(model)) == [[], ["fear", "joy"], ["joy"], ["joy", "love"]]

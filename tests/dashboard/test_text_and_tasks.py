@@ -5,7 +5,7 @@ from parts import as_samples, friedman, tagged, tickets
 from playwright.sync_api import expect
 from processes import wait_until
 
-from .pages import MARKUP, SMALL, idle, press, tab
+from .pages import MARKUP, SMALL, confirm, idle, press, tab
 
 
 @pytest.fixture
@@ -19,10 +19,16 @@ def made(client, model):
 
 def test_text_is_typed_taught_reviewed_and_stays_text(visit, client, made):
     page = visit(f"models/{(model := made(input='text'))}/teach")
-    page.get_by_label("Text", exact=True).fill(f"{MARKUP} cancel my order")
-    page.get_by_label("Its label").fill("cancel")
-    press(page, "Learn it")
-    expect(page.get_by_text("Learnt as cancel.")).to_be_visible()
+    for text, label, outcome in (
+        (" ", "login", "The sample is empty"),
+        (f"{MARKUP} cancel my order", "login", "Learnt as login."),
+        (f"{MARKUP} cancel my order", "cancel", "It is now labelled cancel."),
+    ):
+        idle(page)
+        page.get_by_label("Text", exact=True).fill(text)
+        page.get_by_label("Its label").fill(label)
+        press(page, "Learn it")
+        expect(page.get_by_text(outcome)).to_be_visible()
     client.push(model, tickets(9), wait=True)
     tab(page, "Predict")
     page.get_by_label("Text", exact=True).fill("please cancel the order")
@@ -40,7 +46,7 @@ def test_text_is_typed_taught_reviewed_and_stays_text(visit, client, made):
 
 def test_a_number_is_plotted_predicted_and_reviewed(visit, client, made):
     x, y = friedman(150)
-    client.push(model := made(task="regression"), as_samples(x, y, "s"), wait=True)
+    client.push(model := made(task="regression", formats={"label": {"decimal": ","}}), as_samples(x, y, "s"), wait=True)
     page = visit(f"models/{model}")
     expect(page.get_by_label("Predicted against true").locator("circle")).to_have_count(149)
     expect(page.locator("section", has_text="Mean error").locator("polyline")).to_be_visible()
@@ -51,9 +57,14 @@ def test_a_number_is_plotted_predicted_and_reviewed(visit, client, made):
     expect(page.get_by_text("90% interval:")).to_be_visible()
     client.predict(model, x[0] / 2, id="w")
     tab(page, "Review")
-    page.get_by_label("Its label").press_sequentially("12,5")
+    page.get_by_label("Its label").press_sequentially("1.250")
     press(page, "Label")
-    wait_until(lambda: client.samples(model)[0]["label"] == 12.5)
+    wait_until(lambda: client.samples(model)[0]["label"] == 1250)
+    client.label(model, "w", 1.125)
+    tab(page, "Samples")
+    page.get_by_label("Label of w").press("Enter")
+    expect(page.get_by_text("Corrected to")).to_be_visible()
+    assert client.sample(model, "w")["label"] == 1.125
 
 
 def test_labels_are_ticked(visit, client, made):
@@ -62,11 +73,24 @@ def test_labels_are_ticked(visit, client, made):
     client.predict(model, [0.99, 0.01, 0.01, 0.5], id="w")
     page = visit(f"models/{model}/review")
     expect(page.get_by_role("checkbox", checked=True)).to_have_value("a")
-    page.get_by_label("A new label").fill(MARKUP)
+    page.get_by_label("A new label").fill(f"{MARKUP}|joy")
     press(page, "Label")
-    wait_until(lambda: client.samples(model)[0]["label"] == [MARKUP, "a"])
+    wait_until(lambda: client.samples(model)[0]["label"] == [MARKUP, "a", "joy"])
     tab(page, "Samples")
-    page.get_by_role("group", name="Label of w").get_by_role("checkbox", name="a", exact=True).uncheck()
-    wait_until(lambda: client.sample(model, "w")["label"] == [MARKUP])
+    card = page.locator("article").first
+    card.get_by_label("A new label").fill("hal")
+    order = card.locator(".tick").all_inner_texts()
+    card.get_by_role("checkbox", name="a", exact=True).uncheck()
+    wait_until(lambda: client.sample(model, "w")["label"] == [MARKUP, "joy"])
+    idle(page)
+    assert card.locator(".tick").all_inner_texts() == order
+
     tab(page, "Overview")
     expect(page.get_by_text("Macro F1")).to_be_visible()
+    page.locator(".classes tr", has_text="joy").get_by_role("button").first.click()
+    page.locator("dialog input").fill("60")
+    client.create(model, thresholds={"joy": 0.9})
+    press(page.locator("dialog"), "Set")
+    expect(page.locator("dialog").get_by_role("alert")).to_contain_text("just set this threshold to 90%")
+    confirm(page, "Set")
+    assert client.status(model)["thresholds"] == {"joy": 0.6}

@@ -37,6 +37,12 @@ def test_a_round_runs_once_shows_as_one_state_and_is_approved_and_rolled_back(vi
         assert again.status_code == 409
     finally:
         may_end.set()
+    expect(control(page, "Approve")).to_be_visible()
+    unasked = web.post(f"{url}/v1/models/tuned/dashboard-tune", json={"action": "rebuild"}, headers=headers)
+    assert unasked.status_code == 409
+    press(page, "Rebuild the forest")
+    expect(page.locator("dialog")).to_contain_text("that candidate is lost")
+    confirm(page, "Cancel")
     press(page, "Approve")
     expect(page.get_by_text(re.compile(r"● strength 0\.\d+"))).to_be_visible()
     press(page, "Roll back")
