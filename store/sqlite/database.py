@@ -181,13 +181,16 @@ class Database:
         return found
 
     @contextmanager
-    def with_reserve(self) -> Iterator[None]:
-        """For work that frees pages, but needs a little room in the journal to do so."""
-        (reserve := self.path.with_name(RESERVE)).unlink(missing_ok=True)
-        try:
-            yield
-        finally:
-            _set_aside(reserve)
+    def sparing_the_disk(self) -> Iterator[None]:
+        """For a deletion from a full one. Its pages are then freed without being overwritten through the journal."""
+        with self._changed:
+            self.maintain("PRAGMA secure_delete = FAST")
+            (reserve := self.path.with_name(RESERVE)).unlink(missing_ok=True)
+            try:
+                yield
+            finally:
+                self.maintain("PRAGMA secure_delete = ON")
+                _set_aside(reserve)
 
     def maintain(self, statement: str) -> Any:
         """One that cannot run in a transaction. Returns its first row."""

@@ -3,7 +3,6 @@
 import json
 import time
 from collections.abc import Sequence
-from itertools import accumulate
 from sqlite3 import Connection
 
 from liveforest.errors import Unavailable
@@ -21,19 +20,7 @@ SELECT name, generation, number, chain,
     n_dead, n_embedded, epoch, deleted, feed_number, feed_chain
 FROM models WHERE name {IN_LIST}"""
 
-# Those that hold a model's things, each with the size of a row.
-TABLES = {
-    "shelves": "length(value)",
-    "samples": "size",
-    "blocks": "length(data)",
-    "feed": "length(data)",
-    "dead": "length(fields)",
-    "waiting": "length(summary) + length(image)",
-    "leases": "0",
-    "counts": "0",
-}
 JOURNAL_PATIENCE_S = 60
-ROWS_A_STEP, BYTES_A_STEP = 1000, 2 * 2**20
 
 
 def _clear(db: Connection, name: str, *tables: str) -> None:
@@ -72,27 +59,21 @@ class SQLiteRegistry(SQLiteRole, Registry):
         with self._transaction(write=True) as db:
             db.execute("INSERT OR IGNORE INTO models (name) VALUES (?)", (name,))
             if deleted := read_tail(db, name).deleted:
-                _clear(db, name, *TABLES)  # A deletion may have been cut short.
+                _clear(db, name, "samples")
             if revive or not deleted:
                 db.execute("UPDATE models SET epoch = ?, deleted = 0 WHERE name = ? AND epoch = ''", (epoch, name))
 
     def erase(self, name: str) -> None:
-        """In small steps, since each page that is overwritten goes through a journal, and the disk may be full."""
-        with self._database.with_reserve():
+        def erase() -> None:
             with self._transaction(write=True) as db:
+                _clear(db, name, "samples", "blocks", "feed", "shelves", "leases", "dead", "waiting", "counts")
                 db.execute("REPLACE INTO models (name, deleted) VALUES (?, 1)", (name,))
-            for table in TABLES:
-                while self._clear_some(name, table):
-                    self._database.maintain("PRAGMA wal_checkpoint(RESTART)")  # so that the journal does not grow
 
-    def _clear_some(self, name: str, table: str) -> bool:
-        """Of a deleted model. Returns whether there were any."""
-        sizes = f"SELECT rowid, {TABLES[table]} FROM {table} WHERE model = ? LIMIT {ROWS_A_STEP}"
-        with self._transaction(write=True, durable=False) as db:
-            rows = db.execute(sizes, (name,)).fetchall() if read_tail(db, name).deleted else []
-            totals = accumulate((size for _, size in rows), initial=0)
-            some = [row for (row, _), before in zip(rows, totals, strict=False) if before < BYTES_A_STEP]
-            return bool(db.execute(f"DELETE FROM {table} WHERE rowid {IN_LIST}", (json.dumps(some),)).rowcount)
+        try:
+            erase()
+        except Unavailable:  # The disk may be full.
+            with self._database.sparing_the_disk():
+                erase()
 
     def reset(self, name: str, epoch: str, blobs: Contents) -> None:
         with self._writing(name) as db:
@@ -114,9 +95,9 @@ class SQLiteRegistry(SQLiteRole, Registry):
     def install(self, name: str, token: str, n_staged: int, tail: Tail, revive: bool) -> bool:
         with self._transaction(write=True) as db:
             old, shelved = read_tail(db, name), db.execute("SELECT 1 FROM shelves WHERE model = ?", (name,)).fetchone()
-            if free := revive if old.deleted else not (old.epoch or shelved):
+            if free := not (old.epoch or shelved or (old.deleted and not revive)):
                 if old.deleted:
-                    _clear(db, name, *TABLES)
+                    _clear(db, name, "samples")
                 move = "INSERT INTO shelves SELECT ?, shelf, key, value FROM staged WHERE token = ?"
                 if db.execute(move, (name, token)).rowcount != n_staged:
                     raise Unavailable("the embedded database lost a part of the model before that was complete.")

@@ -167,7 +167,7 @@ def test_two_files_of_one_name_are_both_learnt_once(client, tmp_path):
     tuesday = written(tmp_path / "tue/data.csv", pd.concat([FRAME[:10].assign(kind="c"), FRAME[40:]]))
     for path in (monday, tuesday, monday, tuesday, written(tmp_path / "copy/data.csv", FRAME[:30])):
         client.push("days", path, "kind", wait=True)
-    assert client.status("days")["samples_learned"] == 60
+    assert client.status("days")["samples_learned"] == 60 - LABELS[:10].count("c")  # Those are in both, label and all.
 
 
 def test_the_first_push_says_what_it_found_and_the_status_keeps_the_warnings(client, command, tmp_path):

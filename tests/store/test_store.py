@@ -1,6 +1,8 @@
 """The store contract. Each test runs on SQLite, and on each kind of real Redis or Valkey server."""
 
 import sqlite3
+import subprocess
+import sys
 import threading
 import time
 
@@ -358,3 +360,20 @@ def test_labelled_predictions_leave_their_room_to_those_that_wait(store):
     assert (list(store.waiting.newest("m", 9)), store.waiting.n_displaced("m")) == (["old"], 0)
     store.waiting.keep("m", {f"id{i}": Waiting(b"s" * 97) for i in range(3)}, None, 300)
     assert (store.waiting.count("m"), store.waiting.n_displaced("m")) == (3, 1)
+
+
+def test_a_model_is_deleted_from_a_disk_that_has_no_room_to_overwrite_it(tmp_path):
+    program = """
+import resource, sys
+from liveforest.settings import Settings
+from liveforest.store.connect import connect
+store = connect(Settings(data=sys.argv[1]))
+store.registry.create("m", "epoch")
+for i in range(20):
+    store.blobs.put("m", str(i), bytes([1]) * 2**20)
+store.registry.scrub("m")  # which empties the journal
+resource.setrlimit(resource.RLIMIT_FSIZE, (2**20, 2**20))
+store.registry.erase("m")
+print(store.registry.tail("m").deleted, store.blobs.keys("m"))
+"""
+    assert subprocess.check_output([sys.executable, "-c", program, tmp_path], text=True) == "True []\n"
