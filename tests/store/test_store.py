@@ -374,6 +374,6 @@ for i in range(20):
 store.registry.scrub("m")  # which empties the journal
 resource.setrlimit(resource.RLIMIT_FSIZE, (2**20, 2**20))
 store.registry.erase("m")
-print(store.registry.tail("m").deleted, store.blobs.keys("m"))
+print(bool(store.registry.tail("m").deleted), store.blobs.keys("m"))
 """
     assert subprocess.check_output([sys.executable, "-c", program, tmp_path], text=True) == "True []\n"
