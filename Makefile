@@ -59,6 +59,7 @@ benchmarks: .venv/installed-benchmarks .tools/installed
 	$(BIN)/python -m benchmarks.service --data "$(DATA)"
 	$(BIN)/python -m benchmarks.tuning --data "$(DATA)"
 	$(BIN)/python -m benchmarks.trust --data "$(DATA)"
+	$(BIN)/python -m benchmarks.day --data "$(DATA)"
 	$(BIN)/python -m benchmarks.vision --data "$(DATA)"
 
 $(BIN)/python:

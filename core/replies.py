@@ -234,7 +234,13 @@ class QualityReport(_Reply):
     samples: int
     """How many labels the figures cover."""
     accuracy: float | None
-    """For several labels, how often all were right. Null for a number."""
+    """For classes, an estimate of how often it is right now. For several labels, how often all were right."""
+    accuracy_interval: NotRequired[list[float] | None]
+    """Where that accuracy lies, with 95% confidence. Only for classes, as are the next two."""
+    baseline_accuracy: NotRequired[float | None]
+    """Of always giving the commonest class."""
+    scored_accuracy: NotRequired[float | None]
+    """The share of those labels whose answer was right, as served or as predicted just before each was learnt."""
     classes: dict[str, ClassQuality]
     confusion: dict[str, dict[str, int]] | None
     """Counts by label, then by prediction. Null unless the task is classification."""
@@ -377,9 +383,11 @@ class Status(ModelSpec):
     lag: int
     """Samples that are stored but not yet learnt by this process."""
     accuracy: float | None
-    """On the last 1,000 samples, as served or as predicted just before each was learnt. Null for a number."""
+    """As in `quality`, and so are the next two. Null for a number."""
+    accuracy_interval: list[float] | None = None
+    baseline_accuracy: float | None = None
     rmse: float | None = None
-    """On the same samples, for a number."""
+    """On the last 1,000 labels, for a number."""
     macro_f1: float | None = None
     """On the same samples, for several labels."""
     parts: list[str] = Field(default_factory=list)

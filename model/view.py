@@ -41,11 +41,13 @@ class Answers(NamedTuple):
     estimates: np.ndarray | None = None  # None if the model had learnt nothing
     task: type[Task] = Task  # type: ignore[type-abstract]
     coverage: float = COVERAGE
+    n_scored: int = 0  # labels, so far
 
     def evidence(self, row: int) -> list[float] | None:
         if self.estimates is None:
             return None
-        return [float(each) for each in self.task.evidence(self.estimates[row], self.predictions[row], self.coverage)]
+        evidence = self.task.evidence(self.estimates[row], self.predictions[row], self.coverage, self.n_scored)
+        return list(map(float, evidence))
 
 
 def spread_over(rows: np.ndarray, most: int) -> np.ndarray:
@@ -140,11 +142,6 @@ class ModelView:
             return contents.engine.n_features
 
     @property
-    def hits(self) -> list[bool]:
-        with self.contents() as contents:
-            return contents.hits
-
-    @property
     def n_discards(self) -> int:
         with self.contents() as contents:
             return int(contents.engine.trees.state["discards"].sum())
@@ -194,7 +191,7 @@ class ModelView:
             predictions = contents.task.describe(contents, estimates, spec, coverage)
         for each in predictions:
             each["generation"] = generation
-        return Answers(predictions, estimates, type(contents.task), coverage)
+        return Answers(predictions, estimates, type(contents.task), coverage, contents.figures.n_scored)
 
     @property
     def spans(self) -> Spans:

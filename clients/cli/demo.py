@@ -32,19 +32,15 @@ def demo_settings(data: Path, port: int | None) -> Settings:
 
 def _show_learning(client: Client, material: Material) -> None:
     heading = f"{material.noun} learnt"
-    print(f"\nEach is predicted just before it is learnt:\n\n  {heading:>13}   right, of the latest", flush=True)
+    print(f"\nEach is predicted just before it is learnt:\n\n  {heading:>13}   estimated accuracy", flush=True)
     done = 0
     while done < len(material.learn):
         stage = material.learn[done : done + min(ACCURACY_WINDOW, max(FIRST_STAGE, done))]
-        before = client.status(MODEL)
         client.push(MODEL, material.read(tracked(stage, "Pushing")))
-        after = wait_until_learnt(client, MODEL, math.inf)  # This process says what it compiles or downloads.
+        now = wait_until_learnt(client, MODEL, math.inf)  # This process says what it compiles or downloads.
         done += len(stage)
-        n, n_new = after["samples_learned"], after["samples_learned"] - before["samples_learned"]
-        if n_new:
-            right = after["accuracy"] * n - (before["accuracy"] or 0) * (n - n_new)
-            accuracy = right / n_new if n <= ACCURACY_WINDOW else after["accuracy"]
-            print(f"  {n:13}   {accuracy:4.0%} {'#' * round(40 * accuracy)}", flush=True)
+        if (accuracy := now["accuracy"]) is not None:
+            print(f"  {now['samples_learned']:13}   {accuracy:4.0%} {'#' * round(40 * accuracy)}", flush=True)
 
 
 def _test_accuracy(client: Client, material: Material) -> float:

@@ -90,18 +90,21 @@ class Contents:
     def schema(self) -> Schema:
         return _schema(self.arrays["schema"].tobytes())
 
-    @property
-    def hits(self) -> list[bool]:
-        return (
-            latest(self.arrays["outcomes"], self.figures.n_scored, self.figures.n_outcomes)[:, 0].astype(bool).tolist()
-        )
-
     @cached_property
     def quality(self) -> Quality:
         figures, about = self.figures, self.about
         rows, names = latest(self.arrays["outcomes"], figures.n_scored, figures.n_outcomes), about.outcome_names
         outcomes = [
-            (bool(hit), *(names[int(each)] if names else each for each in pair)) for hit, *pair in rows.tolist()
+            (
+                bool(hit),
+                *(names[int(each)] if names else each for each in pair),
+                "",
+                None,
+                sure,
+                bool(right),
+                bool(late),
+            )
+            for hit, *pair, sure, right, late in rows.tolist()
         ]
         return self.task.Scores.from_document(
             {"outcomes": outcomes, "drifts": about.drifts, "n_scored": figures.n_scored}

@@ -177,12 +177,12 @@ def has_id(arrays: Arrays, id: str) -> bool:
 class OutcomeTable:
     """The latest outcomes in a ring, by their count: the hit, and the label and the prediction as places in `names`.
 
-    Numbers stand for themselves, and then there are no names.
+    Then come the confidence, `is_right` and `is_late`. Numbers stand for themselves, and then there are no names.
     """
 
     def __init__(self, quality: Quality) -> None:
         self._quality, self._seen = quality, (-1, 0)
-        self.ring = np.zeros((ACCURACY_WINDOW, 3))
+        self.ring = np.zeros((ACCURACY_WINDOW, 6))
         self.names: dict[str | tuple[str, ...] | None, int] = {}
 
     def update(self) -> None:
@@ -190,7 +190,10 @@ class OutcomeTable:
         if n_revisions != quality.n_revisions or len(self.names) > 3 * ACCURACY_WINDOW:
             self.names, n_scored = {}, quality.n_scored - len(quality.outcomes)
         newest = islice(reversed(quality.outcomes), quality.n_scored - n_scored)
-        rows = [(each.hit, self._code(each.label), self._code(each.predicted)) for each in newest]
+        rows = [
+            (each.hit, self._code(each.label), self._code(each.predicted), each.confidence, each.is_right, each.is_late)
+            for each in newest
+        ]
         if rows:
             self.ring[(quality.n_scored - np.arange(len(rows))) % ACCURACY_WINDOW] = rows
         self._seen = quality.n_revisions, quality.n_scored

@@ -58,7 +58,7 @@ class Task(ABC):
     # Scoring
 
     @staticmethod
-    def evidence(estimate: np.ndarray, prediction: Prediction, coverage: float) -> list[float]:
+    def evidence(estimate: np.ndarray, prediction: Prediction, coverage: float, n_scored: int) -> list[float]:
         """Up to 64 finite numbers about a served answer. They wait with it, and come back in its label's record."""
         return []
 

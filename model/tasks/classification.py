@@ -16,7 +16,9 @@ from liveforest.spec import ModelSpec
 from ..memory import Forecasts
 from .base import Task
 from .calibration import N_RANKED
+from .quality import Scored
 
+FRESH = 0.75  # of today's labels, which a model must have had for its answers to stand for today's
 LONE_CLASS = 0.5  # the probability of a class that has never been told from anything
 
 
@@ -63,6 +65,24 @@ class Classification(Task):
     def calibrate(self, records: Sequence[Record], forecasts: Forecasts) -> None:
         hits = [record.label == label for record, label in zip(records, forecasts.predicted, strict=True)]
         self.calibration.add(forecasts.top[:, :N_RANKED], np.array(hits, bool))
+
+    @staticmethod
+    def evidence(estimate: np.ndarray, prediction: Prediction, coverage: float, n_scored: int) -> list[float]:
+        return [estimate.max(), n_scored]
+
+    def score(self, records: Sequence[Record], forecasts: Forecasts, quiet: bool) -> None:
+        """An answer that was served by a much younger model is reported, but says little of how the model does now."""
+        for record, forecast, top in zip(records, *forecasts, strict=True):
+            served, is_late = record.served, record.served is not None
+            confidence, n_then = (record.evidence or [0, 0])[0], (record.evidence or [0, 0])[-1]
+            if served != "" or not record.evidence:  # An abstention is neither right nor wrong.
+                predicted, is_fresh = served or forecast, bool(served) and n_then >= FRESH * self.quality.n_scored
+                outcome = Scored(record.label == predicted, record.label, predicted, record.digest, record.id)._replace(
+                    confidence=round(min(1, max(0, confidence if is_fresh else float(top[0]))), 4),
+                    was_right=None if is_fresh or not served else record.label == forecast,
+                    is_late=is_late,
+                )
+                self.quality.score(outcome, record.at, not quiet, self.watched(top))
 
     def watched(self, top: np.ndarray) -> bool | None:
         """Class weights give up accuracy on purpose, and by more or less as the model learns. That is no drift."""

@@ -23,6 +23,13 @@ class Scored(NamedTuple):
     predicted: Label | None = None
     digest: str = ""
     id: str | None = None  # of the sample; None if it has none, and in a checkpoint of version 4 or less
+    confidence: float = 0.0  # of the answer that tells how the model does now; 0 if that is not known
+    was_right: bool | None = None  # of that answer, if it is another than `predicted`
+    is_late: bool = False  # whether the label came for a prediction
+
+    @property
+    def is_right(self) -> bool:
+        return self.hit if self.was_right is None else self.was_right
 
 
 class Drift(NamedTuple):
@@ -51,7 +58,7 @@ class Quality:
         return outcome.hit
 
     def _amended(self, outcome: Scored, label: Label) -> Scored:
-        return outcome._replace(hit=label == outcome.predicted, label=label)
+        return outcome._replace(hit=label == outcome.predicted, label=label, was_right=None)
 
     def _drift_figures(self, n_after: int, before: float, after: float) -> tuple[float, float]:
         return before, after

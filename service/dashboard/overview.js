@@ -45,8 +45,9 @@ export function overview({ name, task }) {
   function update(now, { quality }) {
     status = now;
     const displaced = now.displaced > 0 && h("small", `${count(now.displaced)} gave way to newer ones`);
+    const range = now.accuracy_interval && h("small", `${now.accuracy_interval.map(percent).join(" to ")}; the commonest class would get ${percent(now.baseline_accuracy)}`);
     const figures = [
-      ...(isNumber ? [["RMSE", number(now.rmse)], ["Within 90% interval", percent(quality.coverage)]] : [isSet ? ["Macro F1", percent(now.macro_f1)] : ["Accuracy", percent(now.accuracy)]]),
+      ...(isNumber ? [["RMSE", number(now.rmse)], ["Within 90% interval", percent(quality.coverage)]] : [isSet ? ["Macro F1", percent(now.macro_f1)] : ["Accuracy now", percent(now.accuracy), null, range]]),
       ["Samples learnt", count(now.samples_learned)], ["Waiting for a label", count(now.waiting), null, displaced],
       ["Lag", count(now.lag)], ["Trees discarded", count(now.discards)], ["Dead letters", count(now.dead_letters), now.last_dead_letter],
     ];

@@ -6,6 +6,7 @@ from .drawings import Drawings
 from .edits import Editor
 from .erasure import Eraser
 from .files import Files
+from .headline import Headlines
 from .metrics import Metrics
 from .models import Models
 from .predictions import Predictor
@@ -18,10 +19,10 @@ from .tuning import Tuning
 class Operations:
     def __init__(self, runtime: Runtime) -> None:
         self.progress = Progress(runtime)
-        self.models = Models(runtime, self.progress)
+        self.review_queue = ReviewQueue(runtime)
+        self.models = Models(runtime, self.progress, Headlines(self.review_queue))
         self.pushes = Pushes(runtime, self.progress)
         self.predictor = Predictor(runtime)
-        self.review_queue = ReviewQueue(runtime)
         self.editor = Editor(runtime, self.progress, self.pushes, self.review_queue)
         self.tuning = Tuning(runtime)
         self.files = Files(runtime.catalog, self.progress)

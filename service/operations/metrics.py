@@ -32,7 +32,7 @@ PER_MODEL = {
     "lag": (GaugeMetricFamily, "Samples stored but not yet learnt by this process."),
     "queue_bytes": (GaugeMetricFamily, "The size of the samples that are not yet embedded."),
     "samples_remembered": (GaugeMetricFamily, "Samples in memory."),
-    "accuracy": (GaugeMetricFamily, "Test-then-train accuracy on the last 1,000 samples."),
+    "accuracy": (GaugeMetricFamily, "How often the model is estimated to be right now."),
     "rmse": (GaugeMetricFamily, "For a number, the root of the mean squared error on the last 1,000 samples."),
     "macro_f1": (GaugeMetricFamily, "For several labels, their mean F1 on the last 1,000 samples."),
     "generation": (GaugeMetricFamily, "The serving generation."),

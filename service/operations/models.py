@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from anyio import to_thread
 
@@ -12,7 +12,7 @@ from liveforest.data.parts import IMAGE, TEXT
 from liveforest.encoders.recipe import Recipe
 from liveforest.errors import DamagedFile, InvalidInput, NotFound
 from liveforest.records import generation_number
-from liveforest.replies import Status
+from liveforest.replies import QualityReport, Status
 from liveforest.spec import ModelSpec
 from liveforest.store.catalog import Card, Lost
 from liveforest.store.checkpoints import MANIFEST
@@ -23,6 +23,7 @@ from liveforest.workers.extractor import ERROR
 from liveforest.workers.replica import Replica
 from liveforest.workers.runtime import Runtime
 
+from .headline import Headlines
 from .progress import Progress
 
 STATUS_KEYS = (SCHEMA, STATE, ERROR, MANIFEST)
@@ -40,8 +41,9 @@ def _backbones(card: Card, trunk: Recipe | None) -> dict[str, str | None]:
 
 
 class Models:
-    def __init__(self, runtime: Runtime, progress: Progress) -> None:
+    def __init__(self, runtime: Runtime, progress: Progress, headlines: Headlines) -> None:
         self._registry, self._catalog, self._progress = runtime.store.registry, runtime.catalog, progress
+        self._headlines = headlines
         self._last_reasons: dict[str, tuple[tuple[str, int], str | None]] = {}
 
     def put(self, name: str, spec: ModelSpec) -> Status:
@@ -77,10 +79,11 @@ class Models:
         tail, schema, tuning = card.tail, card.schema, parse_state(card.blobs.get(STATE))
         n_waiting, last_reason = card.store.waiting.count(card.name), self._last_reason(card)
         n_trimmed, n_displaced = card.store.queue.n_trimmed(card.name), card.store.waiting.n_displaced(card.name)
-        with (self._progress.replica_of(card) or Replica(card)).view.unchanging() as view:
+        headline = self._headlines.of(replica := self._progress.replica_of(card) or Replica(card))
+        with replica.view.unchanging() as view:
             n_unused = len(schema.columns) - view.usable_width(len(schema.columns))
-            hits, sizes = view.hits, view.class_sizes()
-            quality: Mapping[str, Any] = {} if view.task.is_exclusive else view.quality(card.spec)
+            sizes = view.class_sizes()
+            quality: Mapping[str, Any] = headline or view.quality(card.spec)
             status = Status(
                 **dict(card.spec) | schema.described() | _backbones(card, view.trunk),
                 rmse=quality.get("rmse"),
@@ -92,7 +95,9 @@ class Models:
                 warnings=[],
                 generation=generation_number(view.generation),
                 lag=tail.n_queued + max(0, tail.n_embedded - view.cursor.n_embedded),
-                accuracy=quality.get("accuracy", sum(hits) / len(hits) if hits else None),
+                accuracy=quality["accuracy"],
+                accuracy_interval=quality.get("accuracy_interval"),
+                baseline_accuracy=quality.get("baseline_accuracy"),
                 discards=view.n_discards,
                 waiting=n_waiting,
                 displaced=n_displaced,
@@ -110,6 +115,13 @@ class Models:
         if n_unused > 0:
             warnings.append(f"{n_unused} new columns are not learnt, as pinned samples need the memory. Unpin some.")
         return status.model_copy(update={"warnings": warnings})
+
+    def quality(self, name: str) -> QualityReport:
+        replica = self._progress.caught_up(name)
+        report, headline = replica.view.quality(replica.spec), self._headlines.of(replica)
+        return (
+            cast(QualityReport, {**report, "scored_accuracy": report["accuracy"], **headline}) if headline else report
+        )
 
     def _last_reason(self, card: Card) -> str | None:
         """Read once for each new letter, which may be large."""

@@ -11,7 +11,6 @@ from anyio import to_thread
 
 from liveforest.errors import Unavailable
 from liveforest.records import is_before
-from liveforest.replies import QualityReport
 from liveforest.store.catalog import Card
 from liveforest.store.documents import parse_document
 from liveforest.store.streams import Tail
@@ -55,10 +54,6 @@ class Progress:
         if not ((replica := self.replica_of(card)) and (replica.is_loaded or _error_of(replica))) and card.tail.number:
             raise Unavailable(f"model {name!r} is still being loaded. Try again.")
         return replica or Replica(card)
-
-    def quality(self, name: str) -> QualityReport:
-        replica = self.caught_up(name)
-        return replica.view.quality(replica.spec)
 
     def has_learnt_something(self, name: str) -> bool:
         return (self._reader.replicas.get(name) or self.caught_up(name)).view.has_learnt

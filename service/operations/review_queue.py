@@ -35,7 +35,7 @@ from liveforest.workers.runtime import Runtime
 from .predictions import Predicted
 from .samples import text_of
 
-N_LIKELIEST = 5
+N_LIKELIEST, N_ESTIMATED = 5, 400
 AT_ONCE = 250  # read from the store, or predicted from one frame
 
 
@@ -154,10 +154,8 @@ class ReviewQueue:
 
     def review(self, replica: Replica, limit: int) -> Review:
         view, pool = replica.view, self._pool(replica)
-        encoder = encoder_of(replica.spec, view.trunk, self._device)
-        schema = view.schema
-        recalled = {id: encoder.recall(schema, served.kept(), served.trunk) for id, served in pool.items()}
-        vectors = {id: vector for id, vector in recalled.items() if vector is not None}
+        encoder, schema = encoder_of(replica.spec, view.trunk, self._device), view.schema
+        vectors = _recalled(encoder, schema, pool)
         best = _best_to_label(view, replica.spec, vectors, limit) if vectors else {}
         # What another trunk embedded cannot be compared, so it goes by how sure its answer was, and gets its share.
         rest = sorted(pool.keys() - vectors, key=lambda id: (max(pool[id].likeliest.values(), default=0), id))
@@ -169,6 +167,14 @@ class ReviewQueue:
             "waiting": replica.store.waiting.count(replica.name),
         }
 
+    def estimates(self, replica: Replica, view: ModelView) -> tuple[list[str], np.ndarray]:
+        """What the model now says of some that wait, spread over the newest, with the label of each column."""
+        ids = list(replica.store.waiting.newest(replica.name, N_POOLED))
+        found = self.read(replica, ids[:: len(ids) // N_ESTIMATED + 1], files=False)
+        pool = {id: read_served(each.summary) for id, each in found.items()}
+        vectors = _recalled(encoder_of(replica.spec, view.trunk, self._device), view.schema, pool)
+        return view.estimates(_as_rows(vectors)) if vectors else ([], np.zeros((0, 0)))
+
     def _pool(self, replica: Replica) -> dict[str, Served]:
         """The newest that wait. Those that have been pushed as samples since are dropped."""
         ids = list(replica.store.waiting.newest(replica.name, N_POOLED))
@@ -178,12 +184,22 @@ class ReviewQueue:
         return {id: served for id, served in pool.items() if id not in labelled_since}
 
 
+def _recalled(encoder: Encoder, schema: Schema, pool: Mapping[str, Served]) -> dict[str, np.ndarray]:
+    """The vectors of those that need no network to be run again."""
+    recalled = {id: encoder.recall(schema, served.kept(), served.trunk) for id, served in pool.items()}
+    return {id: vector for id, vector in recalled.items() if vector is not None}
+
+
+def _as_rows(vectors: Mapping[str, np.ndarray]) -> np.ndarray:
+    width = max(map(len, vectors.values()))  # A column may have come meanwhile.
+    return np.concatenate([widened(vector[None], width) for vector in vectors.values()])
+
+
 def _best_to_label(
     view: ModelView, spec: ModelSpec, vectors: dict[str, np.ndarray], limit: int
 ) -> dict[str, Prediction]:
     """Ids, best first, with what the model now says of each."""
-    ids, width = list(vectors), max(map(len, vectors.values()))  # A column may have come meanwhile.
-    x = np.concatenate([widened(vector[None], width) for vector in vectors.values()])
+    ids, x = list(vectors), _as_rows(vectors)
     parts = [view.estimates(x[start : start + AT_ONCE]) for start in range(0, len(x), AT_ONCE)]
     labels = parts[0][0]
     if any(known != labels for known, _ in parts):

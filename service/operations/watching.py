@@ -23,7 +23,7 @@ def watch(operations: Operations, caller: Caller, name: str | None, detail: Deta
         return reply
     if detail == "tuning":
         return reply | _tuning(operations, name)
-    quality = operations.progress.quality(name) if detail == "quality" else None
+    quality = operations.models.quality(name) if detail == "quality" else None
     return reply | {"status": statuses[name], "quality": quality}
 
 

@@ -39,6 +39,6 @@ def review_routes(operations: Operations) -> APIRouter:
     @router.get("/quality")
     def quality(name: Name) -> Json[QualityReport]:
         """Over the last 1,000 labels: accuracy, precision, recall and confusion, or a number's errors. And drifts."""
-        return Json(progress.quality(name))
+        return Json(operations.models.quality(name))
 
     return router
