@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from liveforest.errors import InvalidInput
 from liveforest.spec import ColumnType
 
-from .dates import date_of_number, read_date
+from .dates import DAY_S, date_of_number, read_date, without_zone
 from .numerals import CURRENCY, read_numeral
 from .spelling import TRUTHS
 from .values import MAX_NUMBER, text_code
@@ -21,6 +21,8 @@ UNSURE = "?"  # as a decimal mark: not even 1.200 is clear
 MAX_CACHED_LENGTH = 100
 TWO_NUMBERS, TWO_DATES = "a decimal mark or a thousands separator", "the day or the month first"
 _CODE = re.compile(r"(?=.*[^\W\d_])(?=.*\d)[\w/.-]{1,32}|[A-Z]{1,5}")  # such as 12B, a-7 or XL
+# A zoned time of Python's, as the client sends it. Any other comes as seconds, which a column of numbers takes.
+_PYTHON_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{6}[-+]\d\d:\d\d")
 _WHOLE = re.compile(r"-?(0|[1-9]\d*)\.0")
 
 
@@ -74,6 +76,17 @@ def read_cell(column: Column, cell: Any) -> float:
     return seconds
 
 
+def zone_offset_s(column: Column, cell: Any) -> int:
+    """How far the zone of a cell in a column of dates is ahead of UTC. 0 if it names none, or cannot be read."""
+    if not isinstance(cell, str) or (local := without_zone(cell := cell.strip())) == cell:
+        return 0
+    try:
+        offset = read_cell(column, local) - read_cell(column, cell)
+    except BadCell:
+        return 0
+    return round(offset) if abs(offset) < DAY_S else 0
+
+
 def category_text(cell: Any) -> str:
     """7, 7.0 and "7" are one category, and so are all spellings of a truth. "007" is another. "" is none."""
     text = unicodedata.normalize("NFC", str(cell).strip())
@@ -96,7 +109,7 @@ def _read_text(column: Column, cell: str) -> float:
         return text_code(cell)
     if is_missing(cell):
         return math.nan
-    is_date = column.type == "date" or (column.takes_dates and read_date(cell.strip()))
+    is_date = column.type == "date" or _PYTHON_TIME.fullmatch(cell) or (column.takes_dates and read_date(cell.strip()))
     return _read_date(column, cell.strip()) if is_date else _read_number(column, cell.strip())
 
 

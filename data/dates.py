@@ -91,6 +91,12 @@ def read_date(text: str) -> Date | None:
     return None if date == Date(None, None) else date._replace(unclear_zone=unclear)
 
 
+def without_zone(text: str) -> str:
+    """The time on its writer's clock."""
+    match = _ZONED.fullmatch(text) if ":" in text and len(text) <= MAX_LENGTH else None
+    return match["time"] if match else text
+
+
 def date_of_number(number: float) -> float | None:
     """Seconds since 1970, but for a spreadsheet's count of days, and for digits such as 20240131."""
     if 0 < number < DAY_S:
@@ -101,6 +107,10 @@ def date_of_number(number: float) -> float | None:
     return number if EARLIEST_S <= number <= LATEST_S else None
 
 
-def date_text(seconds: float) -> str:
-    time = _EPOCH + datetime.timedelta(seconds=min(max(seconds, EARLIEST_S), LATEST_S))
+def date_text(seconds: float, offset_s: int = 0) -> str:
+    """In the zone that is so far ahead of UTC."""
+    offset_s = 0 if offset_s % 60 else offset_s  # as that of a town's own time, before there were zones
+    time = _EPOCH + datetime.timedelta(seconds=min(max(seconds + offset_s, EARLIEST_S), LATEST_S))
+    if offset_s:
+        return time.replace(tzinfo=datetime.timezone(datetime.timedelta(seconds=offset_s))).isoformat()
     return time.isoformat().removesuffix("T00:00:00")

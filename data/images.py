@@ -18,6 +18,8 @@ from liveforest.limits import MAX_PIXELS
 from liveforest.optional import OnDemand, require
 from liveforest.spec import Crop
 
+from .windows import NO_WINDOWS, Windows, are_readings, band_of, depth_of, fitted_window, levels_of
+
 if TYPE_CHECKING:
     import numpy as np
     from PIL import Image, ImageOps, ImageSequence
@@ -71,7 +73,9 @@ def check_image(data: bytes) -> None:
     decode_image(data, least_side=1, one_page=True)
 
 
-def decode_image(data: bytes, least_side: int = 1024, as_is: bool = False, one_page: bool = False) -> Image.Image:
+def decode_image(
+    data: bytes, least_side: int = 1024, as_is: bool = False, one_page: bool = False, windows: Windows = NO_WINDOWS
+) -> Image.Image:
     """An upright image, in RGB unless `as_is`. A JPEG may come scaled down, which is faster.
 
     New images must have `one_page`. Stored ones may not, and are read as their first.
@@ -86,7 +90,7 @@ def decode_image(data: bytes, least_side: int = 1024, as_is: bool = False, one_p
         image.draft(None, (least_side, least_side))
         with _decoding:
             ImageOps.exif_transpose(image, in_place=True)
-            return image if as_is else as_shown(image)
+            return image if as_is else as_shown(image, windows)
     except InvalidInput:
         raise
     except Image.DecompressionBombError:
@@ -115,14 +119,23 @@ def read_picture(path: Path) -> Image.Image:
         raise type(error)(f"{path}: {error}") from None
 
 
-def decode_cropped(data: bytes, crop: Crop | None) -> Image.Image:
+def decode_cropped(data: bytes, crop: Crop | None, windows: Windows = NO_WINDOWS, as_is: bool = False) -> Image.Image:
     if crop is None:
-        return decode_image(data, one_page=True)
+        return decode_image(data, as_is=as_is, one_page=True, windows=windows)
     left, top, right, bottom = crop
-    image = decode_image(data, int(1024 / max(1e-3, min(right - left, bottom - top))), one_page=True)
+    image = decode_image(data, int(1024 / max(1e-3, min(right - left, bottom - top))), as_is, True, windows)
     width, height = image.size
     x, y = min(round(left * width), width - 1), min(round(top * height), height - 1)
     return image.crop((x, y, max(x + 1, round(right * width)), max(y + 1, round(bottom * height))))
+
+
+def decode_deep(data: bytes, crop: Crop | None) -> Image.Image | None:
+    """With its own values. None for an image of 8 bits, or one that cannot be opened."""
+    try:
+        has_depth = is_deep(open_image(data))
+    except Exception:  # Decoding it says what is wrong.
+        return None
+    return decode_cropped(data, crop, as_is=True) if has_depth else None
 
 
 def is_deep(image: Image.Image) -> bool:
@@ -130,25 +143,47 @@ def is_deep(image: Image.Image) -> bool:
     return image.mode.startswith("I") or image.mode == "F"
 
 
-def as_shown(image: Image.Image) -> Image.Image:
+def as_shown(image: Image.Image, windows: Windows = NO_WINDOWS) -> Image.Image:
     if is_deep(image):  # Pillow would clip these at 255.
-        levels = np.nan_to_num(np.asarray(image, np.float32)) * (255 if image.mode == "F" else 255 / 65535)
-        image = Image.fromarray(levels.round().clip(0, 255).astype(np.uint8))
+        image = Image.fromarray(levels_of(image, windows))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image.convert("RGB")
 
 
+def for_browsers(data: bytes, windows: Windows) -> tuple[bytes, str]:
+    """A file that any browser shows, and its format. Until a model has a window, a deep image is its own measure."""
+    if not is_deep(image := open_image(data)) and image.format in ("JPEG", "PNG"):
+        return data, image.format
+    if is_deep(image := decode_image(data, as_is=True)) and not windows and (band := band_of(image)):
+        windows = {depth_of(image): fitted_window(None, [band], may_narrow=True)}
+    return encode_image(as_shown(image, windows), "PNG"), "PNG"
+
+
 def shrink(data: bytes, image: Image.Image, cropped: bool = False) -> bytes:
-    """The file to keep for tuning, given the one that came and its decoded image."""
+    """The file to keep for tuning, given the one that came and its decoded image. A deep one keeps its values."""
     if len(data) <= KEPT_BYTES and not cropped:
         return data
     scale = min(1, KEPT_SIDE / min(image.size), 4 * KEPT_SIDE / max(image.size))
     size = (max(1, round(image.width * scale)), max(1, round(image.height * scale)))
-    return encode_image(image.resize(size, Image.Resampling.BICUBIC), "JPEG", quality=90)
+    if not is_deep(image):
+        return encode_image(image.resize(size, Image.Resampling.BICUBIC), "JPEG", quality=90)
+    values = _scaled_values(np.asarray(image), size)
+    if values.itemsize == 2:
+        return encode_image(Image.fromarray(values.astype(np.uint16)), "PNG")
+    return encode_image(Image.fromarray(values), "TIFF", compression="tiff_adobe_deflate")
 
 
-def encode_image(image: Image.Image, format: str, **options: int) -> bytes:
+def _scaled_values(values: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """Means, but where one would smear what is no reading over its neighbours."""
+    readings = Image.fromarray(np.where(are_readings(values), values, np.nan).astype(np.float32))
+    means = np.asarray(readings.resize(size, Image.Resampling.BILINEAR))
+    nearest = np.asarray(Image.fromarray(values.astype(np.float32)).resize(size, Image.Resampling.NEAREST))
+    scaled = np.where(np.isnan(means), nearest, means)
+    return scaled if values.dtype.kind == "f" else scaled.round().astype(values.dtype)
+
+
+def encode_image(image: Image.Image, format: str, **options: int | str) -> bytes:
     file = io.BytesIO()
     image.save(file, format, **options)
     return file.getvalue()

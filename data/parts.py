@@ -14,7 +14,7 @@ IMAGE, TEXT = "image", "text"
 class Part(NamedTuple):
     kind: str  # IMAGE or TEXT
     name: str  # A sample's own `text` is the column of that name.
-    after: int  # plain columns, which had come before it
+    after: int  # plain features, which had come before it
 
 
 def texts_of(given: Input, parts: Sequence[Part], text_columns: Collection[str]) -> dict[str, str]:

@@ -16,7 +16,8 @@ STRAY_SHARE = 0.1  # Up to this share of a column's distinct cells are slips, wh
 ENOUGH_ROWS = 20  # to say anything of how often cells repeat
 _DATE_NAME = re.compile(r"(?i:(^|[\W_])(date|day|datetime|timestamp)($|[\W_]))|[a-z]Date$")
 _TEXT_NAME = re.compile(r"(?i)(^|[\W_])(text|message|sentence|comment|body|utterance)s?$")
-_UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u4e00-\u9fff]")  # Thai, Lao, Japanese and Chinese
+# Thai, Lao, Tibetan, Burmese, Khmer, Japanese and Chinese
+_UNSPACED = re.compile("[\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u4e00-\u9fff]")
 SENTENCE, LONG_TEXT = 5, 8  # words
 _ID_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uuid|guid|no|nr|number|#)\.?|^(index|row|rownames|key|Unnamed: 0))$|[a-z]I[dD]$"

@@ -23,6 +23,7 @@ from liveforest.limits import (
 )
 from liveforest.optional import OnDemand
 from liveforest.records import Label
+from liveforest.spec import Crop, ModelSpec
 
 from .identity import digest_of
 from .labels import parse_label
@@ -95,6 +96,10 @@ class Sample(Input):
     replaces: str | None = None  # the id of an edited row's old self
     whole_digest: str | None = None  # of a late label: that of its input before it was cropped, scaled or cut
     first_position: str | None = None  # of a dead letter that is queued again
+
+    def crop_under(self, spec: ModelSpec) -> Crop | None:
+        """A late label's image was cropped when it was kept."""
+        return spec.crop if self.served is None else None
 
 
 def each_in_turn(samples: Sequence[A], work: Callable[[A], B]) -> Iterator[B]:

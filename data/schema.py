@@ -14,12 +14,14 @@ from liveforest.optional import OnDemand
 from liveforest.records import Label, classes_of, under_new_names
 from liveforest.spec import ColumnType
 
+from .calendars import WIDTH, calendar_of, places_of
 from .cautions import MAX_WARNINGS, column_warnings
-from .cells import TWO_DATES, TWO_NUMBERS, BadCell, Column, is_missing, read_cell
+from .cells import TWO_DATES, TWO_NUMBERS, BadCell, Column, is_missing, read_cell, zone_offset_s
 from .dates import date_of_number, date_text
 from .labels import NUMBER, as_number, read_label
 from .origins import Marks, Origin
 from .parts import TEXT, Part, new_parts, texts_of
+from .preprocessing import Preprocessing
 from .proposals import agreed, propose_all, written_as
 from .questions import check_leaks
 from .samples import Input, Sample, each_sample
@@ -33,7 +35,8 @@ else:
 
 Given = TypeVar("Given", bound=Input)
 # Version 1 has no types, and nothing that comes from an `Origin`. Version 2 has no parts, no type "text" and no task.
-# Version 3 has hashes of `files`, no `label_format`, `are_classes` or `renamed`, and nothing that a column `takes`.
+# Version 3 has hashes of `files`, no `label_format`, `are_classes`, `renamed` or `preprocessing`, and nothing that a
+# column `takes`.
 VERSION = 4
 UNDECIDED = Column("ignored")  # for one that has had only missing values
 
@@ -66,6 +69,7 @@ class Schema:
     `parts` are embedded, and a column of text is among them and not among the `columns`. `task` is None for classes,
     and `are_classes` if a push has stated that. `renamed` has the class that each old name now stands for.
     `file_sizes` are the rows of each table that an earlier release learnt, whose samples do not name their file.
+    `width` counts the plain features, which are the columns and the calendars of those that are dates.
     """
 
     def __init__(
@@ -83,6 +87,7 @@ class Schema:
         label_format: Sequence[Any] = NUMBER,
         are_classes: bool = False,
         renamed: Mapping[str, str] = {},
+        preprocessing: Mapping[str, Any] = {},
         version: int = VERSION,
     ) -> None:
         self.columns = {name: i for i, name in enumerate(columns)}
@@ -107,6 +112,8 @@ class Schema:
         self._ignored = self._not_columns.difference(self._texts)
         self.parts, self.task = [Part(*part) for part in parts], task
         self._features = dict.fromkeys([*self.columns, *self._texts])
+        self.preprocessing = Preprocessing.parse(dict(preprocessing))
+        self.width = len(self.columns) + WIDTH * len(self.preprocessing.calendars)
 
     @classmethod
     def from_stored(cls, document: Mapping[str, Any]) -> Self:
@@ -137,6 +144,7 @@ class Schema:
             "warnings": self.warnings,
             "parts": self.parts,
             "task": self.task,
+            "preprocessing": self.preprocessing.as_document(),
             "version": VERSION,
         }
 
@@ -196,7 +204,7 @@ class Schema:
         """The one that a model of this kind has in any case."""
         if any(part.kind == kind for part in self.parts):
             return self
-        return self._with(parts=[*self.parts, Part(kind, kind, len(self.columns))])
+        return self._with(parts=[*self.parts, Part(kind, kind, self.width)])
 
     def stating(self, model: str, types: Mapping[str, ColumnType], label_column: str | None) -> Self:
         """A type can change until the column has been learnt. Numbers can always become categories."""
@@ -226,7 +234,22 @@ class Schema:
     def _with_types(self, types: Mapping[str, Column]) -> Self:
         if len(self.types.keys() | types.keys()) > 2 * MAX_FEATURES:
             raise InvalidInput(f"the model would have more than {2 * MAX_FEATURES} types. Send fewer names.")
-        return self._with(types=self.types | dict(types)) if types else self
+        return self._with(types=self.types | dict(types))._with_calendars() if types else self
+
+    def with_preprocessing(self, preprocessing: Preprocessing) -> Self:
+        return self if preprocessing == self.preprocessing else self._with(preprocessing=preprocessing.as_document())
+
+    def _with_calendars(self, local: Sequence[str] = ()) -> Self:
+        dates = [name for name in self.columns if self.named and self.types.get(name, UNDECIDED).type == "date"]
+        return self.with_preprocessing(self.preprocessing.with_calendars(dates, self.width, local))
+
+    def _newly_local(self, given: Input) -> list[str]:
+        """The columns of dates to which it brings their first time outside UTC."""
+        names = (each.column for each in self.preprocessing.calendars if not each.is_local)
+        return [name for name in names if self._offset_s(given, name)]
+
+    def _offset_s(self, given: Input, name: str) -> int:
+        return zone_offset_s(self._read_as[name], given.cells.get(name)) if given.cells else 0
 
     def _is_open(self, name: str) -> bool:
         """Whether the next data may still settle its type, or how it is written."""
@@ -287,6 +310,8 @@ class Schema:
             return True
         if self._undecided and not all(is_missing(self._cells(sample).get(name)) for name in self._undecided):
             return False
+        if self.preprocessing.calendars and self._newly_local(sample):
+            return False
         if sample.names is None:
             return len(sample.values) == len(self.columns)
         return self._takes_types and self.knows_names(sample)
@@ -307,13 +332,14 @@ class Schema:
         numbers = [name for name in self._undecided if not is_missing(self._cells(sample).get(name))]  # from a list
         named = self.named or (bool(new) and sample.names is not None)
         grown = self._with(columns=columns, named=named, listed=self.listed + new, parts=[*self.parts, *parts])
-        grown = grown._with_types(dict.fromkeys(numbers, Column("number")))
-        if Part(TEXT, TEXT, len(self.columns)) in parts and TEXT not in (*self.types, *columns) and grown._takes_types:
+        grown = grown._with_types(dict.fromkeys(numbers, Column("number")))._with_calendars()
+        grown = grown._with_calendars(grown._newly_local(sample))
+        if Part(TEXT, TEXT, self.width) in parts and TEXT not in (*self.types, *columns) and grown._takes_types:
             grown = grown._with_types({TEXT: Column("text")})  # so that a table's column of that name is read as it
         return grown.with_labels([*self.labels, *classes_of(self.label_of(sample.label))])
 
     def _new_parts(self, given: Input) -> list[Part]:
-        return new_parts(given, self.parts, self._texts, len(self.columns))
+        return new_parts(given, self.parts, self._texts, self.width)
 
     # Reading
 
@@ -407,6 +433,31 @@ class Schema:
             elif values is not None and self.columns:
                 row[[self.columns[name] for name in self.listed[: len(values)]]] = values
         return x[:, :-1].copy()
+
+    def plain_features(self, inputs: Sequence[Input]) -> np.ndarray:
+        """Their `rows`, with each date's calendar."""
+        rows, calendars = self.rows(inputs), self.preprocessing.calendars
+        if not calendars:
+            return rows
+        x = np.empty((len(rows), self.width))
+        x[:, ~places_of(calendars, self.width)] = rows
+        for name, start, is_local in calendars:
+            offsets = [self._offset_s(given, name) for given in inputs] if is_local else 0
+            x[:, start : start + WIDTH] = calendar_of(rows[:, self.columns[name]] + offsets)
+        return x
+
+    def without_calendars(self, features: np.ndarray) -> np.ndarray:
+        """From the first of a sample's plain features, its first columns."""
+        columns: np.ndarray = features[~places_of(self.preprocessing.calendars, len(features))]
+        return columns
+
+    def feature_columns(self) -> np.ndarray:
+        """The column that each plain feature comes from."""
+        columns = np.empty(self.width, int)
+        columns[self.without_calendars(np.arange(self.width))] = range(len(self.columns))
+        for name, start, _ in self.preprocessing.calendars:
+            columns[start : start + WIDTH] = self.columns[name]
+        return columns
 
     def check_spelling(self, given: Input) -> None:
         if given.names and self.has_samples:

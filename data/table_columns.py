@@ -8,7 +8,7 @@ from typing import Any
 from liveforest.limits import MAX_TEXT_CHARACTERS
 from liveforest.spec import ColumnType
 
-from .cells import UNSURE, BadCell, Column, category_text, is_gap, read_cell
+from .cells import UNSURE, BadCell, Column, category_text, is_gap, read_cell, zone_offset_s
 from .dates import date_text
 from .proposals import agreed, propose, propose_all, written_as
 from .schema import type_conflict
@@ -113,7 +113,7 @@ def _plain(column: Column, cell: Any) -> Any:
     if (value := read_cell(column, cell)) != value:
         return None
     if column.type == "date":
-        return date_text(value)
+        return date_text(value, zone_offset_s(column, cell))
     if value >= TEXT_FLOOR:
         return cell
     if column.takes_dates:

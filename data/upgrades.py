@@ -19,6 +19,8 @@ def upgraded(document: Mapping[str, Any], rows: Iterable[Sequence[float]] = ()) 
     document = dict(document)
     if "files" in document:
         document["file_sizes"] = [file["rows"] for file in document.pop("files")]
+    if any(map(document.get, ("columns", "parts", "labels"))):
+        document.setdefault("preprocessing", {"is_on": False})
     if not lacks_types(document):
         return dict(document)
     names = document["columns"] if document.get("named") else []

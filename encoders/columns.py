@@ -24,18 +24,19 @@ class ColumnEncoder(Encoder):
 
     @staticmethod
     def most_features(schema: Schema) -> int:
-        return max(1, len(schema.columns))
+        return max(1, schema.width)
 
     def encode(self, schema: Schema, inputs: Sequence[Input]) -> np.ndarray:
         """This process may not have heard yet that the model has become mixed. It then answers from what it knows."""
         each_sample(inputs, schema.check_for_prediction)
-        return schema.rows(inputs)[:, : schema.parts[0].after].copy() if schema.parts else schema.rows(inputs)
+        x = schema.plain_features(inputs)
+        return x[:, : schema.parts[0].after].copy() if schema.parts else x
 
     def prepare(self, sample: Sample) -> Prepared:
         return Prepared(sample)
 
     def encode_prepared(self, schema: Schema, prepared: Sequence[Sample]) -> np.ndarray:
-        return schema.rows(prepared)
+        return schema.plain_features(prepared)
 
     def keep(self, given: Input, item: Mapping[str, Any], vector: np.ndarray) -> Kept:
         """Named values are kept as they came, since the schema may not have all their names yet."""
@@ -56,7 +57,8 @@ class ColumnEncoder(Encoder):
         """Without cells, categories are stored only as hashes, so they show as "(text)"."""
         if cells:
             return dict.fromkeys(schema.listed) | schema.shown(parse_json("features", cells))
-        values = [None if np.isnan(value) else "(text)" if value >= TEXT_FLOOR else value for value in vector.tolist()]
+        row = schema.without_calendars(vector).tolist()
+        values = [None if np.isnan(value) else "(text)" if value >= TEXT_FLOOR else value for value in row]
         if not schema.named:
             return values
         named = dict(zip(schema.columns, values, strict=False))

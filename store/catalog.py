@@ -2,12 +2,13 @@
 
 import secrets
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
 
 from liveforest.data.origins import Marks
+from liveforest.data.preprocessing import Preprocessing
 from liveforest.data.samples import Sample, each_sample
 from liveforest.data.schema import Schema
 from liveforest.errors import Conflict, InvalidInput, NotFound, Unavailable
@@ -226,6 +227,16 @@ class Catalog:
         document = update_document(card.store.blobs, card.name, SPEC, follow)
         self.announce(card.name)
         return card._replace(spec=ModelSpec.from_stored(document["spec"]))
+
+    def change_preprocessing(self, card: Card, change: Callable[[Preprocessing], Preprocessing]) -> Card:
+        """The card must have the SCHEMA."""
+
+        def changed(old: Document) -> Document:
+            schema = Schema.from_stored(old)
+            return schema.with_preprocessing(change(schema.preprocessing)).as_document()
+
+        document = update_document(card.store.blobs, card.name, SCHEMA, changed)
+        return card._replace(blobs=card.blobs | {SCHEMA: dump_document(document)})
 
     def admit_labels(self, card: Card, labels: Sequence[str]) -> None:
         """For corrections, which bring no sample."""

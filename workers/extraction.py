@@ -21,6 +21,8 @@ from liveforest.store.formats.entries import dead_letter, read_entry
 from liveforest.store.formats.originals import write_originals
 from liveforest.store.streams import Contents, Entry, Fields
 
+from .survey import Survey
+
 
 class Embedded(NamedTuple):
     records: list[Record]
@@ -77,7 +79,13 @@ def _check_kind(card: Card, kind: type[Encoder]) -> None:
 
 
 def embed_entries(
-    catalog: Catalog, card: Card, entries: Sequence[Entry], trunk: Recipe | None, device: str, kind: type[Encoder]
+    catalog: Catalog,
+    card: Card,
+    entries: Sequence[Entry],
+    trunk: Recipe | None,
+    device: str,
+    kind: type[Encoder],
+    survey: Survey,
 ) -> Embedded:
     samples: dict[str, Sample] = {}  # by position, as are the next two
     reasons: dict[str, str] = {}
@@ -102,6 +110,7 @@ def embed_entries(
             reasons[position] = str(error)
             del samples[position]
 
+    card = survey.apply(catalog, card, list(samples.values()))
     if card is not first and not all(map(card.schema.covers, samples.values())):
         raise Outdated(card.name)  # A failover has taken back a column that was admitted a moment ago.
     letters = [dead_letter(entry, reasons[entry.position]) for entry in entries if entry.position in reasons]
@@ -116,12 +125,17 @@ def embed_entries(
     vectors = encoder.encode_prepared(schema, [each.ready for each in ready])
     cells = [schema.cells_to_keep(sample) for sample in batch] if schema.named or schema.parts else None
     written = write_originals(
-        vectors, [each.file for each in ready], key_of(trunk), cells, [each.text for each in batch]
+        vectors,
+        [each.file for each in ready],
+        schema.preprocessing.tagged(key_of(trunk)),
+        cells,
+        [each.text for each in batch],
     )
     places = [sample.first_position or position for position, sample in samples.items()]
     originals = dict(zip(places, written, strict=True))
     records = [
         _record(place, schema, sample, len(originals[place])) for place, sample in zip(places, batch, strict=True)
     ]
-    relied_on = card.blobs[SCHEMA] if schema.columns or schema.task or schema.input != "image" else None
+    is_relied_on = schema.columns or schema.task or schema.input != "image" or schema.preprocessing.windows
+    relied_on = card.blobs[SCHEMA] if is_relied_on else None
     return Embedded(records, vectors, originals, letters, relied_on, encoder.spans(schema))

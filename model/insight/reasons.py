@@ -36,7 +36,7 @@ def contributions(
 ) -> np.ndarray:
     """Shapley values, estimated by walking from each of `others` to the row, one player at a time in a random order.
 
-    `players` numbers the row's columns from 0, with one number for all of an embedded part.
+    `players` numbers the row's columns from 0, with one number for all of an embedded part or of a date.
     They add up to the row's probability less the others' mean. The head is part of what is measured, so they
     speak of the user's own columns after tuning too.
     """

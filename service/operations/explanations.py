@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from liveforest.data.preprocessing import untagged
 from liveforest.encoders.base import Encoder
 from liveforest.encoders.head import widened
 from liveforest.encoders.recipe import key_of
@@ -52,7 +53,7 @@ def _add_contributions(
     for player, (start, end) in enumerate(spans):
         players[start:end] = player
     n_plain = np.count_nonzero(players < 0)
-    players[players < 0] = len(spans) + (np.arange(n_plain) if schema.named else 0)
+    players[players < 0] = len(spans) + (schema.feature_columns()[:n_plain] if schema.named else 0)
     others = _some_remembered(replica, view, len(vector), n_walks(players.max() + 1) // (1 + 3 * bool(spans)))
     values = [float(f"{each:.10g}") for each in contributions(outcome, vector, others, players)]
     parts, plain = (
@@ -79,5 +80,5 @@ def _some_remembered(replica: Replica, view: ModelView, width: int, most: int) -
     if not len(view.head.columns):
         return widened(rows, width)[:, :width]
     originals = filter(None, read_originals(replica.store.originals, replica.name, records))
-    usable = [each for each in originals if each.trunk == key_of(view.trunk)]
+    usable = [each for each in originals if untagged(each.trunk) == key_of(view.trunk)]
     return np.array([widened(original.vector[None], width)[0, :width] for original in usable])
