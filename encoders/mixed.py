@@ -52,7 +52,7 @@ class MixedEncoder(TrunkEncoder):
     @staticmethod
     def most_features(schema: Schema) -> int:
         embedded = sum(MAX_FEATURES if part.kind == IMAGE else USUAL_TEXT_WIDTH for part in schema.parts)
-        return max(1, len(schema.columns) + embedded)
+        return max(1, schema.width + embedded)
 
     def spans(self, schema: Schema) -> Spans:
         spans, n_embedded = [], 0
@@ -64,7 +64,7 @@ class MixedEncoder(TrunkEncoder):
         self, schema: Schema, inputs: Sequence[Input], images: Callable[[list[int]], np.ndarray]
     ) -> np.ndarray:
         """`images` embeds those of some rows."""
-        spans, texts, plain = self.spans(schema), each_sample(inputs, schema.texts_of), schema.rows(inputs)
+        spans, texts, plain = self.spans(schema), each_sample(inputs, schema.texts_of), schema.plain_features(inputs)
         x = np.full((len(inputs), plain.shape[1] + sum(end - start for start, end in spans)), np.nan)
         is_plain = np.ones(x.shape[1], bool)
         for part, (start, end) in zip(schema.parts, spans, strict=True):
@@ -72,7 +72,7 @@ class MixedEncoder(TrunkEncoder):
             if part.kind == IMAGE and (rows := [i for i, given in enumerate(inputs) if given.image is not None]):
                 x[rows, start:end] = images(rows)
             elif part.kind == TEXT and (rows := [i for i, each in enumerate(texts) if each.get(part.name)]):
-                x[rows, start:end] = self._text.embed([texts[i][part.name] for i in rows])
+                x[rows, start:end] = self._text.embed(schema, [texts[i][part.name] for i in rows])
         x[:, is_plain] = plain
         return x
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from liveforest.data.footers import without_footers
 from liveforest.data.parts import TEXT
 from liveforest.data.samples import Input, Sample, each_sample
 from liveforest.data.schema import Schema
@@ -16,6 +17,7 @@ from liveforest.spec import Weights
 
 from .base import Kept, OneTrunkEncoder, Prepared
 from .recipe import Recipe
+from .scripts import with_emoji_named
 
 if TYPE_CHECKING:
     from .networks.text_trunk import TextTrunk
@@ -28,6 +30,10 @@ PROBE = "A fixed sentence shows what weights a network has."
 def _texts(schema: Schema, inputs: Sequence[Input]) -> list[str]:
     name = next((part.name for part in schema.parts if part.kind == TEXT), TEXT)
     return each_sample(inputs, lambda given: schema.texts_of(given).get(name, ""))
+
+
+def _own_words(schema: Schema, texts: Sequence[str]) -> list[str]:
+    return [without_footers(text, schema.preprocessing.footers) for text in texts]
 
 
 class TextEncoder(OneTrunkEncoder):
@@ -58,8 +64,14 @@ class TextEncoder(OneTrunkEncoder):
     def check(given: Input) -> None:
         """Parsing has checked its length."""
 
-    def embed(self, texts: Sequence[str]) -> np.ndarray:
-        return self._trunk.embed(texts)
+    def embed(self, schema: Schema, texts: Sequence[str]) -> np.ndarray:
+        if not schema.preprocessing.is_on:
+            return self._trunk.embed(texts)
+        texts = _own_words(schema, texts)
+        vectors = self._trunk.embed(list(map(with_emoji_named, texts)))
+        kept, added = self._trunk.scripts.ngrams(texts, self.width)
+        lengths = np.linalg.norm(vectors.astype(np.float32), axis=1, keepdims=True)
+        return np.asarray(kept * vectors + added * lengths, vectors.dtype)
 
     def encode(self, schema: Schema, inputs: Sequence[Input]) -> np.ndarray:
         try:
@@ -74,7 +86,7 @@ class TextEncoder(OneTrunkEncoder):
         return self.encode_stored(schema, prepared)
 
     def encode_stored(self, schema: Schema, inputs: Sequence[Input]) -> np.ndarray:
-        return self.embed(_texts(schema, inputs))
+        return self.embed(schema, _texts(schema, inputs))
 
     def keep(self, given: Input, item: Mapping[str, Any], vector: np.ndarray) -> Kept:
         return Kept(vector, features=item["features"] if given.cells else None, text=given.text)
@@ -87,7 +99,7 @@ class TextEncoder(OneTrunkEncoder):
         return ((0, self.width),)
 
     def probe(self, schema: Schema) -> np.ndarray:
-        vector: np.ndarray = self.embed([PROBE])[0]
+        vector: np.ndarray = self._trunk.embed([PROBE])[0]
         return vector
 
     def weights_of(self, name: str, pin: Weights | None = None) -> Weights | None:
@@ -98,7 +110,8 @@ class TextEncoder(OneTrunkEncoder):
     def tunable(self, recipe: Recipe, schema: Schema, inputs: Sequence[Input], cache: bool) -> "Tunable":
         from .training.texts import TunableTexts
 
-        return TunableTexts(recipe, _texts(schema, inputs), self.device)
+        texts = _own_words(schema, _texts(schema, inputs))
+        return TunableTexts(recipe, texts, self.device, with_ngrams=schema.preprocessing.is_on)
 
     def save_network(self, schema: Schema, folder: Path) -> None:
         from .networks.sentences import load_sentence_network

@@ -10,6 +10,7 @@ import torch
 from liveforest.devices import pick_device
 
 from ..recipe import Recipe
+from ..scripts import Scripts
 from .runtimes import checked_session, graph_name
 from .sentences import SentenceNetwork, load_sentence_network
 from .shelf import shared_trunk
@@ -23,6 +24,7 @@ class TextTrunk:
     def __init__(self, recipe: Recipe, device: str, network: SentenceNetwork) -> None:
         self._name, self._network, self._device = recipe.name, network, pick_device(device)
         self._embedder: TextEmbedder | None = (embedder := TextEmbedder(network, recipe).to(self._device))
+        self.scripts = Scripts(network.tokenizer)
         self._session: Any = None
         self._lock = threading.Lock()  # One batch already uses every core.
         examples = Pieces(network, [*EXAMPLES, "Short."])

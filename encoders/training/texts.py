@@ -15,6 +15,7 @@ from ..networks.stages import first_list
 from ..networks.text_embedder import Pieces, TextEmbedder, joined
 from ..networks.text_trunk import BATCH_TOKENS
 from ..recipe import Recipe
+from ..scripts import Scripts, with_emoji_named
 from .tunable import Tunable
 
 RATE = 1e-4
@@ -28,11 +29,13 @@ class TunableTexts(Tunable):
 
     is_light = True
 
-    def __init__(self, recipe: Recipe, texts: Sequence[str], device: str) -> None:
+    def __init__(self, recipe: Recipe, texts: Sequence[str], device: str, with_ngrams: bool) -> None:
         if recipe.scales:
             raise CannotTune("scales are for images. Leave them out")
         network, self.device = load_sentence_network(recipe.name, recipe.pin), pick_device(device)
-        self.embedder, self._pieces = TextEmbedder(network, recipe).to(self.device), Pieces(network, texts)
+        self.embedder = TextEmbedder(network, recipe).to(self.device)
+        self._pieces = Pieces(network, list(map(with_emoji_named, texts)) if with_ngrams else texts)
+        self._texts, self._scripts = texts, Scripts(network.tokenizer) if with_ngrams else None
         self._pretrained = network.model  # The embedder trains a copy.
         self._starts = self._pieces.owners.searchsorted(np.arange(len(texts) + 1))
         self._layers = [self.embedder.model.get_submodule(name) for name in first_list(self.embedder.model, "")]
@@ -73,4 +76,12 @@ class TunableTexts(Tunable):
         with torch.set_grad_enabled(training), mixed_precision(self.device, training):
             inputs = (self._pieces.padded(batch).values() for batch in batches)
             pieces = [self.embedder(*(torch.from_numpy(each).to(self.device) for each in given)) for given in inputs]
-            return joined(torch.cat(pieces), owners, len(rows))
+            return self._with_ngrams(joined(torch.cat(pieces), owners, len(rows)), rows)
+
+    def _with_ngrams(self, vectors: Tensor, rows: np.ndarray) -> Tensor:
+        if self._scripts is None:
+            return vectors
+        ngrams = self._scripts.ngrams([self._texts[row] for row in rows], vectors.shape[1])
+        kept, added = (torch.from_numpy(each).to(self.device) for each in ngrams)
+        mixed: Tensor = kept * vectors + added * vectors.norm(dim=1, keepdim=True)
+        return mixed
