@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from PIL import Image
 
-from liveforest.data.images import check_image, decode_cropped, decode_image, shrink
+from liveforest.data.images import check_image, decode_cropped, decode_deep, decode_image, shrink
 from liveforest.data.samples import Input, Sample, each_in_turn
 from liveforest.data.schema import Schema
 from liveforest.errors import Unavailable
@@ -47,27 +47,35 @@ class ImageEncoder(OneTrunkEncoder):
 
     def encode(self, schema: Schema, inputs: Sequence[Input]) -> np.ndarray:
         """A few at a time, since a prepared image is far larger than its file may be."""
-        trunk, crop = self._trunk, self.spec.crop
-        prepared = each_in_turn(inputs, lambda given: trunk.prepare(decode_cropped(given.image or b"", crop)))
+        trunk, crop, windows = self._trunk, self.spec.crop, schema.preprocessing.windows
+        prepared = each_in_turn(inputs, lambda given: trunk.prepare(decode_cropped(given.image or b"", crop, windows)))
         try:
             return trunk.embed(prepared).astype(float)
         except FloatingPointError as error:
             raise Unavailable(str(error)) from None
 
     def prepare(self, sample: Sample) -> Prepared:
-        crop = self.spec.crop if sample.served is None else None  # A late label's image was cropped when it was kept.
-        image = decode_cropped(sample.image or b"", crop)
-        return Prepared(self._trunk.prepare(image), shrink(sample.image or b"", image, cropped=crop is not None))
+        """A deep image waits as it came, since its batch may yet move the window."""
+        file, crop = sample.image or b"", sample.crop_under(self.spec)
+        image = (deep := decode_deep(file, crop)) or decode_cropped(file, crop)
+        return Prepared(sample if deep else self._trunk.prepare(image), shrink(file, image, cropped=crop is not None))
 
     def encode_prepared(self, schema: Schema, prepared: Sequence[Any]) -> np.ndarray:
-        return self._trunk.embed(prepared)
+        def pixels(sample: Sample) -> Any:
+            file, crop = sample.image or b"", sample.crop_under(self.spec)
+            return self._trunk.prepare(decode_cropped(file, crop, schema.preprocessing.windows))
+
+        return self._trunk.embed(pixels(each) if isinstance(each, Sample) else each for each in prepared)
 
     def encode_stored(self, schema: Schema, inputs: Sequence[Input]) -> np.ndarray:
-        return self._trunk.embed(self._trunk.prepare(decode_image(given.image or b"")) for given in inputs)
+        images = (decode_image(given.image or b"", windows=schema.preprocessing.windows) for given in inputs)
+        return self._trunk.embed(map(self._trunk.prepare, images))
 
     def keep(self, given: Input, item: Mapping[str, Any], vector: np.ndarray) -> Kept:
         file, crop = given.image or b"", self.spec.crop
-        return Kept(vector, shrink(file, decode_cropped(file, crop), cropped=crop is not None))
+        return Kept(
+            vector, shrink(file, decode_deep(file, crop) or decode_cropped(file, crop), cropped=crop is not None)
+        )
 
     def probe(self, schema: Schema) -> np.ndarray:
         linear, radial = Image.linear_gradient("L"), Image.radial_gradient("L")
@@ -83,7 +91,8 @@ class ImageEncoder(OneTrunkEncoder):
     def tunable(self, recipe: Recipe, schema: Schema, inputs: Sequence[Input], cache: bool) -> "Tunable":
         from .training.images import TunableImages
 
-        return TunableImages(recipe, [given.image or b"" for given in inputs], self.device, cache)
+        files = [given.image or b"" for given in inputs]
+        return TunableImages(recipe, files, self.device, cache, schema.preprocessing.windows)
 
     def save_network(self, schema: Schema, folder: Path) -> None:
         from .networks.pretrained import load_network

@@ -10,6 +10,7 @@ from torch import Tensor
 from torchvision import transforms
 
 from liveforest.data.images import decode_image
+from liveforest.data.windows import NO_WINDOWS, Windows
 from liveforest.devices import mixed_precision, pick_device
 from liveforest.tuning_options import CannotTune
 
@@ -41,10 +42,12 @@ def _thinned(x: Tensor) -> Tensor:
 class TunableImages(Tunable):
     """Batch norm stays fixed."""
 
-    def __init__(self, recipe: Recipe, images: Sequence[bytes], device: str, cache: bool = True) -> None:
+    def __init__(
+        self, recipe: Recipe, images: Sequence[bytes], device: str, cache: bool = True, windows: Windows = NO_WINDOWS
+    ) -> None:
         self.device = pick_device(device)
         self.frozen = np.zeros((0, 0), np.float32)  # each image's vector before training
-        self._network, self._images = load_network(recipe.name, recipe.pin), images
+        self._network, self._images, self._windows = load_network(recipe.name, recipe.pin), images, windows
         recipe = replace(recipe, pooled=self._network.worth_pooling(), pin=self._network.pin)
         self.embedder = Embedder(self._network, recipe)
         self._cache: list[np.ndarray] = []  # what the last stage is given, at each scale
@@ -104,7 +107,8 @@ class TunableImages(Tunable):
             return self.embedder.resume(torch.from_numpy(self.frozen[rows]).to(self.device), kept)
 
     def _pixels(self, rows: np.ndarray, augment: bool = False) -> Tensor:
-        prepared = [self._network.prepare(decode_image(self._images[row]), self.recipe.embedding) for row in rows]
+        images = (decode_image(self._images[row], windows=self._windows) for row in rows)
+        prepared = [self._network.prepare(image, self.recipe.embedding) for image in images]
         if augment:
             crop = transforms.RandomResizedCrop(prepared[0].shape[1:], scale=(0.6, 1))
             prepared = [transforms.RandomHorizontalFlip()(crop(each)) for each in prepared]
