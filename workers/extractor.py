@@ -26,6 +26,7 @@ from . import strikes
 from .directory import Directory
 from .extraction import Embedded, OtherKind, embed_entries
 from .leases import LEASE_MS, worker_name
+from .survey import Survey
 
 log = logging.getLogger(__name__)
 LINGER_S = 0.012  # between small batches, since every block costs the learner and each reader something
@@ -42,6 +43,7 @@ class _Work:
     own: set[str] = field(default_factory=set)  # positions that no other extractor has had
     backbone: tuple[str, Backbone] = (FIRST_GENERATION, Backbone.first())
     refused: tuple[tuple[str, list[Entry]], Embedded] | None = None
+    survey: Survey = field(default_factory=Survey)
 
 
 class Extractor:
@@ -169,7 +171,7 @@ class Extractor:
             if refused and refused[0] == task:
                 embedded = refused[1]
             else:
-                embedded = embed_entries(self._catalog, card, entries, trunk, self._device, self._kind)
+                embedded = embed_entries(self._catalog, card, entries, trunk, self._device, self._kind, work.survey)
             features = Features(
                 generation, embedded.records, head.apply(embedded.vectors), spans=head.moved(embedded.spans)
             )

@@ -92,8 +92,9 @@ class Replay:
         if features.records:
             self.model = self.model.for_task(task_of(features.records[0].label))
         model, layout = self._model_for(features.generation), (features.generation, features.x.shape[1])
-        # A type may come at the same width, and an erasure takes things out of the schema.
-        if ((layout != self._layout or self.schema.named) and features.records) or model is not self.model:
+        # A type, a footer or a window may come at the same width, and an erasure takes things out of the schema.
+        may_differ = layout != self._layout or self.schema.named or self.schema.parts
+        if (may_differ and features.records) or model is not self.model:
             self.schema, self._layout = read_schema(self.store, self.name), layout
         turn, n_records = [self.backlog.popleft()], len(features.records)
         alone = model is not self.model or self._goes_alone(features)

@@ -134,7 +134,8 @@ class Attempt:
             accuracy=verdict.accuracy_after,
         )
         vectors = self._vectors(backbone)
-        vectors.embedded = embedded
+        if vectors.preprocessing.revision == self._replay.schema.preprocessing.revision:  # as before the round
+            vectors.embedded = embedded
         reason = verdict.reason if verdict.passed else f"forced, despite {verdict.reason}"
         if options.approval == "manual" and not options.force:
             self._generations.save(generation._replace(created_at=time.time()), backbone)

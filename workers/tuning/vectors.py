@@ -20,7 +20,7 @@ from liveforest.store.roles import Store
 from liveforest.store.schemas import parse_schema
 from liveforest.tuning_options import CannotTune
 
-VERSION = 1
+VERSION = 2  # Version 1 names no revision.
 
 
 class Vectors:
@@ -30,6 +30,7 @@ class Vectors:
         self.embedded: dict[str, np.ndarray] = {}  # by position
         self._blobs, self._originals = store.blobs, store.originals
         self._name, self._encoder, self._trunk = name, encoder, key_of(encoder.recipe)
+        self.preprocessing = parse_schema(self._blobs.get(name, SCHEMA)).preprocessing
 
     @property
     def schema(self) -> Schema:
@@ -50,14 +51,15 @@ class Vectors:
                 with suppress(DamagedFile):
                     data = read_pieces(self._blobs, self._name, f"vectors:{generation.id}")
                     meta, arrays = unpack("vector cache", VERSION, data)
-                    self.embedded = dict(zip(meta["positions"], arrays["x"], strict=True))
+                    if meta.get("revision", 0) == self.preprocessing.revision:
+                        self.embedded = dict(zip(meta["positions"], arrays["x"], strict=True))
                     return
 
     def save(self, generation: str, positions: set[str]) -> None:
         if kept := sorted(positions & self.embedded.keys()):
             width = max(len(self.embedded[position]) for position in kept)
             x = np.concatenate([widened(self.embedded[position][None], width) for position in kept])
-            data = pack("vector cache", VERSION, {"positions": kept}, {"x": x})
+            data = pack("vector cache", VERSION, {"positions": kept, "revision": self.preprocessing.revision}, {"x": x})
             write_pieces(self._blobs, self._name, pieces_of(f"vectors:{generation}", data))
 
     def of(self, records: Sequence[Record], rest: Callable[[], None] = lambda: None) -> tuple[np.ndarray, np.ndarray]:
@@ -77,9 +79,9 @@ class Vectors:
         positions = [record.position for record in records]
         originals = zip(positions, read_originals(self._originals, self._name, records), strict=True)
         vectors: dict[str, np.ndarray] = {}
-        stale: dict[str, Original] = {}  # those that another trunk embedded
+        stale: dict[str, Original] = {}  # those that another trunk or revision embedded
         for position, original in originals:
-            if original and original.trunk == self._trunk:
+            if original and original.trunk == self.preprocessing.tagged(self._trunk):
                 vectors[position] = original.vector.astype(dtype)
             elif original:
                 stale[position] = original
