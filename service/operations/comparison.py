@@ -52,7 +52,8 @@ def stored_cells(replica: Replica, schema: Schema, records: Sequence[Record]) ->
         elif original.cells or encoder.has_trunk:
             yield cells_of(schema, original.as_input())
         else:
-            row = [*original.vector.tolist(), *[None] * (len(schema.columns) - len(original.vector))]
+            row = schema.without_calendars(original.vector).tolist()
+            row += [None] * (len(schema.columns) - len(row))
             yield tuple(None if value != value else value for value in row)
 
 

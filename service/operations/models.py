@@ -78,7 +78,7 @@ class Models:
         n_waiting, last_reason = card.store.waiting.count(card.name), self._last_reason(card)
         n_trimmed, n_displaced = card.store.queue.n_trimmed(card.name), card.store.waiting.n_displaced(card.name)
         with (self._progress.replica_of(card) or Replica(card)).view.unchanging() as view:
-            n_unused = len(schema.columns) - view.usable_width(len(schema.columns))
+            n_unused = len(schema.columns) - len(set(schema.feature_columns()[: view.usable_width(schema.width)]))
             hits, sizes = view.hits, view.class_sizes()
             quality: Mapping[str, Any] = {} if view.task.is_exclusive else view.quality(card.spec)
             status = Status(

@@ -56,6 +56,7 @@ def check_bundle(bundle: Bundle, probe: np.ndarray | None) -> None:
     _require(len(schema.columns) <= MAX_FEATURES and len(schema.labels) <= MAX_CLASSES, "columns and classes")
     _require(all(type(name) is str for name in names) and type(schema.named) is bool, "columns and classes")
     _require(sorted(schema.listed) == sorted(schema.columns), "columns")
+    _require(len(set(schema.feature_columns())) == len(schema.columns), "calendars")
     known = {key: value for key, value in schema.described().items() if key in Origin.model_fields and value}
     Origin.parse(known | {"warnings": schema.warnings})
     _require(len(schema.file_sizes) <= MAX_FILES and all(type(size) is int for size in schema.file_sizes), "files")
@@ -67,10 +68,8 @@ def check_bundle(bundle: Bundle, probe: np.ndarray | None) -> None:
     _require(
         input_for(spec, schema) == spec.input and (schema.task or "classification") == model.task.name, "parts and task"
     )
-    _require(
-        all(kind in ("image", "text") and 0 <= after <= len(schema.columns) for kind, _, after in schema.parts), "parts"
-    )
-    width = len(schema.columns) + (0 if probe is None else len(probe) * max(1, len(schema.parts)))  # at most
+    _require(all(kind in ("image", "text") and 0 <= after <= schema.width for kind, _, after in schema.parts), "parts")
+    width = schema.width + (0 if probe is None else len(probe) * max(1, len(schema.parts)))  # at most
     _check_head(model.head)
     _require(not len(model.head.columns) or model.head.columns[-1] < width, "heads")
     _check_records(model)
