@@ -6,10 +6,11 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
-from liveforest.data.images import decode_image, encode_image, open_image
+from liveforest.data.images import for_browsers
 from liveforest.data.items import parse_samples
 from liveforest.data.labels import parse_label
 from liveforest.data.names import parse_text
+from liveforest.data.windows import Windows
 from liveforest.errors import InvalidInput, NotFound
 from liveforest.limits import MAX_BATCH, MAX_METADATA_BYTES
 from liveforest.options import Options
@@ -59,9 +60,8 @@ def _metadata_filter(request: Request, *known: str) -> dict[str, str]:
     return {key.removeprefix("metadata."): query[key] for key in query if key not in known}
 
 
-def _for_browsers(data: bytes) -> Response:
-    if (format := open_image(data).format) not in ("JPEG", "PNG"):
-        data, format = encode_image(decode_image(data), "PNG"), "PNG"
+def _for_browsers(data: bytes, windows: Windows) -> Response:
+    data, format = for_browsers(data, windows)
     return Response(data, media_type=f"image/{format.lower()}", headers={"X-Content-Type-Options": "nosniff"})
 
 
@@ -182,7 +182,7 @@ def sample_routes(operations: Operations, device: str) -> APIRouter:
         )
         if not (found and found.file):
             raise NotFound(f"model {name!r} has no image for {id[:80]!r}.")
-        return _for_browsers(found.file)
+        return _for_browsers(found.file, replica.view.schema.preprocessing.windows)
 
     @router.patch(
         "/classes/{label:text}", responses=NOT_YET, openapi_extra=options_body(ClassChange, {"label": "scratch"})
