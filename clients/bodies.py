@@ -12,7 +12,7 @@ from liveforest.errors import InvalidInput
 from liveforest.limits import MAX_BATCH
 from liveforest.optional import OnDemand, class_if_loaded
 
-from .values import as_json
+from .values import as_json, named_values
 
 Image, ImageOps = OnDemand("PIL.Image", "an array as an image"), OnDemand("PIL.ImageOps", "an array as an image")
 BATCH_BYTES = 4 * 2**20
@@ -38,7 +38,7 @@ def image_file(image: Any) -> Any:
 def encode_sample(sample: Mapping[str, Any]) -> bytes:
     image, features = image_file(sample.get("image")), sample.get("features")
     if isinstance(features, Mapping):
-        sample = {**sample, "features": {str(name): value for name, value in features.items()}}
+        sample = {**sample, "features": named_values(features)}
     if isinstance(image, bytes):
         sample = {**sample, "image": base64.b64encode(image).decode()}
     return as_json(dict(sample))
