@@ -17,7 +17,9 @@ from liveforest.settings import DEFAULT_TEXT_BACKBONE
 from liveforest.spec import ModelSpec
 
 SMALL = {"forest": {"n_trees": 10}, "tuning": {"auto": False}}
-FOOTER = "\n\nThe Harbour Office. This mail is for its addressee alone. We are closed on Sundays and on public holidays."
+FOOTER = (
+    "\n\nThe Harbour Office. This mail is for its addressee alone. We are closed on Sundays and on public holidays."
+)
 TAUGHT = {
     "thai late": ["พัสดุยังมาไม่ถึง", "ขอเลขพัสดุหน่อย"],
     "thai password": ["ลืมรหัสผ่านค่ะ", "แก้รหัสผ่านไม่สำเร็จ"],
@@ -113,3 +115,13 @@ def test_deep_images_are_learnt_and_shown_through_a_window_that_follows_them(cli
     assert np.ptp(shown(samples[0]["id"])) < np.ptp(before) / 2
     assert np.ptp(shown(warmer["id"])) > 80
     assert labels(client.predict_many(name, [{"image": each["image"]} for each in samples])) == labels(samples)
+
+
+def test_a_table_that_gains_texts_with_a_footer_is_rebuilt_whole(client):
+    client.create("grown", **SMALL)
+    client.push("grown", [{"features": {"n": i}, "label": "billing"} for i in range(3)], wait=True)
+    client.push(
+        "grown", [each | {"text": each["text"] + FOOTER, "features": {"n": 1}} for each in tickets(6)], wait=True
+    )
+    wait_until(lambda: client.status("grown")["last_tuning"])
+    assert client.status("grown")["last_tuning"]["reason"] == "rebuilt the forest from 9 samples"

@@ -81,7 +81,8 @@ class Vectors:
         vectors: dict[str, np.ndarray] = {}
         stale: dict[str, Original] = {}  # those that another trunk or revision embedded
         for position, original in originals:
-            if original and original.trunk == self.preprocessing.tagged(self._trunk):
+            is_plain_row = original and not (original.file or original.text or original.cells)
+            if original and (is_plain_row or original.trunk == self.preprocessing.tagged(self._trunk)):
                 vectors[position] = original.vector.astype(dtype)
             elif original:
                 stale[position] = original
