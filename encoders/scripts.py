@@ -18,7 +18,7 @@ EMOJI = "EMOJI"
 FIRST_EMOJI = "\u2300"  # Symbols before it, such as ° and ™, are those of plain text.
 LEAST_TOKENS = 1000  # of a script, with which a tokenizer has more than its alphabet
 # The lengths of the n-grams, and how many Latin letters one character says as much as.
-OF_LETTERS, OF_SYLLABLES, OF_EMOJI = ((3, 4), 1), ((1, 2), 3), ((1,), 6)
+OF_LETTERS, OF_SYLLABLES, OF_EMOJI = ((2, 3), 1), ((1, 2), 3), ((1,), 6)
 _VARIANTS = dict.fromkeys([0x200D, 0xFE0E, 0xFE0F, *range(0x1F3FB, 0x1F400)])  # joiners, styles and skin tones
 
 
