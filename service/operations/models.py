@@ -81,7 +81,7 @@ class Models:
         n_trimmed, n_displaced = card.store.queue.n_trimmed(card.name), card.store.waiting.n_displaced(card.name)
         headline = self._headlines.of(replica := self._progress.replica_of(card) or Replica(card))
         with replica.view.unchanging() as view:
-            n_unused = len(schema.columns) - view.usable_width(len(schema.columns))
+            n_unused = len(schema.columns) - len(set(schema.feature_columns()[: view.usable_width(schema.width)]))
             sizes = view.class_sizes()
             quality: Mapping[str, Any] = headline or view.quality(card.spec)
             status = Status(
