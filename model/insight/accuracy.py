@@ -36,7 +36,8 @@ def _logistic(
     x: np.ndarray, right: np.ndarray, prior: tuple[float, float], spreads: tuple[float, float]
 ) -> tuple[np.ndarray, np.ndarray]:
     """The intercept and the slope, and their covariance."""
-    design, weights, firmness = np.column_stack([np.ones(len(x)), x]), np.array(prior, float), np.diag(np.power(spreads, -2.0))
+    design, firmness = np.column_stack([np.ones(len(x)), x]), np.diag(np.power(spreads, -2.0))
+    weights = np.array(prior, float)
     for _ in range(25):
         p = expit(design @ weights)
         curvature = design.T * (p * (1 - p)) @ design + firmness
