@@ -5,13 +5,13 @@ from simulation import GUARDS, Simulation, try_schedule
 
 # For each guard, a schedule that fails without it. It is tried first.
 TELLING = {
-    "still_pending": 5,
-    "still_current": 7,
+    "still_pending": 3,
+    "still_current": 1,
     "caught_up": 33,
-    "same_branch": 43,
+    "same_branch": 151,
     "same_blobs": 42,
     "same_feed": 52,
-    "follows_on": 172,
+    "follows_on": 28,
 }
 LATE_DISCARD = 8727  # A tuner promotes, is stopped, and closes its job after another generation has followed.
 
