@@ -74,7 +74,14 @@ class LabelSetSay(Say):
         return out
 
     def learn(
-        self, trees: Trees, samples: Samples, rules: np.ndarray, start: int, mates: np.ndarray, scored: np.ndarray
+        self,
+        trees: Trees,
+        samples: Samples,
+        rules: np.ndarray,
+        start: int,
+        mates: np.ndarray,
+        scored: np.ndarray,
+        served: np.ndarray,
     ) -> np.ndarray:
         """With the probabilities, a 1 for each that reaches its threshold."""
         rows, n = slice(start, start + len(mates)), self.n_targets
