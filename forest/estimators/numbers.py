@@ -9,6 +9,7 @@ from liveforest.data.values import MAX_NUMBER
 from liveforest.errors import InvalidInput
 from liveforest.limits import MAX_COVERAGE
 
+from ..targets.intervals import intervals
 from ..targets.labelled import NumberForest
 from ..targets.number import NumberSay
 from .base import Estimator
@@ -75,5 +76,5 @@ class NumberEstimator(Estimator):
             raise InvalidInput(f"coverage is {coverage!r}. Give a share above 0, up to {MAX_COVERAGE}, such as 0.9.")
         if not (self._forest and self._has_samples()):
             return np.full((len(x), 2), [-np.inf, np.inf])
-        values, spreads = np.hsplit(self._forest.engine.estimate(x), 2)
-        return values + spreads * cast(NumberSay, self._forest.engine.say).reach(coverage) * [-1, 1]
+        engine = self._forest.engine
+        return intervals(cast(NumberSay, engine.say).fit, engine.estimate(x), coverage)

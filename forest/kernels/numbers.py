@@ -5,95 +5,98 @@ sum of logarithms. Both sets of weights are fitted to the latest samples, each a
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from .intervals import fill_reaches, holds, steer
 from .jit import inline, kernel, step
 from .layout import NIMBLE, STEADY, Samples
 from .linear import Linear, place_folded, update_linear
 from .mates import Near, gather, is_sorted, is_twin
+from .number_layout import (
+    ANSWERED,
+    ANSWERED_AT,
+    ANSWERED_SPREAD,
+    BASE,
+    BOLDER,
+    DELAY,
+    ERROR,
+    ERRORS,
+    ESTIMATE,
+    FRESH,
+    GLOBAL,
+    IS_WILD,
+    LAST,
+    LAST_ERROR,
+    LATE_ERROR,
+    LATELY,
+    LINEAR,
+    LOCAL,
+    LOG_ERROR,
+    MEAN,
+    MISSED,
+    N_VOICES,
+    QUICK,
+    REACHES,
+    RELATIVE,
+    SCATTER,
+    SERVED_SCORE,
+    SPREAD,
+    STAKE,
+    SWELL,
+    TREND,
+    TRUTH,
+    TWINS,
+    USUAL,
+    VALUE,
+    Fit,
+    Work,
+)
 from .ridge import FARTHEST, Scaling, dot
 from .stakes import stake_of
 from .votes import FRESH_SPAN
+from .wild import as_label, as_target, follow_jumps, is_wild, target_of
 
-# A remembered sample's columns: its target and, from just before it was learnt, the logarithm of the error's size, the
-# error, and the linear estimate. The linear model learns the first two.
-VALUE, LOG_ERROR, ERROR, LINEAR = range(4)
-# What is noted of a row. The voices come first, each less the mean.
-VOICES = LOCAL, GLOBAL, QUICK, FRESH, BOLDER, MISSED, LAST, LAST_ERROR, LATE_ERROR = range(9)
-TWINS = 9  # what remembered copies of the row would add to the voices' sum
-CLUES = USUAL, ERRORS, SCATTER, LATELY, TREND = range(10, 15)  # to the spread. USUAL is 1, and the others are relative.
-MEAN, BASE, ESTIMATE, SPREAD, TRUTH, STAKE = range(15, 21)  # BASE is the logarithm that the clues are added to.
-N_NOTED = 21
-N_VOICES, MOST_LOCAL = len(VOICES), 12
 LOCAL_RIDGE = 0.02  # for a feature of the usual importance, where the mates' says add up to 1
-LEVELS = np.array([0.5, 0.8, 0.9, 0.95])  # the coverages that are steered
 USUAL_LEVEL = 2
-STEERING, MOST_STEERED = 0.03, 1.5
-WILD = 25  # deviations from the usual target, beyond which the linear model takes a value as no further out
+LINE_REACH = 400  # deviations from the usual target, beyond which the linear model takes a value as no further out
 ERROR_FLOOR = 0.05  # of the usual error, added before a logarithm is taken
-
-RECENT = np.dtype(
-    [
-        ("n", "<i8"),  # samples that have been noted
-        ("value", "<f8"),  # the last target
-        ("error", "<f8"),  # of the last estimate, before the recent level was added
-        ("late_error", "<f8"),  # the same, over the last few
-        ("gap", "<f8"),  # the usual squared distance from one sample to the next
-        ("log_error", "<f8"),  # the mean logarithm of the errors' size
-        ("surprise", "<f8"),  # by how much that has lately been above what was expected
-        ("mean", "<f8"),  # of the targets
-        ("deviation", "<f8"),
-        ("line_error", "<f8"),  # the mean of the linear model's logarithms of errors
-        ("n_scores", "<i8"),
-    ]
-)
-
-
-class Fit(NamedTuple):
-    weights: np.ndarray  # float64[MEAN]
-    local: np.ndarray  # int64[MOST_LOCAL]; the features of the local regression, and -1 for none
-    local_ridge: np.ndarray  # float64[MOST_LOCAL]
-    recent: np.ndarray  # RECENT[1]
-    last: np.ndarray  # float64[width]; the last sample's point
-    scores: np.ndarray  # float64; the latest errors over their spreads, sorted
-    steer: np.ndarray  # float64[LEVELS]; the logarithm of a factor on each level's width
-
-
-class Work(NamedTuple):
-    point: np.ndarray  # float32
-    z: np.ndarray  # float64[2, width]
-    system: np.ndarray  # float64[MOST_LOCAL + 4, MOST_LOCAL + 3]
+STUCK = 64  # equal labels in a row, after which more of them say nothing of how large errors are
 
 
 @inline
-def _first_unknown(system: np.ndarray, n: int) -> float:
-    """Of n symmetric equations, given as a lower triangle and with row n as their right side."""
+def _eliminate(system: np.ndarray, n: int) -> None:
+    """All but the first unknown of n symmetric equations, given as a lower triangle, with two right sides below it."""
     for k in range(n - 1, 0, -1):
         for i in range(k):
             factor = system[k, i] / system[k, k]
             for j in range(i + 1):
                 system[i, j] -= factor * system[k, j]
             system[n, i] -= factor * system[n, k]
-    return float(system[n, 0] / system[0, 0])
+            system[n + 1, i] -= factor * system[n + 1, k]
 
 
 @step
 def _local_regression(
     scaling: Scaling, fit: Fit, samples: Samples, near: Near, n: int, linear: float, mean: float, work: Work
-) -> float:
-    """What a plane through the mates adds to their mean at the row. It takes out most of a leaf's bias."""
+) -> tuple[float, float]:
+    """What a plane through the mates adds to their mean at the row. It takes out most of a leaf's bias.
+
+    And what a plane through their logarithms adds to that, if all are positive. One dear mate hardly moves it.
+    """
     size = 2
     while size - 2 < len(fit.local) and fit.local[size - 2] >= 0:
         size += 1
     system, gaps, total = work.system, work.system[len(work.system) - 1], 0.0
-    system[:] = 0
+    system[:], least, most = 0, math.inf, 0.0
     for j in range(n):
         slot, say = near.slot[j], near.say[j, STEADY]
-        if not say:
+        if not say or math.isnan(work.targets[j]):
             continue
         gaps[0], total = 1, total + say
+        least, most = min(least, work.targets[j]), max(most, work.targets[j])
+        relative = math.log(work.targets[j] / mean) if min(least, mean) > 0 else 0.0
         gaps[1] = max(-FARTHEST, min(FARTHEST, (samples.target[slot, LINEAR] - linear) / fit.recent[0].deviation))
         for k in range(2, size):
             feature = fit.local[k - 2]
@@ -101,18 +104,60 @@ def _local_regression(
             gaps[k] = (0.0 if math.isnan(score) else max(-FARTHEST, min(FARTHEST, score))) - work.point[feature]
         for k in range(size):
             pull = say * gaps[k]
-            system[size, k] += pull * (samples.target[slot, VALUE] - mean)
+            system[size, k] += pull * (work.targets[j] - mean)
+            system[size + 1, k] += pull * relative
             for i in range(k + 1):
                 system[k, i] += pull * gaps[i]
     for k in range(1, size):
         system[k, k] += total * (LOCAL_RIDGE * 10 if k == 1 else fit.local_ridge[k - 2])
-    return _first_unknown(system, size) if total else 0.0
+    if not total:
+        return 0.0, 0.0
+    _eliminate(system, size)
+    added, relative = system[size, 0] / system[0, 0], system[size + 1, 0] / system[0, 0]
+    return added, min(2 * most, mean * math.exp(relative)) - mean - added if least > 0 else 0.0
 
 
 @inline
 def _log_size(recent: Any, error: float, value: float) -> float:
     usual = math.exp(recent.log_error) if recent.n else 0.0
     return math.log(abs(error) + max(ERROR_FLOOR * usual, 1e-12 * abs(value), 1e-300))
+
+
+@inline
+def _mean_of_mates(
+    recent: Any, samples: Samples, near: Near, n: int, line: float, targets: np.ndarray
+) -> tuple[float, float, float]:
+    """Fill in their targets. Returns their mean, or the line if there are none, their whole say, and the largest."""
+    anchor, total, most, pull = line, 0.0, 0.0, 0.0
+    for j in range(n):
+        say, targets[j] = near.say[j, STEADY], target_of(recent, samples, near.slot[j])
+        if say and not math.isnan(targets[j]):
+            anchor = anchor if total else targets[j]  # so that equal targets give exactly that
+            total, most, pull = total + say, max(most, say), pull + say * (targets[j] - anchor)
+    return anchor + pull / (total or 1), total, most
+
+
+@step
+def _answer(
+    scaling: Scaling,
+    fit: Fit,
+    samples: Samples,
+    near: Near,
+    n: int,
+    row: np.ndarray,
+    work: Work,
+    note: np.ndarray,
+    answer: np.ndarray,
+) -> None:
+    """From its note. A row that has had only wild labels gets those, so that a correction counts."""
+    recent, total, pull = fit.recent[0], 0.0, 0.0
+    for j in range(n):
+        if math.isnan(work.targets[j]) and is_twin(scaling, row, samples.x[near.slot[j]]):
+            total, pull = total + near.say[j, STEADY], pull + near.say[j, STEADY] * samples.target[near.slot[j], VALUE]
+    value = max(as_label(recent, note[ESTIMATE]), 0.0 if recent.never_negative else -math.inf)
+    answer[ANSWERED] = pull / total if total and not note[TWINS] else value
+    answer[ANSWERED_SPREAD] = note[SPREAD] * recent.factor[0]
+    fill_reaches(fit, answer[ANSWERED_SPREAD], answer[REACHES:])
 
 
 @step
@@ -131,20 +176,20 @@ def _estimate(
     """Fill the note up to SPREAD. Returns the linear estimate, and the squared distance from the last sample."""
     recent, z, target, weights = fit.recent[0], work.z[0], samples.target, fit.weights
     place_folded(scaling, row, work.point, z)
-    line, total, most, mean = dot(linear.weights[VALUE], z, len(z)), 0.0, 0.0, 0.0
-    anchor = target[near.slot[0], VALUE] if n else line  # so that equal targets give exactly that
-    for j in range(n):
-        say = near.say[j, STEADY]
-        total, most, mean = total + say, max(most, say), mean + say * (target[near.slot[j], VALUE] - anchor)
-    mean = anchor + mean / total if total else line
+    line = dot(linear.weights[VALUE], z, len(z))
+    mean, total, most = _mean_of_mates(recent, samples, near, n, line, work.targets)
     quick = quick_say = fresh = fresh_say = missed = scatter = errors = twins = n_twins = 0.0
     for j in range(n):
         slot, say, nimble = near.slot[j], near.say[j, STEADY], near.say[j, NIMBLE]
-        gap, freshness = target[slot, VALUE] - mean, (say + nimble) * FRESH_SPAN / (FRESH_SPAN + now - slot)
+        gap, freshness = work.targets[j] - mean, (say + nimble) * FRESH_SPAN / (FRESH_SPAN + now - slot)
+        if math.isnan(gap):
+            continue
         quick, quick_say = quick + nimble * gap, quick_say + nimble
         fresh, fresh_say = fresh + freshness * gap, fresh_say + freshness
         missed += freshness * target[slot, ERROR]
-        scatter, errors = scatter + say * abs(gap), errors + say * (target[slot, LOG_ERROR] - recent.log_error)
+        scatter += say * abs(gap)
+        if not math.isnan(target[slot, LOG_ERROR]):
+            errors += say * (target[slot, LOG_ERROR] - recent.log_error)
         if 2 * say > most and is_twin(scaling, row, samples.x[slot]):
             twins, n_twins = twins + say * gap, n_twins + say
     apart = 0.0
@@ -153,7 +198,7 @@ def _estimate(
     # The recent level speaks only for rows that could be the next in the series.
     follows = 1 / (1 + (apart / (8 * recent.gap)) ** 4) if recent.gap else 0.0
     follows *= not is_sorted(target, now)
-    note[LOCAL] = _local_regression(scaling, fit, samples, near, n, line, mean, work)
+    note[LOCAL], note[RELATIVE] = _local_regression(scaling, fit, samples, near, n, line, mean, work)
     note[GLOBAL], note[BOLDER] = line - mean, mean - recent.mean
     note[QUICK], note[FRESH] = quick / (quick_say or 1), fresh / (fresh_say or 1)
     note[MISSED] = missed / (fresh_say + 0.1 * total + 1e-9)
@@ -161,8 +206,10 @@ def _estimate(
     note[LATE_ERROR] = follows * recent.late_error
     added = dot(weights, note, N_VOICES)
     note[TWINS] = twins / n_twins - added if n_twins else 0.0
-    note[MEAN], note[ESTIMATE] = mean, mean + added + weights[TWINS] * note[TWINS]
+    least = as_target(recent, 0.0, 0) if recent.never_negative else -math.inf
+    note[MEAN], note[ESTIMATE] = mean, max(least, mean + added + weights[TWINS] * note[TWINS])
     note[BASE], note[USUAL], note[LATELY] = recent.log_error, 1, recent.surprise
+    note[SWELL] = recent.log_error - recent.long_error
     note[ERRORS] = max(-4.0, min(4.0, errors / (total or 1)))
     note[SCATTER] = max(-4.0, min(6.0, _log_size(recent, scatter / (total or 1), mean) - recent.log_error))
     note[TREND] = max(-4.0, min(4.0, dot(linear.weights[LOG_ERROR], z, len(z)) - recent.line_error))
@@ -182,29 +229,23 @@ def estimate_numbers(
     mates: np.ndarray,
     near: Near,
     work: Work,
-    notes: np.ndarray,
+    note: np.ndarray,
+    answers: np.ndarray,
 ) -> None:
+    now = state[0].cursor
     for i in range(len(x)):
         n = gather(state, samples, rules[0], mates[i], near)
-        _estimate(scaling, linear, fit, samples, near, n, x[i], state[0].cursor, work, notes[i])
+        _estimate(scaling, linear, fit, samples, near, n, x[i], now, work, note)
+        _answer(scaling, fit, samples, near, n, x[i], work, note, answers[i])
+        answers[i, ANSWERED_AT] = samples.number[now - 1] + 1 if now else 0
 
 
 @inline
-def _reach(fit: Fit, k: int) -> float:
-    """The spreads on each side of a level's interval."""
-    rank = math.ceil((fit.recent[0].n_scores + 1) * LEVELS[k])
-    return fit.scores[rank - 1] * math.exp(fit.steer[k]) if rank <= fit.recent[0].n_scores else math.inf
-
-
-@inline
-def _steer(fit: Fit, score: float) -> None:
-    """Widen each level's interval after a miss and narrow it after a hit, so that it covers its share."""
-    for k in range(len(LEVELS)):
-        reach = _reach(fit, k)
-        if math.isfinite(reach):
-            missed = score > reach
-            moved = fit.steer[k] + STEERING * (missed - 1 + LEVELS[k]) / math.sqrt(LEVELS[k] * (1 - LEVELS[k]))
-            fit.steer[k] = max(-MOST_STEERED, min(MOST_STEERED, moved))
+def _start_errors(fit: Fit, linear: Linear, log_error: float) -> None:
+    """At the first one, since equal labels before it gave no scale."""
+    linear.weights[LOG_ERROR] = 0
+    linear.weights[LOG_ERROR, 0] = fit.recent[0].line_error = fit.recent[0].long_error = log_error
+    fit.recent[0].n_scores = 0
 
 
 @inline
@@ -220,6 +261,13 @@ def _follow(fit: Fit, note: np.ndarray, log_error: float, apart: float) -> None:
     recent.gap += (apart - recent.gap) / min(recent.n, 256)
 
 
+@inline
+def _teach_line(recent: Any, linear: Linear, target: float, log_error: float, stake: float, work: Work) -> None:
+    tamed, reach = work.system[0], LINE_REACH * recent.deviation if recent.limit else math.inf
+    tamed[VALUE], tamed[LOG_ERROR] = max(recent.mean - reach, min(recent.mean + reach, target)), log_error
+    update_linear(linear, work.z[0], tamed, stake, work.z[1])
+
+
 @kernel
 def learn_numbers(
     state: np.ndarray,
@@ -231,31 +279,53 @@ def learn_numbers(
     start: int,
     mates: np.ndarray,
     scored: np.ndarray,
+    served: np.ndarray,
     near: Near,
     work: Work,
+    answers: np.ndarray,
     notes: np.ndarray,
     covered: np.ndarray,
 ) -> None:
-    """Estimate each slot from `start`, and then learn it. A note's STAKE is 0 unless it is a fair test.
+    """Answer each slot from `start`, and then learn it. A note's STAKE is 0 unless it is a fair test.
 
-    `covered` gets whether the interval of the USUAL_LEVEL held each target.
+    `served` has the answer that each got earlier, or NaN. If there is one, the intervals are judged by that.
+    `covered` gets whether the interval of the USUAL_LEVEL held each label.
     """
     recent = fit.recent[0]
     for i in range(len(mates)):
-        slot, note, z = start + i, notes[i], work.z[0]
+        slot, note = start + i, notes[i]
         own, stake = samples.target[slot], stake_of(samples.weight[slot], rules[0])
         n = gather(state, samples, rules[0], mates[i], near)
         line, apart = _estimate(scaling, linear, fit, samples, near, n, samples.x[slot], slot, work, note)
-        note[TRUTH], note[STAKE] = own[VALUE], min(1.0, stake) * (scored[i] and n > 0)
-        own[ERROR], own[LINEAR] = own[VALUE] - note[ESTIMATE] if n else 0.0, line if n else own[VALUE]
-        own[LOG_ERROR] = _log_size(recent, own[ERROR] if n else own[VALUE] / 8, own[VALUE])
-        covered[i] = abs(own[ERROR]) <= note[SPREAD] * _reach(fit, USUAL_LEVEL)
-        if note[STAKE]:
-            _steer(fit, abs(own[ERROR]) / note[SPREAD])
-            _follow(fit, note, own[LOG_ERROR], apart)
-            recent.value = own[VALUE]
-            for j in range(len(z)):
-                fit.last[j] = z[j]
-        tamed, reach = work.system[0], WILD * recent.deviation if recent.n > WILD else math.inf
-        tamed[VALUE], tamed[LOG_ERROR] = max(recent.mean - reach, min(recent.mean + reach, own[VALUE])), own[LOG_ERROR]
-        update_linear(linear, z, tamed, stake, work.z[1])
+        _answer(scaling, fit, samples, near, n, samples.x[slot], work, note, answers[i])
+        answers[i, ANSWERED_AT], label = samples.number[slot], own[VALUE]
+        given = answers[i] if math.isnan(served[i, ANSWERED]) else served[i]
+        covered[i] = holds(given[REACHES:], USUAL_LEVEL, label - given[ANSWERED])
+
+        is_fair = scored[i] and n > 0 and recent.n_equal < STUCK
+        wild = n > 0 and is_wild(recent, samples, rules[0].n_features, slot, near, n, note)
+        in_series = n > 0 and (scored[i] or not rules[0].quiet)  # which a correction is not
+        if in_series and follow_jumps(recent, samples, rules[0].n_features, slot, note):
+            wild, is_fair, recent.error, recent.late_error = False, False, 0.0, 0.0
+        target = as_target(recent, label, 0)
+        note[TRUTH], note[STAKE], note[IS_WILD] = target, min(1.0, stake) * is_fair, wild
+        note[DELAY] = max(0.0, samples.number[slot] - given[ANSWERED_AT])
+        note[SERVED_SCORE] = (label - given[ANSWERED]) / given[ANSWERED_SPREAD]
+        own[ERROR], own[LOG_ERROR], own[LINEAR] = target - note[ESTIMATE] if n else 0.0, math.nan, math.nan
+        if wild:
+            continue
+
+        own[LINEAR] = line if n else target
+        recent.never_negative &= label >= 0
+        if recent.n or (own[ERROR] and label != samples.target[slot - 1, VALUE]):
+            own[LOG_ERROR] = _log_size(recent, own[ERROR], target)
+            if is_fair:
+                if not recent.n:
+                    _start_errors(fit, linear, own[LOG_ERROR])
+                steer(fit, given[REACHES:], label - given[ANSWERED], note[DELAY])
+                _follow(fit, note, own[LOG_ERROR], apart)
+        if scored[i] and n:
+            recent.n_equal, recent.value = (recent.n_equal + 1) * (target == recent.value), target
+            for j in range(len(fit.last)):
+                fit.last[j] = work.z[0, j]
+        _teach_line(recent, linear, target, own[LOG_ERROR], stake, work)

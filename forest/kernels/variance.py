@@ -13,6 +13,7 @@ from .stakes import stake_of
 
 GAIN_SCALE = 0.5  # so that explaining all of the variance gains what parting two equal classes does
 IDEAL_SHARE = 0.5  # of the variance, that a very good test explains
+WIDE = 20  # Positive targets that differ by this factor are scored by their logarithms, so that small ones count too.
 
 
 @inline
@@ -50,6 +51,10 @@ def centre_rows(samples: Samples, rules: Any, scratch: Scratch, n_rows: int) -> 
         if not math.isnan(value):
             scratch.masses[j] = max(1, int(scratch.draws[rows[j]] * stake_of(samples.weight[rows[j]], rules) * MASS))
             low, high, mass = min(low, value), max(high, value), mass + scratch.masses[j]
+    if 0 < WIDE * low < high:
+        low, high = math.log(low), math.log(high)
+        for j in range(n_rows):
+            scratch.pulls[j] = math.log(scratch.pulls[j])
     for j in range(n_rows):
         scratch.pulls[j] = (scratch.pulls[j] - low) / (high - low) if scratch.masses[j] else 0.0
         mean += scratch.masses[j] * scratch.pulls[j] / mass

@@ -87,16 +87,18 @@ class TargetEngine(Engine):
         weights: np.ndarray,
         quiet: bool = False,
         scored: np.ndarray | None = None,
+        served: np.ndarray | None = None,
     ) -> np.ndarray:
         """As `learn`, with a row of targets for each. Returns what `Say.learn` does, with NaN for the first of all."""
         self.rules["quiet"], weights = quiet, np.ascontiguousarray(weights, np.float32)
         scored, said, done = np.ones(len(x), bool) if scored is None else scored, [], 0
+        served = np.empty((len(x), 0)) if served is None else served
         if not self.n_classes:
             self.add_classes([1])
         while done < len(x):
             rows = self._next_rows(weights, done, 1 if self.options.discard_rate else _until_step(self.memory.n_seen))
             is_empty = not self.memory.size
-            said.append(self._learn_targets(x[rows], targets[rows], weights[rows], scored[rows]))
+            said.append(self._learn_targets(x[rows], targets[rows], weights[rows], scored[rows], served[rows]))
             if is_empty:
                 said[-1][0] = np.nan
             if _until_step(self.memory.n_seen - 1) == 1:
@@ -104,24 +106,27 @@ class TargetEngine(Engine):
             done = rows.stop
         return np.concatenate(said)
 
-    def _learn_targets(self, x: np.ndarray, targets: np.ndarray, weights: np.ndarray, scored: np.ndarray) -> np.ndarray:
+    def _learn_targets(
+        self, x: np.ndarray, targets: np.ndarray, weights: np.ndarray, scored: np.ndarray, served: np.ndarray
+    ) -> np.ndarray:
         start = self._remember(x, np.zeros(len(x), np.int32), weights)
         own = self.memory.samples.target[start : start + len(x)]
         own[:, : targets.shape[1]], own[:, targets.shape[1] :] = targets, np.nan
         mates = np.empty((len(x), self.options.n_trees, MOST_MATES + 1), np.int64)
         self._teach_trees(start, [mates] * self._n_threads(len(x)))
-        said = self.say.learn(self.trees, self.memory.samples, self.rules, start, mates, np.array(scored))
+        said = self.say.learn(self.trees, self.memory.samples, self.rules, start, mates, np.array(scored), served)
         self._discard_at_random()
         return said
 
     def forget(self, number: int) -> None:
         if (slot := self.memory.slot_of(number)) is not None:
-            is_wild, past = self.say.is_wild(self.memory.samples.target[slot]), self._past()
+            past = self._past()
+            has_skewed = self.say.has_skewed(past, slot)
             if is_quick := self.say.can_take_out(past, slot):
                 self.say.take_out(past, slot)
             super().forget(number)
             self.say.forget(np.array([number]))
-            if is_wild:
+            if has_skewed:
                 self._recover(number)
             elif not is_quick:
                 self._step(solve=True)
@@ -147,4 +152,5 @@ class TargetEngine(Engine):
         if solve:
             self.say.solve_again()
         state = self.trees.state
-        self.say.step(self._past(), self.trees, int(np.median(state["horizon"][state["voice"] == STEADY])))
+        horizon = int(np.median(state["horizon"][state["voice"] == STEADY]))
+        self.n_rewrites += self.say.step(self._past(), self.trees, horizon)

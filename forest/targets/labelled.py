@@ -2,12 +2,13 @@
 
 from collections.abc import Hashable, Iterable, Sequence
 from itertools import pairwise
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from liveforest.forest_options import ForestOptions
 
+from ..kernels.number_layout import N_ANSWERED
 from ..labelled import LabelledForest
 from .engine import TargetEngine
 
@@ -20,6 +21,18 @@ class Partly(list[str]):
     def __init__(self, labels: Iterable[str], unknown: Iterable[str]) -> None:
         super().__init__(labels)
         self.unknown = set(unknown) - set(self)
+
+
+class Late(float):
+    """A number that came after its row had been answered, with that answer's row from `estimate`."""
+
+    estimate: Sequence[float]
+
+    @classmethod
+    def of(cls, label: float, estimate: Sequence[float]) -> Self:
+        late = cls(label)
+        late.estimate = estimate
+        return late
 
 
 class TargetForest(LabelledForest):
@@ -48,9 +61,13 @@ class NumberForest(TargetForest):
         self._widen_for(x)
         if not len(x):
             return []
-        said = self.engine.learn_targets(x, np.array(labels, float)[:, None], weights, quiet, scored)
+        served = np.full((len(x), N_ANSWERED), np.nan)
+        for row, label in zip(served, labels, strict=True):
+            if isinstance(label, Late):
+                row[:] = label.estimate
+        said = self.engine.learn_targets(x, np.array(labels, float)[:, None], weights, quiet, scored, served)
         if top is not None:
-            top[:, COVERED] = said[:, 2] == 1
+            top[:, COVERED] = said[:, 1] == 1
         return [None if value != value else value for value in said[:, 0].tolist()]
 
     def _n_named(self) -> int:

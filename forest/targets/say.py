@@ -102,9 +102,19 @@ class Say(ABC):
 
     @abstractmethod
     def learn(
-        self, trees: Trees, samples: Samples, rules: np.ndarray, start: int, mates: np.ndarray, scored: np.ndarray
+        self,
+        trees: Trees,
+        samples: Samples,
+        rules: np.ndarray,
+        start: int,
+        mates: np.ndarray,
+        scored: np.ndarray,
+        served: np.ndarray,
     ) -> np.ndarray:
-        """The slots from `start` on. Returns what it would have said of each just before."""
+        """The slots from `start` on. Returns what it would have said of each just before.
+
+        `served` has the estimate that each was given while it waited for its label, if the say keeps those, or NaN.
+        """
 
     @abstractmethod
     def set_targets(self, n_targets: int) -> None:
@@ -121,11 +131,14 @@ class Say(ABC):
     def _solved_on(self, past: Past, slots: np.ndarray, trees: Trees) -> None:
         """Renew whatever else comes from the linear model's samples."""
 
-    def step(self, past: Past, trees: Trees, horizon: int) -> None:
+    def step(self, past: Past, trees: Trees, horizon: int) -> bool:
+        """Returns whether it has rewritten any samples' columns."""
         with one_blas_thread():
+            has_rewritten = self._review(past, trees)
             if past.newest >= self.plan[SOLVE_AT] or horizon > self.plan[FIRST]:
                 self._solve(past, trees, horizon)
             self.weigh()
+        return has_rewritten
 
     def solve_again(self) -> None:
         """At the next step."""
@@ -139,21 +152,30 @@ class Say(ABC):
         """Whether `take_out` is worth it. Solving afresh leaves no trace of a sample, even in the scaling."""
         return len(past.slots) * self.linear.weights.shape[1] ** 2 > CHEAP_SOLVE
 
-    def is_wild(self, own: np.ndarray) -> bool:
-        """Whether a sample with these targets may have skewed what was noted of later ones."""
+    def has_skewed(self, past: Past, slot: int) -> bool:
+        """Whether this sample may have skewed what was noted of later ones."""
+        return False
+
+    def _review(self, past: Past, trees: Trees) -> bool:
+        """Returns whether it has rewritten any samples' columns."""
         return False
 
     def recover(self, past: Past, first: int) -> None:  # noqa: B027
         """From samples that are forgotten now, of which this was the first. It may rewrite the later ones' columns."""
 
-    def _line_targets(self, target: np.ndarray, slots: np.ndarray) -> np.ndarray:
-        """What the linear model is about to be solved for."""
-        return np.nan_to_num(target[slots, : self.n_targets])
+    def _learnt(self, samples: Samples, slots: np.ndarray) -> np.ndarray:
+        """What the linear model learns of these."""
+        return np.nan_to_num(samples.target[slots, : self.n_targets])
+
+    def _line_targets(self, samples: Samples, slots: np.ndarray) -> np.ndarray:
+        """What it is about to be solved for."""
+        return self._learnt(samples, slots)
 
     def take_out(self, past: Past, slot: int) -> None:
         if past.samples.number[slot] >= self.plan[FIRST]:
-            z, stake = self.points(past.samples.x, np.array([slot]))[0], past.stakes(np.array([slot]))[0]
-            update_linear(self.linear, z, past.samples.target[slot], -stake, np.empty(len(z)))
+            slots = np.array([slot])
+            z, stake = self.points(past.samples.x, slots)[0], past.stakes(slots)[0]
+            update_linear(self.linear, z, self._learnt(past.samples, slots)[0], -stake, np.empty(len(z)))
 
     def points(self, x: np.ndarray, slots: np.ndarray) -> np.ndarray:
         """The linear model's inputs."""
@@ -184,19 +206,19 @@ class Say(ABC):
         return z
 
     def _solve(self, past: Past, trees: Trees, horizon: int) -> None:
-        x, target, spans = past.samples.x, past.samples.target, past.spans
+        x, spans = past.samples.x, past.spans
         slots = past.slots[past.numbers >= horizon]
         slots = (slots if len(slots) else past.slots)[-min(MOST_SOLVED, MOST_VALUES // max(1, past.n_features)) :]
         scaled, says = x[evenly(slots, N_SCALED), : past.n_features], np.full(MAX_SPANS, USUAL_SAY)
         if spans not in ((), ((0, past.n_features),)) and len(slots) >= 16:
             tried = evenly(slots, N_TRIED)
-            y = np.nan_to_num(target[tried, : self.n_targets])
+            y = self._learnt(past.samples, tried)[:, : self.n_targets]
             says = choose_says(
                 lambda says: left_out_squares(self._place(scaling_by_parts(scaled, spans, says), x, tried), y),
                 len(spans),
             )
         self.scaling = scaling_by_parts(scaled, spans, says)
-        z, y = self._place(self.scaling, x, slots), self._line_targets(target, slots)
+        z, y = self._place(self.scaling, x, slots), self._line_targets(past.samples, slots)
         self.adopt(solve(z, y, past.stakes(slots), self.n_targets))
         self._solved_on(past, slots, trees)
         first = past.samples.number[slots[0]] if len(slots) else 0

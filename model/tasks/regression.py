@@ -7,8 +7,9 @@ from typing import Any, Self, cast
 import numpy as np
 
 from liveforest.data.errors_of_numbers import number_scores
-from liveforest.forest.kernels.numbers import ERROR
+from liveforest.forest.kernels.number_layout import ERROR
 from liveforest.forest.labelled import Labelled
+from liveforest.forest.targets.intervals import intervals
 from liveforest.forest.targets.labelled import COVERED, NumberForest
 from liveforest.forest.targets.number import NumberSay
 from liveforest.records import Label
@@ -86,12 +87,13 @@ class Regression(Task):
     Scores = NumberQuality
 
     def describe(self, forest: Labelled, estimates: np.ndarray, spec: ModelSpec, coverage: float) -> list[Prediction]:
-        reach = cast(NumberSay, forest.engine.say).reach(coverage)
-        if math.isinf(reach):
-            return [{**self.no_answer(coverage), "value": value} for value in estimates[:, 0].tolist()]
+        values = estimates[:, 0].tolist()
+        ends = intervals(cast(NumberSay, forest.engine.say).fit, estimates, coverage)
+        if np.isinf(ends).any():
+            return [{**self.no_answer(coverage), "value": value} for value in values]
         return [
-            {"value": value, "interval": [value - reach * spread, value + reach * spread], "generation": 0}
-            for value, spread in estimates.tolist()
+            {"value": value, "interval": pair, "generation": 0}
+            for value, pair in zip(values, ends.tolist(), strict=True)
         ]
 
     @staticmethod

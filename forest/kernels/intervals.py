@@ -1,0 +1,49 @@
+"""Steering the intervals' widths by their hits and misses (Gibbs, Candès).
+
+Steering makes the width at any one moment noisy, which shows as soon as labels stop. So it rests on data that does not
+change, until the intervals miss more often or less often than chance explains.
+"""
+
+import math
+
+import numpy as np
+
+from .jit import inline
+from .number_layout import LEVELS, Fit
+
+STEERING, MOST_STEERED = 0.03, 1.5
+HALVING_DELAY = 40  # samples by which a label is late when it steers half as much. More would overshoot.
+WATCHED, ALARM = 128, 40  # samples over which the surplus of misses fades, and how much of it chance does not explain
+RESTLESS, CALMING = 512, 64  # samples for which steering then goes on, and over which it fades afterwards
+NO_REACH = -1.0
+
+
+@inline
+def fill_reaches(fit: Fit, spread: float, reaches: np.ndarray) -> None:
+    """How far each level's interval reaches below a value and above it, in turn, or NO_REACH if there is none yet."""
+    n = fit.recent[0].n_scores
+    for k in range(len(LEVELS)):
+        rank, factor = math.ceil((n + 1) * LEVELS[k]), math.exp(fit.steer[k])
+        for side in range(2):
+            reaches[2 * k + side] = spread * factor * fit.scores[side, rank - 1] if rank <= n else NO_REACH
+
+
+@inline
+def holds(reaches: np.ndarray, k: int, error: float) -> bool:
+    return bool(reaches[2 * k] == NO_REACH or -reaches[2 * k] <= error <= reaches[2 * k + 1])
+
+
+@inline
+def steer(fit: Fit, reaches: np.ndarray, error: float, delay: float) -> None:
+    """By the intervals that were given for a sample, so many samples ago."""
+    recent = fit.recent[0]
+    recent.restless = max(0, recent.restless - 1)
+    for k in range(len(LEVELS)):
+        if reaches[2 * k] == NO_REACH:
+            continue
+        surplus = (LEVELS[k] - holds(reaches, k, error)) / math.sqrt(LEVELS[k] * (1 - LEVELS[k]))
+        recent.surplus[k] += surplus - recent.surplus[k] / WATCHED
+        if abs(recent.surplus[k]) > ALARM:
+            recent.restless = RESTLESS
+        step = STEERING * surplus / (1 + delay / HALVING_DELAY) if recent.restless else -fit.steer[k] / CALMING
+        fit.steer[k] = max(-MOST_STEERED, min(MOST_STEERED, fit.steer[k] + step))
