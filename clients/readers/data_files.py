@@ -9,13 +9,14 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from liveforest.data.fasttext import is_fasttext, lines_table
+from liveforest.data.cells import Column
+from liveforest.data.fasttext import is_fasttext, lines_table, read_fasttext
+from liveforest.data.identity import content_id, digest_of, numbered
 from liveforest.data.metadata import with_file
-from liveforest.data.origins import row_ids
 from liveforest.data.proposals import propose_all
 from liveforest.data.samples import make_input
 from liveforest.data.table_files import Records, parse_file, suffix_of, unzipped
-from liveforest.data.table_labels import read_labels
+from liveforest.data.table_labels import read_classes
 from liveforest.data.table_samples import Batch, Columns, Status, is_typed, origin_of, table_samples
 from liveforest.data.tables import Table, as_cell, as_text
 from liveforest.errors import InvalidInput
@@ -46,40 +47,44 @@ def read_data(
     path: Path, columns: Columns, status: Status, labelled: bool, labels: Path | None, sheet: str | None
 ) -> Batch:
     if suffix_of(path) == ".npy":
-        return _with_ids(path, *_array_samples(path, labelled, labels), columns, status)
+        return _with_ids(*_array_samples(path, labelled, labels))
     if labels:
         raise InvalidInput(f"--labels is for a .npy array, but {path} has its own. Name their column with --label.")
     data = read_bytes(path)
-    if suffix_of(path) == ".txt" and status.get("input") == "text" and not labelled and not is_fasttext(data):
-        return table_samples(lines_table(path, data), columns, status, labelled)
+    if suffix_of(path) == ".txt" and status.get("input") == "text" and not labelled:
+        text = as_text(path, data)
+        return table_samples((read_fasttext if is_fasttext(text) else lines_table)(path, text), columns, status, False)
     found = parse_file(path, data, sheet)
     if isinstance(found, Table) or not found.are_samples:
+        named = [columns.label, *filter(None, [status.get("label_column")])]
         return table_samples(
-            found if isinstance(found, Table) else found.as_table(label=columns.label), columns, status, labelled
+            found if isinstance(found, Table) else found.as_table(labels=named), columns, status, labelled
         )
     samples, contents = _whole_samples(found, columns, labelled)
     if (columns.task or status.get("task")) == "multilabel" and labelled:
         cells = [each["label"] for each in samples]
-        sets, _ = read_labels(Table(path, [], [], []), cells, "multilabel", status.get("classes", ()))
+        sets, _ = read_classes(cells, "multilabel", status.get("classes", ()))
         samples = [sample | {"label": label} for sample, label in zip(samples, sets, strict=True)]
-    batch = _with_ids(path, samples, contents, columns, status)
-    return batch._replace(origin=batch.origin | _types_in(batch.samples, columns, status))
+    batch = _with_ids(samples, contents)
+    return batch._replace(origin=batch.origin | _types_in(path, batch.samples if labelled else [], columns, status))
 
 
-def _with_ids(path: Path, samples: Samples, contents: list[str], columns: Columns, status: Status) -> Batch:
-    ids, file = row_ids(path, contents, [each.get("label") for each in samples], status, columns.has_folder)
+def _with_ids(samples: Samples, contents: list[str]) -> Batch:
+    ids = numbered(content_id(digest_of(content.encode())) for content in contents)
     samples = [{"id": id} | sample for id, sample in zip(ids, samples, strict=True)]
-    return Batch(samples, range(len(samples)), {"file": file})
+    return Batch(samples, range(len(samples)), {"columns": {}})
 
 
-def _types_in(samples: Samples, columns: Columns, status: Status) -> dict[str, Any]:
+def _types_in(path: Path, samples: Samples, columns: Columns, status: Status) -> dict[str, Any]:
     """Whole samples are sent as they are, but all of them have a say in the types."""
     named = [sample for sample in samples if isinstance(sample.get("features"), dict)]
     rows = [sample | {"features": {k: as_cell(v) for k, v in sample["features"].items()}} for sample in named]
     names = dict.fromkeys(name for row in rows for name in row["features"])
     cells = {name: [row["features"].get(name) for row in rows] for name in names}
     stated = dict(columns.types) | status.get("columns", {})
-    return origin_of(rows, propose_all(cells, stated), status) if is_typed(status) else {}
+    said = Column("number", decimal=columns.decimal, first=columns.first)
+    types = {name: column.filled_from(said) for name, column in propose_all(cells, stated).items()}
+    return origin_of(path, rows, types, status, stated, columns.task) if is_typed(status) else {}
 
 
 def _whole_samples(found: Records, columns: Columns, labelled: bool) -> tuple[Samples, list[str]]:
@@ -110,7 +115,7 @@ def _whole_samples(found: Records, columns: Columns, labelled: bool) -> tuple[Sa
     parts = (
         [each.get("features"), _image_key(each.get("image")), *filter(None, [each.get("text")])] for each in samples
     )
-    return samples, [json.dumps(each, default=plain) for each in parts]
+    return samples, [json.dumps(each, default=plain, sort_keys=True) for each in parts]
 
 
 def _image_key(image: Any) -> str:

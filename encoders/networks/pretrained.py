@@ -6,11 +6,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import safetensors
 import torch
 from PIL import Image
 
 from liveforest.spec import Embedding, Weights
 
+from .completeness import check_complete
 from .shelf import Shelf
 from .stages import first_list
 from .weights import FILE, announce_download, cached_file, hub_file, weights_in
@@ -123,7 +125,9 @@ def _from_hugging_face(name: str, revision: str | None = None) -> Network:
     def preprocess_whole(image: Image.Image) -> torch.Tensor:
         return preprocess(image.resize((width, height), Image.Resampling.BICUBIC), **as_it_is)
 
-    blocks = pooled.eval().blocks(torch.zeros(1, 3, height, width))
+    blank = torch.zeros(1, 3, height, width)
+    check_complete(model, report["missing_keys"], lambda: pooled.eval()(blank))
+    blocks = pooled.eval().blocks(blank)
     pin = weights_in(folder, None if is_local else folder.name)
     return Network(pooled, preprocess, preprocess_whole, blocks, save, pin)
 
@@ -132,13 +136,17 @@ def _from_timm(name: str, revision: str | None = None) -> Network:
     import timm
     from timm.models._hub import save_for_hf
 
-    pin, overlay = None, {}
+    file, pin, overlay = None, None, {}
     if name.startswith("local-dir:"):
-        pin = weights_in(Path(name.removeprefix("local-dir:")), None)
+        file = Path(name.removeprefix("local-dir:"), FILE)
+        pin = weights_in(file.parent, None)
     elif repository := getattr(timm.models.get_pretrained_cfg(name), "hf_hub_id", None):
         file = hub_file(repository, revision)
         pin, overlay = weights_in(file.parent, file.parent.name), {"file": str(file), "custom_load": False}
     model = timm.create_model(name, pretrained=True, num_classes=0, pretrained_cfg_overlay=overlay)
+    if not file or model.state_dict().keys() - safetensors.safe_open(file, "pt").keys():
+        # timm may have renamed them. It raises for weights that are truly missing only if it keeps the classifier.
+        timm.create_model(name, pretrained=True, pretrained_cfg_overlay=overlay)
     config = timm.data.resolve_model_data_config(model)
     preprocess = timm.data.create_transform(**config)
     whole = timm.data.create_transform(**config | {"crop_pct": 1.0, "crop_mode": "squash"})
