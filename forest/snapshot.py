@@ -13,7 +13,7 @@ from .memory import row_width
 from .ridge.snapshot import restore_voice, voice_arrays
 from .targets.engine import TargetEngine
 
-ALGORITHM = 5  # Raise this whenever the same samples would give another forest.
+ALGORITHM = 6  # Raise this whenever the same samples would give another forest.
 ADDED = ("unfinished", "tolerance")  # to a tree's state, which older files lack
 
 

@@ -18,7 +18,8 @@ from ..labelled import LabelledForest
 from ..snapshot import to_arrays
 from .inputs import ColumnNumbers, check_labels, check_weights
 
-FILE_KIND, FILE_VERSION = "model file", 4  # Version 1 has no unfinished leaves, up to 2 no ridge, and up to 3 no task.
+# Version 1 has no unfinished leaves, up to 2 no ridge, up to 3 no task, and up to 4 no jumps in a number.
+FILE_KIND, FILE_VERSION = "model file", 5
 
 
 def _to_json(name: Any) -> Any:
