@@ -34,16 +34,23 @@ def holds(reaches: np.ndarray, k: int, error: float) -> bool:
 
 
 @inline
+def _move(fit: Fit, k: int, step: float) -> None:
+    fit.steer[k] = max(-MOST_STEERED, min(MOST_STEERED, fit.steer[k] + step))
+
+
+@inline
 def steer(fit: Fit, reaches: np.ndarray, error: float, delay: float) -> None:
     """By the intervals that were given for a sample, so many samples ago."""
     recent = fit.recent[0]
     recent.restless = max(0, recent.restless - 1)
+    gain = STEERING / (1 + delay / HALVING_DELAY)
     for k in range(len(LEVELS)):
-        if reaches[2 * k] == NO_REACH:
-            continue
-        surplus = (LEVELS[k] - holds(reaches, k, error)) / math.sqrt(LEVELS[k] * (1 - LEVELS[k]))
-        recent.surplus[k] += surplus - recent.surplus[k] / WATCHED
-        if abs(recent.surplus[k]) > ALARM:
+        if reaches[2 * k] != NO_REACH:
+            surplus = (LEVELS[k] - holds(reaches, k, error)) / math.sqrt(LEVELS[k] * (1 - LEVELS[k]))
+            recent.surplus[k] += surplus - recent.surplus[k] / WATCHED
+            _move(fit, k, gain * surplus if recent.restless else -fit.steer[k] / CALMING)
+    for surplus in recent.surplus:
+        if abs(surplus) > ALARM:
+            for k in range(0 if recent.restless else len(LEVELS)):  # Make up for the misses that it took to be sure.
+                _move(fit, k, gain * max(0.0, recent.surplus[k]))
             recent.restless = RESTLESS
-        step = STEERING * surplus / (1 + delay / HALVING_DELAY) if recent.restless else -fit.steer[k] / CALMING
-        fit.steer[k] = max(-MOST_STEERED, min(MOST_STEERED, fit.steer[k] + step))

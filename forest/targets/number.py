@@ -45,7 +45,7 @@ from .intervals import N_RANKS, is_stale, rank_scores
 from .number_upgrade import upgraded
 from .number_weights import PRIOR, fit_weights, recency
 from .say import N_NOTES, Say
-from .wild import drop_jumps_after, far_out, limits, targets_of
+from .wild import FEW, drop_jumps_after, far_out, limits, targets_of
 
 WINDOW = 2048  # samples that the weights are fitted to, and that the intervals come from
 TOP_LEVELS = 6
@@ -134,13 +134,14 @@ class NumberSay(Say):
         return past._replace(slots=past.slots[~np.isnan(targets_of(self.fit.recent, past.samples, past.slots))])
 
     def _review(self, past: Past, trees: Trees) -> bool:
-        """Until there are enough errors to judge a label by as it comes, all are judged again at each step."""
+        """While there are few errors to judge a label by as it comes, all are judged again at each step."""
         recent, samples, slots = self.fit.recent, past.samples, past.slots[-WINDOW:]
-        if recent["limit"][0] or not len(slots):
+        if not len(slots) or recent["jump_at"].any() or (recent["limit"][0] and len(slots) > FEW):
             return False
         target = samples.target
         is_wild = far_out(target[slots, VALUE], lambda rows: self.points(samples.x, slots[rows]))
         was_wild = np.isnan(target[slots, LINEAR])
+        is_wild |= was_wild & (recent["limit"] > 0)
         if (is_wild == was_wild).all():
             return False
         target[slots, LINEAR] = np.where(is_wild, np.nan, 0)
@@ -149,7 +150,8 @@ class NumberSay(Say):
             target[skewed, LOG_ERROR], target[skewed[~is_wild[-len(skewed) :]], ERROR] = np.nan, 0
             self.forget(samples.number[skewed])
             sizes = target[slots, LOG_ERROR][~np.isnan(target[slots, LOG_ERROR])]
-            recent[["n", "log_error", "surprise"]] = len(sizes), sizes.sum() / max(1, len(sizes)), 0
+            recent[["n", "log_error"]] = len(sizes), sizes.sum() / max(1, len(sizes))
+            recent[["surprise", "error", "late_error", "large", "limit"]] = 0
             self.fit.steer[:] = 0
         self._solve(past, trees, 0)
         self._redo_lines(samples, slots[~is_wild])

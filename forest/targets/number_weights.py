@@ -8,6 +8,7 @@ from ..kernels.number_layout import (
     FRESH,
     LAST,
     LAST_ERROR,
+    LATE_ERROR,
     LATELY,
     LOCAL,
     MEAN,
@@ -44,7 +45,9 @@ def _n_sorted(truths: np.ndarray) -> int:
     return n if n >= LEAST_SORTED else 0
 
 
-def _cautious_fit(x: np.ndarray, y: np.ndarray, stakes: np.ndarray, prior: np.ndarray, doubted: slice) -> np.ndarray:
+def _cautious_fit(
+    x: np.ndarray, y: np.ndarray, stakes: np.ndarray, prior: np.ndarray, doubted: list[int]
+) -> np.ndarray:
     """The doubted columns get a weight only as far as they explain more than chance would."""
     plain = np.delete(np.arange(len(prior)), doubted)
     full, without = _shrunk_fit(x, y, stakes, prior), np.zeros(len(prior))
@@ -53,6 +56,13 @@ def _cautious_fit(x: np.ndarray, y: np.ndarray, stakes: np.ndarray, prior: np.nd
     noise = stakes * change * (y - x @ full)
     evidence = (stakes @ change**2) ** 2 / (noise @ noise or 1)
     return without + (full - without) * max(0, 1 - (CHANCE / (evidence or 1e-9)) ** 2)
+
+
+def _follow_on(truths: np.ndarray) -> bool:
+    """Whether each is more like the one before it than chance would have it."""
+    tamed = truths.clip(*np.quantile(truths, [0.1, 0.9]))
+    tamed = (tamed - tamed.mean()) / (tamed.std() if np.ptp(tamed) else np.inf)
+    return bool(tamed[1:] @ tamed[:-1] > np.sqrt(CHANCE * len(tamed)))
 
 
 def recency(notes: np.ndarray) -> np.ndarray:
@@ -71,12 +81,11 @@ def fit_weights(notes: np.ndarray) -> np.ndarray:
     wildness = np.abs(voices[:, [LOCAL, QUICK, FRESH, MISSED, LAST_ERROR]]).max(axis=1)
     tamed = stakes / np.maximum(1, wildness / OUTLIER) ** 2
     tamed[len(notes) - _n_sorted(notes[::-1, TRUTH]) :] = 0
-    weights[:N_VOICES] = _cautious_fit(voices[:, :N_VOICES], gaps, tamed, PRIOR[:N_VOICES], slice(LAST, N_VOICES))
+    doubted = [] if _follow_on(notes[:, TRUTH]) else [LAST, LAST_ERROR, LATE_ERROR]
+    weights[:N_VOICES] = _cautious_fit(voices[:, :N_VOICES], gaps, tamed, PRIOR[:N_VOICES], doubted)
     rest = gaps - voices[:, :N_VOICES] @ weights[:N_VOICES]
     weights[TWINS] = _shrunk_fit(voices[:, TWINS:], rest, tamed, PRIOR[TWINS:USUAL]).clip(0, 1)[0]
     usual = np.median(np.abs(errors[errors != 0]))
     sizes = (np.log(np.abs(errors) + ERROR_FLOOR * usual) - notes[:, BASE]).clip(-6, 6)
-    weights[USUAL:] = _cautious_fit(
-        notes[:, USUAL:MEAN], sizes, stakes, PRIOR[USUAL:], slice(LATELY - USUAL, LATELY - USUAL + 1)
-    )
+    weights[USUAL:] = _cautious_fit(notes[:, USUAL:MEAN], sizes, stakes, PRIOR[USUAL:], [LATELY - USUAL])
     return weights

@@ -6,12 +6,14 @@ import numpy as np
 
 from ..kernels.layout import Samples
 from ..kernels.number_layout import LINEAR, N_JUMPS, VALUE
+from ..kernels.wild import MOST_IN_A_ROW
 from .least_squares import solve
 
 WILD_SHARE = 0.03  # of the labels, that can be wild without passing for the usual
 LEAST_SCORES, LEAST_LABELS = 24, 4
-LEAST_FOR_LINE, MOST_FOR_LINE = 20, 64  # labels
+FEW = 64  # labels, up to which a linear model helps to judge them
 FAR_OUT = 6  # times the distance from the median that four in five labels keep within
+GROSS = 0.2  # of the median, that a label must differ from it when there are so few to go by
 GAP = 3  # times the distance of the next label inwards. A long tail has no such gaps.
 
 
@@ -31,8 +33,9 @@ def limits(scores: np.ndarray, labels: np.ndarray) -> tuple[float, float] | None
 
 
 def _beyond_gap(distances: np.ndarray) -> np.ndarray:
+    """Only a few can be, since more would bear one another out."""
     usual = np.quantile(distances, 0.8, method="lower") or distances.max()
-    outer = np.append(usual, np.sort(distances[distances > usual]))
+    outer = np.sort(distances)[-1 - max(MOST_IN_A_ROW, int(WILD_SHARE * len(distances))) :].clip(usual)
     beyond = outer[1:][(outer[1:] > GAP * outer[:-1]) & (outer[1:] > FAR_OUT * usual)]
     return np.asarray(distances >= beyond.min(initial=np.inf))
 
@@ -50,17 +53,24 @@ def _off_line(z: np.ndarray, labels: np.ndarray) -> np.ndarray:
 def far_out(labels: np.ndarray, points: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
     """While there are too few errors to judge by. `points` gives the linear model's inputs for some of the labels."""
     is_wild, rows = np.zeros(len(labels), bool), np.flatnonzero(_uncommon(labels))
-    if len(rows) >= LEAST_LABELS:
-        is_wild[rows] = _beyond_gap(np.abs(labels[rows] - np.median(labels[rows])))
-    if LEAST_FOR_LINE <= len(rows) <= MOST_FOR_LINE:
-        is_wild[rows] |= _beyond_gap(_off_line(points(rows), labels[rows]))
-    return is_wild
+    if len(rows) < LEAST_LABELS:
+        return is_wild
+    middle = np.median(labels[rows])
+    is_wild[rows] = _beyond_gap(np.abs(labels[rows] - middle))
+    if len(rows) <= FEW and 2 * (z := points(rows)).shape[1] + LEAST_LABELS <= len(rows):
+        is_wild[rows] |= _beyond_gap(_off_line(z, labels[rows]))
+    return np.asarray(is_wild & (np.abs(labels - middle) > GROSS * abs(middle)))
+
+
+def jumps_of(recent: np.ndarray, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The shift and the factor of these samples' time. NaN for those from before the oldest jump that is kept."""
+    k = N_JUMPS - recent["jump_at"][0, ::-1].searchsorted(numbers, "right")
+    return np.append(recent["shift"][0], np.nan)[k], np.append(recent["factor"][0], np.nan)[k]
 
 
 def targets_of(recent: np.ndarray, samples: Samples, slots: np.ndarray | int) -> np.ndarray:
     """As `kernels.wild.target_of`."""
-    k = N_JUMPS - recent["jump_at"][0, ::-1].searchsorted(samples.number[slots], "right")
-    shifts, factors = (np.append(recent[field][0], np.nan)[k] for field in ("shift", "factor"))
+    shifts, factors = jumps_of(recent, samples.number[slots])
     return np.where(np.isnan(samples.target[slots, LINEAR]), np.nan, (samples.target[slots, VALUE] - shifts) / factors)
 
 

@@ -9,7 +9,9 @@ from scipy.special import expit, stdtr
 from liveforest.forest.analysis.neighbours import neighbours_targets
 from liveforest.forest.kernels.label_sets import MATES_FLOOR, TWINS
 from liveforest.forest.targets.label_set import LabelSetSay
+from liveforest.forest.targets.number import NumberSay
 from liveforest.forest.targets.say import Say
+from liveforest.forest.targets.wild import jumps_of
 from liveforest.records import Label, Record, renamed
 
 from ..published.contents import Contents
@@ -40,9 +42,12 @@ def _worst_first(contents: Contents, slots: np.ndarray, standing: np.ndarray) ->
 
 def suspect_numbers(contents: Contents) -> Iterator[Suspect]:
     """Each value against a blend of its neighbours' and the linear estimate, which wild values have no say in."""
-    if len(slots := contents.slots()) < 3:
+    recent, samples = cast(NumberSay, contents.engine.say).fit.recent, contents.engine.memory.samples
+    slots = contents.slots()
+    if len(slots := slots[~np.isnan(jumps_of(recent, samples.number[slots])[0])]) < 3:
         return
-    values = contents.engine.memory.samples.target[slots, 0]
+    shifts, factors = jumps_of(recent, samples.number[slots])
+    values = (samples.target[slots, 0] - shifts) / factors
     low, high = np.quantile(values, [0.05, 0.95])
     tamed = values.clip(low - (high - low), high + (high - low)) - (level := np.median(values))
     sums, says = neighbours_targets(contents.engine, slots, tamed[:, None])
@@ -54,8 +59,9 @@ def suspect_numbers(contents: Contents) -> Iterator[Suspect]:
         usual = np.abs(tamed - estimates) <= np.quantile(np.abs(tamed - estimates), 0.9)
     errors = np.abs(values - level - estimates)
     support = 2 * stdtr(TAIL, -errors / (1.35 * np.median(errors) or errors.max() or 1))
+    suggested = ((level + estimates) * factors + shifts).clip(0 if recent["never_negative"][0] else -np.inf)
     for row, record in _worst_first(contents, slots, -errors):
-        yield Suspect(record, float(support[row]), float(level + estimates[row]), None)
+        yield Suspect(record, float(support[row]), float(suggested[row]), None)
 
 
 def suspect_label_sets(contents: Contents) -> Iterator[Suspect]:
