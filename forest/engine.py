@@ -12,6 +12,7 @@ from liveforest.forest_options import ForestOptions
 from liveforest.records import Spans
 
 from .grown import GrownForest
+from .kernels.answers import FOR_GOOD
 from .kernels.discards import discard_at_random, regrow_trees
 from .kernels.layout import N_VOICES, NONE, RULES, TREE_STATE, Scratch, new_scratch, resized
 from .kernels.learning import learn_slots
@@ -40,6 +41,7 @@ from .rules import has_ridge, make_rules, plant
 MAX_BATCH = 4096
 MAX_VOTES = 2**16  # rows times classes in a batch
 MIN_THREADED_BATCH = 8
+UNWEIGHTED = -1  # see `Engine.learn`
 NO_MARKS = np.zeros((0, 0), np.uint8)
 
 
@@ -112,6 +114,11 @@ class Engine(GrownForest):
         if self.voice:
             self.voice.add_classes(len(weights))
 
+    def keep_ridge(self) -> None:
+        """Before it learns features that were tuned on its samples, on which the trees seem better than they are."""
+        if self.voice:
+            self.voice.plan["awake"] = FOR_GOOD
+
     def widen(self, n_features: int) -> None:
         """Take more features from now on. Samples already remembered are missing them."""
         rules = self.rules_for(n_features)
@@ -134,7 +141,10 @@ class Engine(GrownForest):
             state = self.trees.state
             state["room"] = np.minimum(state["room"], max_room)
             cut_off = np.maximum(state["splits_end"] + 1, state["tallies_end"]) > state["room"]
-            regrow_trees(self.trees, self.memory.samples, rules, self._scratch()[0], cut_off)
+            self._regrow(cut_off)
+
+    def _regrow(self, chosen: np.ndarray) -> None:
+        regrow_trees(self.trees, self.memory.samples, self.memory.stuck(), self.rules, self._scratch()[0], chosen)
 
     def learn(
         self,
@@ -149,6 +159,7 @@ class Engine(GrownForest):
 
         `quiet` rows were picked for being hard, so they are no sign of drift. `scored` says which rows are a fair test
         of the blend: by default, all. `top` is zeros with a row for each, and gets its largest probabilities.
+        If there are class weights, its column UNWEIGHTED gets 1 where the answer without them was right, and else -1.
         """
         self.rules["quiet"] = quiet
         predicted, weights = np.empty(len(x), np.int32), np.ascontiguousarray(weights, np.float32)
@@ -157,10 +168,11 @@ class Engine(GrownForest):
         done = 0
         while done < len(x):
             rows = self._next_rows(weights, done, batch)
-            answers = self._learn_batch(x[rows], labels[rows], weights[rows], scored[rows])
+            answers, unweighted = self._learn_batch(x[rows], labels[rows], weights[rows], scored[rows])
             predicted[rows] = np.where(answers.any(axis=1), answers.argmax(axis=1), NONE)
             if top is not None:
                 top[rows, : self.n_classes] = -np.sort(-answers, axis=1)[:, : top.shape[1]]
+                top[rows, UNWEIGHTED] = np.where(unweighted == labels[rows], 1, -1) if self.options.class_weight else 0
             done = rows.stop
         return predicted
 
@@ -178,7 +190,7 @@ class Engine(GrownForest):
         if slot is not None:
             self._uncount(np.array([slot]))
             forget_slot(self.trees, self.memory.samples, self.rules, self._scratch()[0], slot)
-            self.memory.samples.x[slot] = self.memory.samples.target[slot] = np.nan
+            self.memory.wipe(np.array([slot]))
             if self.voice:
                 self.voice.forget([number], self._past())
 
@@ -189,13 +201,14 @@ class Engine(GrownForest):
         if not len(slots):
             return
         self._uncount(slots)
-        samples.label[slots], samples.x[slots], samples.target[slots] = NONE, np.nan, np.nan
+        samples.label[slots] = NONE
+        self.memory.wipe(slots)
         sweep_leaves(self.trees, samples, self.rules, self._scratch()[0])
         misled = (
             (state["discards"] > 0) & (self.memory.n_seen - state["age"] >= min(numbers)) & self.rules["watch"].any()
         )
         state["horizon"][misled] = state["alarm"] = 0
-        regrow_trees(self.trees, samples, self.rules, self._scratch()[0], misled)
+        self._regrow(misled)
         self.scores.loss[:] = self.scores.run[RUN_LENGTH] = 0
         self.scores.classes[VOTED] = self.scores.classes[CAME]
         if self.voice:
@@ -265,8 +278,10 @@ class Engine(GrownForest):
     def _n_threads(self, n_rows: int) -> int:
         return self.n_jobs if n_rows >= MIN_THREADED_BATCH else 1
 
-    def _learn_batch(self, x: np.ndarray, labels: np.ndarray, weights: np.ndarray, scored: np.ndarray) -> np.ndarray:
-        """Returns each row's probabilities from just before it was learnt."""
+    def _learn_batch(
+        self, x: np.ndarray, labels: np.ndarray, weights: np.ndarray, scored: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Returns each row's probabilities from just before it was learnt, and its class before class weights."""
         start, n_jobs = self._remember(x, labels, weights), self._n_threads(len(x))
         memory, samples = self.memory, self.memory.samples
         votes = np.zeros((n_jobs, len(x), self.n_classes, N_VOICES), np.int64)
@@ -274,13 +289,16 @@ class Engine(GrownForest):
         each, (answers, class_weights) = np.empty((len(BLENDS), self.n_classes)), np.empty((2, len(x), self.n_classes))
         balanced = self.options.class_weight == "balanced"
         total = votes[0] if n_jobs == 1 else votes.sum(axis=0)
-        score_votes(self.scores, total, samples, self.rules, start, balanced, each, answers, class_weights)
+        score_votes(
+            self.scores, total, samples, memory.stuck(), self.rules, start, balanced, each, answers, class_weights
+        )
         if self.voice:
-            self.voice.learn(memory, self.rules, answers, class_weights, scored)
+            unweighted = self.voice.learn(memory, self.rules, answers, class_weights, scored)
         else:
+            unweighted = answers.argmax(axis=1)
             weigh_classes(answers, class_weights)
         self._discard_at_random()
-        return answers
+        return answers, unweighted
 
     def _discard_at_random(self) -> None:
         if rate := self.options.discard_rate:
@@ -303,7 +321,7 @@ class Engine(GrownForest):
 
     def _run_trees(self, start: int, votes: np.ndarray | list[np.ndarray]) -> bool:
         n_trees, n_jobs, scratches = self.options.n_trees, len(votes), self._scratch()
-        shared = (self.trees, self.memory.samples, self.rules)
+        shared = (self.trees, self.memory.samples, self.memory.stuck(), self.rules)
         # Threads take a few trees at a time, as regrowing makes some trees far slower than others.
         stride = n_trees if n_jobs == 1 else max(1, min(n_trees // (4 * n_jobs), 512 // len(votes[0])))
         # Neighbours' states share a cache line, so they are not handed out one after the other.

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .blend import RIDGE, TREES, VOTE_FLOOR, Blend, blend_logits, improve_weights, note_sample
+from .blend import RIDGE, TREES, VOTE_FLOOR, Blend, improve_weights, note_sample
+from .caution import blend_logits, set_caution
 from .discards import ends_run, error_has_risen
 from .jit import inline, kernel, step
 from .layout import NONE, Samples
@@ -20,15 +21,17 @@ from .ridge import (
     to_logits,
 )
 from .stakes import stake_of
+from .stuck import Stuck, is_stuck
 from .votes import SEEN, WEIGHT
 
 CLEAR_MARGIN = 0.5  # A full ridge does not take a sample whose class already leads by this much.
 UNFAIR_RUN = 8  # samples
 LEAST_STAKE = 1 / 64  # nor any ridge one that is lighter than this
+FOR_GOOD = 2
 
 PLAN = np.dtype(
     [
-        ("awake", "<i8"),  # 0 while the ridge is set aside for adding nothing
+        ("awake", "<i8"),  # 0 while the ridge is set aside for adding nothing, and FOR_GOOD if it never is
         ("budget", "<i8"),  # the most members
         ("refit_at", "<i8"),  # sample number
         ("choose_at", "<i8"),  # the number of samples at which the kernel and the ridge are chosen again
@@ -71,6 +74,7 @@ def answer_rows(
     factor: np.ndarray,
     texts: np.ndarray,
     weights: np.ndarray,
+    caution: np.ndarray,
     classes: np.ndarray,
     x: np.ndarray,
     point: np.ndarray,
@@ -89,7 +93,7 @@ def answer_rows(
         class_weights[c] = classes[WEIGHT, c] * (classes[SEEN, c] > 0)
     for i in range(len(x)):
         heard = _listen(ridge, scaling, x[i], out[i], work)
-        blend_logits(weights[heard], by_class, class_weights, out[i])
+        blend_logits(weights[heard], caution, by_class, class_weights, out[i])
 
 
 @kernel
@@ -196,45 +200,59 @@ def offer_slots(
 
 
 @kernel
+def renew_caution(caution: np.ndarray, ridge: Ridge, blend: Blend, plans: np.ndarray, n_slots: int) -> None:
+    """Until the ridge is full, its members are just the samples that count."""
+    size = ridge.state[0].size
+    n, heard = size if 0 < size < plans[0].budget else max(size, n_slots), int(size > 0)
+    set_caution(caution, blend.weights[heard], blend.prior[heard], ridge.counts, n)
+
+
+@kernel
 def answer_and_learn(
     ridge: Ridge,
     scaling: Scaling,
     blend: Blend,
+    caution: np.ndarray,
     plans: np.ndarray,
     watches: np.ndarray,
     samples: Samples,
+    stuck: Stuck,
     rules: np.ndarray,
     start: int,
     answers: np.ndarray,
     class_weights: np.ndarray,
     scored: np.ndarray,
+    unweighted: np.ndarray,
     work: Workspace,
 ) -> int:
     """Answer for each slot from `start` and then learn it. Stops once Python must step in.
 
-    `answers` has the trees' probabilities for each, and gets the blend's. `watches` is a TREE_STATE[1].
-    Returns after how many slots it stopped, or 0 if it had no need to.
+    `answers` has the trees' probabilities for each, and gets the blend's. `unweighted` gets the class that it would
+    give without class weights. `watches` is a TREE_STATE[1]. Returns after how many slots it stopped, or 0 if it had
+    no need to.
     """
     plan, watch = plans[0], watches[0]
     for i in range(len(answers)):
         slot = start + i
         label, number, stake = samples.label[slot], samples.number[slot], stake_of(samples.weight[slot], rules[0])
         heard = _listen(ridge, scaling, samples.x[slot], answers[i], work)
-        blend_logits(blend.weights[heard], work.by_class, class_weights[i], answers[i])
+        unweighted[i] = blend_logits(blend.weights[heard], caution, work.by_class, class_weights[i], answers[i])
         is_known, in_run = class_weights[i, label] > 0, ends_run(samples.label, slot)
-        if scored[i] and is_known and not _follows_run(samples.label, slot) and stake >= LEAST_STAKE:
+        counts = stake >= LEAST_STAKE and not is_stuck(stuck, slot, slot)
+        if scored[i] and is_known and counts and not _follows_run(samples.label, slot):
             spare = work.by_class[SPARE_ROW]
             note_sample(blend, work.by_class, class_weights[i], label, number, min(1.0, stake), heard, spare)
             if blend.n_noted[0] < 128 or blend.n_noted[0] % 16 == 0:
                 for both in range(heard + 1):
                     improve_weights(blend, both)
         alarmed = False
-        if heard and stake >= LEAST_STAKE:
+        if heard and counts:
             is_wrong = _lead(work.by_class[RIDGE], label) < 0
             if not (rules[0].quiet or (is_wrong and in_run)):
                 watch.age += 1
                 alarmed = error_has_risen(watch, is_wrong, number, min(1.0, stake))
             _teach_ridge(ridge, plan, label, number, stake, in_run, work)
+        renew_caution(caution, ridge, blend, plans, slot + 1)
         is_full = plan.awake and ridge.state[0].size == len(ridge.number)
         if alarmed or is_full or number >= plan.refit_at or (plan.awake and not heard) or not (plan.awake or is_known):
             return i + 1

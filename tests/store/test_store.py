@@ -1,6 +1,8 @@
 """The store contract. Each test runs on SQLite, and on each kind of real Redis or Valkey server."""
 
 import sqlite3
+import subprocess
+import sys
 import threading
 import time
 
@@ -347,3 +349,31 @@ def test_predictions_wait_until_they_are_dropped_crowded_out_or_old(store):
     store.waiting.keep("m", items, 60, 300)
     store.registry.reset("m", "another", {})
     assert store.waiting.read("m", list(items), files=True) == {}
+
+
+def test_labelled_predictions_leave_their_room_to_those_that_wait(store):
+    store.registry.create("m", "epoch")
+    store.waiting.keep("m", {"old": Waiting(b"s" * 97)}, None, 300)
+    for i in range(5):
+        store.waiting.keep("m", {f"id{i}": Waiting(b"s" * 97)}, None, 300)
+        store.waiting.drop("m", [f"id{i}"])
+    assert (list(store.waiting.newest("m", 9)), store.waiting.n_displaced("m")) == (["old"], 0)
+    store.waiting.keep("m", {f"id{i}": Waiting(b"s" * 97) for i in range(3)}, None, 300)
+    assert (store.waiting.count("m"), store.waiting.n_displaced("m")) == (3, 1)
+
+
+def test_a_model_is_deleted_from_a_disk_that_has_no_room_to_overwrite_it(tmp_path):
+    program = """
+import resource, sys
+from liveforest.settings import Settings
+from liveforest.store.connect import connect
+store = connect(Settings(data=sys.argv[1]))
+store.registry.create("m", "epoch")
+for i in range(20):
+    store.blobs.put("m", str(i), bytes([1]) * 2**20)
+store.registry.scrub("m")  # which empties the journal
+resource.setrlimit(resource.RLIMIT_FSIZE, (2**20, 2**20))
+store.registry.erase("m")
+print(bool(store.registry.tail("m").deleted), store.blobs.keys("m"))
+"""
+    assert subprocess.check_output([sys.executable, "-c", program, tmp_path], text=True) == "True []\n"
