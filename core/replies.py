@@ -246,7 +246,9 @@ class QualityReport(_Reply):
     mae: NotRequired[float | None]
     r2: NotRequired[float | None]
     coverage: NotRequired[float | None]
-    """The share of the true values that lay in their 90% intervals."""
+    """The share of the true values that lay in the intervals that were served, or else in their 90% intervals."""
+    baseline_rmse: NotRequired[float | None]
+    """Of always giving the mean of these true values."""
     pairs: NotRequired[list[list[float]]]
     """The latest true values, each with its prediction."""
     history: list[HistoryPoint]

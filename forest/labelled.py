@@ -54,6 +54,10 @@ class LabelledForest:
         """Its samples must have been forgotten."""
         self._drop(label, NONE)
 
+    def with_evidence(self, label: Any, evidence: Sequence[float] | None) -> Any:
+        """A label as `learn` takes it, given what was kept of the answer that waited for it."""
+        return label
+
     def learn(
         self,
         x: np.ndarray,

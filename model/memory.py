@@ -144,7 +144,8 @@ class SampleMemory:
     ) -> list[Label | None]:
         memory = self.forest.engine.memory
         first, size = memory.n_seen, memory.size
-        labels, weights = [record.label for record in records], np.array([record.weight for record in records])
+        labels = [self.forest.with_evidence(record.label, record.evidence) for record in records]
+        weights = np.array([record.weight for record in records])
         predicted = self.forest.learn_widening(
             x[:, : self.room.usable_width(x.shape[1])], labels, weights, quiet, scored, top
         )
