@@ -299,7 +299,8 @@ def learn_numbers(
         line, apart = _estimate(scaling, linear, fit, samples, near, n, samples.x[slot], slot, work, note)
         _answer(scaling, fit, samples, near, n, samples.x[slot], work, note, answers[i])
         answers[i, ANSWERED_AT], label = samples.number[slot], own[VALUE]
-        given = answers[i] if math.isnan(served[i, ANSWERED]) else served[i]
+        # One from beyond this sample's number was given by another generation.
+        given = served[i] if served[i, ANSWERED_AT] <= samples.number[slot] else answers[i]
         covered[i] = holds(given[REACHES:], USUAL_LEVEL, label - given[ANSWERED])
 
         is_fair = scored[i] and n > 0 and recent.n_equal < STUCK
@@ -309,7 +310,7 @@ def learn_numbers(
             wild, is_fair, recent.error, recent.late_error = False, False, 0.0, 0.0
         target = as_target(recent, label, 0)
         note[TRUTH], note[STAKE], note[IS_WILD] = target, min(1.0, stake) * is_fair, wild
-        note[DELAY] = max(0.0, samples.number[slot] - given[ANSWERED_AT])
+        note[DELAY] = samples.number[slot] - given[ANSWERED_AT]
         note[SERVED_SCORE] = (label - given[ANSWERED]) / given[ANSWERED_SPREAD]
         own[ERROR], own[LOG_ERROR], own[LINEAR] = target - note[ESTIMATE] if n else 0.0, math.nan, math.nan
         if wild:

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Sequence
 from itertools import pairwise
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -28,12 +28,6 @@ class Late(float):
 
     estimate: Sequence[float]
 
-    @classmethod
-    def of(cls, label: float, estimate: Sequence[float]) -> Self:
-        late = cls(label)
-        late.estimate = estimate
-        return late
-
 
 class TargetForest(LabelledForest):
     engine: TargetEngine
@@ -48,6 +42,13 @@ class TargetForest(LabelledForest):
 
 class NumberForest(TargetForest):
     task = "regression"
+
+    def with_evidence(self, label: Any, evidence: Sequence[float] | None) -> Any:
+        if evidence is None or len(evidence) < N_ANSWERED:
+            return label
+        late = Late(label)
+        late.estimate = evidence[:N_ANSWERED]
+        return late
 
     def learn(
         self,

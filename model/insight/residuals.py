@@ -7,6 +7,8 @@ import numpy as np
 from scipy.special import stdtr
 
 from liveforest.forest.analysis.neighbours import neighbours_targets
+from liveforest.forest.kernels.number_layout import LINEAR
+from liveforest.forest.kernels.wild import MOST_IN_A_ROW
 from liveforest.forest.targets.label_set import LabelSetSay
 from liveforest.forest.targets.number import NumberSay
 from liveforest.forest.targets.say import Say
@@ -43,9 +45,12 @@ def suspect_numbers(contents: Contents) -> Iterator[Suspect]:
     """Each value against a blend of its neighbours' and the linear estimate, which wild values have no say in."""
     recent, samples = cast(NumberSay, contents.engine.say).fit.recent, contents.engine.memory.samples
     slots = contents.slots()
-    if len(slots := slots[~np.isnan(jumps_of(recent, samples.number[slots])[0])]) < 3:
+    # The first labels of a jump passed for wild, until it was clear.
+    shifts, factors = jumps_of(recent, samples.number[slots] + MOST_IN_A_ROW * np.isnan(samples.target[slots, LINEAR]))
+    known = ~np.isnan(shifts)
+    slots, shifts, factors = slots[known], shifts[known], factors[known]
+    if len(slots) < 3:
         return
-    shifts, factors = jumps_of(recent, samples.number[slots])
     values = (samples.target[slots, 0] - shifts) / factors
     low, high = np.quantile(values, [0.05, 0.95])
     tamed = values.clip(low - (high - low), high + (high - low)) - (level := np.median(values))

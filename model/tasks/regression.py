@@ -1,4 +1,4 @@
-"""A number. An estimate is a value and its spread."""
+"""A number. An estimate begins with a value and its spread."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -7,16 +7,16 @@ from typing import Any, Self, cast
 import numpy as np
 
 from liveforest.data.errors_of_numbers import number_scores
-from liveforest.forest.kernels.number_layout import ERROR
+from liveforest.forest.kernels.number_layout import ERROR, N_ANSWERED
 from liveforest.forest.labelled import Labelled
 from liveforest.forest.targets.intervals import intervals
 from liveforest.forest.targets.labelled import COVERED, NumberForest
 from liveforest.forest.targets.number import NumberSay
-from liveforest.records import Label
+from liveforest.records import Label, Record
 from liveforest.replies import DriftEvent, Prediction, QualityReport
 from liveforest.spec import ModelSpec
 
-from ..memory import SampleMemory
+from ..memory import Forecasts, SampleMemory
 from .base import Task
 from .quality import Quality, Scored
 
@@ -63,6 +63,7 @@ class NumberQuality(Quality):
             "note": "Classes, accuracy and a confusion matrix do not apply to the task regression.",
             **number_scores(pairs),
             "coverage": sum(each.hit for each in self.outcomes) / len(pairs) if pairs else None,
+            "baseline_rmse": float(np.std([label for label, _ in pairs])) if pairs else None,
             "pairs": pairs[-N_PAIRS:],
             "history": self._history(_errors(self.outcomes), "error"),
             "drifts": [
@@ -109,6 +110,17 @@ class Regression(Task):
     def doubt(self, forest: Labelled, estimates: np.ndarray) -> np.ndarray:
         """The widest intervals first."""
         return (estimates[:, 1] / estimates[:, 1].max()) ** 2
+
+    @staticmethod
+    def evidence(estimate: np.ndarray, prediction: Prediction, coverage: float) -> list[float]:
+        return [*estimate.tolist(), *(prediction.get("interval") or ())]
+
+    def score(self, records: Sequence[Record], forecasts: Forecasts, quiet: bool) -> None:
+        top = forecasts.top.copy()
+        for row, record in zip(top, records, strict=True):
+            if len(ends := (record.evidence or ())[N_ANSWERED:]) == 2:
+                row[COVERED] = ends[0] <= cast(float, record.label) <= ends[1]
+        super().score(records, forecasts._replace(top=top), quiet)
 
     def is_hit(self, label: Label, predicted: Label | None, top: np.ndarray) -> bool:
         return bool(top[COVERED])

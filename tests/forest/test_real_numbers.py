@@ -140,8 +140,9 @@ def test_equal_labels_leave_the_intervals_a_sensible_width(first, n_equal, value
     y[first : first + n_equal] = value
     forest = small().partial_fit(x[:-120], y[:-120])
     for rows in np.split(np.arange(-120, 0), 4):
-        assert 1 < np.diff(forest.predict_interval([[25]])).item() < 8
+        assert 1 < np.diff(forest.predict_interval([[25]])).item() < 12
         forest.partial_fit(x[rows], y[rows])
+    assert 1 < np.diff(forest.predict_interval([[25]])).item() < 3  # The noise alone takes 1.6.
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -41,6 +41,9 @@ def test_a_saved_and_a_pickled_regressor_answer_as_they_did(tmp_path):
         answers = np.c_[forest.predict(ROWS), forest.predict_interval(ROWS, 0.9)]
         assert answers == pytest.approx(np.array(ANSWERS["estimator"]), abs=1e-3)
         assert forest.partial_fit(ROWS, [0] * 4).diagnostics().n_remembered == 64
+        new, truth = friedman(300, seed=2)
+        low, high = forest.partial_fit(*friedman(500, seed=3)).predict_interval(new).T
+        assert np.mean((low <= truth) & (truth <= high)) == pytest.approx(0.9, abs=0.07)
 
 
 def test_a_store_and_an_export_answer_as_they_did(tmp_path):

@@ -79,6 +79,21 @@ def test_a_number_from_the_first_sample_to_an_export(client, http, tmp_path):
         client.rename_class("price", "a", "b")
 
 
+def test_the_coverage_of_a_number_is_that_of_the_intervals_that_were_served(client):
+    client.create("served", task="regression", **SMALL)
+    x, y = friedman(140)
+    client.push("served", x[:100], y[:100], wait=True)
+    before = client.quality("served")
+    ends = [client.predict("served", x[i], id=f"s{i}", coverage=0.3)["interval"] for i in range(100, 140)]
+    for i in range(100, 140):
+        client.label("served", f"s{i}", y[i])
+    after, n_held = (
+        client.quality("served"),
+        sum(low <= each <= high for each, (low, high) in zip(y[100:], ends, strict=True)),
+    )
+    assert after["coverage"] * after["samples"] == pytest.approx(before["coverage"] * before["samples"] + n_held)
+
+
 def test_a_drift_of_a_number_is_reported(client):
     client.create("drifting", task="regression", **SMALL)
     x, y = friedman(1000)
