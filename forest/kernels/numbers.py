@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .intervals import fill_reaches, holds, steer
+from .intervals import NO_REACH, fill_reaches, holds, steer
 from .jit import inline, kernel, step
 from .layout import NIMBLE, STEADY, Samples
 from .linear import Linear, place_folded, update_linear
@@ -289,7 +289,7 @@ def learn_numbers(
     """Answer each slot from `start`, and then learn it. A note's STAKE is 0 unless it is a fair test.
 
     `served` has the answer that each got earlier, or NaN. If there is one, the intervals are judged by that.
-    `covered` gets whether the interval of the USUAL_LEVEL held each label.
+    `covered` gets whether the interval of the USUAL_LEVEL held each label, or -1 if there was none.
     """
     recent = fit.recent[0]
     for i in range(len(mates)):
@@ -301,7 +301,8 @@ def learn_numbers(
         answers[i, ANSWERED_AT], label = samples.number[slot], own[VALUE]
         # One from beyond this sample's number was given by another generation.
         given = served[i] if served[i, ANSWERED_AT] <= samples.number[slot] else answers[i]
-        covered[i] = holds(given[REACHES:], USUAL_LEVEL, label - given[ANSWERED])
+        is_held = holds(given[REACHES:], USUAL_LEVEL, label - given[ANSWERED])
+        covered[i] = -1.0 if given[REACHES + 2 * USUAL_LEVEL] == NO_REACH else float(is_held)
 
         is_fair = scored[i] and n > 0 and recent.n_equal < STUCK
         wild = n > 0 and is_wild(recent, samples, rules[0].n_features, slot, near, n, note)

@@ -12,7 +12,7 @@ from ..kernels.number_layout import N_ANSWERED
 from ..labelled import LabelledForest
 from .engine import TargetEngine
 
-COVERED = 0  # For a number, this column of `top` says whether the usual interval held it.
+COVERED = 0  # For a number, this column of `top` says whether the usual interval held it. It is -1 without one.
 
 
 class Partly(list[str]):
@@ -68,7 +68,7 @@ class NumberForest(TargetForest):
                 row[:] = label.estimate
         said = self.engine.learn_targets(x, np.array(labels, float)[:, None], weights, quiet, scored, served)
         if top is not None:
-            top[:, COVERED] = said[:, 1] == 1
+            top[:, COVERED] = said[:, 1]
         return [None if value != value else value for value in said[:, 0].tolist()]
 
     def _n_named(self) -> int:

@@ -13,7 +13,7 @@ from liveforest.spec import ModelSpec
 
 from ..memory import Forecasts, SampleMemory
 from .calibration import Calibration
-from .quality import Quality, Scored
+from .quality import Quality
 
 
 class Task(ABC):
@@ -65,21 +65,9 @@ class Task(ABC):
     def calibrate(self, records: Sequence[Record], forecasts: Forecasts) -> None:  # noqa: B027
         """Learn how sure to be, from what was forecast just before, unless the forest does that itself."""
 
-    def is_hit(self, label: Label, predicted: Label | None, top: np.ndarray) -> bool:
-        return label == predicted
-
-    def watched(self, top: np.ndarray) -> bool | None:
-        """What the drift detector is to see in place of the hit, if anything."""
-        return None
-
+    @abstractmethod
     def score(self, records: Sequence[Record], forecasts: Forecasts, quiet: bool) -> None:
         """Count the forecasts, or the answers that were served in their place. `quiet` ones cannot show a drift."""
-        for record, forecast, top in zip(records, *forecasts, strict=True):
-            if record.served != "":  # An abstention is neither right nor wrong.
-                predicted = forecast if record.served is None else record.served
-                hit = self.is_hit(record.label, predicted, top)
-                outcome = Scored(hit, record.label, predicted, record.digest, record.id)
-                self.quality.score(outcome, record.at, not quiet, self.watched(top))
 
     @property
     def hits(self) -> list[bool]:

@@ -74,7 +74,7 @@ class Classification(Task):
         """An answer that was served by a much younger model is reported, but says little of how the model does now."""
         for record, forecast, top in zip(records, *forecasts, strict=True):
             served, is_late = record.served, record.served is not None
-            confidence, n_then = (record.evidence or [0, 0])[0], (record.evidence or [0, 0])[-1]
+            confidence, *_, n_then = record.evidence or (0, 0)
             if served != "" or not record.evidence:  # An abstention is neither right nor wrong.
                 predicted, is_fresh = served or forecast, bool(served) and n_then >= FRESH * self.quality.n_scored
                 outcome = Scored(record.label == predicted, record.label, predicted, record.digest, record.id)._replace(
@@ -82,9 +82,10 @@ class Classification(Task):
                     was_right=None if is_fresh or not served else record.label == forecast,
                     is_late=is_late,
                 )
-                self.quality.score(outcome, record.at, not quiet, self.watched(top))
+                self.quality.score(outcome, record.at, not quiet, self._watched(top))
 
-    def watched(self, top: np.ndarray) -> bool | None:
+    @staticmethod
+    def _watched(top: np.ndarray) -> bool | None:
         """Class weights give up accuracy on purpose, and by more or less as the model learns. That is no drift."""
         return bool(top[UNWEIGHTED] > 0) if top[UNWEIGHTED] else None
 

@@ -13,14 +13,14 @@ from liveforest.forest.kernels.label_sets import OLDER, WITHOUT
 from liveforest.forest.labelled import Labelled
 from liveforest.forest.targets.label_set import LabelSetSay
 from liveforest.forest.targets.labelled import LabelSetForest, Partly
-from liveforest.records import Label, classes_of
+from liveforest.records import Label, Record, classes_of
 from liveforest.replies import Prediction, QualityReport
 from liveforest.spec import ModelSpec
 
-from ..memory import SampleMemory
+from ..memory import Forecasts, SampleMemory
 from .base import Task
 from .classification import ranked
-from .quality import Quality
+from .quality import Quality, Scored
 
 LEAST_WITHOUT = 20  # samples that lack a new label, without which it has had no chance to be given wrongly
 UNSCORED = {"precision": None, "recall": None, "f1": None, "support": 0}
@@ -75,6 +75,12 @@ class MultiLabel(Task):
         """That of the label which is nearest to an even chance."""
         doubts: np.ndarray = (4 * estimates * (1 - estimates)).max(axis=1, initial=0)
         return doubts
+
+    def score(self, records: Sequence[Record], forecasts: Forecasts, quiet: bool) -> None:
+        for record, forecast in zip(records, forecasts.predicted, strict=True):
+            predicted = forecast if record.served in (None, "") else record.served
+            outcome = Scored(record.label == predicted, record.label, predicted, record.digest, record.id)
+            self.quality.score(outcome, record.at, not quiet)
 
     def report(self, forest: Labelled, quality: Quality, sizes: Mapping[str, int], spec: ModelSpec) -> QualityReport:
         report = quality.report(sizes)

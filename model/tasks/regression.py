@@ -31,7 +31,10 @@ def _errors(outcomes: Sequence[Scored]) -> np.ndarray:
 
 
 class NumberQuality(Quality):
-    """A hit is a true value within its interval. A drift is errors that are larger than usual."""
+    """A hit is a true value within its interval. A drift is errors that are larger than usual.
+
+    An outcome's confidence is 1, or 0 if its hit is not known: it had no interval, or its label has been corrected.
+    """
 
     usual = 0.0  # the mean logarithm of the errors
 
@@ -51,10 +54,11 @@ class NumberQuality(Quality):
         return (float(errors[:-n_after].mean()), float(errors[-n_after:].mean())) if n_after > 0 else (0, 0)
 
     def _amended(self, outcome: Scored, label: Label) -> Scored:
-        return outcome._replace(label=label)
+        return outcome._replace(label=label, confidence=0)
 
     def report(self, class_sizes: Mapping[str, int]) -> QualityReport:
         pairs = [cast(list[float], list(each[1:3])) for each in self.outcomes]
+        hits = [each.hit for each in self.outcomes if each.confidence]
         report: Any = {
             "samples": len(pairs),
             "accuracy": None,
@@ -62,7 +66,7 @@ class NumberQuality(Quality):
             "confusion": None,
             "note": "Classes, accuracy and a confusion matrix do not apply to the task regression.",
             **number_scores(pairs),
-            "coverage": sum(each.hit for each in self.outcomes) / len(pairs) if pairs else None,
+            "coverage": sum(hits) / len(hits) if hits else None,
             "baseline_rmse": float(np.std([label for label, _ in pairs])) if pairs else None,
             "pairs": pairs[-N_PAIRS:],
             "history": self._history(_errors(self.outcomes), "error"),
@@ -77,7 +81,8 @@ class NumberQuality(Quality):
 
     @classmethod
     def from_document(cls, document: dict[str, Any]) -> Self:
-        quality = super().from_document(document)
+        rows = [row if len(row) > 5 else Scored(*row)._replace(confidence=1) for row in document["outcomes"]]
+        quality = super().from_document(document | {"outcomes": rows})  # Up to version 6 none has a confidence.
         quality.usual = float(document.get("usual", 0))
         return quality
 
@@ -112,18 +117,18 @@ class Regression(Task):
         return (estimates[:, 1] / estimates[:, 1].max()) ** 2
 
     @staticmethod
-    def evidence(estimate: np.ndarray, prediction: Prediction, coverage: float) -> list[float]:
+    def evidence(estimate: np.ndarray, prediction: Prediction, coverage: float, n_scored: int) -> list[float]:
         return [*estimate.tolist(), *(prediction.get("interval") or ())]
 
     def score(self, records: Sequence[Record], forecasts: Forecasts, quiet: bool) -> None:
-        top = forecasts.top.copy()
-        for row, record in zip(top, records, strict=True):
-            if len(ends := (record.evidence or ())[N_ANSWERED:]) == 2:
-                row[COVERED] = ends[0] <= cast(float, record.label) <= ends[1]
-        super().score(records, forecasts._replace(top=top), quiet)
-
-    def is_hit(self, label: Label, predicted: Label | None, top: np.ndarray) -> bool:
-        return bool(top[COVERED])
+        for record, forecast, top in zip(records, *forecasts, strict=True):
+            covered, label = top[COVERED], cast(float, record.label)
+            if record.evidence:
+                ends = record.evidence[N_ANSWERED:]
+                covered = ends[0] <= label <= ends[1] if len(ends) == 2 else -1
+            predicted = forecast if record.served in (None, "") else record.served
+            outcome = Scored(bool(covered), label, predicted, record.digest, record.id, float(covered >= 0))
+            self.quality.score(outcome, record.at, not quiet)
 
     def members(self, forest: Labelled, label: str) -> np.ndarray:
         return np.zeros(0, np.int64)

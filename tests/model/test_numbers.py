@@ -47,7 +47,7 @@ def answered(model, row, coverage):
     (prediction,) = model.task.describe(model.forest, estimates, ModelSpec(), coverage)
     return prediction, {
         "served": prediction["value"],
-        "evidence": model.task.evidence(estimates[0], prediction, coverage),
+        "evidence": model.task.evidence(estimates[0], prediction, coverage, 0),
     }
 
 

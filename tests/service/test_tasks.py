@@ -91,7 +91,11 @@ def test_the_coverage_of_a_number_is_that_of_the_intervals_that_were_served(clie
         client.quality("served"),
         sum(low <= each <= high for each, (low, high) in zip(y[100:], ends, strict=True)),
     )
-    assert after["coverage"] * after["samples"] == pytest.approx(before["coverage"] * before["samples"] + n_held)
+    n_known = 90  # The first ten had no interval.
+    assert after["coverage"] * (n_known + 40) == pytest.approx(before["coverage"] * n_known + n_held)
+    for i in range(100, 140):
+        client.label("served", f"s{i}", y[i] + 1)
+    assert client.quality("served")["coverage"] == before["coverage"]  # Their hits were of other labels.
 
 
 def test_a_drift_of_a_number_is_reported(client):
