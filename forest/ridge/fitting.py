@@ -47,16 +47,24 @@ def evenly(slots: np.ndarray, most: int) -> np.ndarray:
 
 def _are_tame(x: np.ndarray) -> np.ndarray:
     """Which cells hold a number that is not wild, as a 99999 for "no reading" is."""
-    is_number, columns = x < TEXT_FLOOR, np.arange(x.shape[1])
-    if not len(x):
-        return is_number
-    numbers, n = np.where(is_number, x, np.inf), is_number.sum(axis=0)
+    tame: np.ndarray = x < TEXT_FLOOR
+    if len(x):
+        # Sorting is slow, so a few rows first clear the columns whose range is modest.
+        few = np.sort(evenly(x, 9), axis=0)
+        spread = few[len(few) * 3 // 4] - few[len(few) // 4]
+        is_clear = tame.all(axis=0) & (np.ptp(x, axis=0) < WILD / 2 * spread) & (len(few) == 9)
+        tame[:, ~is_clear] &= _are_near_median(np.where(tame[:, ~is_clear], x[:, ~is_clear], np.inf))
+    return tame
+
+
+def _are_near_median(numbers: np.ndarray) -> np.ndarray:
+    """A cell without a number is infinite."""
+    n, columns = np.isfinite(numbers).sum(axis=0), np.arange(numbers.shape[1])
     median = np.sort(numbers, axis=0)[(n - 1) // 2, columns]
     gaps = np.abs(numbers - np.where(n, median, 0))
     n_equal = (gaps == 0).sum(axis=0)  # which in a sparse column are nearly all
-    usual = np.sort(gaps, axis=0)[n_equal + (n - n_equal - 1) * 3 // 4, columns]
-    tame: np.ndarray = is_number & (gaps / WILD <= usual)
-    return tame
+    near: np.ndarray = gaps / WILD <= np.sort(gaps, axis=0)[n_equal + (n - n_equal - 1) * 3 // 4, columns]
+    return near
 
 
 def scaling_of(x: np.ndarray) -> Scaling:

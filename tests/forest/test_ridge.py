@@ -127,8 +127,8 @@ def test_two_labels_make_it_far_from_sure():
 
 
 def test_it_allows_for_classes_that_have_yet_to_come():
-    options = {"n_features": 100, "n_classes": 60, "noise": 3}
+    options = {"n_features": 100, "n_classes": 100, "noise": 3}
     forest, (x, y) = OnlineForestClassifier(30).fit(*blobs(100, **options)), blobs(3000, seed=1, **options)
-    assert len(forest.classes_) < 55
-    assert calibration_error(forest, x, y) < 0.12
-    assert np.sum((forest.predict_proba(x).max(axis=1) > 0.99) & (forest.predict(x) != y)) < 5
+    assert len(forest.classes_) < 70
+    assert calibration_error(forest, x, y) < 0.1
+    assert np.sum((forest.predict_proba(x).max(axis=1) > 0.99) & (forest.predict(x) != y)) < 3

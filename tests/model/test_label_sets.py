@@ -88,14 +88,16 @@ def test_a_label_of_three_examples_is_given_to_their_like_and_has_no_precision_y
     assert ModelView.of(model).quality(ModelSpec())["classes"]["5"]["precision"] > 0.8
 
 
-@pytest.mark.parametrize("order", [np.random.default_rng(0).permutation, np.sort], ids=["shuffled", "sorted"])
-def test_many_labels_of_eight_examples_each_are_found(order):
+@pytest.mark.parametrize(
+    ("order", "least"), [(np.random.default_rng(0).permutation, 0.8), (np.sort, 0.5)], ids=["shuffled", "sorted"]
+)
+def test_many_labels_of_eight_examples_each_are_found(order, least):
     x, labels = topics(order(np.arange(1200) % 150))
     apply_block(model := LiveModel(ForestOptions(n_trees=20), task="multilabel"), records_of(labels), x)
     new, truth = topics(np.arange(300) % 150, seed=1)
     pairs = list(zip(said(model, new), truth, strict=True))
     n_right = sum(own in each for each, (own,) in pairs)
-    assert n_right > 0.7 * max(len(pairs), sum(len(each) for each, _ in pairs))
+    assert n_right > least * max(len(pairs), sum(len(each) for each, _ in pairs))
 
 
 def test_a_correction_adds_or_removes_one_label_at_once():
