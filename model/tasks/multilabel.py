@@ -82,7 +82,7 @@ class MultiLabel(Task):
             report["classes"][label]["threshold"] = round(threshold, 6)
         if untried := _untried(forest):
             for label in untried:
-                report["classes"][label].update(precision=None, f1=None)
+                report["classes"][label].update({"precision": None, "f1": None})
             scores = [f1 for each in report["classes"].values() if (f1 := each["f1"]) is not None]
             report["macro_f1"] = fmean(scores) if scores else None
         return report
