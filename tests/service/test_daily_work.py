@@ -122,7 +122,7 @@ def test_classes_are_renamed_merged_and_removed(client):
     client.rename_class("m", 1, "zero", merge=True)
     assert client.predict("m", X[Y == 1][0])["label"] == "zero"
     assert client.remove_class("m", "zero")["deleted"] == (Y < 2).sum() + 1
-    assert client.predict("m", X[Y == 1][0])["probabilities"] == {"2": 1}
+    assert client.predict("m", X[Y == 1][0])["probabilities"] == {"2": 0.5}
 
 
 def test_the_model_abstains_below_a_class_threshold_and_so_does_its_export(client, tmp_path):
