@@ -302,7 +302,7 @@ def learn_numbers(
         # One from beyond this sample's number was given by another generation.
         given = served[i] if served[i, ANSWERED_AT] <= samples.number[slot] else answers[i]
         is_held = holds(given[REACHES:], USUAL_LEVEL, label - given[ANSWERED])
-        covered[i] = -1.0 if given[REACHES + 2 * USUAL_LEVEL] == NO_REACH else float(is_held)
+        covered[i] = -1.0 if given[REACHES + 2 * USUAL_LEVEL] == NO_REACH else 1.0 * is_held
 
         is_fair = scored[i] and n > 0 and recent.n_equal < STUCK
         wild = n > 0 and is_wild(recent, samples, rules[0].n_features, slot, near, n, note)

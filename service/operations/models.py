@@ -119,9 +119,9 @@ class Models:
     def quality(self, name: str) -> QualityReport:
         replica = self._progress.caught_up(name)
         report, headline = replica.view.quality(replica.spec), self._headlines.of(replica)
-        return (
-            cast(QualityReport, {**report, "scored_accuracy": report["accuracy"], **headline}) if headline else report
-        )
+        if not headline:
+            return report
+        return cast(QualityReport, {**headline, "scored_accuracy": report["accuracy"], **report} | headline)
 
     def _last_reason(self, card: Card) -> str | None:
         """Read once for each new letter, which may be large."""

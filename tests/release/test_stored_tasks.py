@@ -69,6 +69,6 @@ def test_a_store_keeps_its_offsets_its_token_and_a_tuned_encoder(tmp_path):
     store = connect(Settings(data=tmp_path))
     trunk = read_trunk("1-a", store.blobs.get("text", "sample-trunk"))
     assert (trunk.kind, trunk.embedding, trunk.weights["bias"].sum()) == ("text", "stages", 4)
-    assert Offsets(store, "queued", "topic").read(0) == 2
+    assert Offsets(store, "queued", "topic").read(0).offset == 2
     assert "a-stored-token" in read_document(store.blobs, "text", DOCUMENT).values()
     store.close()
