@@ -85,6 +85,7 @@ class Eraser:
         is_learnt = await self._progress.wait_until_learnt(name, None)  # A queued entry may become a dead letter.
         card = await to_thread.run_sync(self._catalog.look, name)
         n_letters = await to_thread.run_sync(discard_where, card, partial(unwanted.is_letter, samples))
+        await to_thread.run_sync(lambda: self._review_queue.forget_lost_classes(self._progress.caught_up(name)))
         if not is_learnt:
             left: str | None = "the model is not learning what is queued"
         elif card.tail.number:

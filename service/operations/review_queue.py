@@ -148,6 +148,18 @@ class ReviewQueue:
                 n_dropped += waiting.drop(name, unwanted)
         return n_dropped
 
+    def forget_lost_classes(self, replica: Replica) -> None:
+        """Take the classes that the model no longer has out of the answers that wait. Those become the newest."""
+        waiting, name, classes = replica.store.waiting, replica.name, replica.view.class_sizes().keys()
+        ids = list(waiting.newest(name, 2**31))[::-1]
+        for start in range(0, len(ids), AT_ONCE):
+            changed = {}
+            for id, each in waiting.read(name, ids[start : start + AT_ONCE], files=True).items():
+                if served := read_served(each.summary).without_other_classes(classes):
+                    changed[id] = each._replace(summary=write_served(served))
+            if changed:
+                waiting.keep(name, changed, None, 2**50)
+
     def dismiss(self, replica: Replica, id: str) -> None:
         if not replica.store.waiting.drop(replica.name, [id]):
             raise NotFound(f"model {replica.name!r} has no waiting prediction {id[:80]!r}.")

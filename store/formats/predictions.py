@@ -1,13 +1,14 @@
 """A prediction that waits for its label, as stored."""
 
-from typing import Any, NamedTuple
+from collections.abc import Set
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from liveforest.data.metadata import parse_metadata
 from liveforest.encoders.base import Kept
 from liveforest.packing import narrowed, pack, unpack
-from liveforest.records import Label
+from liveforest.records import Label, classes_of
 
 # Version 1 has no `may_push`. Up to version 2 there is no text, and a label is a class. Up to 3 there is no evidence.
 VERSION = 4
@@ -29,6 +30,13 @@ class Served(NamedTuple):
     def metadata(self) -> str | None:
         """As a sample has it."""
         return parse_metadata(self.fields["metadata"])
+
+    def without_other_classes(self, classes: Set[str]) -> Self | None:
+        """None if it names no other. An answer that was another counts as not given."""
+        likeliest = {label: p for label, p in self.likeliest.items() if label in classes}
+        if not classes >= set(classes_of(self.label)):
+            return self._replace(label=None, likeliest=likeliest, evidence=None)
+        return None if likeliest == self.likeliest else self._replace(likeliest=likeliest)
 
     def kept(self, file: bytes = b"") -> Kept:
         return Kept(self.vector, file, self.fields.get("features"), self.fields.get("text"))

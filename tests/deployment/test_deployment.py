@@ -30,7 +30,9 @@ def deployment(tmp_path, monkeypatch):
 def test_redis_is_durable_and_private_and_the_gpu_override_applies():
     services = compose_services("docker-compose.gpu.yml")
     assert set(services) == {"redis", "proxy", *ROLES}
-    assert "--appendonly yes --maxmemory-policy noeviction --maxmemory 4gb" in " ".join(services["redis"]["command"])
+    assert "--appendonly yes --appendfsync always --maxmemory-policy noeviction --maxmemory 4gb" in " ".join(
+        services["redis"]["command"]
+    )
     assert services["redis"]["volumes"][0]["target"] == "/data"
     assert [role for role, service in services.items() if "ports" in service] == [
         "proxy"

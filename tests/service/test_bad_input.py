@@ -250,7 +250,7 @@ def test_large_bodies_wait_their_turn_while_small_ones_pass(http, monkeypatch):
         return http.post("/turns/samples", content=json.dumps(GOOD).ljust(n_bytes)).status_code
 
     def statuses_behind_a_slow_one():
-        head = b"POST /v1/models/turns/samples HTTP/1.1\r\nHost: a\r\nContent-Length: 999999\r\n\r\n"
+        head = b"POST /v1/models/turns/samples HTTP/1.1\r\nHost: localhost\r\nContent-Length: 999999\r\n\r\n"
         with socket.create_connection((http.base_url.host, http.base_url.port)) as slow:
             slow.sendall(head + b" " * 250_000)
             return [status(n_bytes) for n_bytes in (1000, 100_000, 1000)]

@@ -43,7 +43,9 @@ def test_erasing_leaves_no_trace(service, tmp_path):
     client.push("m", [*as_samples(x, y, "s"), hers | {"id": ID, "label": "only-adas-class"}], wait=True)
     assert client.tune("m", force=True)["promoted"]
     client.predict("m", hers["features"], id="waits", metadata=hers["metadata"])
-    client.predict("m", x[0], id="stays")
+    assert "only-adas-class" in client.predict("m", x[0], id="stays")["probabilities"]
+    assert client.predict("m", [VALUE + 1, *x[0, 1:]], id="alike")["label"] == "only-adas-class"
+    client.label("m", "alike", "0")
     store = connect(settings)
     bad = [{b"features": b"[1]", b"label": b"0", b"metadata": b'{"mail": "%b"}' % m} for m in (MAIL.encode(), b"other")]
     store.queue.add("m", bad)
@@ -59,7 +61,7 @@ def test_erasing_leaves_no_trace(service, tmp_path):
     assert len([key for key in store.blobs.keys("m") if key.startswith("head:")]) == 1
     store.close()
     status = client.status("m")
-    assert (status["samples_learned"], status["waiting"], len(client.dead_letters("m"))) == (200, 1, 1)
+    assert (status["samples_learned"], status["waiting"], len(client.dead_letters("m"))) == (201, 1, 1)
     client.label("m", "stays", "1")
     assert client.import_model("copy", tmp_path / "export")["samples_learned"] == 200
 
