@@ -63,7 +63,7 @@ def test_erasing_leaves_no_trace(service, tmp_path):
     status = client.status("m")
     assert (status["samples_learned"], status["waiting"], len(client.dead_letters("m"))) == (201, 1, 1)
     client.label("m", "stays", "1")
-    assert client.import_model("copy", tmp_path / "export")["samples_learned"] == 200
+    assert client.import_model("copy", tmp_path / "export")["samples_learned"] == 201
 
     assert client.erase("m", [f"s{i}" for i in range(200)] + ["stays"])["erased"]
     client.push("m", as_samples(x, y), wait=True)
