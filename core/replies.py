@@ -251,6 +251,8 @@ class QualityReport(_Reply):
     rmse: NotRequired[float | None]
     mae: NotRequired[float | None]
     r2: NotRequired[float | None]
+    wild_labels: NotRequired[int]
+    """For a number, how many more labels were so far off that they were taken for typos. No figure counts them."""
     coverage: NotRequired[float | None]
     """The share of the true values that lay in the intervals that were served, or else in their 90% intervals."""
     baseline_rmse: NotRequired[float | None]

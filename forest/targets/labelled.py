@@ -12,7 +12,8 @@ from ..kernels.number_layout import N_ANSWERED
 from ..labelled import LabelledForest
 from .engine import TargetEngine
 
-COVERED = 0  # For a number, this column of `top` says whether the usual interval held it. It is -1 without one.
+# For a number, the columns of `top`: whether the usual interval held it, or -1 without one, and whether it is wild.
+COVERED, WILD = range(2)
 
 
 class Partly(list[str]):
@@ -68,7 +69,7 @@ class NumberForest(TargetForest):
                 row[:] = label.estimate
         said = self.engine.learn_targets(x, np.array(labels, float)[:, None], weights, quiet, scored, served)
         if top is not None:
-            top[:, COVERED] = said[:, 1]
+            top[:, [COVERED, WILD]] = said[:, 1:]
         return [None if value != value else value for value in said[:, 0].tolist()]
 
     def _n_named(self) -> int:

@@ -202,7 +202,7 @@ class NumberSay(Say):
         scored: np.ndarray,
         served: np.ndarray,
     ) -> np.ndarray:
-        """With the value, whether the usual interval covered the sample."""
+        """With the value, whether the usual interval covered the sample, and whether its label is wild."""
         arrays, had_errors = (trees.state, samples, rules, self.scaling, self.linear, self.fit), self.fit.recent["n"][0]
         answers, notes, covered = np.empty(served.shape), np.empty((len(mates), N_NOTED)), np.empty(len(mates))
         learn_numbers(*arrays, start, mates, scored, served, *self._work(trees.state), answers, notes, covered)
@@ -210,7 +210,7 @@ class NumberSay(Say):
         if not had_errors and (n := self.fit.recent["n"][0]):  # The notes of equal labels would give no width.
             self.number[:], self.notes[:], self.plan[N_NOTES], fair = -1, 0, 0, fair[-n:]
         self._note(samples.number[start + fair], notes[fair])
-        return np.column_stack([answers[:, ANSWERED], covered])
+        return np.column_stack([answers[:, ANSWERED], covered, notes[:, IS_WILD]])
 
     def weigh(self) -> None:
         if self.plan[N_NOTES] <= len(self.notes):

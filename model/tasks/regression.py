@@ -10,7 +10,7 @@ from liveforest.data.errors_of_numbers import number_scores
 from liveforest.forest.kernels.number_layout import ERROR, N_ANSWERED
 from liveforest.forest.labelled import Labelled
 from liveforest.forest.targets.intervals import intervals
-from liveforest.forest.targets.labelled import COVERED, NumberForest
+from liveforest.forest.targets.labelled import COVERED, WILD, NumberForest
 from liveforest.forest.targets.number import NumberSay
 from liveforest.records import Label, Record
 from liveforest.replies import DriftEvent, Prediction, QualityReport
@@ -34,6 +34,7 @@ class NumberQuality(Quality):
     """A hit is a true value within its interval. A drift is errors that are larger than usual.
 
     An outcome's confidence is 1, or 0 if its hit is not known: it had no interval, or its label has been corrected.
+    It is -1 for a wild label, which would otherwise settle the errors alone.
     """
 
     usual = 0.0  # the mean logarithm of the errors
@@ -42,6 +43,9 @@ class NumberQuality(Quality):
         if outcome.predicted is not None:
             super().score(outcome, at, watch)
 
+    def _believed(self) -> list[Scored]:
+        return [each for each in self.outcomes if each.confidence >= 0]
+
     def _is_good(self, outcome: Scored) -> bool:
         error = abs(cast(float, outcome.label) - cast(float, outcome.predicted))
         if error:
@@ -49,7 +53,7 @@ class NumberQuality(Quality):
         return error <= 2 * math.exp(self.usual)
 
     def _drift_figures(self, n_after: int, before: float, after: float) -> tuple[float, float]:
-        errors = _errors(self.outcomes)
+        errors = _errors(self._believed())
         n_after = min(n_after, len(errors) - 1)
         return (float(errors[:-n_after].mean()), float(errors[-n_after:].mean())) if n_after > 0 else (0, 0)
 
@@ -57,10 +61,12 @@ class NumberQuality(Quality):
         return outcome._replace(label=label, confidence=0)
 
     def report(self, class_sizes: Mapping[str, int]) -> QualityReport:
-        pairs = [cast(list[float], list(each[1:3])) for each in self.outcomes]
-        hits = [each.hit for each in self.outcomes if each.confidence]
+        believed = self._believed()
+        pairs = [cast(list[float], list(each[1:3])) for each in believed]
+        hits = [each.hit for each in believed if each.confidence]
         report: Any = {
             "samples": len(pairs),
+            "wild_labels": len(self.outcomes) - len(believed),
             "accuracy": None,
             "classes": {},
             "confusion": None,
@@ -69,7 +75,7 @@ class NumberQuality(Quality):
             "coverage": sum(hits) / len(hits) if hits else None,
             "baseline_rmse": float(np.std([label for label, _ in pairs])) if pairs else None,
             "pairs": pairs[-N_PAIRS:],
-            "history": self._history(_errors(self.outcomes), "error"),
+            "history": self._history(_errors(believed), "error"),
             "drifts": [
                 DriftEvent(sample=n, at=at, error_before=a, error_after=b) for n, at, a, b in reversed(self.drifts)
             ],
@@ -127,7 +133,8 @@ class Regression(Task):
                 ends = record.evidence[N_ANSWERED:]
                 covered = ends[0] <= label <= ends[1] if len(ends) == 2 else -1
             predicted = forecast if record.served in (None, "") else record.served
-            outcome = Scored(bool(covered), label, predicted, record.digest, record.id, float(covered >= 0))
+            confidence = -1.0 if top[WILD] else float(covered >= 0)
+            outcome = Scored(bool(covered), label, predicted, record.digest, record.id, confidence)
             self.quality.score(outcome, record.at, not quiet)
 
     def members(self, forest: Labelled, label: str) -> np.ndarray:

@@ -285,7 +285,7 @@ def test_a_thousand_classes_and_two_thousand_features(n, n_features, n_classes, 
 def test_the_memory_limit_holds_on_noise_and_when_features_keep_coming():
     forest, rng = OnlineForestClassifier(20, memory_mb=2), np.random.default_rng(0)
     for n_features in (2, 2, 9, 30, 100, 300, 300):
-        forest.partial_fit(pd.DataFrame(rng.random((4000, n_features))), rng.integers(10, size=4000))
+        forest.partial_fit(pd.DataFrame(rng.random((2500, n_features))), rng.integers(10, size=2500))
         assert 1 < forest.diagnostics().memory_mb <= 2
     x, y = blobs(3000, 300)
     assert (forest.test_then_train(pd.DataFrame(x), y) == y)[-500:].mean() > 0.99

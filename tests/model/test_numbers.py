@@ -98,3 +98,11 @@ def test_readers_follow_when_a_first_label_turns_out_wild_and_when_the_level_jum
         first, second, *_ = suspect_numbers(contents)
     assert (first.record.id, first.suggested < 40) == ("s0", True)
     assert abs(second.suggested - second.record.label) < 15
+
+
+def test_typos_are_counted_apart_from_the_errors():
+    x, y = friedman(400)
+    mistyped = np.where(np.arange(400) % 100 == 99, 100 * y, y)
+    clean, report = (ModelView.of(taught(x, labels)).quality(ModelSpec()) for labels in (y, mistyped))
+    assert (clean["wild_labels"], report["wild_labels"]) == (0, 4)
+    assert report["rmse"] == pytest.approx(clean["rmse"], rel=0.05)

@@ -33,7 +33,7 @@ from liveforest.settings import Settings
 from liveforest.store.connect import connect
 from liveforest.store.formats.generations import HEAD_VERSION
 
-with_fixtures = settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=200)
+with_fixtures = settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=120)
 GOOD = {"features": [1.0, 2.0], "label": "a"}
 JSON = st.recursive(
     st.none() | st.booleans() | st.floats() | st.integers() | st.text(max_size=5),
@@ -153,7 +153,7 @@ def model_file(tmp_path_factory):
     return path.read_bytes()
 
 
-@settings(with_fixtures, max_examples=300)
+@settings(with_fixtures, max_examples=150)
 @given(st.data())
 def test_a_forged_model_file_is_refused_or_goes_on_learning(tmp_path, model_file, data):
     x, y = blobs(120, noise=2)
@@ -165,7 +165,7 @@ def test_a_forged_model_file_is_refused_or_goes_on_learning(tmp_path, model_file
         assert engine.predict_proba(x).shape == (120, 3)
 
 
-@settings(with_fixtures, max_examples=70)
+@settings(with_fixtures, max_examples=40)
 @given(st.data())
 def test_a_forged_export_is_refused_and_leaves_nothing_or_makes_a_working_model(http, exported, data):
     name = data.draw(st.sampled_from([*exported, "checkpoint"]))

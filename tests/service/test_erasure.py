@@ -65,7 +65,7 @@ def test_erasing_leaves_no_trace(service, tmp_path):
     client.label("m", "stays", "1")
     assert client.import_model("copy", tmp_path / "export")["samples_learned"] == 201
 
-    assert client.erase("m", [f"s{i}" for i in range(200)] + ["stays"])["erased"]
+    assert client.erase("m", [f"s{i}" for i in range(200)] + ["stays", "alike"])["erased"]
     client.push("m", as_samples(x, y), wait=True)
     assert client.status("m")["samples_remembered"] == 200
 

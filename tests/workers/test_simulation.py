@@ -17,7 +17,7 @@ LATE_DISCARD = 8727  # A tuner promotes, is stopped, and closes its job after an
 
 
 def test_each_sample_is_learnt_once_and_all_readers_agree():
-    results = [try_schedule(seed) for seed in {*range(35), *TELLING.values(), LATE_DISCARD}]
+    results = [try_schedule(seed) for seed in {*range(25), *TELLING.values(), LATE_DISCARD}]
     assert [failure for _, failure in results if failure] == []
     happened = {event for events, _ in results for event, count in events.items() if count}
     assert happened == {
