@@ -16,6 +16,7 @@ GROWTH, GROWTH_SPREAD = 0.5, 0.35  # The log odds of being right grow by so much
 SINCE_DRIFT = 30  # labels, at least
 N_BLOCKS, LEAST_BLOCK = 10, 30
 SORTED = 0.7  # Beyond chance, this share of a sorted file's labels repeat the one before.
+EVEN = 0.9  # the share of the classes that have one size, where somebody picked so many of each
 Z = 1.96
 
 
@@ -95,6 +96,14 @@ def _mixed(one: Estimate, other: Estimate, share: float) -> Estimate:
     return Estimate(logit(accuracy), (1 - share) * one.error + share * other.error)
 
 
+def _with_own_class_whole(estimate: Estimate, sizes: np.ndarray) -> Estimate:
+    """With so many picked of each class, every sample was scored while its own class alone had one fewer."""
+    usual = np.bincount(sizes, minlength=1).argmax()
+    if usual < 2 or np.mean(sizes == usual) < EVEN:
+        return estimate
+    return estimate._replace(odds=estimate.odds + np.log(usual / (usual - 1)))
+
+
 def may_be_picked(contents: Contents) -> bool:
     """Whether most labels came late, for predictions that somebody may have picked for being hard."""
     outcomes = contents.quality.outcomes
@@ -113,13 +122,14 @@ def estimate_accuracy(contents: Contents, traffic: np.ndarray, n_unlabelled: int
     )
     right, is_picked = np.array([each.is_right for each in outcomes], float), may_be_picked(contents)
     used = (ages > YOUNGEST) & (is_picked | ~late)
-    if not used.any():
+    sizes = np.unique(contents.engine.memory.samples.label[contents.slots()], return_counts=True)[1]
+    if not used.any() or sizes.max(initial=0) < 2:  # No class's first sample can be got right.
         return None
     estimate = _from_curve(right[used], ages[used])
     if is_picked and len(traffic):
         used &= confidence > 0
         on_traffic = _on_traffic(confidence[used], right[used], traffic)
         return _mixed(estimate, on_traffic, n_unlabelled / (n_unlabelled + late.sum()))
-    if quality.drifts or not (left_out := _left_out(contents)):
-        return estimate
-    return left_out if _is_sorted([each.label for each in outcomes]) else _mixed(estimate, left_out, 0.5)
+    if not quality.drifts and (left_out := _left_out(contents)):
+        estimate = left_out if _is_sorted([each.label for each in outcomes]) else _mixed(estimate, left_out, 0.5)
+    return _with_own_class_whole(estimate, sizes)

@@ -50,3 +50,14 @@ def test_labelling_the_hard_cases_does_not_lower_the_figure(client):
     truth, quality = true_accuracy(client, "reviewed", x[2000:], y[2000:]), client.quality("reviewed")
     assert quality["accuracy"] == pytest.approx(truth, abs=0.06)
     assert quality["scored_accuracy"] < truth - 0.15
+
+
+def test_one_example_of_each_class_gives_no_figure_and_five_give_a_fair_one(client):
+    x, y = blobs(3000, n_features=256, n_classes=100, noise=6)
+    picked = np.array([np.flatnonzero(y == label)[:5] for label in range(100)]).T
+    client.create("picked", tuning={"auto": False})
+    client.push("picked", x[picked[0]], y[picked[0]], wait=True)
+    assert client.status("picked")["accuracy"] is None
+    client.push("picked", x[picked[1:].ravel()], y[picked[1:].ravel()], wait=True)
+    low, high = client.status("picked")["accuracy_interval"]
+    assert low < true_accuracy(client, "picked", x[-1000:], y[-1000:]) < high
