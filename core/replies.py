@@ -236,7 +236,7 @@ class QualityReport(_Reply):
     accuracy: float | None
     """For classes, an estimate of how often it is right now. For several labels, how often all were right."""
     accuracy_interval: NotRequired[list[float] | None]
-    """Where that accuracy lies, with 95% confidence. Only for classes, as are the next two."""
+    """The estimate's 95% range by chance alone. Only for classes, as are the next two."""
     baseline_accuracy: NotRequired[float | None]
     """Of always giving the commonest class."""
     scored_accuracy: NotRequired[float | None]
