@@ -4,7 +4,7 @@ BIN = .venv/bin
 unexport PYTHONDONTWRITEBYTECODE
 PARALLEL = -n 3 --dist loadfile --no-loadscope-reorder
 
-.PHONY: demo demo-text docs test-quick test test-lowest test-label-studio simulate lint lock benchmarks
+.PHONY: demo demo-text docs test-quick test test-slow test-lowest test-label-studio simulate lint lock benchmarks
 
 demo: .venv/installed
 	$(BIN)/liveforest demo $(if $(FOLDER),"$(FOLDER)")
@@ -13,7 +13,11 @@ demo-text: .venv/installed
 	$(BIN)/liveforest demo --text $(if $(TEXTS),"$(TEXTS)") $(if $(LABEL),--label "$(LABEL)")
 
 test: .venv/installed-test .tools/installed
-	OMP_NUM_THREADS=1 $(BIN)/pytest $(PARALLEL)
+	OMP_NUM_THREADS=1 $(BIN)/pytest $(PARALLEL) -m "not slow"
+
+# The longest faults of real processes, and second cases of long tests.
+test-slow: .venv/installed-test .tools/installed
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 3 -m slow
 
 # What needs no server, browser or backbone.
 test-quick: .venv/installed-test

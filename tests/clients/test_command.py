@@ -119,7 +119,7 @@ def test_the_text_demo_finds_enough_of_each_class_in_scipy():
     assert len(sizes) == 9 and sizes.min() >= 20
 
 
-@pytest.mark.parametrize("kind", ["images", "texts"])
+@pytest.mark.parametrize("kind", ["images", pytest.param("texts", marks=pytest.mark.slow)])
 def test_the_demo_on_a_users_data_prints_a_curl_line_that_works(tmp_path, kind):
     pd.DataFrame(tickets(30)).drop(columns="id").set_axis(["it's a message", "team"], axis=1).to_csv(
         tmp_path / "t.csv", index=False

@@ -78,6 +78,7 @@ def test_the_composed_processes_learn_tune_and_stop_cleanly(deployment):
     assert KEY not in json.dumps(logs)
 
 
+@pytest.mark.slow
 def test_sigkill_at_random_moments_loses_and_repeats_nothing(deployment):
     rng, producer = random.Random(0), deployment.redis.client
     samples, victims = as_samples(*blobs(3000, 8, 5)), [*ROLES, "extractor", "learner"] * 2

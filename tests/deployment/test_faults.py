@@ -64,6 +64,7 @@ def is_saved(store, name="m"):
     return kept and kept[-1].number == store.registry.tail(name).number
 
 
+@pytest.mark.slow
 def test_stopped_processes_are_worked_around_and_do_no_harm_when_they_wake(tmp_path):
     with deployed(tmp_path, [*ROLES, "api 2", "extractor 2", "learner 2"]) as deployment:
         clients, store = (
@@ -148,6 +149,7 @@ def test_a_failover_to_a_replica_that_is_behind(tmp_path):
                 agree_on(250, *clients, Client(third))
 
 
+@pytest.mark.slow
 def test_a_redis_at_maxmemory_saves_trims_and_takes_pushes_again(tmp_path):
     with (
         RedisServer(tmp_path) as server,
@@ -190,6 +192,7 @@ def test_a_disk_that_takes_no_more_refuses_pushes_until_it_does(tmp_path):
         assert agree_on(300, Client(url)) == expected
 
 
+@pytest.mark.slow
 def test_an_entry_that_crashes_every_extractor_becomes_a_dead_letter(tmp_path):
     with deployed(tmp_path, ["api"]) as deployment:
         produce(deployment.redis, [*some(20), TEST[0] | {"label": "poison"}, *some(20, seed=1)])

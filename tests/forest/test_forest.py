@@ -41,7 +41,7 @@ def test_predicting_before_learning_has_a_defined_answer():
         {},
         {"memory_mb": 1},
         {"tests": "svm", "svm_features": 2, "balanced_splits": True},
-        {"preset": "saffari", "discard_rate": 0.01, "tests": "mixed"},
+        pytest.param({"preset": "saffari", "discard_rate": 0.01, "tests": "mixed"}, marks=pytest.mark.slow),
     ],
 )
 def test_batches_threads_and_restarts_change_nothing(options, tmp_path):

@@ -98,7 +98,7 @@ def test_a_model_moves_from_sqlite_to_redis_and_back_and_goes_on_as_before(tmp_p
             source.import_model("m", file)
 
 
-@pytest.mark.parametrize("backbone", [FAST_BACKBONE, DEFAULT_BACKBONE])
+@pytest.mark.parametrize("backbone", [FAST_BACKBONE, pytest.param(DEFAULT_BACKBONE, marks=pytest.mark.slow)])
 def test_an_exported_image_model_predicts_with_no_network_and_no_cache(tmp_path, url, backbone):
     name, file, picture = backbone[:6], tmp_path / "file", tmp_path / "circle.png"
     picture.write_bytes(drawing("circle", 99))

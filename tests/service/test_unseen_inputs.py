@@ -124,4 +124,5 @@ def test_a_table_that_gains_texts_with_a_footer_is_rebuilt_whole(client):
         "grown", [each | {"text": each["text"] + FOOTER, "features": {"n": 1}} for each in tickets(6)], wait=True
     )
     wait_until(lambda: client.status("grown")["last_tuning"])
-    assert client.status("grown")["last_tuning"]["reason"] == "rebuilt the forest from 9 samples"
+    # That one may have begun before the texts were learnt.
+    assert client.rebuild("grown")["reason"] == "rebuilt the forest from 9 samples"
