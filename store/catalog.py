@@ -20,7 +20,7 @@ from .documents import SCHEMA, SPEC, Document, dump_document, parse_document, up
 from .fences import Fence, Outdated
 from .generations import Generations
 from .roles import Store
-from .schemas import needs_upgrade, parse_schema, upgrade_schema
+from .schemas import change_schema, needs_upgrade, parse_schema, upgrade_schema
 from .streams import Contents, Tail
 
 RESCUE_PATIENCE_S = 20
@@ -230,12 +230,7 @@ class Catalog:
 
     def change_preprocessing(self, card: Card, change: Callable[[Preprocessing], Preprocessing]) -> Card:
         """The card must have the SCHEMA."""
-
-        def changed(old: Document) -> Document:
-            schema = Schema.from_stored(old)
-            return schema.with_preprocessing(change(schema.preprocessing)).as_document()
-
-        document = update_document(card.store.blobs, card.name, SCHEMA, changed)
+        document = change_schema(card.store, card.name, lambda old: old.with_preprocessing(change(old.preprocessing)))
         return card._replace(blobs=card.blobs | {SCHEMA: dump_document(document)})
 
     def admit_labels(self, card: Card, labels: Sequence[str]) -> None:

@@ -8,7 +8,7 @@ from liveforest.data.schema import Schema
 from liveforest.data.upgrades import lacks_types, upgraded
 from liveforest.errors import Unavailable
 
-from .documents import SCHEMA, dump_document, parse_document, update_document
+from .documents import SCHEMA, Document, dump_document, parse_document, update_document
 from .formats.originals import read_original
 from .roles import Store
 
@@ -43,5 +43,5 @@ def read_schema(store: Store, name: str) -> Schema:
     return parse_schema(upgrade_schema(store, name, data) if data and needs_upgrade(data) else data)
 
 
-def change_schema(store: Store, name: str, change: Callable[[Schema], Schema]) -> None:
-    update_document(store.blobs, name, SCHEMA, lambda old: change(Schema.from_stored(old)).as_document())
+def change_schema(store: Store, name: str, change: Callable[[Schema], Schema]) -> Document:
+    return update_document(store.blobs, name, SCHEMA, lambda old: change(Schema.from_stored(old)).as_document())

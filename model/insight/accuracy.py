@@ -69,9 +69,11 @@ def _left_out(contents: Contents) -> Estimate | None:
     if not (engine.voice and is_whole and engine.n_features >= WIDE and contents.about.generation == FIRST_GENERATION):
         return None
     trees, ridge = engine.voice.weights[1]
+    if ridge <= trees:
+        return None
     logits = ridge * engine.voice.left_out_logits(engine.memory.samples, slots)
     said = (logits + np.log(engine.scores.classes[WEIGHT].clip(1e-30))).argmax(axis=1)
-    return _from_share(said == engine.memory.samples.label[slots]) if ridge > trees else None
+    return _from_share(said == engine.memory.samples.label[slots])
 
 
 def _is_sorted(labels: list[object]) -> bool:

@@ -1,7 +1,7 @@
 """Predictions that wait for a label: keeping them, ranking them for review, and making samples of them."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -140,21 +140,14 @@ class ReviewQueue:
 
     def drop_where(self, replica: Replica, is_unwanted: Callable[[str, Served], bool]) -> int:
         """Returns how many."""
-        waiting, name, n_dropped = replica.store.waiting, replica.name, 0
-        ids = list(waiting.newest(name, 2**31))
-        for start in range(0, len(ids), AT_ONCE):
-            found = waiting.read(name, ids[start : start + AT_ONCE], files=False)
-            if unwanted := [id for id, each in found.items() if is_unwanted(id, read_served(each.summary))]:
-                n_dropped += waiting.drop(name, unwanted)
-        return n_dropped
+        return sum(replica.store.waiting.drop(replica.name, ids) for ids in _pages_where(replica, is_unwanted))
 
     def forget_lost_classes(self, replica: Replica) -> None:
         """Take the classes that the model no longer has out of the answers that wait. Those become the newest."""
         waiting, name, classes = replica.store.waiting, replica.name, replica.view.class_sizes().keys()
-        ids = list(waiting.newest(name, 2**31))[::-1]
-        for start in range(0, len(ids), AT_ONCE):
+        for ids in _pages_where(replica, lambda _, served: served.without_other_classes(classes) is not None):
             changed = {}
-            for id, each in waiting.read(name, ids[start : start + AT_ONCE], files=True).items():
+            for id, each in waiting.read(name, ids, files=True).items():
                 if served := read_served(each.summary).without_other_classes(classes):
                     changed[id] = each._replace(summary=write_served(served))
             if changed:
@@ -194,6 +187,15 @@ class ReviewQueue:
         labelled_since = {id for id, served in pool.items() if is_remembered(replica.view, id, served)}
         self.drop(replica, list(labelled_since))
         return {id: served for id, served in pool.items() if id not in labelled_since}
+
+
+def _pages_where(replica: Replica, is_chosen: Callable[[str, Served], bool]) -> Iterator[list[str]]:
+    """Ids among all that wait, oldest first. No image is read."""
+    ids = list(replica.store.waiting.newest(replica.name, 2**31))[::-1]
+    for start in range(0, len(ids), AT_ONCE):
+        found = replica.store.waiting.read(replica.name, ids[start : start + AT_ONCE], files=False)
+        if chosen := [id for id, each in found.items() if is_chosen(id, read_served(each.summary))]:
+            yield chosen
 
 
 def _recalled(encoder: Encoder, schema: Schema, pool: Mapping[str, Served]) -> dict[str, np.ndarray]:

@@ -178,9 +178,8 @@ class Attempt:
         generation = Generation(self._running.candidate, previous=live.generation, restores=0)
         forget = partial(forget_the_rest, settled=settled)
         self._promotion(backbone, self._recalled(generation, backbone), finish=forget).run(generation, False, True)
-        if left := Purge(self._store, self._name, self._stop_reason).run(self._replay.catch_up(), settled):
-            return left
-        return ERASED
+        purge = Purge(self._store, self._name, partial(self._interruption, gives_way=False))
+        return purge.run(self._replay.catch_up(), settled) or ERASED
 
     def _swap(self, generation: Generation, source: str, compare: bool) -> None:
         backbone = self._generations.backbone(source)
@@ -218,13 +217,12 @@ class Attempt:
 
         self._jobs.update(change)
 
-    def _stop_reason(self) -> str | None:
+    def _interruption(self, gives_way: bool = True) -> str | None:
         if self._context.stopping.is_set():
             return "the tuner is stopping"
-        return None if self._is_mine(self._jobs.state()) else "another tuner has taken over"
-
-    def _interruption(self) -> str | None:
-        if reason := self._stop_reason():
-            return reason
-        urgent = next((job for job in self._jobs.state().waiting if job.is_swap or self._job.ticket is None), None)
+        state = self._jobs.state()
+        if not self._is_mine(state):
+            return "another tuner has taken over"
+        waiting = state.waiting if gives_way else []
+        urgent = next((job for job in waiting if job.is_swap or self._job.ticket is None), None)
         return f"it gave way to a request to {urgent.action.replace('rollback', 'roll back')}" if urgent else None
