@@ -28,11 +28,11 @@ def drawn(y: np.ndarray, per_class: int | None, seed: int) -> np.ndarray:
 
 
 def _voices(model: LiveModel, test: Rows) -> dict[str, float]:
-    engine = model.forest.engine
-    assert engine.voice
-    by_ridge = np.ones((len(test.y), engine.n_classes))  # Trees that favour no class leave the answer to it.
-    engine.voice.answer(test.x, by_ridge, engine.scores.classes)
-    answers = {OURS: model.predict(test.x), "its trees": engine.predict_by_trees(test.x), "its ridge": by_ridge}
+    forest = model.forest
+    assert forest.ridge
+    by_ridge = np.ones((len(test.y), forest.n_classes))  # Trees that favour no class leave the answer to it.
+    forest.ridge.answer(test.x, by_ridge, forest.scores.classes)
+    answers = {OURS: model.predict(test.x), "its trees": forest.votes(test.x), "its ridge": by_ridge}
     return {name: is_right(model, each, test.y).mean() for name, each in answers.items()}
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 from sklearn.neighbors import NearestCentroid
 
-from liveforest.forest.targets.labelled import LabelSetForest
+from liveforest.forest.targets.forests import LabelSetForest
 from liveforest.forest_options import ForestOptions
 
 from .data import Rows
@@ -50,7 +50,7 @@ def many_labels(run: Run) -> None:
         train, test = _around_centres(500, 8, 1, seed)
         forest = LabelSetForest(ForestOptions(seed=seed))
         forest.learn(train.x, [[label] for label in train.y.tolist()], np.ones(len(train.y)))
-        said = forest.engine.estimate(test.x) >= forest.engine.say.fit.threshold
+        said = forest.estimate(test.x) >= forest.stacker.fit.threshold
         n_right = (said & (test.y[:, None] == forest.labels)).sum()
         scores.append([n_right / N_TESTED, n_right / said.sum(), 1 - error(NearestCentroid().fit(*train), test)])
     cells = [f"{each:.2f}" for each in np.mean(scores, axis=0)]

@@ -15,8 +15,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from liveforest.forest import OnlineForestRegressor
+from liveforest.forest.targets.forests import NumberForest
 from liveforest.forest.targets.intervals import intervals
-from liveforest.forest.targets.labelled import NumberForest
 from liveforest.forest_options import ForestOptions
 
 from .data import Rows
@@ -124,8 +124,8 @@ def _play(rows: Rows, delay: int) -> tuple[np.ndarray, np.ndarray]:
     values, held = np.zeros(len(rows.y)), np.full((len(rows.y), len(LEVELS)), np.nan)
     for i, label in enumerate(rows.y):
         if i > delay:
-            estimate = forest.engine.estimate(rows.x[i : i + 1])
-            low, high = np.vstack([intervals(forest.engine.say.fit, estimate, level) for level in LEVELS]).T
+            estimate = forest.estimate(rows.x[i : i + 1])
+            low, high = np.vstack([intervals(forest.stacker.fit, estimate, level) for level in LEVELS]).T
             values[i], waiting[i] = estimate[0, 0], forest.with_evidence(label, estimate[0])
             held[i] = np.where(np.isinf(high), np.nan, (low <= label) & (label <= high))
         if (known := i - delay) >= 0:

@@ -185,7 +185,7 @@ def many(run: Run) -> None:
         some = train[train["label"].isin(train["label"].unique()[:n_classes])][:1000]
         rows = Rows(_bare("stages")(some["text"].tolist()).astype(float), pd.factorize(some["label"])[0])
         teach(LiveModel(ForestOptions()), rows.take(slice(50)))
-        (model := LiveModel(ForestOptions())).forest.engine.spans = ((0, rows.x.shape[1]),)
+        (model := LiveModel(ForestOptions())).forest.spans = ((0, rows.x.shape[1]),)
         learning_s = seconds_of(teach, model, rows)
         predicting_s = statistics.median(seconds_of(model.predict, row[None]) for row in rows.x[:300])
         table[str(n_classes)] = [

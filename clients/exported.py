@@ -12,6 +12,7 @@ from liveforest.data.samples import each_sample
 from liveforest.errors import InvalidInput
 from liveforest.limits import COVERAGE, MAX_BATCH, MAX_COVERAGE
 from liveforest.optional import require
+from liveforest.spec import check_input
 
 from .bodies import as_items
 from .samples import as_samples, one_sample
@@ -38,19 +39,19 @@ class ExportedModel:
 
     def __init__(self, path: str | os.PathLike[str], *, device: str = "auto") -> None:
         require("numba", "an exported model")
-        from liveforest.encoders.base import TrunkEncoder
-        from liveforest.encoders.kinds import encoder_of
+        from liveforest.encoders.samples import Encoder
         from liveforest.model.view import ModelView
         from liveforest.store.exports.file import ExportFile, as_damage
 
         with closing(ExportFile(path)) as file:
             self._spec, self._schema, model, *_ = file.bundle
             self._name, self._view = Path(path).name, ModelView.of(model)
-            self._encoder = encoder_of(self._spec, model.trunk, device)
-            if isinstance(self._encoder, TrunkEncoder):
+            self._encoder = Encoder(self._spec, model.trunk, device)
+            if networks := self._encoder.in_use(self._schema):
                 with tempfile.TemporaryDirectory(prefix="liveforest-") as folder, as_damage():
                     file.extract_network(Path(folder))
-                    self._encoder.use_network(self._schema, Path(folder))
+                    for each in networks:
+                        each.use_network(Path(folder))
 
     @property
     def classes(self) -> list[str]:
@@ -73,7 +74,7 @@ class ExportedModel:
         rest = iter(as_samples(samples, status=self._schema.described() | {"input": self._spec.input}))
         while batch := list(islice(rest, MAX_BATCH)):
             inputs, ids = parse_inputs(as_items(batch))
-            each_sample(inputs, lambda given: self._spec.check_kinds(self._name, self._schema.kinds_of(given)))
+            each_sample(inputs, lambda given: check_input(self._name, self._spec.input, self._schema.types_in(given)))
             vectors = self._encoder.encode(self._schema, inputs)
             replies += map(dict, with_ids(answers(self._view, vectors, self._spec, coverage).predictions, ids))
         return replies

@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from liveforest.data.order import is_sorted_by_label, shuffled
-from liveforest.data.table_labels import read_classes
+from liveforest.data.table_labels import read_label_sets
 from liveforest.data.table_samples import is_typed, origin_of, typed_features, with_origin
 from liveforest.data.tables import Table, as_cell, check_names
+from liveforest.data.targets import target_of
 from liveforest.errors import InvalidInput
 from liveforest.optional import OnDemand
 from liveforest.spec import ColumnType
@@ -63,9 +64,9 @@ def frame_samples(frame: Any, labels: Any, labelled: bool, status: Mapping[str, 
     else:
         rows, types = frame.to_dict("records"), {}
     samples = [{"features": row} for row in rows]
-    if labels is not None and status.get("task") == "multilabel":
+    if labels is not None and target_of(status.get("task")).is_several:
         cells = [list(each) if isinstance(each, list | tuple | set | np.ndarray) else as_cell(each) for each in labels]
-        labels = read_classes(cells, "multilabel", status.get("classes", ()))[0]
+        labels = read_label_sets(cells, status.get("classes", ()))[0]
     if labels is not None:
         samples = [sample | {"label": label} for sample, label in zip(samples, labels, strict=True)]
     if not (labelled and types):

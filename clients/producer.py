@@ -86,7 +86,7 @@ class RedisProducer:
         """As much of it as reading a table needs."""
         schema = read_schema(self._store, model)
         spec = read_document(self._store.blobs, model, SPEC).get("spec", {})
-        own = {"name": model, "classes": list(schema.labels), "samples_learned": schema.has_samples}
+        own = {"name": model, "classes": list(schema.labels.classes), "samples_learned": schema.has_samples}
         return {"task": spec.get("task"), "input": spec.get("input")} | schema.described() | own
 
     def _add(self, model: str, entries: list[Fields]) -> None:

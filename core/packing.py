@@ -3,9 +3,9 @@
 import io
 import json
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import safetensors.numpy
@@ -13,6 +13,7 @@ import safetensors.numpy
 from .errors import DamagedFile
 from .versions import check_version
 
+T = TypeVar("T")
 Arrays = dict[str, np.ndarray]
 
 
@@ -58,7 +59,7 @@ def unpack_rows(array: np.ndarray) -> Iterator[Any]:
     return (row for line in io.BytesIO(array.tobytes()) for row in json.loads(line))
 
 
-def prefixed(prefix: str, arrays: Arrays) -> Arrays:
+def prefixed(prefix: str, arrays: Mapping[str, T]) -> dict[str, T]:
     return {f"{prefix}.{name}": array for name, array in arrays.items()}
 
 
@@ -73,11 +74,3 @@ def narrowed(x: np.ndarray, dtype: str = "<f4") -> np.ndarray:
     with np.errstate(over="ignore"):
         narrow = x.astype(dtype)
     return narrow if ((narrow == x) | (x != x)).all() else x.astype("<f8")
-
-
-def fill_views(views: Arrays, arrays: Arrays) -> None:
-    """Copy each array into the view of its name. Raises ValueError for one of another shape or type."""
-    for name, view in views.items():
-        if (view.shape, view.dtype) != ((given := arrays[name]).shape, given.dtype):
-            raise ValueError(f"{name} is {given.dtype}{given.shape}, not {view.dtype}{view.shape}")
-        view[...] = given

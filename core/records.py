@@ -41,6 +41,9 @@ class Record(NamedTuple):
     def pushed_label(self) -> Label:
         return self.label if self.pushed_as is None else self.pushed_as
 
+    def labelled(self, label: Label, pushed_label: Label) -> "Record":
+        return self._replace(label=label, pushed_as=None if label == pushed_label else pushed_label)
+
 
 class Edit(NamedTuple):
     """A change to the samples before its position. It goes past the queue, so some of those may come after it."""

@@ -1,7 +1,7 @@
 """A model's name and settings."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, field_validator
@@ -19,6 +19,7 @@ Name = Annotated[str, Field(max_length=MAX_TEXT_LENGTH)]
 ColumnType = Literal["number", "category", "date", "text", "ignored"]
 InputKind = Literal["features", "image", "text", "mixed"]
 TaskName = Literal["classification", "regression", "multilabel"]
+FEATURES, MIXED = "features", "mixed"  # The other inputs are types of part.
 # These are stated with the settings, but kept and forgotten with what is learnt.
 IN_SCHEMA = {"columns", "formats", "label_column"}
 PINS = {"weights", "text_weights"}
@@ -54,7 +55,7 @@ class ModelSpec(Options):
     )
 
     input: InputKind | None = None
-    """If left out: what a named backbone takes, else whatever the first sample is. A further part makes it "mixed"."""
+    """What each sample must have: by default, what the first has. "mixed" asks for no one part, as a second does."""
     backbone: str | None = Field(None, min_length=1, max_length=256)
     """A timm or Hugging Face vision model that the server allows or, if the input is text, a sentence encoder."""
     text_backbone: str | None = Field(None, min_length=1, max_length=256)
@@ -101,13 +102,15 @@ class ModelSpec(Options):
         unused = {name for name in optional if not getattr(self, name)}
         return self.model_dump(mode="json", exclude=unused | IN_SCHEMA)
 
-    def check_kinds(self, name: str, kinds: Sequence[str]) -> None:
-        """Of a sample's parts, one must be the model's own."""
-        if self.input not in (None, "mixed", *kinds):
-            both = "" if len(kinds) > 1 else ', or create a model with input "mixed"'
-            raise InvalidInput(
-                f"model {name!r} takes {self.input}, not {' and '.join(kinds)}. Send {self.input}{both}."
-            )
+    @property
+    def has_trunk(self) -> bool:
+        """Whether a pretrained network embeds some part of its samples."""
+        return self.input not in (None, FEATURES)
+
+    def for_some_tasks(self) -> list[str]:
+        """Of the settings that not every task takes, those that are set."""
+        abstain = {f"abstain.{name}": value for name, value in self.abstain or () if name != "novelty"}
+        return [name for name, value in ({"thresholds": self.thresholds} | abstain).items() if value]
 
 
 _NAME = re.compile(rf"[A-Za-z0-9][A-Za-z0-9._-]{{0,{MAX_NAME_LENGTH - 1}}}")
@@ -121,3 +124,10 @@ def check_name(name: str) -> str:
             "dots, dashes and underscores, starting with a letter or a digit."
         )
     return name
+
+
+def check_input(name: str, input: str | None, given: Collection[str]) -> None:
+    """Of the types of a sample's parts, one must be the model's own."""
+    if input not in (None, MIXED, *given):
+        both = "" if len(given) > 1 else f', or create a model with input "{MIXED}"'
+        raise InvalidInput(f"model {name!r} takes {input}, not {' and '.join(given)}. Send {input}{both}.")

@@ -18,6 +18,7 @@ from liveforest.limits import MAX_PIXELS
 from liveforest.optional import OnDemand, require
 from liveforest.spec import Crop
 
+from .samples import Kept
 from .windows import NO_WINDOWS, Windows, are_readings, band_of, depth_of, fitted_window, levels_of
 
 if TYPE_CHECKING:
@@ -120,8 +121,8 @@ def read_picture(path: Path) -> Image.Image:
 
 
 def decode_cropped(data: bytes, crop: Crop | None, windows: Windows = NO_WINDOWS, as_is: bool = False) -> Image.Image:
-    if crop is None:
-        return decode_image(data, as_is=as_is, one_page=True, windows=windows)
+    if crop is None or isinstance(data, Kept):
+        return decode_image(data, as_is=as_is, one_page=not isinstance(data, Kept), windows=windows)
     left, top, right, bottom = crop
     image = decode_image(data, int(1024 / max(1e-3, min(right - left, bottom - top))), as_is, True, windows)
     width, height = image.size
@@ -160,9 +161,9 @@ def for_browsers(data: bytes, windows: Windows) -> tuple[bytes, str]:
     return encode_image(as_shown(image, windows), "PNG"), "PNG"
 
 
-def shrink(data: bytes, image: Image.Image, cropped: bool = False) -> bytes:
+def shrink(data: bytes, image: Image.Image, crop: Crop | None = None) -> bytes:
     """The file to keep for tuning, given the one that came and its decoded image. A deep one keeps its values."""
-    if len(data) <= KEPT_BYTES and not cropped:
+    if len(data) <= KEPT_BYTES and (crop is None or isinstance(data, Kept)):
         return data
     scale = min(1, KEPT_SIDE / min(image.size), 4 * KEPT_SIDE / max(image.size))
     size = (max(1, round(image.width * scale)), max(1, round(image.height * scale)))

@@ -6,12 +6,12 @@ from typing import Any
 from liveforest.errors import InvalidInput
 
 from .names import parse_text
-from .samples import Input, Sample, each_sample, make_input, make_sample
+from .samples import FILE_TYPES, PART_TYPES, Input, Sample, each_sample, make_input, make_sample
 
-FIELDS = ("features", "image", "text", "label", "id", "weight", "group", "metadata", "pinned", "replaces", "origin")
+FIELDS = ("features", *PART_TYPES, "label", "id", "weight", "group", "metadata", "pinned", "replaces", "origin")
 
 
-def _image_bytes(given: Any) -> bytes:
+def _file(name: str, given: Any) -> bytes:
     if isinstance(given, bytes):
         return given
     if isinstance(given, str):
@@ -20,7 +20,7 @@ def _image_bytes(given: Any) -> bytes:
             return binascii.a2b_base64("".join(text.split()), strict_mode=True)
         except ValueError:
             pass
-    raise InvalidInput("image is not base64. Send the file's bytes in base64, or upload it: curl -F image=@cat.jpg")
+    raise InvalidInput(f"{name} is not base64. Send the file's bytes in base64, or upload it: curl -F {name}=@FILE")
 
 
 def parse_content(item: Any) -> Input:
@@ -28,8 +28,8 @@ def parse_content(item: Any) -> Input:
         raise InvalidInput('a sample is not an object. Send {"features": [...]}, {"image": "..."} or {"text": "..."}.')
     if unknown := item.keys() - FIELDS:
         raise InvalidInput(f"unknown field {min(unknown)[:80]!r}. Use: {', '.join(FIELDS)}. Options go in the URL.")
-    image = item.get("image")
-    return make_input(item.get("features"), None if image is None else _image_bytes(image), item.get("text"))
+    files = {name: _file(name, item[name]) for name in FILE_TYPES if item.get(name) is not None}
+    return make_input(item.get("features"), item | files if files else item)
 
 
 def parse_samples(items: list[Any]) -> list[Sample]:

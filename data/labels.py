@@ -1,4 +1,4 @@
-"""What a label means under a model's task."""
+"""Reading a label as a class, as several, or as a number."""
 
 from collections.abc import Collection, Iterable
 from contextlib import suppress
@@ -43,21 +43,6 @@ def parse_label(given: Any, field: str = "label") -> Label:
     return sorted({parse_text(f"{field}[{i}]", each) for i, each in enumerate(given)})
 
 
-def read_label(task: str | None, label: Label, known: Collection[str] = (), column: Column = NUMBER) -> Label:
-    """It may be read again. `known` are the model's classes, and `column` says how its numbers are written."""
-    if task == "multilabel":
-        if isinstance(label, Cell):
-            label = parse_label(_listed(label) or split_labels([label], known)[0])
-        if not isinstance(label, list):
-            raise _wrong_kind(label, task, 'a list of labels, such as ["a", "b"], ["a"] or []')
-        return sorted({_read_class(each, known) for each in label})
-    if task == "regression":
-        return read_number(column, as_number(label))
-    if not isinstance(label, str):
-        raise _wrong_kind(label, "classification", 'one class, or create a model with task "multilabel"')
-    return _read_class(str(parse_text("label", label)), known)
-
-
 def as_number(label: Any) -> Any:
     """A number that has travelled as text is one again. All else stays as it is."""
     return float(label) if isinstance(label, Number | Cell) and PLAIN.fullmatch(label) else label
@@ -72,13 +57,13 @@ def no_class(label: str) -> str:
     return f"the label {label!r} stands for a missing value. Fill it in or, if it is a class, give it another name."
 
 
-def _read_class(label: str, known: Collection[str]) -> str:
+def read_class(label: str, known: Collection[str]) -> str:
     if stands_for_none(label, known):
         raise InvalidInput(no_class(label))
     return spelt_as(label, known)
 
 
-def _listed(cell: str) -> list[Any]:
+def listed_in(cell: str) -> list[Any]:
     """If it is a list in JSON."""
     with suppress(ValueError):
         if isinstance(found := pydantic_core.from_json(cell), list):
@@ -88,16 +73,16 @@ def _listed(cell: str) -> list[Any]:
 
 def read_number(column: Column, label: Any) -> float:
     if isinstance(label, list | bool) or is_missing(label) or str(label).lower() in TRUTHS:
-        raise _wrong_kind(label, "regression", "a number")
+        raise wrong_kind(label, "regression", "a number")
     try:
         return read_cell(column, label)
     except BadCell as bad:
         if "is text in" in str(bad):
-            raise _wrong_kind(label, "regression", "a number") from None
+            raise wrong_kind(label, "regression", "a number") from None
         raise InvalidInput(f"the label {bad}") from None
 
 
-def _wrong_kind(label: Any, task: str, wanted: str) -> InvalidInput:
+def wrong_kind(label: Any, task: str, wanted: str) -> InvalidInput:
     return InvalidInput(f"label is {repr(label)[:60]}, but the model's task is {task}. Send {wanted}.")
 
 

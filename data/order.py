@@ -7,6 +7,7 @@ from itertools import groupby, pairwise
 from typing import Any, TypeVar
 
 from .proposals import ENOUGH_ROWS
+from .targets import target_of
 
 T = TypeVar("T")
 _TIME_NAME = re.compile(r"(?i)(^|[\W_])(t|ts|time|timestamp|date|hour|day|week|month|year|step|period)($|[\W_])")
@@ -22,10 +23,8 @@ def is_sorted_by_label(
     samples: Sequence[Mapping[str, Any]], origin: Mapping[str, Any], status: Mapping[str, Any]
 ) -> bool:
     """And by no column that tells the time. A stream that drifts comes back to its classes, and so is not."""
-    labels, is_number = (
-        [sample["label"] for sample in samples],
-        (origin.get("task") or status.get("task")) == "regression",
-    )
+    labels = [sample["label"] for sample in samples]
+    is_number = target_of(origin.get("task"), status.get("task")).is_quantity
     ids = [sample["id"] for sample in samples if "id" in sample]
     if len(labels) < ENOUGH_ROWS or len(set(ids)) < len(ids):  # Of two samples with one id, the later counts.
         return False

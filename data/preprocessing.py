@@ -1,13 +1,11 @@
 """What a model has learnt about its inputs themselves. It is part of the schema, so that all processes agree."""
 
-from collections.abc import Iterable
 from typing import Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_serializer, field_validator
 
 from liveforest.options import Options
 
-from .calendars import MAX_CALENDARS, WIDTH, Calendar
 from .footers import MAX_FOOTERS, FooterChanges
 from .windows import Window, Windows
 
@@ -20,7 +18,6 @@ def untagged(maker: str) -> str:
 class Preprocessing(Options):
     is_on: bool = True
     """A model that began without it goes on with the features that it had."""
-    calendars: tuple[Calendar, ...] = Field((), max_length=MAX_CALENDARS)
     windows: dict[str, Window] = Field({})
     footers: frozenset[str] = Field(frozenset(), max_length=MAX_FOOTERS)
     revision: int = 0
@@ -35,20 +32,13 @@ class Preprocessing(Options):
             raise ValueError("a window must end above its start")
         return windows
 
-    def as_document(self) -> dict[str, object]:
-        return self.model_dump() | {"footers": sorted(self.footers)}
+    @field_serializer("footers")
+    def _in_order(self, footers: frozenset[str]) -> list[str]:
+        return sorted(footers)
 
     def tagged(self, trunk: str) -> str:
         """What names the maker of a stored vector, given the trunk's key."""
         return f"{trunk}@{self.revision}" if self.revision else trunk
-
-    def with_calendars(self, dates: Iterable[str], width: int, local: Iterable[str] = ()) -> Self:
-        """One for each of these columns. New ones go after so many features."""
-        known, local = {each.column for each in self.calendars}, set(local)
-        new = [name for name in dates if self.is_on and name not in known][: MAX_CALENDARS - len(known)]
-        calendars = [*self.calendars, *(Calendar(name, width + WIDTH * i) for i, name in enumerate(new))]
-        calendars = [each._replace(is_local=True) if each.column in local else each for each in calendars]
-        return self.model_copy(update={"calendars": tuple(calendars)})
 
     def revised(self, windows: Windows, footers: FooterChanges) -> Self:
         """A depth's first window changes no vector, since no such image has been learnt without one."""

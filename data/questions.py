@@ -10,6 +10,7 @@ from .cautions import MAX_EXAMINED, quantity_warning, tells
 from .cells import Column, category_text, is_missing
 from .labels import split_labels
 from .proposals import ENOUGH_ROWS
+from .targets import Target
 
 
 def task_question(labels: Sequence[Any], are_all: bool = True) -> tuple[str, str] | None:
@@ -54,7 +55,7 @@ def check_leaks(
     columns: Mapping[str, Column],
     labels: Sequence[Any],
     stated: Collection[str],
-    task: str | None,
+    target: Target,
 ) -> None:
     """Refuse a column that is the label in other words, unless its type is stated or no other column varies."""
     if len(labels) < ENOUGH_ROWS:
@@ -62,7 +63,7 @@ def check_leaks(
     step = 1 + len(labels) // MAX_EXAMINED
     texts = [category_text(label) or str(label) for label in labels[::step]]
     learnt = [name for name, column in columns.items() if column.type != "ignored" and len(set(cells[name])) > 1]
-    leaks = [name for name in learnt if _gives_away(columns[name], cells[name][::step], texts, task)]
+    leaks = [name for name in learnt if _gives_away(columns[name], cells[name][::step], texts, target)]
     if len(leaks) < len(learnt) and (name := next((name for name in leaks if name not in stated), None)):
         raise InvalidInput(
             f"column {name!r} gives the label away, so the model would learn nothing else. If it is not known when "
@@ -71,12 +72,12 @@ def check_leaks(
         )
 
 
-def _gives_away(column: Column, cells: Sequence[Any], labels: Sequence[str], task: str | None) -> bool:
+def _gives_away(column: Column, cells: Sequence[Any], labels: Sequence[str], target: Target) -> bool:
     """It is a copy of the label, has one value for each class, or is filled in for one class only."""
     gaps = [is_missing(cell) and (column.type != "category" or not (cell and category_text(cell))) for cell in cells]
     values = [None if gap else cell for cell, gap in zip(cells, gaps, strict=True)]
     if all(category_text(cell) == label for cell, label in zip(values, labels, strict=True)):
         return len(set(labels)) > 1
-    if task == "regression":
+    if target.is_quantity:
         return False
     return (tells(values, labels) and tells(labels, values)) or (any(gaps) and tells(gaps, labels))

@@ -6,7 +6,7 @@ import json
 from array import array
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -23,7 +23,7 @@ from liveforest.limits import (
 )
 from liveforest.optional import OnDemand
 from liveforest.records import Label
-from liveforest.spec import Crop, ModelSpec
+from liveforest.spec import FEATURES
 
 from .identity import digest_of
 from .labels import parse_label
@@ -40,6 +40,13 @@ else:
 A = TypeVar("A")
 B = TypeVar("B")
 MIN_WEIGHT = 1e-6
+# The parts that a network embeds, and whether each comes as a file or as text. A `PartEncoder` knows the rest.
+PART_TYPES: dict[str, type] = {"image": bytes, "text": str}
+FILE_TYPES = [name for name, form in PART_TYPES.items() if form is bytes]
+
+
+class Kept(bytes):
+    """A file as a model keeps it, which has been cropped and scaled down."""
 
 
 @lru_cache(16)
@@ -50,36 +57,28 @@ def _in_order(names: tuple[str, ...] | None) -> tuple[np.ndarray | slice, bytes]
 
 @dataclass(frozen=True, kw_only=True)
 class Input:
-    """Any of an image file's bytes, a text, and encoded values with their names (None for a list).
+    """Encoded values with their names (None for a list), and what came under the name of a type of part.
 
-    Each value is what its cell means by itself, until `Schema.read` has read the cells by their columns' types.
+    Each value is what its cell means by itself, until `ColumnSchema.read` has read the cells by their columns' types.
     """
 
-    image: bytes | None = None
-    text: str | None = None
     values: np.ndarray | None = None
     names: tuple[str, ...] | None = None
     cells: dict[str, Any] | None = None  # named values, as they came
+    parts: Mapping[str, Any] = field(default_factory=dict)  # by PART_TYPES
 
     @property
-    def kinds(self) -> list[str]:
-        """The fields that it came with."""
-        parts = {"features": self.values, "image": self.image, "text": self.text}
-        return [kind for kind, part in parts.items() if part is not None]
-
-    @property
-    def kind(self) -> str:
-        return "mixed" if len(kinds := self.kinds) > 1 else kinds[0]
+    def fields(self) -> list[str]:
+        """Those that it came with."""
+        return [FEATURES] * (self.values is not None) + list(self.parts)
 
     def digest(self) -> str:
         """A hash of the content, whatever the order of its names."""
-        content = self.image or b""
+        content = b"".join(each for each in self.parts.values() if isinstance(each, bytes))
         if self.values is not None:
             order, names = _in_order(self.names)
             content += self.values[order].tobytes() + names
-        if self.text is not None:
-            content += self.text.encode()
-        return digest_of(content)
+        return digest_of(content + "".join(each for each in self.parts.values() if isinstance(each, str)).encode())
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,16 +89,12 @@ class Sample(Input):
     group: str | None = None
     metadata: str | None = None  # as `parse_metadata` gives it
     pinned: bool = False
-    served: Label | None = None  # of a late label: what was predicted, or "" for nothing. Its image is cropped.
+    served: Label | None = None  # of a late label: what was predicted, or "" for nothing.
     origin: Origin | None = None
     evidence: list[float] | None = None  # of a late label: what its task kept of the answer, to judge that by
     replaces: str | None = None  # the id of an edited row's old self
     whole_digest: str | None = None  # of a late label: that of its input before it was cropped, scaled or cut
     first_position: str | None = None  # of a dead letter that is queued again
-
-    def crop_under(self, spec: ModelSpec) -> Crop | None:
-        """A late label's image was cropped when it was kept."""
-        return spec.crop if self.served is None else None
 
 
 def each_in_turn(samples: Sequence[A], work: Callable[[A], B]) -> Iterator[B]:
@@ -117,18 +112,18 @@ def each_sample(samples: Sequence[A], work: Callable[[A], B]) -> list[B]:
     return list(each_in_turn(samples, work))
 
 
-def parse_json(field: str, text: bytes) -> Any:
+def parse_json(name: str, text: bytes) -> Any:
     # Parsed, each "[]," would take twenty times its size.
     if len(text) > MAX_JSON_CONTAINERS and (
         text.count(b",") > MAX_JSON_VALUES or text.count(b"[") + text.count(b"{") > MAX_JSON_CONTAINERS
     ):
         raise TooLarge(
-            f"{field} has more than {MAX_JSON_VALUES:,} values or {MAX_JSON_CONTAINERS:,} lists and objects. Send less."
+            f"{name} has more than {MAX_JSON_VALUES:,} values or {MAX_JSON_CONTAINERS:,} lists and objects. Send less."
         )
     try:
         return pydantic_core.from_json(text, cache_strings="keys")  # It refuses nesting beyond 200.
     except ValueError as error:
-        raise InvalidInput(f"{field} is not valid JSON: {error}.") from None
+        raise InvalidInput(f"{name} is not valid JSON: {error}.") from None
 
 
 def parse_weight(given: Any) -> float:
@@ -161,37 +156,42 @@ def parse_features(given: Any) -> Input:
     return Input(values=np.array([encode_value(*pair) for pair in enumerate(given)]))
 
 
-def check_length(field: str, text: str) -> None:
+def check_length(name: str, text: str) -> None:
     if len(text) > MAX_TEXT_CHARACTERS:
-        raise TooLarge(f"{field} has {len(text):,} characters. Send at most {MAX_TEXT_CHARACTERS:,}.")
+        raise TooLarge(f"{name} has {len(text):,} characters. Send at most {MAX_TEXT_CHARACTERS:,}.")
 
 
-def make_input(features: Any, image: bytes | None, text: Any) -> Input:
-    """Beside another part, one that is empty counts as missing."""
-    if not isinstance(text, str | None):
-        raise InvalidInput("text is not text. Send a string.")
-    check_length("text", text or "")
-    given = text if text and not text.isspace() else None
-    if (image is not None or given) and (features is None or (isinstance(features, list | dict) and not features)):
-        return Input(image=image, text=given)
+def make_input(features: Any, given: Mapping[str, Any]) -> Input:
+    """`given` has any parts under their types, and files as bytes. Beside another, an empty one counts as missing."""
+    parts, empty = {}, None
+    for name, form in PART_TYPES.items():
+        if (content := given.get(name)) is None:
+            continue
+        if not isinstance(content, form):
+            raise InvalidInput(f"{name} is not text. Send a string.")
+        if isinstance(content, str):
+            check_length(name, content)
+        if isinstance(content, str) and not content.strip():
+            empty = f"{name} is empty. Send some words."
+        else:
+            parts[name] = content
+    if parts and (features is None or (isinstance(features, list | dict) and not features)):
+        return Input(parts=parts)
     if features is None:
-        absent = "a sample needs features, image or text. Send at least one of them."
-        raise InvalidInput(absent if text is None else "text is empty. Send some words.")
-    content = parse_features(features)
-    return content if image is None and given is None else replace(content, image=image, text=given)
+        raise InvalidInput(empty or f"a sample needs features, {' or '.join(PART_TYPES)}. Send at least one of them.")
+    return replace(parse_features(features), parts=parts) if parts else parse_features(features)
 
 
-def parse_flag(field: str, given: Any) -> bool:
+def parse_flag(name: str, given: Any) -> bool:
     if (text := str(given).lower()) not in ("true", "false", "1", "0", "none"):
-        raise InvalidInput(f"{field} is {str(given)[:40]!r}. Send true or false.")
+        raise InvalidInput(f"{name} is {str(given)[:40]!r}. Send true or false.")
     return text in ("true", "1")
 
 
 def make_sample(content: Input, fields: Mapping[str, Any], served: Label | None = None) -> Sample:
     id, weight, group, pinned = fields.get("id"), fields.get("weight"), fields.get("group"), fields.get("pinned")
     return Sample(
-        image=content.image,
-        text=content.text,
+        parts=content.parts,
         values=content.values,
         names=content.names,
         cells=content.cells,
@@ -209,7 +209,6 @@ def make_sample(content: Input, fields: Mapping[str, Any], served: Label | None 
 
 def _parse_origin(given: Any) -> Origin:
     try:
-        # Up to version 4, an entry's origin may have hashes of its `file`.
-        return Origin.parse({key: given[key] for key in given if key != "file"} if isinstance(given, dict) else given)
+        return Origin.parse(given)
     except InvalidInput as error:
         raise InvalidInput(f"origin is written by liveforest's clients. Leave it out. ({error})") from None

@@ -9,9 +9,9 @@ from liveforest.limits import MAX_TEXT_CHARACTERS
 from liveforest.spec import ColumnType
 
 from .cells import UNSURE, BadCell, Column, category_text, is_gap, read_cell, zone_offset_s
+from .column_schema import type_conflict
 from .dates import date_text
 from .proposals import agreed, propose, propose_all, written_as
-from .schema import type_conflict
 from .spelling import TRUTHS
 from .tables import Table, cell_text
 from .values import TEXT_FLOOR
@@ -30,6 +30,7 @@ class Formats:
 
     def __init__(self, table: Table, status: Mapping[str, Any], decimal: str | None = None, first: str | None = None):
         self._table, self._decimal, self._first = table, decimal, first
+        self._label = status.get("label_column") or "label"
         self._learnt: Mapping[str, Mapping[str, str]] = status.get("formats") or {}
 
     @cached_property
@@ -50,6 +51,11 @@ class Formats:
         if (column.type == "number" or column.takes_dates) and not column.decimal and any(map(_GROUPED.search, texts)):
             column = column._replace(decimal=self._decimal or self._decimal_mark(cells, learnt))
         return column
+
+    def of_label(self, cells: Sequence[Any]) -> Column:
+        """How a column of labels that are numbers is written."""
+        texts = [cell for cell in cells if isinstance(cell, str)]
+        return self.settled(self._label, written_as("number", texts), texts, False)
 
     def _decimal_mark(self, cells: Sequence[Any], learnt: Column) -> str | None:
         marks = {each.decimal for each in self._proven} - {None}

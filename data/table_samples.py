@@ -1,6 +1,7 @@
 """From a table's rows to samples, as a request holds them."""
 
 import re
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,14 +12,18 @@ from liveforest.spec import ColumnType
 
 from .cautions import column_warnings
 from .cells import TWO_DATES, TWO_NUMBERS, Column
+from .column_schema import type_conflict
 from .identity import row_ids
+from .labels import NUMBER
 from .numerals import read_numeral
+from .parts import TEXT
 from .questions import check_leaks, task_question
-from .schema import type_conflict
 from .spelling import check_spelling
 from .table_columns import Cells, Formats, choose_columns, kept_format, read_column
-from .table_labels import Problems, label_format, read_classes, read_numbers
+from .table_labels import Problems
+from .table_texts import match_texts, with_texts_joined
 from .tables import Table, cell_text
+from .targets import target_of
 
 Status = Mapping[str, Any]  # the model's, or empty
 _TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
@@ -48,9 +53,9 @@ class Reading(NamedTuple):
 
     names: dict[int, str]  # of the features, by their columns' numbers
     types: dict[str, Column]
-    stated: Collection[str]
     rows: list[dict[str, Any]]
     bad_cells: dict[str, Problems]  # by feature
+    stated: Collection[str]
     label: int | None  # its column's number
     label_format: dict[str, str]
     labels: list[Any]
@@ -92,8 +97,6 @@ def _feature_names(table: Table, left_out: set[int | None], status: Status) -> d
     spelling = {column: name for name in absent if (column := table.find(name)) is not None}
     names = {i: name if name in known else spelling.get(i, name) for i, name in enumerate(table.names)}
     names = {column: name for column, name in names.items() if column not in left_out}
-    if status.get("input") == "text" and len(names) == len(parts := status.get("parts", ())) == 1:
-        return dict.fromkeys(names, parts[0])
     if not names:
         raise InvalidInput(f"{table.path} has no feature columns. Separate cells with commas, semicolons or tabs.")
     if len(names) > MAX_FEATURES:
@@ -142,27 +145,35 @@ def read_cells(
     """Rows that cannot be learnt have no say in the types."""
     label = _label_column(table, columns.label, status, labelled)
     names = _feature_names(table, {label, *left_out}, status)
-    formats, task = Formats(table, status, columns.decimal, columns.first), columns.task or status.get("task")
-    cells = [] if label is None else [row[label] for row in table.rows]
-    written = label_format(cells, formats, status) if task == "regression" else None
-    labels, bad_labels = (
-        read_numbers(written, cells) if written else read_classes(cells, task, status.get("classes", ()))
+    formats, target = (
+        Formats(table, status, columns.decimal, columns.first),
+        target_of(columns.task, status.get("task")),
     )
+    cells = [] if label is None else [row[label] for row in table.rows]
+    written = formats.of_label(cells) if target.is_quantity else NUMBER
+    labels, bad_labels = target.read_column(cells, status.get("classes", ()), written)
     bad_rows, stated = _ragged_rows(table) | _totals_row(table), _stated(table, names, columns.types)
     without = bad_rows | {i: problem for i, problem in bad_labels.items() if labelled and not _to_state(problem)}
     types = _types(table, _cells(table, names, without), stated, status, formats)
-    rows, bad_cells = _read_typed(table, names, types)
-    kept = kept_format(written) if written else {}
-    return Reading(names, types, stated, rows, bad_cells, label, kept, labels, bad_labels, bad_rows)
+    features = _read_typed(table, names, types, status, labelled)
+    return Reading(*features, stated, label, kept_format(written), labels, bad_labels, bad_rows)
 
 
 def _read_typed(
-    table: Table, names: Mapping[int, str], types: Mapping[str, Column]
-) -> tuple[list[dict[str, Any]], dict[str, Problems]]:
-    """Every row's features, and the cells that do not fit their columns."""
+    table: Table, names: dict[int, str], types: dict[str, Column], status: Status, labelled: bool
+) -> tuple[dict[int, str], dict[str, Column], list[dict[str, Any]], dict[str, Problems]]:
+    """The first fields of a `Reading`, with its texts under the model's names."""
     read = {name: read_column(types.get(name), cells) for name, cells in _cells(table, names, {}).items()}
     rows = [dict(zip(read, row, strict=True)) for row in zip(*(plain for plain, _ in read.values()), strict=True)]
-    return rows, {name: bad for name, (_, bad) in read.items()}
+    matches, bad_cells = match_texts(table, types, status, labelled), defaultdict[str, Problems](dict)
+    for name, (_, bad) in read.items():
+        bad_cells[matches.get(name, name)] |= bad
+    return (
+        {column: matches.get(name, name) for column, name in names.items()},
+        {matches.get(name, name): column for name, column in types.items()},
+        [with_texts_joined(row, matches) for row in rows] if matches else rows,
+        bad_cells,
+    )
 
 
 def _first_bad_cells(bad_cells: Mapping[str, Problems], status: Status, labelled: bool) -> Problems:
@@ -175,14 +186,14 @@ def _first_bad_cells(bad_cells: Mapping[str, Problems], status: Status, labelled
 def _types(
     table: Table, cells: Cells, stated: Mapping[str, ColumnType], status: Status, formats: Formats
 ) -> dict[str, Column]:
-    """A model of text takes a table's only column for that, whatever it is called."""
+    """A model of text takes a table's only column that is not ignored for that, whatever it looks like."""
     if not is_typed(status):
         for name, type in stated.items():
             raise type_conflict(status.get("name", "MODEL"), name, None, type)
         return {name: formats.settled(name, IN_A_LIST, each, False) for name, each in cells.items()}
-    if status.get("input") == "text" and len(cells) == 1:
-        stated = dict.fromkeys(cells, "text")
-    return choose_columns(table, cells, stated, status, formats)
+    types = choose_columns(table, cells, stated, status, formats)
+    learnt = [name for name in cells if len(cells) == 1 or name not in types or types[name].type != "ignored"]
+    return types | {learnt[0]: Column("text")} if status.get("input") == TEXT and len(learnt) == 1 else types
 
 
 def _empty_rows(rows: Sequence[Mapping[str, Any]], types: Mapping[str, Column]) -> Problems:
@@ -243,6 +254,10 @@ def table_samples(table: Table, columns: Columns, status: Status, labelled: bool
     types = read.types if is_typed(status) else {}
     origin = origin_of(table.path, samples if labelled else [], types, status, read.stated, columns.task)
     origin |= {"label_column": None if label is None else table.names[label][:MAX_TEXT_LENGTH]}
+    for name, count in Counter(read.names.values()).items():
+        if count > 1:
+            joined = " and ".join(repr(table.names[i]) for i in read.names if read.names[i] == name)
+            origin["warnings"].append(f"columns {joined} are joined, and read as the model's text {name!r}."[:2000])
     if read.label_format:
         origin["formats"][origin["label_column"]] = read.label_format
     return Batch(samples, kept, origin, [(table.lines[i], problems[i]) for i in sorted(problems)], table)
@@ -262,7 +277,7 @@ def typed_features(table: Table, status: Status, labelled: bool) -> tuple[list[d
     """For a table that has nothing but features: each row's, and the columns' types."""
     names = _feature_names(table, set(), status)
     types = _types(table, _cells(table, names, {}), {}, status, Formats(table, status))
-    rows, bad_cells = _read_typed(table, names, types)
+    _, types, rows, bad_cells = _read_typed(table, names, types, status, labelled)
     problems = (_empty_rows(rows, types) if labelled else {}) | _first_bad_cells(bad_cells, status, labelled)
     if problems:
         problem = problems[min(problems)]
@@ -286,7 +301,7 @@ def origin_of(
     labels, stated = [str(sample.get("label")) for sample in samples], {*stated, *status.get("columns", ())}
     try:
         if is_first(status):
-            check_leaks(cells, new, labels, stated, task or status.get("task"))
+            check_leaks(cells, new, labels, stated, target_of(task, status.get("task")))
         elif samples:
             check_spelling(types, [*(status.get("features") or ()), *status.get("parts", ())], stated)
     except InvalidInput as error:
@@ -300,7 +315,7 @@ def origin_of(
 
 def check_task(path: Path, labels: Sequence[Any], columns: Columns, status: Status, origin: dict[str, Any]) -> None:
     """Put a stated task into the origin. Without one, stop a first push whose labels do not look like classes."""
-    if columns.task and columns.task != (was := status.get("task") or "classification") and not is_first(status):
+    if columns.task and columns.task != (was := target_of(status.get("task")).task) and not is_first(status):
         raise InvalidInput(
             f"--task is {columns.task}, but the model has learnt with the task {was}. Reset it, or leave --task out."
         )

@@ -1,9 +1,15 @@
-"""A schema that an earlier release stored, in today's form."""
+"""A schema that a release stored, in today's form.
+
+Version 1 has no types, and nothing that comes from an `Origin`. Version 2 has no parts, no type "text" and no task.
+Version 3 has hashes of `files`, no `label_format`, `are_classes`, `renamed` or `preprocessing`, and nothing that a
+column `takes`. Up to version 4 the document is flat.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from .cells import Column
+from .schema import Schema
 from .spelling import TRUTHS
 from .values import TEXT_FLOOR, text_code
 
@@ -11,25 +17,51 @@ UNSEEN = Column("category", takes="anything")
 
 
 def lacks_types(document: Mapping[str, Any]) -> bool:
-    return "types" not in document and bool(document.get("columns") or document.get("labels"))
+    return _is_flat(document) and "types" not in document and bool(document.get("columns") or document.get("labels"))
 
 
-def upgraded(document: Mapping[str, Any], rows: Iterable[Sequence[float]] = ()) -> dict[str, Any]:
-    """A schema's document in today's form. `rows` are samples that the model has learnt, as its forest got them."""
-    document = dict(document)
-    if "files" in document:
-        document["file_sizes"] = [file["rows"] for file in document.pop("files")]
-    if any(map(document.get, ("columns", "parts", "labels"))):
-        document.setdefault("preprocessing", {"is_on": False})
-    if not lacks_types(document):
-        return dict(document)
-    names = document["columns"] if document.get("named") else []
+def _is_flat(document: Mapping[str, Any]) -> bool:
+    return not isinstance(document.get("columns", {}), dict)
+
+
+def stored_schema(document: Mapping[str, Any], rows: Iterable[Sequence[float]] = ()) -> Schema:
+    """`rows` are samples that the model has learnt, as its forest got them."""
+    if not _is_flat(document):
+        return Schema.parse(document)
+    old: dict[str, Any] = {
+        "named": False,
+        "labels": [],
+        "parts": [],
+        "warnings": [],
+        "renamed": {},
+        "types": {},
+    } | dict(document)
+    preprocessing = dict(old.get("preprocessing", {"is_on": not (old["columns"] or old["parts"] or old["labels"])}))
+    columns = {
+        "names": old["columns"],
+        "listed": old.get("listed") or old["columns"],
+        "named": old["named"],
+        "types": _learnt_types(old, rows) if lacks_types(document) else old["types"],
+        "calendars": preprocessing.pop("calendars", ()),
+        "label": old.get("label_column"),
+        "label_format": old.get("label_format", ["number"]),
+    }
+    task = old.get("task") or ("classification" if old.get("are_classes") else None)
+    labels = {"task": task, "classes": old["labels"], "renamed": old["renamed"]}
+    sizes = old.get("file_sizes", [file["rows"] for file in old.get("files", ())])
+    return Schema.parse(
+        old | {"columns": columns, "labels": labels, "preprocessing": preprocessing, "file_sizes": sizes}
+    )
+
+
+def _learnt_types(document: Mapping[str, Any], rows: Iterable[Sequence[float]]) -> dict[str, Column]:
+    names = document["columns"] if document["named"] else []
     learnt = [set[float]() for _ in names]
-    for row in () if document.get("parts") else rows:  # Embeddings would lie among the columns.
+    for row in () if document["parts"] else rows:  # Embeddings would lie among the columns.
         for values, value in zip(learnt, row, strict=False):
             if value == value:
                 values.add(value)
-    return {**document, "types": dict(zip(names, map(_column_of, learnt), strict=True))}
+    return dict(zip(names, map(_column_of, learnt), strict=True))
 
 
 def _column_of(values: set[float]) -> Column:

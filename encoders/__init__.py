@@ -1,1 +1,1 @@
-"""From a sample's content to a vector. Each kind of input is one `Encoder`, listed in `kinds.py`. Not public."""
+"""From a sample's content to a vector. Each type of part is one `PartEncoder`, listed in `samples.py`. Not public."""

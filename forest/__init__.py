@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 from liveforest.optional import require
 
+from .old_pickles import register_gone_modules
+
 if TYPE_CHECKING:
     from .estimators.river import OnlineForest, OnlineRegressionForest
     from .estimators.sklearn import OnlineForestClassifier
@@ -21,7 +23,7 @@ _MODULES = {
 }
 
 require("numba", "the forest")
-import_module(".old_pickles", __name__).register_moved_modules()  # It needs numpy, so not before that check.
+register_gone_modules()
 
 
 def __getattr__(name: str) -> Any:

@@ -1,4 +1,4 @@
-"""Making an ordinary engine of trees that were grown elsewhere."""
+"""Making an ordinary forest of trees that were grown elsewhere."""
 
 from typing import NamedTuple
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from liveforest.forest_options import ForestOptions
 
-from .engine import Engine
+from .classes import ClassForest
 from .kernels.draws import poisson
 from .kernels.jit import kernel
 from .kernels.layout import SPARE, Samples, Trees, resized
@@ -39,21 +39,21 @@ def _fill_leaves(trees: Trees, samples: Samples, rules: np.ndarray, leaf: np.nda
                 add_member(tree, tree.leaves[leaf[t, slot]], samples, slot, draws)
 
 
-def graft(engine: Engine, grown: Grown, samples: Samples) -> None:
-    """The engine has its columns and classes, and has learnt nothing. Its trees count as newly planted."""
-    memory, state, n = engine.memory, engine.trees.state, len(samples.x)
-    engine.reshape(n, memory.samples.x.shape[1])
+def graft(forest: ClassForest, grown: Grown, samples: Samples) -> None:
+    """The forest has its columns and classes, and has learnt nothing. Its trees count as newly planted."""
+    memory, state, n = forest.memory, forest.trees.state, len(samples.x)
+    forest.reshape(n, memory.samples.x.shape[1])
     memory.append(*samples[:3])
     memory.samples.number[:], memory.n_seen = samples.number, int(samples.number[-1]) + 1
-    max_room = int(engine.rules["max_room"][0])
+    max_room = int(forest.rules["max_room"][0])
     state["room"] = min(max_room, n + 2 * SPARE)  # for as many tallies as there could be
-    engine.set_room(int(state["room"][0]))
-    engine.trees.splits[:] = resized(grown.splits, engine.trees.splits.shape)
-    engine.trees.spread[:, : engine.n_features] = grown.spread
+    forest.set_room(int(state["room"][0]))
+    forest.trees.splits[:] = resized(grown.splits, forest.trees.splits.shape)
+    forest.trees.spread[:, : forest.n_features] = grown.spread
     state["root"], state["cursor"] = grown.root, n
     state["n_splits"] = state["splits_end"] = grown.n_splits
-    state["regrow_at"] = memory.n_seen + min(2 * n, engine.capacity) * np.linspace(0.5, 1.5, len(state))
-    _fill_leaves(engine.trees, memory.samples, engine.rules, grown.leaf)
+    state["regrow_at"] = memory.n_seen + min(2 * n, forest.capacity) * np.linspace(0.5, 1.5, len(state))
+    _fill_leaves(forest.trees, memory.samples, forest.rules, grown.leaf)
     used = np.maximum(state["n_splits"] + 1, state["tallies_end"])
     state["room"] = np.minimum(max_room, used + 2 * SPARE)
-    engine.set_room(int(state["room"].max()))
+    forest.set_room(int(state["room"].max()))

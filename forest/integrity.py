@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from .engine import Engine
+from liveforest.records import Spans
+
 from .kernels.jit import inline, kernel
-from .kernels.layout import MAX_DEPTH, NONE, Tree, Trees
+from .kernels.layout import MAX_DEPTH, MAX_SPANS, NONE, Tree, Trees
 from .kernels.routing import tree_at
-from .kernels.votes import RUN_CLASS
+from .memory import Memory
 
 SPLIT, LEAF, TALLY, MEMBER = range(4)  # rows of `seen`
 
@@ -86,27 +87,28 @@ def _links_are_sound(trees: Trees, seen: np.ndarray, stack: np.ndarray, n_classe
     return True
 
 
-def check_integrity(engine: Engine) -> None:
-    """Raises ValueError."""
-    state, splits, leaves, *_ = engine.trees
-    (_, label, weight, number, _), scores = engine.memory.samples, engine.scores
-    room, size, n_classes = leaves.shape[1], engine.memory.size, engine.n_classes
-    bounds = {
-        "features": (splits["feature"][np.arange(room) < state["splits_end"][:, None]], 0, engine.n_features),
-        "cursors": (state["cursor"], size, size + 1),
-        "classes": (label, NONE, n_classes),
-        "runs": (scores.run[RUN_CLASS : RUN_CLASS + 1], 0, max(1, n_classes)),
-        "newest slots": (scores.latest, 0, max(1, size)),
-        "rooms": (state["room"], 1, room + 1),
-        "sizes": (state["room"] - np.stack([state["splits_end"] + 1, state["tallies_end"]]), 0, room + 1),
-        "voices": (state["voice"], 0, 2),
-        "sample numbers": (np.diff(number, prepend=-1, append=engine.memory.n_seen), 1, 2**62),
-        "weights": (weight, 0, np.inf),
-        "scores": (np.append(scores.loss, scores.classes), -1e300, 1e300),
-    }
-    for name, (values, low, end) in bounds.items():
-        if values.size and not low <= values.min() <= values.max() < end:
-            raise ValueError(f"its {name} are out of range")
+def check_bounds(name: str, values: np.ndarray, low: float, end: float) -> None:
+    if values.size and not low <= values.min() <= values.max() < end:
+        raise ValueError(f"its {name} are out of range")
+
+
+def spans_of(edges: np.ndarray) -> Spans:
+    if len(edges) > MAX_SPANS or (np.diff(edges.ravel(), prepend=0) < 0).any() or (np.diff(edges) == 0).any():
+        raise ValueError("its parts are out of order")
+    return tuple((start, end) for start, end in edges.astype(np.int64).tolist())
+
+
+def check_trees(trees: Trees, memory: Memory, n_features: int, n_classes: int) -> None:
+    (state, splits, leaves, *_), (_, label, weight, number, _) = trees, memory.samples
+    room, size = leaves.shape[1], memory.size
+    check_bounds("features", splits["feature"][np.arange(room) < state["splits_end"][:, None]], 0, n_features)
+    check_bounds("cursors", state["cursor"], size, size + 1)
+    check_bounds("classes", label, NONE, n_classes)
+    check_bounds("rooms", state["room"], 1, room + 1)
+    check_bounds("sizes", state["room"] - np.stack([state["splits_end"] + 1, state["tallies_end"]]), 0, room + 1)
+    check_bounds("voices", state["voice"], 0, 2)
+    check_bounds("sample numbers", np.diff(number, prepend=-1, append=memory.n_seen), 1, 2**62)
+    check_bounds("weights", weight, 0, np.inf)
     seen, stack = np.zeros((4, max(room, size)), bool), np.zeros((MAX_DEPTH + 2, 3), np.int64)
-    if not _links_are_sound(engine.trees, seen, stack, n_classes):
+    if not _links_are_sound(trees, seen, stack, n_classes):
         raise ValueError("its links are out of range or go round in circles")

@@ -1,9 +1,8 @@
 """The bounded set of samples that the trees are grown on."""
 
-from typing import Any
-
 import numpy as np
 
+from .components import Component
 from .kernels.layout import NONE, Samples, resized
 from .kernels.removal import move_rows
 from .kernels.stuck import LATELY, N_VARIED, NEVER, Stuck, find_copies, first_varied
@@ -39,9 +38,12 @@ def survivors(
     return np.sort(slots[np.argsort(priority, kind="stable")[:n_kept]])
 
 
-class Memory:
+class Memory(Component):
     """Samples in order of arrival. The first `size` slots are in use."""
 
+    samples: Samples
+    size: int
+    n_seen: int
     _is_copy, _n_checked, _varied_since = NO_COPIES, 0, NEVER  # worked out on demand, from the rows alone
 
     def __init__(self) -> None:
@@ -54,11 +56,6 @@ class Memory:
     def __getstate__(self) -> dict[str, object]:
         """A copy leaves the spare slots behind."""
         return vars(self) | {"samples": Samples(*(array[: self.size] for array in self.samples))}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        if len(self.samples.target) < len(self.samples.x):  # from a release that had no targets
-            self.samples = self.samples._replace(target=np.zeros((len(self.samples.x), 0)))
 
     def reshape(self, n_slots: int, width: int) -> None:
         x, *by_slot, target = self.samples
@@ -110,6 +107,10 @@ class Memory:
     def slots(self) -> np.ndarray:
         """The slots that have not been forgotten."""
         return np.flatnonzero(self.samples.label[: self.size] != NONE)
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.size and (self.samples.label[self.size - 1] != NONE or len(self.slots())))
 
     def slot_of(self, number: int) -> int | None:
         slot = int(np.searchsorted(self.samples.number[: self.size], number))

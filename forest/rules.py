@@ -96,7 +96,7 @@ def memory_capacity(options: ForestOptions, n_features: int, target_width: int =
     return capacity
 
 
-def plant(options: ForestOptions, rules: np.ndarray, numeric: bool) -> Trees:
+def plant(options: ForestOptions, rules: np.ndarray) -> Trees:
     """Trees of one empty leaf each."""
     n, room = options.n_trees, min(2 * SPARE, int(rules["max_room"][0]))
     state = np.zeros(n, TREE_STATE)
@@ -105,7 +105,7 @@ def plant(options: ForestOptions, rules: np.ndarray, numeric: bool) -> Trees:
     state["room"] = room
     state["free_split"] = state["free_tally"] = NONE
     state["min_samples"] = _option(options, "min_samples")
-    if numeric and options.min_samples is None and options.preset == "default":
+    if rules["n_targets"][0] and options.min_samples is None and options.preset == "default":
         state["min_samples"] = NUMERIC_MIN_SAMPLES
     # Levels differ, so that doubtful evidence costs a few trees and only clear evidence all of them.
     spread = state["key"] % np.uint64(1024) / 1024

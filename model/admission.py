@@ -4,15 +4,20 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import Any
 
-from liveforest.data.parts import IMAGE
+from liveforest.data.labels import as_number
+from liveforest.data.parts import TEXT, unmatched
+from liveforest.data.proposals import written_as
 from liveforest.data.questions import check_classes
-from liveforest.data.samples import Sample, each_sample
+from liveforest.data.samples import FILE_TYPES, Sample, each_sample
 from liveforest.data.schema import Schema
-from liveforest.encoders.kinds import ENCODERS
+from liveforest.data.targets import task_of
+from liveforest.encoders.samples import encoders_for, most_features
 from liveforest.errors import Conflict, InvalidInput
-from liveforest.forest.rules import memory_capacity
 from liveforest.settings import Settings
-from liveforest.spec import IN_SCHEMA, PINS, ModelSpec
+from liveforest.spec import IN_SCHEMA, MIXED, PINS, ModelSpec, check_input
+
+from .tasks.base import Task
+from .tasks.registry import task_named
 
 SpecFields = dict[str, Any]  # as stored: in full once the input is known, and until then only what has been set
 
@@ -27,8 +32,8 @@ def wanted_fields(given: ModelSpec, stored_input: str | None, settings: Settings
     if for_images and input in ("features", "text"):
         raise InvalidInput(f'{for_images[0]} is for images, but input is "{input}". Leave one of them out.')
     if input is None and (for_images or (given.backbone and not given.columns)):
-        wanted["input"] = "mixed" if for_images and given.text_backbone else "image" if for_images else "text"
-    if stored_input == "mixed":  # It may have begun as the kind that a script still states.
+        wanted["input"] = MIXED if for_images and given.text_backbone else "image" if for_images else "text"
+    if stored_input == MIXED:  # It may have begun as the kind that a script still states.
         wanted.pop("input", None)
     return wanted
 
@@ -50,67 +55,86 @@ def merged_fields(name: str, stored: SpecFields, wanted: SpecFields, settings: S
 
 def with_input(fields: SpecFields, input: str, settings: Settings) -> SpecFields:
     """In full, with the server's backbones for those that it needs and does not name."""
-    defaults = {"backbone": settings.backbone} if input in ("image", "mixed") else {}
-    defaults |= {"text_backbone": settings.text_backbone} if input in ("text", "mixed") else {}
-    named = {field: fields.get(field) or default for field, default in defaults.items()}
+    needed = (each.backbone_field for each in encoders_for(input))
+    named = {field: fields.get(field) or getattr(settings, field) for field in needed}
     return ModelSpec.parse(fields | named | {"input": input}).as_document()
 
 
 def input_for(spec: ModelSpec, schema: Schema) -> str | None:
-    return "mixed" if spec.input == "mixed" else schema.input or spec.input
+    return MIXED if spec.input == MIXED else schema.input or spec.input
+
+
+def check_task_takes(given: ModelSpec, task: type[Task]) -> None:
+    if foreign := [name for name in given.for_some_tasks() if name not in task.SETTINGS]:
+        own = ", ".join(sorted({*task.SETTINGS, "abstain.novelty"}))
+        raise InvalidInput(f"{foreign[0]} does not apply to the task {task.target.task}. That takes {own}.")
 
 
 def grown_schema(
-    name: str, spec: ModelSpec, schema: Schema, samples: Sequence[Sample], batch: Sequence[Sample] = ()
+    name: str, spec: ModelSpec, old: Schema, samples: Sequence[Sample], batch: Sequence[Sample] = ()
 ) -> Schema:
-    """With room for the samples' columns and classes. If one does not fit, it refuses them all.
+    """With room for the samples' columns, parts and classes. If one does not fit, it refuses them all.
 
     New columns get their types from the whole `batch` that the samples came in.
     """
 
+    schema, batch = old, batch or samples
+
     def include(sample: Sample) -> None:
         nonlocal schema
-        asked.check_kinds(name, schema.kinds_of(sample))
+        check_input(name, asked, schema.types_in(sample))
         if not schema.covers(sample):
+            _check_texts_match(old, schema, sample, batch)
             schema = schema.including(sample)
             _check_fits(spec, schema)
         schema.check_for_learning(sample)
 
-    batch = batch or samples
     if not schema.has_samples:
-        stated = next((sample.origin.task for sample in batch if sample.origin and sample.origin.task), None)
-        implied = "multilabel" if isinstance(samples[0].label, list) else None
-        schema = schema.with_task(name, schema.task or spec.task or stated or implied)
-    if spec.input == IMAGE:
-        schema = schema.with_part(IMAGE)
+        schema = _with_first_labels(name, spec, schema, samples[0], batch)
+    if spec.input in FILE_TYPES:  # Its schema may be from before there were parts.
+        schema = schema.with_parts([(spec.input, spec.input)])
     for origin, _ in groupby(sample.origin for sample in batch if sample.origin):
         schema = schema.knowing(origin)
     each_sample(samples, schema.check_spelling)
-    if not (spec.task or schema.task or schema.are_classes):
-        check_classes(name, [sample.label for sample in (samples if schema.labels else batch)], schema.labels)
-    if schema.task == "regression" and not schema.has_samples:
-        schema = schema.with_label_format([sample.label for sample in batch])
-    schema = schema.proposing(samples, batch)
-    asked = spec.model_copy(update={"input": _kind_asked(input_for(spec, schema), schema, samples[0], batch)})
+    if not (spec.task or schema.labels.task):
+        known = schema.labels.known
+        check_classes(name, [sample.label for sample in (samples if known else batch)], known)
+    if schema.labels.target.is_quantity and not schema.has_samples:
+        texts = [text for sample in batch if isinstance(text := as_number(sample.label), str)]
+        schema = schema.with_columns(schema.columns.with_label_format(written_as("number", texts)))
+    schema = schema.proposing(samples, batch, spec.input)
+    asked = _type_asked(input_for(spec, schema), schema, samples[0], batch)
     each_sample(samples, include)
     return schema
 
 
-def _kind_asked(input: str | None, schema: Schema, first: Sample, batch: Sequence[Sample]) -> str:
-    """The part that each sample must have, which keeps one that is meant for another model from making this one mixed.
+def _with_first_labels(name: str, spec: ModelSpec, schema: Schema, first: Sample, batch: Sequence[Sample]) -> Schema:
+    stated = next((sample.origin.task for sample in batch if sample.origin and sample.origin.task), None)
+    implied = task_of(first.label) if isinstance(first.label, list) else None
+    return schema.with_task(name, schema.labels.task or spec.task or stated or implied)
 
-    It is "mixed", which asks for none, once any sample of the batch has that part together with another.
+
+def _type_asked(input: str | None, schema: Schema, first: Sample, batch: Sequence[Sample]) -> str:
+    """The part that each sample must have, which keeps one that is meant for another model from adding its own.
+
+    It is MIXED, which asks for none, once any sample of the batch has that part together with another.
     """
-    kind = input or schema.kinds_of(first)[-1]
-    is_mixed = any(len(sample.kinds) > 1 and (input is None or kind in schema.kinds_of(sample)) for sample in batch)
-    return "mixed" if is_mixed or (input is None and len(schema.kinds_of(first)) > 1) else kind
+    asked = input or schema.types_in(first)[-1]
+    is_mixed = any(len(each.fields) > 1 and (input is None or asked in schema.types_in(each)) for each in batch)
+    return MIXED if is_mixed or (input is None and len(schema.types_in(first)) > 1) else asked
+
+
+def _check_texts_match(old: Schema, schema: Schema, sample: Sample, batch: Sequence[Sample]) -> None:
+    """A new text must have been stated, or come beside one of the model's own in some sample."""
+    own = [part.name for part in old.parts if part.type == TEXT]
+    new = [name for name in schema.texts_of(sample) if name not in (*own, *old.columns.types)]
+    if own and new and not any(names & {*own} and names & {*new} for names in map(set, map(schema.texts_of, batch))):
+        raise InvalidInput(unmatched(new, own))
 
 
 def _check_fits(spec: ModelSpec, schema: Schema) -> None:
-    width = ENCODERS[input_for(spec, schema) or "features"].most_features(schema)
-    task = schema.task or spec.task
-    options = spec.forest.model_copy(update={"ridge": True}) if task in ("regression", "multilabel") else spec.forest
-    memory_capacity(options, width, len(schema.labels) + 16 if task in ("regression", "multilabel") else 0)
+    forest = task_named(schema.labels.task, spec.task).FOREST
+    forest.check_fits(spec.forest, most_features(input_for(spec, schema), schema), len(schema.labels.classes))
 
 
 def _check_only_tuning_changes(name: str, stored: SpecFields, fields: SpecFields) -> None:

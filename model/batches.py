@@ -80,8 +80,7 @@ def swept(record: Record, edit: Edit) -> Record | None:
     *earlier, last = left
     is_batchs_label = record.pushed_as is None and last.pushed_label != record.label
     label = last.label if is_batchs_label else record.label
-    pushed_as = None if label == last.pushed_label else last.pushed_label
-    return _described(record, last.metadata, earlier)._replace(label=label, pushed_as=pushed_as)
+    return _described(record, last.metadata, earlier).labelled(label, last.pushed_label)
 
 
 def with_class_renamed(record: Record, old: str, new: str | None) -> Record:
@@ -89,5 +88,4 @@ def with_class_renamed(record: Record, old: str, new: str | None) -> Record:
         Version(renamed(label, old, new), renamed(pushed_label, old, new), metadata)
         for label, pushed_label, metadata in _versions(record)
     )
-    pushed_as = None if now.label == now.pushed_label else now.pushed_label
-    return _described(record, record.metadata, earlier)._replace(label=now.label, pushed_as=pushed_as)
+    return _described(record, record.metadata, earlier).labelled(now.label, now.pushed_label)

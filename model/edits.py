@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from liveforest.forest.targets.labelled import Partly
+from liveforest.forest.targets.forests import Partly
 from liveforest.records import Edit, Label, Record, classes_of, is_before
 
 from .batches import swept, with_class_renamed
@@ -26,10 +26,9 @@ def relabel(model: LiveModel, number: int, label: Label, known: Label | None = N
     """`known` is the label as `Task.as_known` gives it, where the correction is only of a part."""
     memory = model.memory
     if memory.remembered[number].record.label != label or isinstance(label, list):  # A list also says what is not.
-        row = memory.row(number)
+        row = model.forest.rows(np.array([memory.slot_of(number)]))
         (old,) = memory.take_out([number])
-        pushed_as = None if label == old.pushed_label else old.pushed_label
-        learn_correction(model, old, old._replace(label=label if known is None else known, pushed_as=pushed_as), row)
+        learn_correction(model, old, old.labelled(label if known is None else known, old.pushed_label), row)
         memory.remove_classes_if_empty(classes_of(old.label))
 
 
@@ -53,7 +52,7 @@ def edit_sample(model: LiveModel, edit: Edit, id: str) -> None:
     elif edit.op == "relabel":
         relabel(model, number, edited(record.label, edit))
     elif edit.op in ("add_label", "drop_label"):
-        known = model.task.as_known(model.memory, number, label := edited(record.label, edit))
+        known = model.task.as_known(model.memory.slot_of(number), label := edited(record.label, edit))
         if isinstance(known, Partly):
             known.unknown.discard(str(edit.label))
         relabel(model, number, label, known)
@@ -105,10 +104,7 @@ def _strike(model: LiveModel, id: str | None) -> None:
 def _rename(model: LiveModel, old: str, new: str | None) -> None:
     if old == new or old not in model.forest.labels:
         return
-    if new is None:
-        model.forest.remove(old)
-    else:
-        model.forest.rename(old, new)
+    model.forest.rename(old, new)
     model.task.quality.rename(old, new)
     if new is not None:  # A push under the old name comes under the new one, and must still count as a repeat.
         model.ledger.rename(old, new)

@@ -1,5 +1,8 @@
 """Clearing a new generation of what it has inherited about samples that it does not remember."""
 
+from dataclasses import replace
+
+from liveforest.data.schema import Schema
 from liveforest.records import classes_of, is_before
 
 from .ledger import Ledger
@@ -29,3 +32,8 @@ def forget_the_rest(model: LiveModel, settled: str) -> None:
         if record.served and not classes.issuperset(classes_of(record.served)):
             memory.rewrite(number, record._replace(served="", evidence=None))
     model.erased_after = model.cursor.number
+
+
+def schema_without_past(model: LiveModel, schema: Schema) -> Schema:
+    """With only the classes that it still has, and no warning, since one may quote a cell."""
+    return replace(schema, labels=schema.labels.without(schema.labels.known.keys() - model.forest.labels), warnings=())

@@ -121,10 +121,10 @@ def judge(
 
 
 def judge_losses(
-    before: np.ndarray, after: np.ndarray, records: Sequence[Record], figure: str, figures: tuple[float, float]
+    serving: tuple[np.ndarray, float], candidate: tuple[np.ndarray, float], records: Sequence[Record], figure: str
 ) -> Verdict:
     """For numeric targets, from each held-out sample's squared error under two forests, and a figure for each."""
-    units = _units(records)
+    (before, after), figures, units = (serving[0], candidate[0]), (serving[1], candidate[1]), _units(records)
     gain, error = _mean_and_error((before - after) / (before.mean() or 1), units)
     passed = gain > max(stdtrit(units.max(), ndtr(2)) * error, 1e-6)
     reason = (

@@ -10,15 +10,14 @@ import numpy as np
 
 from liveforest.encoders.head import widened
 from liveforest.encoders.recipe import Backbone
-from liveforest.forest.labelled import LabelledForest
+from liveforest.forest.base import Forest
 from liveforest.forest_options import ForestOptions
 from liveforest.records import FIRST_GENERATION
 
 from .ledger import Ledger
 from .memory import SampleMemory
 from .standing_edits import StandingEdits
-from .tasks.classification import Classification
-from .tasks.kinds import TASKS
+from .tasks.registry import task_named
 
 ROW_BYTES = 100  # about what a record, or an entry of the ledger, takes in a checkpoint
 
@@ -37,12 +36,12 @@ class LiveModel:
         options: ForestOptions,
         generation: str = FIRST_GENERATION,
         backbone: Backbone | None = None,
-        task: str = Classification.name,
+        task: str | None = None,
     ) -> None:
         self.generation = generation
         self.trunk, self.head = backbone or Backbone.first()
-        self.task = TASKS[task]()
-        self.memory = SampleMemory(self.task.Forest(options))
+        self.task = task_named(task)(options)
+        self.memory = SampleMemory(self.task.forest)
         self.ledger = Ledger()
         self.standing = StandingEdits()
         self.cursor = Cursor()
@@ -50,13 +49,13 @@ class LiveModel:
         self.erased_after = -1  # A checkpoint up to this block holds a sample that has been deleted since.
 
     @property
-    def forest(self) -> LabelledForest:
-        return self.memory.forest
+    def forest(self) -> Forest:
+        return self.task.forest
 
     @property
     def nbytes(self) -> int:
         """About what its checkpoint takes."""
-        return self.forest.engine.nbytes + ROW_BYTES * (len(self.memory.remembered) + len(self.ledger.pushed))
+        return self.forest.nbytes + ROW_BYTES * (len(self.memory.remembered) + len(self.ledger.pushed))
 
     def find(self, handle: str) -> int | None:
         """A remembered sample's number."""
@@ -69,23 +68,29 @@ class LiveModel:
         return self.ledger.knows(handle) or self.find(handle) is not None
 
     def features(self, vectors: np.ndarray) -> np.ndarray:
-        return self.head.apply(widened(vectors, self.forest.engine.n_features))
+        return self.head.apply(widened(vectors, self.forest.n_features))
 
     def predict(self, vectors: np.ndarray) -> np.ndarray:
         """The task's estimates for the head's inputs."""
-        return self.task.estimate(self.forest, self.features(vectors))
+        return self.task.estimate(self.features(vectors))
+
+    def merits(self) -> dict[str, float]:
+        """By position: how well each remembered sample was predicted just before it was learnt."""
+        records, hits = self.memory.records(), [hit for _, hit in self.memory.remembered.values()]
+        return dict(zip((record.position for record in records), self.task.merits(hits).tolist(), strict=True))
 
     def for_task(self, task: str) -> Self:
         """Itself, or a twin with the task of its first sample."""
-        if task == self.task.name or self.forest.engine.memory.n_seen:
+        if task == self.task.target.task or self.forest.memory.n_seen:
             return self
         twin = copy.copy(self)
-        twin.task = TASKS[task]()
-        twin.memory = SampleMemory(twin.task.Forest(self.forest.engine.options))
+        twin.task = task_named(task)(self.forest.options)
+        twin.memory = SampleMemory(twin.forest)
         return twin
 
     def copy(self) -> Self:
         twin = copy.copy(self)
-        twin.memory, twin.ledger, twin.task = self.memory.copy(), self.ledger.copy(), self.task.copy()
+        twin.task, twin.ledger = self.task.copy(), self.ledger.copy()
+        twin.memory = self.memory.copy(twin.forest)
         twin.standing = StandingEdits(self.standing.all())
         return twin

@@ -3,7 +3,7 @@
 import bisect
 from typing import NamedTuple
 
-from liveforest.forest.grown import GrownForest
+from liveforest.forest.base import Forest
 from liveforest.forest.rules import memory_capacity
 from liveforest.forest_options import ForestOptions
 from liveforest.limits import ORIGINALS_FACTOR
@@ -17,20 +17,20 @@ def usable_width(options: ForestOptions, n_pinned: int, width: int) -> int:
 
 
 class Room(NamedTuple):
-    engine: GrownForest
+    forest: Forest
     n_pinned: int
     pinned_bytes: int
 
     @property
     def budget(self) -> float:
         """For the originals, in bytes."""
-        return ORIGINALS_FACTOR * self.engine.options.memory_mb * 1e6
+        return ORIGINALS_FACTOR * self.forest.options.memory_mb * 1e6
 
     def can_pin(self, count: int, size: int) -> bool:
         """Pins may take half of the memory, so that the model can still follow a change."""
-        return self.n_pinned + count <= self.engine.capacity // 2 and self.pinned_bytes + size <= self.budget / 2
+        return self.n_pinned + count <= self.forest.capacity // 2 and self.pinned_bytes + size <= self.budget / 2
 
     def usable_width(self, width: int) -> int:
-        if width <= self.engine.n_features:
+        if width <= self.forest.n_features:
             return width
-        return max(self.engine.n_features, usable_width(self.engine.options, self.n_pinned, width))
+        return max(self.forest.n_features, usable_width(self.forest.options, self.n_pinned, width))

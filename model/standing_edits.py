@@ -5,21 +5,13 @@ earlier, and must then be applied when that sample comes.
 """
 
 from collections import deque
-from collections.abc import Container, Iterable, Sequence
-from typing import Any
+from collections.abc import Container, Iterable
 
-from liveforest.data.metadata import hashed
 from liveforest.records import Edit, Label, Record, handle_of, is_before, order_of, renamed
 
 from .batches import is_undo, selects
 
 N_SAMPLE_EDITS, N_SWEEPING_EDITS = 10_000, 1000  # that still reach samples which they have overtaken
-
-
-def read_edit(values: Sequence[Any], is_hashed: bool) -> Edit:
-    """Blocks up to version 5, and checkpoints up to 6, have their filters in plain text."""
-    edit = Edit(*values)
-    return edit if is_hashed or not edit.metadata else edit._replace(metadata=hashed(edit.metadata))
 
 
 def edited(label: Label, edit: Edit) -> Label:

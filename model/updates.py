@@ -13,8 +13,6 @@ from .edits import apply_edit, edit_sample, learn_correction, relabel
 from .ledger import DELETED, Pushed
 from .live import LiveModel
 
-DOUBTFUL = 0.5
-
 
 def apply_block(
     model: LiveModel,
@@ -24,7 +22,7 @@ def apply_block(
     spans: Spans = (),
 ) -> list[str]:
     """Each edit comes with how many records precede it. Returns the positions whose originals are no longer needed."""
-    start, model.forest.engine.spans = 0, spans or model.forest.engine.spans
+    start, model.forest.spans = 0, spans or model.forest.spans
     for before, edit in edits:
         _take(model, records[start:before], x[start:before])
         apply_edit(model, edit)
@@ -35,7 +33,7 @@ def apply_block(
 
 def _take(model: LiveModel, records: Sequence[Record], x: np.ndarray) -> None:
     """New samples, which is nearly all of them, are gathered and learnt together."""
-    ledger, engine = model.ledger, model.forest.engine
+    ledger, forest = model.ledger, model.forest
     gathered: dict[int, Record] = {}  # by row
     for row, pushed in enumerate(records):
         pushed = _identified(model, pushed)
@@ -44,13 +42,13 @@ def _take(model: LiveModel, records: Sequence[Record], x: np.ndarray) -> None:
             ledger.enter(pushed)
             model.samples_learned += 1
             gathered[row] = record
-            if not ledger.is_too_long(engine.capacity):
+            if not ledger.is_too_long(forest.capacity):
                 continue
         _learn_and_score(model, list(gathered.values()), x[list(gathered)])
         if row not in gathered:
             _take_one(model, pushed, record, x[row : row + 1])
-        if ledger.is_too_long(engine.capacity):
-            ledger.shorten(engine.capacity, model.memory.number_of)
+        if ledger.is_too_long(forest.capacity):
+            ledger.shorten(forest.capacity, model.memory.number_of)
         gathered = {}
     _learn_and_score(model, list(gathered.values()), x[list(gathered)])
 
@@ -97,7 +95,8 @@ def _take_one(model: LiveModel, pushed: Record, record: Record | None, row: np.n
     if replaced and known and known.digest == pushed.digest:
         learn_correction(model, replaced, sent_again(replaced, record, kept=record), row)
     else:
-        _learn_and_score(model, [record], row, quiet=record.served is not None and _is_doubtful(model, row))
+        is_hard = record.served is not None and model.task.is_hard(widened(row, model.forest.n_features)[0])
+        _learn_and_score(model, [record], row, quiet=is_hard)
 
 
 def _in_place_of_old_self(model: LiveModel, record: Record, id: str) -> Record:
@@ -133,14 +132,6 @@ def _take_repeat(model: LiveModel, record: Record, number: int | None) -> None:
         model.memory.rewrite(number, new)
     if record.served is not None:
         relabel(model, number, record.label)
-
-
-def _is_doubtful(model: LiveModel, row: np.ndarray) -> bool:
-    """A late label for a doubtful sample was most likely picked for that, and so is no sign of drift."""
-    engine = model.forest.engine
-    if engine.n_classes < 2:
-        return False
-    return bool(model.task.doubt(model.forest, engine.predict_by_trees(widened(row, engine.n_features)))[0] > DOUBTFUL)
 
 
 def _learn_and_score(model: LiveModel, records: Sequence[Record], x: np.ndarray, quiet: bool = False) -> None:

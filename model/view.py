@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import islice
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -10,20 +11,20 @@ from liveforest.data.metadata import matches
 from liveforest.data.schema import Schema
 from liveforest.encoders.head import widened
 from liveforest.encoders.recipe import Backbone
-from liveforest.forest.analysis.neighbours import say_in_answer, shared_leaves
 from liveforest.forest.kernels.layout import spans_in
 from liveforest.limits import COVERAGE
 from liveforest.records import Record, Spans, generation_number
 from liveforest.replies import Prediction, QualityReport
 from liveforest.spec import ModelSpec
 
+from .insight.suspects import Suspicion
 from .live import Cursor, LiveModel
 from .published.contents import Contents, Figures
 from .published.frames import Frames, Mirror
 from .published.publisher import Publisher
 from .published.tables import DESCRIBED, PINNED, has_id, has_ids
 from .tasks.base import Task
-from .tasks.kinds import TASKS
+from .tasks.registry import task_named
 
 
 class Rows(NamedTuple):
@@ -40,13 +41,12 @@ class Answers(NamedTuple):
     predictions: list[Prediction]
     estimates: np.ndarray | None = None  # None if the model had learnt nothing
     task: type[Task] = Task  # type: ignore[type-abstract]
-    coverage: float = COVERAGE
     n_scored: int = 0  # labels, so far
 
     def evidence(self, row: int) -> list[float] | None:
         if self.estimates is None:
             return None
-        evidence = self.task.evidence(self.estimates[row], self.predictions[row], self.coverage, self.n_scored)
+        evidence = self.task.evidence(self.estimates[row], self.predictions[row], self.n_scored)
         return list(map(float, evidence))
 
 
@@ -56,9 +56,7 @@ def spread_over(rows: np.ndarray, most: int) -> np.ndarray:
 
 
 def _rows(contents: Contents, slots: np.ndarray) -> Rows:
-    x, classes, _, numbers, _ = contents.engine.memory.samples
-    labels = [contents.labels[c] for c in classes[slots].tolist()] if contents.task.is_exclusive else [""] * len(slots)
-    return Rows(labels, x[slots, : contents.engine.n_features], numbers[slots])
+    return Rows(contents.task.groups(slots), contents.forest.rows(slots), contents.numbers[slots])
 
 
 class ModelView:
@@ -130,7 +128,8 @@ class ModelView:
     @property
     def n_seen(self) -> int:
         """By this generation's forest, corrections included."""
-        return self._figures.n_seen
+        with self.contents() as contents:
+            return contents.forest.memory.n_seen
 
     @property
     def nbytes(self) -> int:
@@ -139,27 +138,26 @@ class ModelView:
     @property
     def n_features(self) -> int:
         with self.contents() as contents:
-            return contents.engine.n_features
+            return contents.forest.n_features
 
     @property
     def n_discards(self) -> int:
         with self.contents() as contents:
-            return int(contents.engine.trees.state["discards"].sum())
+            return contents.forest.n_discards
 
     def class_sizes(self) -> dict[str, int]:
         """How many samples are remembered of each class."""
         with self.contents() as contents:
-            return contents.task.class_sizes(contents)
+            return contents.task.class_sizes()
 
     def quality(self, spec: ModelSpec) -> QualityReport:
         with self.contents() as contents:
-            return contents.task.report(contents, contents.quality, contents.task.class_sizes(contents), spec)
+            return contents.task.report(contents.quality, spec)
 
     def has_discarded_since(self, number: int) -> bool:
         """Whether a tree has been given up since the sample with this number came."""
         with self.contents() as contents:
-            state = contents.engine.trees.state
-            return bool(((state["discards"] > 0) & (contents.figures.n_seen - state["age"] >= number)).any())
+            return bool(contents.forest.discarded_since(number).any())
 
     # Predicting, from the head's inputs
 
@@ -172,11 +170,11 @@ class ModelView:
         with self.contents() as contents:
             if not contents.can_answer:
                 return [], np.zeros((len(vectors), 0))
-            return list(contents.labels), contents.task.estimate(contents, self._features(contents, vectors))
+            return list(contents.forest.labels), contents.task.estimate(self._features(contents, vectors))
 
     def doubt(self, estimates: np.ndarray) -> np.ndarray:
         with self.contents() as contents:
-            return contents.task.doubt(contents, estimates)
+            return contents.task.doubt(estimates)
 
     def predictions(self, vectors: np.ndarray, spec: ModelSpec, coverage: float = COVERAGE) -> list[Prediction]:
         """Without regard to novelty."""
@@ -186,20 +184,20 @@ class ModelView:
         with self._frames.pin() as frame:
             contents, generation = Contents.of(frame), generation_number(self.generation)
             if not contents.can_answer:
-                return Answers([TASKS[spec.task or contents.task.name].no_answer() for _ in vectors])
-            estimates = contents.task.estimate(contents, self._features(contents, vectors))
-            predictions = contents.task.describe(contents, estimates, spec, coverage)
+                return Answers([task_named(spec.task, contents.about.task).no_answer() for _ in vectors])
+            estimates = contents.task.estimate(self._features(contents, vectors))
+            predictions = contents.task.describe(estimates, spec, coverage)
         for each in predictions:
             each["generation"] = generation
-        return Answers(predictions, estimates, type(contents.task), coverage, contents.figures.n_scored)
+        return Answers(predictions, estimates, type(contents.task), contents.figures.n_scored)
 
     @property
     def spans(self) -> Spans:
         with self.contents() as contents:
-            return spans_in(contents.engine.rules)
+            return spans_in(contents.forest.rules)
 
     def _features(self, contents: Contents, vectors: np.ndarray) -> np.ndarray:
-        return self.head.apply(widened(vectors, contents.engine.n_features))
+        return self.head.apply(widened(vectors, contents.forest.n_features))
 
     # Remembered samples
 
@@ -222,12 +220,12 @@ class ModelView:
     def nearest(self, vector: np.ndarray, most: int) -> np.ndarray:
         """The numbers of the samples whose features differ least from this input's, newest first among equals."""
         with self.contents() as contents:
-            slots, row = contents.slots()[::-1], self._features(contents, vector[None])[0, : contents.engine.n_features]
+            slots, row = contents.slots()[::-1], self._features(contents, vector[None])[0, : contents.forest.n_features]
             gaps = np.empty(len(slots))
             for start in range(0, len(slots), step := max(1, 2**20 // max(1, len(row)))):
-                x = contents.engine.memory.samples.x[slots[start : start + step], : len(row)]
+                x = contents.forest.rows(slots[start : start + step])
                 gaps[start : start + step] = np.where(np.isnan(x) & np.isnan(row), 0, np.fmin(abs(x - row), 1)).sum(1)
-            numbers: np.ndarray = contents.arrays["number"][slots[np.argsort(gaps, kind="stable")[:most]]]
+            numbers: np.ndarray = contents.numbers[slots[np.argsort(gaps, kind="stable")[:most]]]
             return numbers
 
     def select(
@@ -235,7 +233,7 @@ class ModelView:
     ) -> np.ndarray:
         """The numbers of the samples that have all of these, oldest first."""
         with self.contents() as contents:
-            numbers, records = contents.arrays["number"][contents.slots(label)], contents.records
+            numbers, records = contents.numbers[contents.slots(label)], contents.records
             if pinned is not None:
                 numbers = numbers[records.have(PINNED, numbers) == pinned]
             if metadata:
@@ -270,9 +268,16 @@ class ModelView:
             return _rows(contents, np.random.default_rng(0).permutation(contents.slots())[:most])
 
     def behind(self, features: np.ndarray, most: int) -> tuple[Rows, np.ndarray, np.ndarray]:
-        """The samples with most say in the answer for one row of features: their say, and their share of its leaves."""
+        """The samples that count most in one row's answer, with how much, and with their share of its leaves."""
         with self.contents() as contents:
-            shares = shared_leaves(contents.engine, features)
-            say = say_in_answer(contents.engine, features, shares)
-            slots = np.argsort(-say, kind="stable")[: min(most, np.count_nonzero(say))]
-            return _rows(contents, slots), say[slots], shares[slots]
+            weights, shares = contents.task.behind(features)
+            slots = np.argsort(-weights, kind="stable")[: min(most, np.count_nonzero(weights))]
+            return _rows(contents, slots), weights[slots], shares[slots]
+
+    def suspects(self, most: int) -> list[tuple[Record, Suspicion]]:
+        """Of all but the pinned samples, which are trusted, those whose labels have the least support."""
+        with self.contents() as contents:
+            slots, is_pinned = contents.slots(), np.zeros(contents.forest.memory.size, bool)
+            is_pinned[slots] = contents.records.have(PINNED, contents.numbers[slots])
+            found = list(islice(contents.task.suspects(is_pinned), most))
+            return list(zip(contents.records.of(contents.numbers[[each.slot for each in found]]), found, strict=True))

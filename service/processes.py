@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 
-from liveforest.encoders.kinds import ENCODERS
+from liveforest.encoders.samples import INPUTS, encoders_for
 from liveforest.errors import InvalidInput
 from liveforest.settings import Settings
 from liveforest.startup import prepare_process
@@ -24,7 +24,7 @@ from .operations.siblings import Siblings
 from .server import answering, listen, url_of
 
 # The first process extracts these itself, with the network that it has loaded for predictions anyway.
-WITH_TRUNK = [kind for kind, encoder in ENCODERS.items() if encoder.has_trunk]
+WITH_TRUNK = list(filter(encoders_for, INPUTS))
 
 
 @contextmanager
@@ -46,7 +46,7 @@ def serving_apart(settings: Settings) -> Iterator[str]:
         )
         children, after = [], [runtime.reader.ready, runtime.can_learn]
         if settings.workers:
-            work = _calling(run_workers, settings, level, ENCODERS.keys() - WITH_TRUNK)
+            work = _calling(run_workers, settings, level, set(INPUTS) - set(WITH_TRUNK))
             children.append(Supervised("the workers", work, runtime.can_learn))
         for guest in siblings[1:]:
             visit = _calling(_run_guest, settings, level, guest, listener.fileno())

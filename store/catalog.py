@@ -4,17 +4,28 @@ import secrets
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
-from liveforest.data.origins import Marks
+from liveforest.data.parts import TEXT
 from liveforest.data.preprocessing import Preprocessing
 from liveforest.data.samples import Sample, each_sample
 from liveforest.data.schema import Schema
+from liveforest.data.targets import Target, target_of
 from liveforest.errors import Conflict, InvalidInput, NotFound, Unavailable
-from liveforest.model.admission import SpecFields, grown_schema, input_for, merged_fields, wanted_fields, with_input
+from liveforest.model.admission import (
+    SpecFields,
+    check_task_takes,
+    grown_schema,
+    input_for,
+    merged_fields,
+    wanted_fields,
+    with_input,
+)
+from liveforest.model.tasks.registry import task_named
 from liveforest.settings import Settings
-from liveforest.spec import PINS, ModelSpec, Weights, check_name
+from liveforest.spec import FEATURES, MIXED, PINS, ModelSpec, Weights, check_name
 
 from .documents import SCHEMA, SPEC, Document, dump_document, parse_document, update_document
 from .fences import Fence, Outdated
@@ -71,9 +82,9 @@ class Card(NamedTuple):
         return parse_schema(self.blobs.get(SCHEMA))
 
     @property
-    def task(self) -> str:
+    def target(self) -> Target:
         """It needs the SCHEMA."""
-        return self.schema.task or self.spec.task or "classification"
+        return target_of(self.schema.labels.task, self.spec.task)
 
 
 class Catalog:
@@ -124,13 +135,11 @@ class Catalog:
     def put(self, name: str, given: ModelSpec, revive: bool = True) -> Card:
         """Create the model, or change its tuning or thresholds. What `given` leaves out stays as it is."""
         self.check_allowed(given)
-        formats = {column: Marks.parse(each) for column, each in (given.formats or {}).items()}
+        Schema().stating(name, given)  # It refuses a format that no model could take.
         try:
             card = self.look(name)
         except NotFound:
-            self._merged(
-                name, {}, wanted_fields(given, None, self._settings)
-            )  # first, so that a refusal creates nothing
+            self._merged(name, {}, wanted_fields(given, None, self._settings))  # A refusal creates nothing.
             self._check_room()
             self._store.registry.create(name, new_epoch(), revive)
             card = self.look(name)
@@ -139,28 +148,14 @@ class Catalog:
         for field in ("backbone", "text_backbone"):
             if serving and wanted.get(field) == serving:
                 del wanted[field]  # Tuning has moved the model to it.
-        if given.thresholds and (given.task or self.look(name, SCHEMA).task) != "multilabel":
-            raise InvalidInput('thresholds are for the task "multilabel". For classes, set abstain.')
-        if (
-            given.abstain
-            and (given.abstain.below or given.abstain.classes)
-            and (task := given.task or self.look(name, SCHEMA).task) != "classification"
-        ):
-            raise InvalidInput(f"abstaining by probability does not apply to the task {task}. Set abstain.novelty.")
-        if given.columns or formats or given.label_column or given.task:
+        if given.for_some_tasks():
+            check_task_takes(given, task_named(given.task, self.look(name, SCHEMA).target.task))
+        if given.columns or given.formats or given.label_column or given.task:
             self._merged(name, parse_document(SPEC, card.blobs.get(SPEC)), wanted)  # A refusal changes nothing.
-            self._state_columns(self.look(name, SCHEMA), given, formats)
+            self._change_schema(self.look(name, SCHEMA), lambda old: old.stating(name, given))
         update_document(card.store.blobs, name, SPEC, lambda old: self._merged(name, old, wanted))
         self.announce(name)
         return self.look(name, SCHEMA)
-
-    def _state_columns(self, card: Card, given: ModelSpec, formats: dict[str, Marks]) -> None:
-        def state(old: Document) -> Document:
-            schema = Schema.from_stored(old).with_task(card.name, given.task)
-            schema = schema.stating(card.name, given.columns, given.label_column)
-            return schema.stating_formats(card.name, formats).as_document()
-
-        update_document(card.store.blobs, card.name, SCHEMA, state)
 
     def pin_weights(self, card: Card, pins: dict[str, Weights]) -> Card:
         """Unless another process has been first."""
@@ -199,15 +194,11 @@ class Catalog:
         name, spec, schema = card.name, card.spec, card.schema
 
         def is_covered(sample: Sample) -> bool:
-            is_taken = spec.input in ("mixed", *schema.kinds_of(sample))
+            is_taken = spec.input in (MIXED, *schema.types_in(sample))
             return is_taken and schema.covers(sample) and schema.knows(sample.origin)
 
-        def grow(old: Document) -> Document:
-            return grown_schema(name, spec, Schema.from_stored(old), samples, batch).as_document()
-
         if not all(each_sample(samples, is_covered)):
-            document = update_document(card.store.blobs, name, SCHEMA, grow)
-            card = card._replace(blobs=card.blobs | {SCHEMA: dump_document(document)})
+            card = self._change_schema(card, lambda old: grown_schema(name, spec, old, samples, batch))
         else:
             each_sample(samples, schema.check_for_learning)
         return card if input_for(spec, card.schema) == spec.input else self._follow_schema(card)
@@ -219,9 +210,9 @@ class Catalog:
             fields = old.get("spec", {})
             if was := fields.get("input"):
                 fields = ModelSpec.from_stored(fields).as_document()
-            input = card.schema.input or "features"
-            if was not in (None, input) and (was, input) != ("features", "text"):
-                input = "mixed"  # Another process may know of more parts than this one.
+            input = card.schema.input or FEATURES
+            if was not in (None, input) and (was, input) != (FEATURES, TEXT):
+                input = MIXED  # Another process may know of more parts than this one.
             return {"created_at": old.get("created_at", time.time()), "spec": with_input(fields, input, self._settings)}
 
         document = update_document(card.store.blobs, card.name, SPEC, follow)
@@ -230,18 +221,19 @@ class Catalog:
 
     def change_preprocessing(self, card: Card, change: Callable[[Preprocessing], Preprocessing]) -> Card:
         """The card must have the SCHEMA."""
-        document = change_schema(card.store, card.name, lambda old: old.with_preprocessing(change(old.preprocessing)))
-        return card._replace(blobs=card.blobs | {SCHEMA: dump_document(document)})
+        return self._change_schema(card, lambda old: replace(old, preprocessing=change(old.preprocessing)))
+
+    def _change_schema(self, card: Card, change: Callable[[Schema], Schema]) -> Card:
+        return card._replace(blobs=card.blobs | {SCHEMA: dump_document(change_schema(card.store, card.name, change))})
 
     def admit_labels(self, card: Card, labels: Sequence[str]) -> None:
         """For corrections, which bring no sample."""
 
-        def add(old: Document) -> Document:
-            schema = Schema.from_stored(old)
+        def add(schema: Schema) -> Schema:
             schema = schema if schema.has_samples else schema.with_task(card.name, card.spec.task)
-            return schema.with_labels([*old.get("labels", ()), *labels]).as_document()
+            return schema.with_classes([*schema.labels.classes, *labels])
 
-        update_document(card.store.blobs, card.name, SCHEMA, add)
+        self._change_schema(card, add)
 
     def check_allowed(self, spec: ModelSpec) -> None:
         for backbone in filter(None, (spec.backbone, spec.text_backbone)):

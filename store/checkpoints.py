@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from liveforest.forest.snapshot import ALGORITHM
+from liveforest.forest.base import ALGORITHM
 from liveforest.model.checkpoint import read_checkpoint, write_checkpoint
 from liveforest.model.live import LiveModel
 from liveforest.records import generation_number

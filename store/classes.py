@@ -1,6 +1,7 @@
 """Keeping a model's schema and thresholds in step with its classes."""
 
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 
 from .catalog import Card
 from .documents import SPEC, Document, update_document
@@ -10,12 +11,12 @@ from .schemas import change_schema
 def rename_class(card: Card, old: str, new: str, is_merge: bool) -> None:
     """A class that is merged takes the other's threshold."""
     if old != new:
-        change_schema(card.store, card.name, lambda schema: schema.renaming(old, new))
+        change_schema(card.store, card.name, lambda schema: replace(schema, labels=schema.labels.renaming(old, new)))
         _move_thresholds(card, {old: None if is_merge else new})
 
 
 def forget_classes(card: Card, labels: Collection[str]) -> None:
-    change_schema(card.store, card.name, lambda schema: schema.without(labels))
+    change_schema(card.store, card.name, lambda schema: replace(schema, labels=schema.labels.without(labels)))
     _move_thresholds(card, dict.fromkeys(labels))
 
 

@@ -12,7 +12,7 @@ from .fences import Fence
 from .roles import Blobs
 
 VERSION = 1  # unless a document names its own
-NEWEST_VERSION = 4  # which only a schema has
+NEWEST_VERSION = 5  # which only a schema has
 SPEC, SCHEMA = "spec", "schema"  # the keys of a model's settings, and of its columns and classes
 PIECE_BYTES = 2**20  # so that no single write stalls the store
 Document = dict[str, Any]

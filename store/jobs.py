@@ -2,17 +2,18 @@
 
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any, Literal, cast
 
 from pydantic import BaseModel
 
-from liveforest.errors import Busy, Conflict
+from liveforest.errors import Busy, Conflict, Unavailable
 from liveforest.replies import Outcome, Regrowth, TuningPhase
 
 from .documents import Document, parse_document, read_document, update_document
 from .generations import Generations
-from .roles import Blobs
+from .roles import Store
 from .streams import Tail
 
 STATE, ROUNDS = "tuning", "rounds"
@@ -78,9 +79,8 @@ def parse_state(data: bytes | None) -> TuningState:
 
 
 class Jobs:
-    def __init__(self, blobs: Blobs, name: str) -> None:
-        self._blobs = blobs
-        self._name = name
+    def __init__(self, store: Store, name: str) -> None:
+        self._blobs, self._registry, self._name = store.blobs, store.registry, name
 
     def state(self) -> TuningState:
         return parse_state(self._blobs.get(self._name, STATE))
@@ -122,6 +122,8 @@ class Jobs:
 
         added = twin_in(self.update(add))
         assert added and added.ticket
+        with suppress(Unavailable):  # A tuner then finds it within a second.
+            self._registry.announce(self._name)
         return added.ticket
 
     def approve(self) -> int:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import lru_cache
 
 from liveforest.data.schema import Schema
-from liveforest.data.upgrades import lacks_types, upgraded
+from liveforest.data.upgrades import lacks_types, stored_schema
 from liveforest.errors import Unavailable
 
 from .documents import SCHEMA, Document, dump_document, parse_document, update_document
@@ -17,7 +17,7 @@ MAX_EXAMINED = 2000  # originals, spread over all
 
 @lru_cache(256)
 def parse_schema(data: bytes | None) -> Schema:
-    return Schema.from_stored(parse_document(SCHEMA, data))
+    return stored_schema(parse_document(SCHEMA, data))
 
 
 @lru_cache(256)
@@ -31,7 +31,7 @@ def upgrade_schema(store: Store, name: str, data: bytes) -> bytes:
     keys = sorted(store.originals.keys(name)) if document.get("named") and not document.get("parts") else []
     originals = store.originals.get_many(name, keys[:: 1 + len(keys) // MAX_EXAMINED]) if keys else []
     rows = (read_original(each).vector.tolist() for each in originals if each)
-    new = dump_document(Schema(**upgraded(document, rows)).as_document())
+    new = dump_document(stored_schema(document, rows).as_document())
     with suppress(Unavailable):  # A full store must still be read.
         if not store.blobs.swap(name, SCHEMA, data, new):
             return store.blobs.get(name, SCHEMA) or new
@@ -44,4 +44,4 @@ def read_schema(store: Store, name: str) -> Schema:
 
 
 def change_schema(store: Store, name: str, change: Callable[[Schema], Schema]) -> Document:
-    return update_document(store.blobs, name, SCHEMA, lambda old: change(Schema.from_stored(old)).as_document())
+    return update_document(store.blobs, name, SCHEMA, lambda old: change(stored_schema(old)).as_document())

@@ -66,6 +66,6 @@ class Course:
         model = self.replay.model
         now = Report(model.generation, model.cursor.n_embedded, len(model.memory.remembered), error=self.error)
         if (now != self._reported or REPORT not in card.blobs) and self._reporting.due():
-            hits = "".join("01"[hit] for hit in model.task.hits)
+            hits = "".join("01"[hit] for hit in model.task.quality.hits)
             self.replay.store.blobs.fenced(self._claimed).put(self.name, REPORT, now._replace(hits=hits).as_bytes())
             self._reported = now

@@ -24,7 +24,6 @@ from .leases import HEARTBEAT_S, LEASE_MS, worker_name
 
 log = logging.getLogger(__name__)
 API, EXTRACTOR, LEARNER, TUNER = "api", "extractor", "learner", "tuner"
-PUBLISHING = "+feed"  # ends a worker's name, unless it is of a release whose learners publish nothing
 STANDBY = "standby"  # a learner only while there is no other
 KEYS = (SPEC, MANIFEST, STATE, CLAIM, REPORT, SNAPSHOT)
 LEAST_REST_S, MOST_SCAN_REST_S = 0.25, 10
@@ -50,7 +49,7 @@ class Directory:
         self.pace, self._scan_pace = Pace(LEAST_REST_S, HEARTBEAT_S), Pace(LEAST_REST_S, MOST_SCAN_REST_S)
         self._registry, self._leases = registry, leases
         self._catalog = catalog
-        self._members = {role: f"{role}:{worker_name()}{PUBLISHING}" for role in roles}
+        self._members = {role: f"{role}:{worker_name()}" for role in roles}
         self.learner_name = self._members.get(LEARNER) or self._members.get(STANDBY) or worker_name()
         self._news = "0"
         self._workers: list[str] = []
@@ -128,7 +127,7 @@ class Directory:
                 self._shares[LEARNER] = set() if self._with_role(LEARNER) else self._shares[STANDBY]
 
     def _with_role(self, role: str) -> list[str]:
-        return [worker for worker in self._workers if worker.startswith(f"{role}:") and worker.endswith(PUBLISHING)]
+        return [worker for worker in self._workers if worker.startswith(f"{role}:")]
 
     def _is_allowed(self, name: str) -> bool:
         try:

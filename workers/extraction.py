@@ -3,17 +3,17 @@
 import time
 from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from liveforest.data.samples import Sample
+from liveforest.data.samples import FILE_TYPES, Input, Sample
 from liveforest.data.schema import Schema
-from liveforest.encoders.base import Encoder, Prepared
-from liveforest.encoders.kinds import ENCODERS, encoder_of, kind_of
 from liveforest.encoders.recipe import Recipe, key_of
+from liveforest.encoders.samples import Encoder, check_parts
 from liveforest.errors import InvalidInput
 from liveforest.records import LEARN, Label, Record, Spans
+from liveforest.spec import FEATURES
 from liveforest.store.catalog import Card, Catalog
 from liveforest.store.documents import SCHEMA
 from liveforest.store.fences import Outdated
@@ -33,12 +33,12 @@ class Embedded(NamedTuple):
     spans: Spans = ()
 
 
-class OtherKind(Exception):
+class OtherInput(Exception):
     """The model has turned out to take another kind of input, which another extractor works on."""
 
 
-def _shape(sample: Sample) -> tuple[str, int | None]:
-    return sample.kind, len(sample.values) if sample.values is not None and sample.names is None else None
+def _shape(sample: Sample) -> tuple[object, ...]:
+    return *sample.fields, len(sample.values) if sample.values is not None and sample.names is None else None
 
 
 def _served(schema: Schema, served: Label | None) -> Label | None:
@@ -55,7 +55,7 @@ def _record(position: str, schema: Schema, sample: Sample, original_bytes: int) 
         id=sample.id,
         label=schema.label_of(sample.label),
         weight=sample.weight,
-        digest=sample.whole_digest or schema.read(sample).digest(),
+        digest=sample.whole_digest or schema.digest_of(sample),
         group=sample.group,
         size=original_bytes + len(sample.metadata or ""),
         at=int(time.time()),
@@ -73,9 +73,15 @@ def _usual_first(samples: dict[str, Sample]) -> list[str]:
     return sorted(samples, key=lambda position: -shapes[_shape(samples[position])])
 
 
-def _check_kind(card: Card, kind: type[Encoder]) -> None:
-    if kind_of(card.spec) is not kind:
-        raise OtherKind
+def input_of(card: Card) -> str:
+    """A model that has yet to get its first sample counts as the cheapest kind."""
+    return card.spec.input or FEATURES
+
+
+def _encoder(card: Card, input: str, trunk: Recipe | None, device: str) -> Encoder:
+    if input_of(card) != input:
+        raise OtherInput
+    return Encoder(card.spec, trunk, device)
 
 
 def embed_entries(
@@ -84,12 +90,12 @@ def embed_entries(
     entries: Sequence[Entry],
     trunk: Recipe | None,
     device: str,
-    kind: type[Encoder],
+    input: str,
     survey: Survey,
 ) -> Embedded:
     samples: dict[str, Sample] = {}  # by position, as are the next two
     reasons: dict[str, str] = {}
-    prepared: dict[str, Prepared] = {}
+    prepared: dict[str, tuple[Input, dict[str, Any]]] = {}
     for entry in entries:
         try:
             samples[entry.position] = read_entry(entry.fields)
@@ -100,11 +106,10 @@ def embed_entries(
     for position in list(samples) if card.schema.has_samples else _usual_first(samples):
         sample = samples[position]
         try:
-            if sample.kind != card.spec.input or not card.schema.has_samples:
-                ENCODERS[sample.kind].check(sample)  # A damaged sample must not settle what the model takes.
+            if sample.fields != [card.spec.input] or not card.schema.has_samples:
+                check_parts(sample)  # A damaged sample must not settle what the model takes.
                 card = catalog.admit(card, [sample], batch)
-            _check_kind(card, kind)
-            prepared[position] = encoder_of(card.spec, trunk, device).prepare(sample)
+            prepared[position] = _encoder(card, input, trunk, device).prepare(sample)
             card = catalog.admit(card, [sample], batch)
         except InvalidInput as error:
             reasons[position] = str(error)
@@ -116,26 +121,21 @@ def embed_entries(
     letters = [dead_letter(entry, reasons[entry.position]) for entry in entries if entry.position in reasons]
     if not samples:
         return Embedded([], np.zeros((0, 0)), {}, letters)
-    _check_kind(card, kind)
-    schema, encoder = card.schema, encoder_of(card.spec, trunk, device)
+    schema, encoder = card.schema, _encoder(card, input, trunk, device)
     if pins := encoder.new_pins(schema):
         card = catalog.pin_weights(card, pins)
-        encoder = encoder_of(card.spec, trunk, device)
-    ready, batch = [prepared[position] for position in samples], list(samples.values())
-    vectors = encoder.encode_prepared(schema, [each.ready for each in ready])
-    cells = [schema.cells_to_keep(sample) for sample in batch] if schema.named or schema.parts else None
-    written = write_originals(
-        vectors,
-        [each.file for each in ready],
-        schema.preprocessing.tagged(key_of(trunk)),
-        cells,
-        [each.text for each in batch],
-    )
+        encoder = Encoder(card.spec, trunk, device)
+    (ready, kept), batch = zip(*map(prepared.__getitem__, samples), strict=True), list(samples.values())
+    vectors = encoder.vectors(schema, ready)
+    cells = [schema.cells_to_keep(sample) for sample in batch] if schema.columns.named or schema.parts else []
+    written = write_originals(vectors, schema.preprocessing.tagged(key_of(trunk)), cells, kept)
     places = [sample.first_position or position for position, sample in samples.items()]
     originals = dict(zip(places, written, strict=True))
     records = [
         _record(place, schema, sample, len(originals[place])) for place, sample in zip(places, batch, strict=True)
     ]
-    is_relied_on = schema.columns or schema.task or schema.input != "image" or schema.preprocessing.windows
+    is_relied_on = (
+        schema.input not in FILE_TYPES or schema.preprocessing.windows or not schema.labels.target.is_exclusive
+    )
     relied_on = card.blobs[SCHEMA] if is_relied_on else None
     return Embedded(records, vectors, originals, letters, relied_on, encoder.spans(schema))

@@ -5,9 +5,8 @@ import time
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 
-from liveforest.encoders.base import Encoder
-from liveforest.encoders.kinds import encoder_of, kind_of
 from liveforest.encoders.recipe import Backbone, key_of
+from liveforest.encoders.samples import Encoder, batch_size
 from liveforest.errors import LiveForestError, NotFound, Unavailable
 from liveforest.logs import about
 from liveforest.records import FIRST_GENERATION
@@ -24,7 +23,7 @@ from liveforest.timers import Every
 
 from . import strikes
 from .directory import Directory
-from .extraction import Embedded, OtherKind, embed_entries
+from .extraction import Embedded, OtherInput, embed_entries, input_of
 from .leases import LEASE_MS, worker_name
 from .survey import Survey
 
@@ -49,14 +48,12 @@ class _Work:
 class Extractor:
     """Works on the models of one kind of input, so that a quick kind never waits for a slow one."""
 
-    def __init__(
-        self, queue: Queue, catalog: Catalog, directory: Directory, settings: Settings, kind: type[Encoder]
-    ) -> None:
+    def __init__(self, queue: Queue, catalog: Catalog, directory: Directory, settings: Settings, input: str) -> None:
         self._queue = queue
         self._catalog = catalog
         self._directory = directory
         self._device = settings.device
-        self._kind, self._count = kind, kind.batch_size
+        self._input, self._count = input, batch_size(input)
         self._name = worker_name()
         self._cards: dict[str, Card] = {}
         self._work: dict[str, _Work] = {}
@@ -100,7 +97,7 @@ class Extractor:
     def _match(self, cards: dict[str, Card]) -> None:
         if cards is not self._cards:
             self._cards, reclaiming = cards, self._reclaiming.due()
-            mine = [card for card in cards.values() if kind_of(card.spec) is self._kind]
+            mine = [card for card in cards.values() if input_of(card) == self._input]
             self._work = {
                 card.name: self._work.get(card.name) or _Work(card.tail.epoch, unfinished=card.tail.n_queued > 0)
                 for card in mine
@@ -119,8 +116,8 @@ class Extractor:
             self._work[name] = _Work(card.tail.epoch, unfinished=True)
             return
         try:
-            if kind_of(card.spec) is not self._kind:
-                raise OtherKind
+            if input_of(card) != self._input:
+                raise OtherInput
             if work.backbone[0] != card.tail.generation:
                 work.backbone = card.tail.generation, Generations(card.store.blobs, name).backbone(card.tail.generation)
             own = work.own.issuperset(entry.position for entry in entries)
@@ -130,7 +127,7 @@ class Extractor:
             if ERROR in card.blobs:
                 card.store.blobs.delete(name, [ERROR])
             work.retry = None
-        except OtherKind:  # Loading its backbone here would hold up every model of this kind.
+        except OtherInput:  # Loading its backbone here would hold up every model of this kind.
             del self._work[name]
             self._in_hand = {each: held for each, held in self._in_hand.items() if each != name}
             self._queue.release(name, [entry.position for entry in entries])
@@ -146,10 +143,8 @@ class Extractor:
             update_document(card.store.blobs, name, ERROR, lambda _: {"message": message})
 
     def _commit_inherited(self, card: Card, work: _Work, entries: list[Entry]) -> bool:
-        """Whoever had these before may have crashed on one."""
-        encoder_of(card.spec, work.backbone[1].trunk, self._device).probe(
-            card.schema
-        )  # If that fails, no entry is to blame.
+        """Whoever had these before may have crashed on one. If the trunk itself fails, no entry is to blame."""
+        Encoder(card.spec, work.backbone[1].trunk, self._device).probe(card.schema)
         counts = strikes.read_strikes(card)
         if not any(entry.position in counts for entry in entries):
             return self._commit(card, work, entries, on_trial=True)
@@ -171,7 +166,7 @@ class Extractor:
             if refused and refused[0] == task:
                 embedded = refused[1]
             else:
-                embedded = embed_entries(self._catalog, card, entries, trunk, self._device, self._kind, work.survey)
+                embedded = embed_entries(self._catalog, card, entries, trunk, self._device, self._input, work.survey)
             features = Features(
                 generation, embedded.records, head.apply(embedded.vectors), spans=head.moved(embedded.spans)
             )

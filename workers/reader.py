@@ -8,7 +8,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import Generic, TypeVar
 
-from liveforest.encoders.kinds import kind_of
 from liveforest.errors import Unavailable
 from liveforest.logs import about, noted
 from liveforest.signals import Signal
@@ -96,7 +95,7 @@ class Reader(ABC, Generic[R]):
                 self._show(name)
         if self._awaited is not None and not self.ready.is_set():
             first = [replica for name, replica in self.replicas.items() if name in self._awaited]
-            if all(replica.is_loaded or replica.error or replica.learner_error for replica in first):
+            if all(replica.is_loaded or replica.trouble for replica in first):
                 self._start_warming()
                 self.ready.set()
                 self.changed.send()
@@ -105,7 +104,7 @@ class Reader(ABC, Generic[R]):
         """Each on a thread of its own, since a backbone that cannot be had must hold up no other model."""
         self._warm_by = time.monotonic() + WARMING_PATIENCE_S
         for replica in self.replicas.values():
-            if self._warm_up and kind_of(replica.spec).has_trunk:
+            if self._warm_up and replica.spec.has_trunk:
                 self._warming.append(threading.Thread(target=self._warm, args=(replica,), name="warming", daemon=True))
                 self._warming[-1].start()
 

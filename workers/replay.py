@@ -7,10 +7,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from liveforest.data.schema import Schema
+from liveforest.data.targets import task_of
 from liveforest.errors import DamagedFile
 from liveforest.logs import about
 from liveforest.model.live import Cursor, LiveModel
-from liveforest.model.tasks.kinds import task_of
 from liveforest.model.updates import apply_block
 from liveforest.store.catalog import Card
 from liveforest.store.checkpoints import Checkpoint, Checkpoints
@@ -43,7 +43,7 @@ class Replay:
     @property
     def schema_with_labels(self) -> Schema:
         """`schema` is not kept up with the classes."""
-        return self.schema.with_labels(self.model.forest.labels)
+        return self.schema.with_classes(self.model.forest.labels)
 
     def is_on_the_log(self) -> bool:
         """The log may have been trimmed past the model or, after a failover, have gone another way."""
@@ -93,7 +93,7 @@ class Replay:
             self.model = self.model.for_task(task_of(features.records[0].label))
         model, layout = self._model_for(features.generation), (features.generation, features.x.shape[1])
         # A type, a footer or a window may come at the same width, and an erasure takes things out of the schema.
-        may_differ = layout != self._layout or self.schema.named or self.schema.parts
+        may_differ = layout != self._layout or self.schema.columns.named or self.schema.parts
         if (may_differ and features.records) or model is not self.model:
             self.schema, self._layout = read_schema(self.store, self.name), layout
         turn, n_records = [self.backlog.popleft()], len(features.records)
@@ -126,7 +126,7 @@ class Replay:
     def _apply(self, model: LiveModel, turn: list[tuple[Block, Features]]) -> None:
         records = [record for _, features in turn for record in features.records]
         x, last, old = np.concatenate([features.x for _, features in turn]), turn[-1][0], self.model
-        model.forest.engine.n_jobs = self._n_threads if len(records) >= THREADED_RECORDS else 1
+        model.forest.n_jobs = self._n_threads if len(records) >= THREADED_RECORDS else 1
         self.released.update(apply_block(model, records, x, turn[0][1].edits, turn[0][1].spans))
         # A generation's first block repeats entries that the one before has counted.
         model.cursor = Cursor(last.number, last.chain, old.cursor.n_embedded + (len(records) if model is old else 0))

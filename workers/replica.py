@@ -21,7 +21,7 @@ _warming = ThreadPoolExecutor(1, "warming")
 
 
 @lru_cache(16)
-def _empty_view(options: str, task: str) -> ModelView:
+def _empty_view(options: str, task: str | None) -> ModelView:
     return ModelView.of(LiveModel(ForestOptions.model_validate_json(options), task=task))
 
 
@@ -30,15 +30,17 @@ class Replica:
 
     def __init__(self, card: Card, warm_up: WarmUp | None = None) -> None:
         self.name, self.epoch, self.spec, self.store = card.name, card.tail.epoch, card.spec, card.store
-        self.view, self.is_loaded = (
-            _empty_view(card.spec.forest.model_dump_json(), card.spec.task or "classification"),
-            False,
-        )
+        self.view, self.is_loaded = _empty_view(card.spec.forest.model_dump_json(), card.spec.task), False
         self.error: str | None = None  # why it is not following, until a reload succeeds
         self.learner_error: str | None = None
         self.n_predictions = 0
         self._warm_up = warm_up
         self._next: tuple[ModelView, Future[object] | None] | None = None
+
+    @property
+    def trouble(self) -> str | None:
+        """Why the model is not being learnt or followed, if it is not."""
+        return self.error or self.learner_error
 
     def reload(self) -> None:
         """Start again from what has been published."""

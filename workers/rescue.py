@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Iterator
 
-from liveforest.encoders.kinds import kind_of
 from liveforest.encoders.recipe import Backbone
 from liveforest.logs import about
 from liveforest.model.live import LiveModel
@@ -26,7 +25,7 @@ def rescue(replay: Replay) -> None:
         if not held or store.registry.tail(name).epoch:
             return
         model = replay.model
-        rows_are_originals = not (kind_of(replay.spec).has_trunk or len(model.head.columns))
+        rows_are_originals = not (replay.spec.has_trunk or len(model.head.columns))
         originals = _as_originals(model) if rows_are_originals else ()
         bundle = Bundle(replay.spec, replay.schema_with_labels, model, _serving_generation(model), originals)
         if install(store.registry, name, bundle, replay.epoch, revive=False):
@@ -48,4 +47,4 @@ def _as_originals(model: LiveModel) -> Iterator[Contents]:
     for start in range(0, len(records), ORIGINALS_AT_ONCE):
         some = slice(start, start + ORIGINALS_AT_ONCE)
         positions = [record.position for record in records[some]]
-        yield dict(zip(positions, write_originals(x[some], [b""] * len(positions), ""), strict=True))
+        yield dict(zip(positions, write_originals(x[some], ""), strict=True))

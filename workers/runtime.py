@@ -10,8 +10,8 @@ from functools import partial
 from typing import Any, Protocol, Self
 
 from liveforest.data.schema import Schema
-from liveforest.encoders.kinds import ENCODERS, encoder_of
 from liveforest.encoders.recipe import Recipe
+from liveforest.encoders.samples import INPUTS, Encoder
 from liveforest.errors import Unavailable
 from liveforest.logs import about
 from liveforest.settings import Settings
@@ -57,7 +57,7 @@ class Runtime:
         self,
         settings: Settings,
         roles: Collection[str],
-        kinds: Collection[str] = tuple(ENCODERS),
+        kinds: Collection[str] = INPUTS,
         make_reader: MakeReader = FeedReader,
     ) -> None:
         self.settings, self.roles, self._kinds = settings, roles, kinds
@@ -79,7 +79,7 @@ class Runtime:
             self._start("reader", partial(self.reader.step, BLOCK_MS), self._idler(self.reader), warm_reading)
         if EXTRACTOR in self.roles:
             for kind in self._kinds:
-                extractor = Extractor(self.store.queue, self.catalog, self.directory, self.settings, ENCODERS[kind])
+                extractor = Extractor(self.store.queue, self.catalog, self.directory, self.settings, kind)
                 self._start(f"{kind} extractor", partial(extractor.step, BLOCK_MS), self._idler(extractor))
                 self._start(f"{kind} heartbeat", extractor.touch, partial(self.stopping.wait, HEARTBEAT_S))
         if STANDBY in self.roles:  # It loads the kernels only if it comes to need them.
@@ -131,7 +131,7 @@ class Runtime:
         return next((f"the {name} is failing" for name in list(self.complaints)), None)
 
     def _warm_up(self, spec: ModelSpec, trunk: Recipe | None, schema: Schema) -> None:
-        encoder_of(spec, trunk, self.settings.device).probe(schema)
+        Encoder(spec, trunk, self.settings.device).probe(schema)
 
     def _warm_learning(self) -> None:
         if not self.can_learn.is_set():

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from liveforest.data.footers import FooterChanges, Outline, footer_changes
 from liveforest.data.images import decode_deep
+from liveforest.data.parts import IMAGE
 from liveforest.data.preprocessing import Preprocessing
 from liveforest.data.samples import Sample
 from liveforest.data.windows import Window, band_of, depth_of, fitted_window
@@ -60,7 +61,7 @@ class Survey:
         """Returns their depths."""
         depths = set()
         for sample in samples:
-            image = sample.image and decode_deep(sample.image, sample.crop_under(card.spec))
+            image = decode_deep(sample.parts[IMAGE], card.spec.crop) if IMAGE in sample.parts else None
             if image and (band := band_of(image)):
                 self._bands[depth_of(image)].append(band)
                 depths.add(depth_of(image))
@@ -73,6 +74,5 @@ def _order_rebuild(catalog: Catalog, card: Card) -> Card:
     if card.schema.preprocessing.rebuilt >= revision:
         return card
     if card.store.registry.tail(card.name).number:  # No later block can be of an older revision.
-        Jobs(card.store.blobs, card.name).request(Job(action="rebuild"))
-        catalog.announce(card.name)
+        Jobs(card.store, card.name).request(Job(action="rebuild"))
     return catalog.change_preprocessing(card, lambda old: old.model_copy(update={"rebuilt": revision}))

@@ -5,10 +5,12 @@
 
 import gc
 import logging
+from typing import cast
 
 import numpy as np
 
 from liveforest.data.schema import Schema
+from liveforest.forest.classes import ClassForest
 from liveforest.forest_options import ForestOptions
 from liveforest.logs import start_logging
 from liveforest.model.checkpoint import read_checkpoint, write_checkpoint
@@ -25,8 +27,8 @@ def warm_reading() -> None:
     for ridge in (True, False):
         model = LiveModel(ForestOptions(n_trees=1, ridge=ridge))
         model.forest.declare(["a"])
-        model.forest.engine.widen(4)
-        model.forest.engine.scores.classes[:] = 1  # as if it had had a sample
+        model.forest.widen(4)
+        cast(ClassForest, model.forest).scores.classes[:] = 1  # as if it had had a sample
         view = ModelView.of(model)
         view.estimates(np.eye(4))
     view.behind(np.ones(4), 1)
@@ -36,14 +38,14 @@ def warm_reading() -> None:
 
 def warm_learning() -> None:
     model, x = LiveModel(ForestOptions(n_trees=1)), np.eye(4)
-    publisher, engine = Publisher(model, Schema()), model.forest.engine
+    publisher, forest = Publisher(model, Schema()), cast(ClassForest, model.forest)
     records = [Record(LEARN, f"0-{i}", str(i), str(i), 1.0, "0") for i in range(len(x))]
     apply_block(model, records, x, [(4, Edit("delete", "1-0", "0"))])
     publisher.change(Schema())
-    if engine.voice:
-        engine.voice.warm_up()
-    engine.forget_many([1])
-    engine.evict(1)
+    if forest.ridge:
+        forest.ridge.warm_up()
+    forest.forget([0, 1])
+    forest.evict(1)
     read_checkpoint(write_checkpoint(model))
     gc.freeze()
 

@@ -4,8 +4,7 @@ from collections.abc import Iterable
 from statistics import fmean, pstdev
 from typing import Any
 
-from liveforest.data.confusion import Pairs, class_scores, label_set_scores
-from liveforest.data.errors_of_numbers import number_scores
+from liveforest.data.scores import Pairs, class_scores, label_set_scores, number_scores
 from liveforest.errors import InvalidInput
 from liveforest.limits import COVERAGE
 

@@ -40,7 +40,7 @@ def _filter(metadata: list[str] | None) -> dict[str, str]:
 def _labels_in(path: Path, id_column: str, label_column: str, sheet: str | None, status: "Reply") -> dict[str, Any]:
     """Rows without a label are left out."""
     from liveforest.data.table_columns import Formats
-    from liveforest.data.table_labels import EMPTY, label_format, read_numbers
+    from liveforest.data.table_labels import EMPTY, read_numbers
     from liveforest.data.table_samples import column_of
     from liveforest.data.tables import cell_text
 
@@ -51,7 +51,7 @@ def _labels_in(path: Path, id_column: str, label_column: str, sheet: str | None,
     cells, problems = [row[column] for row in table.rows], dict(table.ragged)
     labels: list[Any] = [as_typed(cell_text(cell)) or None for cell in cells]
     if status["task"] == "regression":
-        labels, bad = read_numbers(label_format(cells, Formats(table, status), status), cells)
+        labels, bad = read_numbers(Formats(table, status).of_label(cells), cells)
         problems = {table.lines[i]: problem for i, problem in bad.items() if problem != EMPTY} | problems
     if problems:
         raise InvalidInput(f"{table.where(min(problems))}: {problems[min(problems)]}")

@@ -7,8 +7,9 @@ from functools import cache
 from itertools import islice
 from typing import Any, get_args
 
-from liveforest.data.labels import parse_label, read_label
+from liveforest.data.labels import parse_label
 from liveforest.data.table_samples import check_task, is_first
+from liveforest.data.targets import target_of
 from liveforest.errors import NotFound, Unavailable
 from liveforest.limits import MAX_BATCH, MAX_EXPLAINED
 from liveforest.records import under_new_names
@@ -32,7 +33,7 @@ def _summarise(found: Found, status: Reply) -> None:
     for type in get_args(ColumnType):
         if names := [name for name in types if types[name] == type]:
             say(f"{HEADINGS[type]}: {_some(names)}")
-    if (found.origin.get("task") or status.get("task")) == "regression":
+    if target_of(found.origin.get("task"), status.get("task")).is_quantity:
         say(f"The label is a number{f', from {min(found.labels):g} to {max(found.labels):g}' if found.table else ''}.")
         return
     counts = Counter(
@@ -125,7 +126,7 @@ def predict_source(
                 if found.table:
                     sample = sample | {"cells": zip(found.table.names, found.table.rows[where["row"] - 1], strict=True)}
                 if labelled:
-                    label = read_label(status["task"], parse_label(sample["label"]), status["classes"])
+                    label = target_of(status["task"]).read(parse_label(sample["label"]), status["classes"])
                     sample = sample | {"label": under_new_names(label, status["renamed"])}
                 yield sample, where | prediction
 

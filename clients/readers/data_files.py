@@ -16,9 +16,10 @@ from liveforest.data.metadata import with_file
 from liveforest.data.proposals import propose_all
 from liveforest.data.samples import make_input
 from liveforest.data.table_files import Records, parse_file, suffix_of, unzipped
-from liveforest.data.table_labels import read_classes
+from liveforest.data.table_labels import read_label_sets
 from liveforest.data.table_samples import Batch, Columns, Status, is_typed, origin_of, table_samples
 from liveforest.data.tables import Table, as_cell, as_text
+from liveforest.data.targets import target_of
 from liveforest.errors import InvalidInput
 from liveforest.files import file_errors
 from liveforest.optional import OnDemand
@@ -61,9 +62,9 @@ def read_data(
             found if isinstance(found, Table) else found.as_table(labels=named), columns, status, labelled
         )
     samples, contents = _whole_samples(found, columns, labelled)
-    if (columns.task or status.get("task")) == "multilabel" and labelled:
+    if target_of(columns.task, status.get("task")).is_several and labelled:
         cells = [each["label"] for each in samples]
-        sets, _ = read_classes(cells, "multilabel", status.get("classes", ()))
+        sets, _ = read_label_sets(cells, status.get("classes", ()))
         samples = [sample | {"label": label} for sample, label in zip(samples, sets, strict=True)]
     batch = _with_ids(samples, contents)
     return batch._replace(origin=batch.origin | _types_in(path, batch.samples if labelled else [], columns, status))
@@ -106,7 +107,7 @@ def _whole_samples(found: Records, columns: Columns, labelled: bool) -> tuple[Sa
             sample["metadata"] = with_file(sample["metadata"], Path(image).name)
         if sample["features"] is None and sample["image"] is None:
             try:
-                make_input(None, None, sample["text"])
+                make_input(None, sample)
             except InvalidInput as error:
                 raise type(error)(f"{where}: {error}") from None
         if labelled and sample["label"] is None:

@@ -110,7 +110,7 @@ def read_text(path: Path, skip: Report) -> bytes | None:
         if path.stat().st_size > 4 * MAX_TEXT_CHARACTERS:
             raise InvalidInput(f"it has more than {MAX_TEXT_CHARACTERS:,} characters. Shorten it.")
         text = io.StringIO(as_text(path, path.read_bytes()), newline=None).read().strip()
-        return str(make_input(None, None, text).text).encode()
+        return str(make_input(None, {"text": text}).parts["text"]).encode()
     except InvalidInput as error:
         skip(path, str(error))
     except OSError as error:

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..engine import Engine
+from ..base import Forest
+from ..classes import ClassForest
 from ..kernels.draws import bag_draws
 from ..kernels.jit import kernel
 from ..kernels.layout import NONE
@@ -18,6 +19,9 @@ class Margins(NamedTuple):
     strength: float
     correlation: float
     error_bound: float
+
+
+NO_MARGINS = Margins(np.nan, np.nan, np.nan)
 
 
 @dataclass(frozen=True)
@@ -41,38 +45,38 @@ class Diagnostics:
     memory_mb: float
 
 
-def diagnose(engine: Engine, names: list[Any]) -> Diagnostics:
-    state = engine.trees.state
+def diagnose(forest: Forest, names: list[Any]) -> Diagnostics:
+    state = forest.trees.state
     with np.errstate(invalid="ignore"):
         oob_error = state["oob_wrong"] / state["oob_seen"]
     return Diagnostics(
         oob_error,
         state["discards"].copy(),
         state["n_splits"] + 1,
-        _depths(engine),
-        dict(zip(names, feature_importances(engine).tolist(), strict=True)),
-        *_out_of_bag_margins(engine),
-        len(engine.memory.slots()),
-        engine.nbytes / 1e6,
+        _depths(forest),
+        dict(zip(names, feature_importances(forest).tolist(), strict=True)),
+        *(_out_of_bag_margins(forest) if isinstance(forest, ClassForest) else NO_MARGINS),
+        len(forest.memory.slots()),
+        forest.nbytes / 1e6,
     )
 
 
-def _depths(engine: Engine) -> np.ndarray:
-    depths = np.zeros(engine.options.n_trees, np.int64)
-    trees, nodes = np.arange(len(depths)), engine.trees.state["root"]
+def _depths(forest: Forest) -> np.ndarray:
+    depths = np.zeros(forest.options.n_trees, np.int64)
+    trees, nodes = np.arange(len(depths)), forest.trees.state["root"]
     while (inner := nodes >= 0).any():
         depths[np.unique(trees[inner])] += 1
-        nodes = engine.trees.splits["child"][trees[inner], nodes[inner]].ravel()
+        nodes = forest.trees.splits["child"][trees[inner], nodes[inner]].ravel()
         trees = trees[inner].repeat(2)
     return depths
 
 
-def _out_of_bag_margins(engine: Engine) -> Margins:
-    slots, samples = engine.memory.slots()[-MAX_SAMPLES:], engine.memory.samples
-    draws = np.empty((len(slots), engine.options.n_trees), np.uint8)
-    bag_draws(engine.rules, engine.trees.state, samples.number[slots], draws)
-    votes = engine.trees.leaves["label"][np.arange(draws.shape[1]), engine.apply(samples.x[slots])]
-    return margins(np.where(draws == 0, votes, NONE), samples.label[slots], engine.n_classes)
+def _out_of_bag_margins(forest: ClassForest) -> Margins:
+    slots, samples = forest.memory.slots()[-MAX_SAMPLES:], forest.memory.samples
+    draws = np.empty((len(slots), forest.options.n_trees), np.uint8)
+    bag_draws(forest.rules, forest.trees.state, samples.number[slots], draws)
+    votes = forest.trees.leaves["label"][np.arange(draws.shape[1]), forest.apply(samples.x[slots])]
+    return margins(np.where(draws == 0, votes, NONE), samples.label[slots], forest.n_classes)
 
 
 def margins(votes: np.ndarray, labels: np.ndarray, n_classes: int) -> Margins:
@@ -80,7 +84,7 @@ def margins(votes: np.ndarray, labels: np.ndarray, n_classes: int) -> Margins:
     usable = (votes != NONE).sum(axis=1) >= 2
     votes, labels = votes[usable], labels[usable]
     if len(votes) == 0 or n_classes < 2:
-        return Margins(np.nan, np.nan, np.nan)
+        return NO_MARGINS
     voted = votes != NONE
     counts = np.zeros((len(votes), n_classes), np.int16)
     np.add.at(counts, (np.nonzero(voted)[0], votes[voted]), 1)
@@ -122,18 +126,18 @@ def _variance_drops(spans: np.ndarray, values: np.ndarray) -> np.ndarray:
     return drops
 
 
-def feature_importances(engine: Engine) -> np.ndarray:
-    slots, samples, trees = engine.memory.slots()[-MAX_SAMPLES:], engine.memory.samples, engine.trees
-    importances = np.zeros(engine.n_features)
-    spans, counts = np.empty((trees.splits.shape[1], 4), np.int64), np.zeros(engine.n_classes, np.int64)
+def feature_importances(forest: Forest) -> np.ndarray:
+    slots, samples, trees = forest.memory.slots()[-MAX_SAMPLES:], forest.memory.samples, forest.trees
+    importances = np.zeros(forest.n_features)
+    spans, counts = np.empty((trees.splits.shape[1], 4), np.int64), np.zeros(len(forest.labels), np.int64)
     for t, root in enumerate(trees.state["root"]):
         order = slots.astype(np.uint32)
         n = sort_by_leaf(root, trees.splits[t], samples.x, order, np.empty_like(order), spans)
         drops, splits = np.zeros(n), trees.splits[t, spans[:n, 0]]
-        if engine.say:
-            drops = _variance_drops(spans[:n], samples.target[order, 0])
-        else:
+        if isinstance(forest, ClassForest):
             _gini_drops(spans[:n], samples.label[order], counts, drops)
+        else:
+            drops = _variance_drops(spans[:n], samples.target[order, 0])
         # A hyperplane's drop is shared by how far each of its features moves the sum.
         pull = np.abs(splits["weight"]) * (np.sqrt(trees.spread[t, splits["feature"]]) + 1e-100)
         np.add.at(importances, splits["feature"], drops[:, None] * pull / pull.sum(axis=1, keepdims=True))

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from ..grown import GrownForest
+from ..base import Forest
+from ..classes import ClassForest
 from ..kernels.jit import kernel
 from ..kernels.layout import NONE
 from .triplets import count_same_label, find_neighbourhoods
@@ -19,31 +20,29 @@ def _count_members(leaves: np.ndarray, older: np.ndarray, reached: np.ndarray, c
             slot = older[t, slot]
 
 
-def shared_leaves(engine: GrownForest, row: np.ndarray) -> np.ndarray:
+def shared_leaves(forest: Forest, row: np.ndarray) -> np.ndarray:
     """For each slot, the share of the trees in which the row's leaf holds it."""
-    counts = np.zeros(engine.memory.size, np.int32)
-    _count_members(engine.trees.leaves, engine.trees.older, engine.apply(row[None])[0], counts)
-    return counts / engine.options.n_trees
+    counts = np.zeros(forest.memory.size, np.int32)
+    _count_members(forest.trees.leaves, forest.trees.older, forest.apply(row[None])[0], counts)
+    return counts / forest.options.n_trees
 
 
-def say_in_answer(engine: GrownForest, row: np.ndarray, shares: np.ndarray) -> np.ndarray:
+def weights_in_answer(forest: ClassForest, row: np.ndarray, shares: np.ndarray) -> np.ndarray:
     """For each slot, how much its label counts in the row's answer, through the leaves and through the ridge."""
-    voice = engine.voice
-    if not (voice and voice.size):
+    if not (forest.ridge and forest.ridge.size):
         return shares
-    (numbers, says), in_ridge = voice.nearest(row), np.zeros(len(shares))
-    in_ridge[engine.memory.samples.number[: len(shares)].searchsorted(numbers)] = says
-    trees, ridge = voice.weights[1]
-    say: np.ndarray = trees * shares / (shares.max() or 1) + ridge * in_ridge / (in_ridge.max() or 1)
-    return say
+    (numbers, weights), in_ridge = forest.ridge.nearest(row), np.zeros(len(shares))
+    in_ridge[forest.memory.samples.number[: len(shares)].searchsorted(numbers)] = weights
+    trees, ridge = forest.ridge.weights[1]
+    return np.asarray(trees * shares / (shares.max() or 1) + ridge * in_ridge / (in_ridge.max() or 1))
 
 
-def neighbours_targets(engine: GrownForest, slots: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def neighbours_targets(forest: Forest, slots: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For each of these samples, without itself: its neighbours' weighted sum of each target, and their weight.
 
     The weights add up to 1 where no target is NaN.
     """
-    order, _, low, high = find_neighbourhoods(engine, engine.memory.samples.x[slots], N_NEIGHBOURS)
+    order, _, low, high = find_neighbourhoods(forest, forest.memory.samples.x[slots], N_NEIGHBOURS)
     both = np.hstack([np.nan_to_num(targets), ~np.isnan(targets)])
     total, n_trees = np.zeros(both.shape), min(len(order), max(10, 200 // both.shape[1]))
     for t in range(n_trees):
@@ -56,12 +55,12 @@ def neighbours_targets(engine: GrownForest, slots: np.ndarray, targets: np.ndarr
 class Neighbours:
     """Rows are the remembered samples, oldest first. `support` is the share of one's neighbours with its label."""
 
-    def __init__(self, engine: GrownForest) -> None:
-        samples, slots = engine.memory.samples, engine.memory.slots()
-        self._labels, self._n_classes = samples.label[slots].astype(np.int64), engine.n_classes
-        self._leaves = leaves = find_neighbourhoods(engine, samples.x[slots], N_NEIGHBOURS)
+    def __init__(self, forest: ClassForest) -> None:
+        samples, slots = forest.memory.samples, forest.memory.slots()
+        self._labels, self._n_classes = samples.label[slots].astype(np.int64), forest.n_classes
+        self._leaves = leaves = find_neighbourhoods(forest, samples.x[slots], N_NEIGHBOURS)
         same = np.empty(leaves.order.shape, np.int32)
-        count_same_label(leaves, self._labels, np.zeros(engine.n_classes, np.int64), same)
+        count_same_label(leaves, self._labels, np.zeros(forest.n_classes, np.int64), same)
         self.support = ((same - 1).astype(np.float32) / np.maximum(leaves.high - leaves.low - 1, 1)).mean(axis=0)
 
     def shares(self, row: int) -> np.ndarray:

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ..grown import GrownForest
+from ..base import Forest
 from ..kernels.draws import below
 from ..kernels.jit import inline, kernel
 from ..kernels.layout import NONE
@@ -59,8 +59,8 @@ def _narrow(spans: np.ndarray, order: np.ndarray, min_size: int, low: np.ndarray
                     low[order[j]], high[order[j]] = start, end
 
 
-def find_neighbourhoods(engine: GrownForest, x: np.ndarray, min_size: int) -> Neighbourhoods:
-    trees, n = engine.trees, len(x)
+def find_neighbourhoods(forest: Forest, x: np.ndarray, min_size: int) -> Neighbourhoods:
+    trees, n = forest.trees, len(x)
     order = np.tile(np.arange(n, dtype=np.uint32), (len(trees.state), 1))
     rank, low, high = np.empty_like(order), np.zeros_like(order), np.full_like(order, n)
     spans = np.empty((trees.splits.shape[1], 4), np.int64)

@@ -13,7 +13,7 @@ from sklearn.utils import Tags, check_array
 from liveforest.errors import InvalidInput
 
 from ..analysis.diagnostics import feature_importances
-from ..labelled import LabelledForest
+from ..base import Forest
 from .base import Estimator
 from .inputs import ColumnNumbers, check_weights, encode_array, encode_frame, with_columns
 
@@ -38,7 +38,7 @@ class ArrayEstimator(Estimator, BaseEstimator):
         if not weights.any():
             raise InvalidInput("every sample weight is zero. Give at least one row a positive weight.")
         fresh._forest = fresh._new_forest()
-        rng = np.random.default_rng(fresh._forest.engine.options.seed)
+        rng = np.random.default_rng(fresh._forest.options.seed)
         for _ in range(n_passes):
             order = rng.permutation(len(x))
             fresh._learn(x[order], columns, [labels[i] for i in order], weights[order])
@@ -47,11 +47,11 @@ class ArrayEstimator(Estimator, BaseEstimator):
 
     def apply(self, X: Any) -> np.ndarray:
         """Each row's leaf in each tree, of shape (rows, n_trees). Learning renumbers leaves."""
-        return self._fitted().engine.apply(self._encode(X)[0])
+        return self._fitted().apply(self._encode(X)[0])
 
     @property
     def n_features_in_(self) -> int:
-        return self._fitted().engine.n_features
+        return self._fitted().n_features
 
     @property
     def feature_names_in_(self) -> np.ndarray:
@@ -62,7 +62,7 @@ class ArrayEstimator(Estimator, BaseEstimator):
 
     @property
     def feature_importances_(self) -> np.ndarray:
-        return feature_importances(self._fitted().engine)
+        return feature_importances(self._fitted())
 
     def __sklearn_is_fitted__(self) -> bool:
         return self._forest is not None
@@ -72,7 +72,7 @@ class ArrayEstimator(Estimator, BaseEstimator):
         tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
 
-    def _fitted(self) -> LabelledForest:
+    def _fitted(self) -> Forest:
         if self._forest is None:
             raise NotFittedError("This forest has learnt nothing yet. Call partial_fit or fit first.")
         return self._forest

@@ -14,12 +14,14 @@ from liveforest.forest_options import ForestOptions
 from liveforest.packing import pack, unpack
 
 from ..analysis.diagnostics import Diagnostics, diagnose
-from ..labelled import LabelledForest
-from ..snapshot import to_arrays
+from ..base import Forest
+from ..classes import ClassForest
+from ..upgrades import upgraded
 from .inputs import ColumnNumbers, check_labels, check_weights
 
 # Version 1 has no unfinished leaves, up to 2 no ridge, up to 3 no task, and up to 4 no caution.
-FILE_KIND, FILE_VERSION = "model file", 5
+# Up to 5 the arrays have other names.
+FILE_KIND, FILE_VERSION = "model file", 6
 
 
 def _to_json(name: Any) -> Any:
@@ -36,9 +38,9 @@ def _from_json(name: Any) -> Any:
 
 
 class Estimator:
-    _Forest: ClassVar[type[LabelledForest]] = LabelledForest
+    _Forest: ClassVar[type[Forest]] = ClassForest
     _unused: ClassVar[tuple[str, ...]] = ()  # of the options
-    _forest: LabelledForest | None = None
+    _forest: Forest | None = None
     _columns: ColumnNumbers
 
     def __init__(
@@ -87,13 +89,13 @@ class Estimator:
     def diagnostics(self) -> Diagnostics:
         """Measure the trees: out-of-bag errors, discards, sizes, importances, strength and correlation."""
         if self._forest is None:
-            return diagnose(self._new_forest().engine, [])
-        return diagnose(self._forest.engine, list(self._columns))
+            return diagnose(self._new_forest(), [])
+        return diagnose(self._forest, list(self._columns))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write everything needed to go on learning. An existing file is replaced in one step."""
         forest = self._forest or self._new_forest()
-        options = forest.engine.options.model_dump()
+        options = forest.options.model_dump()
         if isinstance(weights := options["class_weight"], dict):
             options["class_weight"] = _to_json(tuple(weights.items()))
         meta = {
@@ -104,14 +106,14 @@ class Estimator:
             "columns": _to_json(tuple(self._columns)) if self._forest else None,
         }
         with replacing(Path(path)) as file:
-            file.write(pack(FILE_KIND, FILE_VERSION, meta, to_arrays(forest.engine)))
+            file.write(pack(FILE_KIND, FILE_VERSION, meta, forest.saved()))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """Read a file that an estimator for the same task saved. Nothing in it is unpickled."""
         try:
             meta, arrays = unpack(FILE_KIND, FILE_VERSION, Path(path).read_bytes())
-            if (task := meta.get("task", LabelledForest.task)) != cls._Forest.task:
+            if (task := meta.get("task", ClassForest.task)) != cls._Forest.task:
                 raise DamagedFile(f"its task is {task}, which {cls.__name__} is not for.")
             options = {"ridge": False, **meta["options"]}
             if isinstance(options["class_weight"], list):
@@ -121,11 +123,11 @@ class Estimator:
             )
             if meta["columns"] is not None:
                 estimator._forest = estimator._new_forest()
-                estimator._forest.restore(list(_from_json(meta["labels"])), arrays)
+                estimator._forest.restore(list(_from_json(meta["labels"])), upgraded(arrays))
                 estimator._columns = {name: i for i, name in enumerate(_from_json(meta["columns"]))}
-                if len(estimator._columns) != estimator._forest.engine.n_features:
+                if len(estimator._columns) != estimator._forest.n_features:
                     raise DamagedFile("its feature names do not match its trees.")
-        except (ValueError, KeyError, TypeError) as error:
+        except (ValueError, LookupError, TypeError) as error:
             raise DamagedFile(f"{path}: {error}") from None
         return estimator
 
@@ -139,7 +141,7 @@ class Estimator:
             raise InvalidInput(f"n_jobs is {n_jobs!r}. Give a number of threads, or -1 for one per core.")
         return int(n_jobs) if n_jobs > 0 else max(1, (os.cpu_count() or 1) + 1 + int(n_jobs))
 
-    def _new_forest(self) -> LabelledForest:
+    def _new_forest(self) -> Forest:
         given = {name: getattr(self, name) for name in self._options()}
         given["seed"] = secrets.randbits(63) if self.seed is None else self.seed
         return self._Forest(ForestOptions.parse(given), self._n_threads())
@@ -152,7 +154,7 @@ class Estimator:
             kept = np.flatnonzero(weights)
             x, labels, weights = x[kept], [labels[i] for i in kept.tolist()], weights[kept]
         forest = self._forest or self._new_forest()
-        forest.engine.n_jobs = self._n_threads()
-        predicted = forest.learn(x, labels, weights)
+        forest.n_jobs = self._n_threads()
+        predicted = forest.learn(x, labels, weights).predicted
         self._forest, self._columns = forest, columns
         return predicted

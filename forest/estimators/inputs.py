@@ -1,4 +1,4 @@
-"""The estimators' input, as the rows that the engine takes."""
+"""The estimators' input, as the rows that a forest takes."""
 
 import math
 from collections.abc import Hashable, Iterable, Mapping, Sequence

@@ -1,7 +1,7 @@
 """What the river and the scikit-learn regressor share."""
 
 from collections.abc import Sequence
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -9,9 +9,7 @@ from liveforest.data.values import MAX_NUMBER
 from liveforest.errors import InvalidInput
 from liveforest.limits import MAX_COVERAGE
 
-from ..targets.intervals import intervals
-from ..targets.labelled import NumberForest
-from ..targets.number import NumberSay
+from ..targets.forests import NumberForest
 from .base import Estimator
 
 
@@ -31,6 +29,7 @@ def check_targets(y: Sequence[Any] | np.ndarray, n_rows: int) -> list[float]:
 
 class NumberEstimator(Estimator):
     _Forest = NumberForest
+    _forest: NumberForest | None
     _unused = ("class_weight", "criterion", "ridge", "preset")
 
     def __init__(
@@ -65,16 +64,15 @@ class NumberEstimator(Estimator):
         self.balanced_splits = balanced_splits
 
     def _has_samples(self) -> bool:
-        return bool(self._forest and self._forest.engine.memory.size)
+        return bool(self._forest and self._forest.memory.size)
 
     def _values(self, x: np.ndarray) -> np.ndarray:
         """0 before the first sample."""
-        return self._forest.engine.estimate(x)[:, 0] if self._forest and self._has_samples() else np.zeros(len(x))
+        return self._forest.estimate(x)[:, 0] if self._forest and self._has_samples() else np.zeros(len(x))
 
     def _intervals(self, x: np.ndarray, coverage: float) -> np.ndarray:
         if not (isinstance(coverage, int | float) and 0 < coverage <= MAX_COVERAGE):
             raise InvalidInput(f"coverage is {coverage!r}. Give a share above 0, up to {MAX_COVERAGE}, such as 0.9.")
         if not (self._forest and self._has_samples()):
             return np.full((len(x), 2), [-np.inf, np.inf])
-        engine = self._forest.engine
-        return intervals(cast(NumberSay, engine.say).fit, engine.estimate(x), coverage)
+        return self._forest.intervals(self._forest.estimate(x), coverage)

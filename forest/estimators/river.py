@@ -62,13 +62,13 @@ class OnlineForest(DictEstimator, base.MiniBatchClassifier):
     def predict_proba_one(self, x: Mapping[Any, Any], **kwargs: Any) -> dict[Any, float]:
         if self._forest is None:
             return {}
-        row = self._forest.engine.predict_proba(encode_dict(x, self._columns))[0]
+        row = self._forest.estimate(encode_dict(x, self._columns))[0]
         return dict(zip(self._forest.labels, row.tolist(), strict=True))
 
     def predict_proba_many(self, X: pd.DataFrame) -> pd.DataFrame:
         if self._forest is None:
             return pd.DataFrame(index=X.index)
-        rows = self._forest.engine.predict_proba(encode_frame(X, self._columns))
+        rows = self._forest.estimate(encode_frame(X, self._columns))
         return pd.DataFrame(rows, index=X.index, columns=pd.Index(self._forest.labels, tupleize_cols=False))
 
     def predict_many(self, X: pd.DataFrame) -> pd.Series:

@@ -9,6 +9,7 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from liveforest.errors import InvalidInput
 
+from ..classes import ClassForest
 from .arrays import ArrayEstimator
 from .inputs import check_labels
 from .parameters import with_parameters
@@ -31,6 +32,7 @@ class OnlineForestClassifier(ClassifierMixin, ArrayEstimator):
     ['low', 'high']
     """
 
+    _forest: ClassForest | None
     _sorted: tuple[np.ndarray, np.ndarray] | None = None
 
     def _start_afresh(self) -> None:
@@ -58,7 +60,7 @@ class OnlineForestClassifier(ClassifierMixin, ArrayEstimator):
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Probabilities of shape (rows, classes), in the order of `classes_`."""
-        return self._fitted().engine.predict_proba(self._encode(X)[0]).take(self._classes()[1], axis=1)
+        return self._fitted().estimate(self._encode(X)[0]).take(self._classes()[1], axis=1)
 
     def predict(self, X: Any) -> np.ndarray:
         best = self.predict_proba(X).argmax(axis=1)

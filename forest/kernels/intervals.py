@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from .jit import inline
-from .number_layout import LEVELS, Fit
+from .regression_layout import LEVELS, NumberFit
 
 STEERING, MOST_STEERED = 0.03, 1.5
 HALVING_DELAY = 40  # samples by which a label is late when it steers half as much. More would overshoot.
@@ -19,7 +19,7 @@ NO_REACH = -1.0
 
 
 @inline
-def fill_reaches(fit: Fit, spread: float, reaches: np.ndarray) -> None:
+def fill_reaches(fit: NumberFit, spread: float, reaches: np.ndarray) -> None:
     """How far each level's interval reaches below a value and above it, in turn, or NO_REACH if there is none yet."""
     n = fit.recent[0].n_scores
     for k in range(len(LEVELS)):
@@ -34,12 +34,12 @@ def holds(reaches: np.ndarray, k: int, error: float) -> bool:
 
 
 @inline
-def _move(fit: Fit, k: int, step: float) -> None:
+def _move(fit: NumberFit, k: int, step: float) -> None:
     fit.steer[k] = max(-MOST_STEERED, min(MOST_STEERED, fit.steer[k] + step))
 
 
 @inline
-def steer(fit: Fit, reaches: np.ndarray, error: float, delay: float) -> None:
+def steer(fit: NumberFit, reaches: np.ndarray, error: float, delay: float) -> None:
     """By the intervals that were given for a sample, so many samples ago."""
     recent = fit.recent[0]
     recent.restless = max(0, recent.restless - 1)

@@ -14,7 +14,7 @@ import numpy as np
 from .jit import inline, step
 from .layout import NONE, STEADY, Samples
 from .mates import Near, is_sorted
-from .number_layout import ESTIMATE, LINEAR, N_JUMPS, N_LATEST, SPREAD, VALUE
+from .regression_layout import ESTIMATE, LINEAR, N_JUMPS, N_LATEST, SPREAD, VALUE
 
 MOST_IN_A_ROW = 3  # labels that can be wild among the latest
 LARGE_LATELY, WILD_LATELY = 2, 8  # times the error that so many of the latest reach

@@ -1,1 +1,1 @@
-"""The voice that is solved in closed form, and its blend with the trees."""
+"""The kernel ridge, which is solved in closed form, and its blend with the trees."""

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ..kernels.number_layout import LEVELS, Fit
+from ..kernels.regression_layout import LEVELS, NumberFit
 
 N_RANKS = 512
 STALE = 0.05  # of the errors' size
@@ -29,13 +29,13 @@ def is_stale(scores: np.ndarray, served: np.ndarray) -> bool:
     return bool(abs(stale - fresh) > STALE * fresh)
 
 
-def rank_scores(fit: Fit, scores: np.ndarray, stakes: np.ndarray) -> None:
+def rank_scores(fit: NumberFit, scores: np.ndarray, stakes: np.ndarray) -> None:
     n = min(len(scores), N_RANKS)
     fit.scores[:], fit.recent["n_scores"] = 0, n
     fit.scores[:, :n] = _reaches(scores, stakes, np.arange(1, n + 1) * (len(scores) + 1) / (n + 1))
 
 
-def intervals(fit: Fit, estimates: np.ndarray, coverage: float) -> np.ndarray:
+def intervals(fit: NumberFit, estimates: np.ndarray, coverage: float) -> np.ndarray:
     """The low and the high end for each. They are infinite while too few samples could show that coverage."""
     n, values, spreads = int(fit.recent["n_scores"][0]), estimates[:, :1], estimates[:, 1:2]
     if (rank := math.ceil((n + 1) * coverage)) > n:

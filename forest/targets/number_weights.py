@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from ..kernels.number_layout import (
+from ..kernels.regression import ERROR_FLOOR
+from ..kernels.regression_layout import (
     BASE,
     ESTIMATE,
     FRESH,
@@ -21,7 +22,6 @@ from ..kernels.number_layout import (
     TWINS,
     USUAL,
 )
-from ..kernels.numbers import ERROR_FLOOR
 
 PRIOR = np.array([0.5, 0.3, 0, 0, 0, 0, 0.5, 0, 0, 0, 0.9, 0, 0.5, 0.25, 1, 0.25, 0])
 PRIOR_SAMPLES = 10

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ..kernels.layout import Samples
-from ..kernels.number_layout import LINEAR, N_JUMPS, VALUE
+from ..kernels.regression_layout import LINEAR, N_JUMPS, VALUE
 from ..kernels.wild import MOST_IN_A_ROW
 from .least_squares import solve
 

@@ -10,9 +10,10 @@ from liveforest.data.values import MAX_NUMBER
 from liveforest.devices import pick_device
 from liveforest.errors import InvalidInput
 
+from ..classes import ClassForest
 from ..estimators.inputs import with_columns
 from ..estimators.sklearn import OnlineForestClassifier
-from .engine import TensorEngine
+from .trees import TensorTrees
 from .triplets import draw_triplets, neighbourhoods
 
 
@@ -40,7 +41,7 @@ class TensorForest:
         self.device, self._classifier = pick_device(str(device)), copy.copy(classifier)
         forest = classifier._forest
         self._labels: list[Any] = list(forest.labels) if forest else []
-        self._engine = TensorEngine(forest.engine, self.device) if forest else None
+        self._engine = TensorTrees(forest, self.device) if forest else None
 
     @property
     def classes_(self) -> list[Any]:
@@ -53,11 +54,10 @@ class TensorForest:
             raise InvalidInput(f"y must hold one whole number for each of {len(x)} rows, as must any earlier labels.")
         if self._engine is None:
             self._classifier._columns = with_columns({}, range(x.shape[1]))
-            (blank := self._classifier._new_forest().engine).widen(x.shape[1])
-            self._engine = TensorEngine(blank, self.device)
+            blank = ClassForest.blank(self._classifier._new_forest().options, x.shape[1], 0)
+            self._engine = TensorTrees(blank, self.device)
         labels, index = y.unique(return_inverse=True)
-        new, given = sorted(set(labels.tolist()) - set(self._labels)), self._engine.options.class_weight
-        self._engine.add_classes([given.get(label, 1) if isinstance(given, dict) else 1 for label in new])
+        self._engine.add_classes(new := sorted(set(labels.tolist()) - set(self._labels)))
         self._labels += new
         class_of = {label: c for c, label in enumerate(self._labels)}
         classes = torch.tensor([class_of[label] for label in labels.tolist()], device=self.device)
@@ -80,24 +80,23 @@ class TensorForest:
 
         Negatives come from the smallest branch around the anchor that holds `min_size` rows.
         """
-        engine, x, anchors = self._fitted(), self._rows(X), torch.as_tensor(anchors, device=self.device)
+        trees, x, anchors = self._fitted(), self._rows(X), torch.as_tensor(anchors, device=self.device)
         if negatives not in ("strengthened", "generalized"):
             raise InvalidInput(f'negatives is {negatives!r}. Give "strengthened" or "generalized".')
         if len(y) != len(x) or ((anchors < 0) | (anchors >= len(x))).any():
             raise InvalidInput(f"X has {len(x)} rows. Give a label for each, and anchors that number them.")
         labels = torch.as_tensor(y, device=self.device).unique(return_inverse=True)[1]
         return draw_triplets(
-            neighbourhoods(engine.splits, x, min_size), labels, anchors, negatives == "strengthened", engine.rng
+            neighbourhoods(trees.splits, x, min_size), labels, anchors, negatives == "strengthened", trees.rng
         )
 
     def to_classifier(self) -> OnlineForestClassifier:
         """An ordinary forest, which saves, loads and goes on learning on the CPU."""
         classifier = copy.copy(self._classifier)
-        classifier._forest, classifier._sorted = classifier._new_forest(), None
-        classifier._forest.adopt(self._labels, self._fitted().to_engine())
+        classifier._forest, classifier._sorted = self._fitted().to_forest(self._labels), None
         return classifier
 
-    def _fitted(self) -> TensorEngine:
+    def _fitted(self) -> TensorTrees:
         if self._engine is None:
             raise InvalidInput("this forest has learnt nothing yet. Call partial_fit first.")
         return self._engine

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from ..engine import Engine
+from ..classes import ClassForest
 from ..kernels.growth import ROOT
 from ..kernels.layout import MAX_DEPTH
 from .choice import Chooser, Members
@@ -15,9 +15,9 @@ AT_ONCE = {"cuda": 2**26, "cpu": 2**23}  # members times tests times their width
 class Growth:
     """Trees that start as one leaf each. `leaf` is that of each [tree, slot]."""
 
-    def __init__(self, engine: Engine, device: torch.device) -> None:
-        state, self._width = engine.trees.state, engine.trees.splits.dtype["weight"].shape[0]
-        self._rules, self._min_samples = engine.rules[0], torch.tensor(state["min_samples"].copy(), device=device)
+    def __init__(self, forest: ClassForest, device: torch.device) -> None:
+        state, self._width = forest.trees.state, forest.trees.splits.dtype["weight"].shape[0]
+        self._rules, self._min_samples = forest.rules[0], torch.tensor(state["min_samples"].copy(), device=device)
         self.n_splits = torch.zeros(len(state), dtype=torch.int64, device=device)
         self.leaf = self.n_splits.new_zeros(len(state), 0)
         self._link, self._depth = self.n_splits.new_full((len(state), 1), ROOT), self.n_splits.new_zeros(len(state), 1)

@@ -9,23 +9,23 @@ from liveforest.data.values import TEXT_FLOOR
 from ..kernels.blend import VOTE_FLOOR
 from ..kernels.caution import LEAST_DOUBT
 from ..kernels.ridge import FARTHEST, TEXT_WIDTH
+from ..ridge.online import KernelRidge
 from ..ridge.solved import boosts
-from ..ridge.voice import RidgeVoice
 
 
-def blended(voice: RidgeVoice, x: Tensor, trees: Tensor, class_weights: np.ndarray) -> Tensor:
+def blended(model: KernelRidge, x: Tensor, trees: Tensor, class_weights: np.ndarray) -> Tensor:
     """The blend's probabilities, as `kernels.answers` gives them. A class without samples has a weight of 0."""
 
     def put(array: np.ndarray) -> Tensor:
         return torch.from_numpy(np.ascontiguousarray(array)).to(x.device)
 
-    ridge, size, (of_trees, of_ridge) = voice.ridge, voice.size, voice.blend.weights[int(voice.size > 0)].tolist()
+    ridge, size, (of_trees, of_ridge) = model.solution, model.size, model.blend.weights[int(model.size > 0)].tolist()
     logits = of_trees * (trees + VOTE_FLOOR).log()
     if size:
         (_, gamma, _, sharpness), members = ridge.state[0].tolist(), put(ridge.points[:size]).double()
-        similarity = (-gamma * torch.cdist(_points(x.double(), *map(put, voice.scaling)), members) ** 2).exp()
+        similarity = (-gamma * torch.cdist(_points(x.double(), *map(put, model.scaling)), members) ** 2).exp()
         logits += of_ridge * sharpness * similarity @ put(ridge.alpha[:, :size]).T * put(boosts(ridge.counts))
-    (power, hedge), is_known = voice.caution.tolist(), put(class_weights > 0)
+    (power, hedge), is_known = model.caution.tolist(), put(class_weights > 0)
     sure = (power * logits + put(class_weights).log()).softmax(dim=1)
     odds = hedge * ((1 / sure.amax(dim=1, keepdim=True) - 1) ** (1 / 3) + LEAST_DOUBT)
     return ((sure + odds * is_known / is_known.sum()) / (1 + odds)).nan_to_num()

@@ -1,12 +1,12 @@
 """How often a model of classes is right now, which is more than it was on average while it learnt."""
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 from scipy.special import expit, logit
 
-from liveforest.forest.kernels.votes import WEIGHT
-from liveforest.forest.ridge.voice import WIDE
+from liveforest.forest.classes import ClassForest
+from liveforest.forest.ridge.online import WIDE
 from liveforest.records import FIRST_GENERATION
 
 from ..published.contents import Contents
@@ -64,16 +64,16 @@ def _from_share(right: np.ndarray) -> Estimate:
 
 def _left_out(contents: Contents) -> Estimate | None:
     """Exact for a ridge that holds every sample. It speaks for the model where rows are wide and untuned."""
-    engine, slots = contents.engine, contents.slots()
-    is_whole = engine.voice and engine.voice.size == len(slots) == contents.figures.samples_learned
-    if not (engine.voice and is_whole and engine.n_features >= WIDE and contents.about.generation == FIRST_GENERATION):
+    forest, slots = cast(ClassForest, contents.forest), contents.slots()
+    is_whole = forest.ridge and forest.ridge.size == len(slots) == contents.figures.samples_learned
+    if not (forest.ridge and is_whole and forest.n_features >= WIDE and contents.about.generation == FIRST_GENERATION):
         return None
-    trees, ridge = engine.voice.weights[1]
+    trees, ridge = forest.ridge.weights[1]
     if ridge <= trees:
         return None
-    logits = ridge * engine.voice.left_out_logits(engine.memory.samples, slots)
-    said = (logits + np.log(engine.scores.classes[WEIGHT].clip(1e-30))).argmax(axis=1)
-    return _from_share(said == engine.memory.samples.label[slots])
+    logits = ridge * forest.ridge.left_out_logits(forest.memory.samples, slots)
+    said = (logits + np.log(forest.class_weights.clip(1e-30))).argmax(axis=1)
+    return _from_share(said == forest.memory.samples.label[slots])
 
 
 def _is_sorted(labels: list[object]) -> bool:
@@ -124,7 +124,7 @@ def estimate_accuracy(contents: Contents, traffic: np.ndarray, n_unlabelled: int
     )
     right, is_picked = np.array([each.is_right for each in outcomes], float), may_be_picked(contents)
     used = (ages > YOUNGEST) & (is_picked | ~late)
-    sizes = np.unique(contents.engine.memory.samples.label[contents.slots()], return_counts=True)[1]
+    sizes = np.unique(contents.task.groups(contents.slots()), return_counts=True)[1]
     if not used.any() or sizes.max(initial=0) < 2:  # No class's first sample can be got right.
         return None
     estimate = _from_curve(right[used], ages[used])

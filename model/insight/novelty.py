@@ -72,8 +72,8 @@ def _yardstick_of(view: ModelView, classes: set[str]) -> Yardstick | None:
 
 def novelties(view: ModelView, vectors: np.ndarray, predictions: Sequence[Prediction]) -> np.ndarray:
     """It is 1 where there is nothing to compare a row with. Unless samples have one class each, all count as of one."""
-    labels = [next(iter(each["probabilities"]), None) if view.task.is_exclusive else "" for each in predictions]
-    scores, sizes = np.ones(len(labels)), view.class_sizes() if view.task.is_exclusive else {}
+    labels = [next(iter(each["probabilities"]), None) if view.task.target.is_exclusive else "" for each in predictions]
+    scores, sizes = np.ones(len(labels)), view.class_sizes() if view.task.target.is_exclusive else {}
     yardstick = _yardstick_of(view, set(sizes))
     small = {label: view.spread_rows(SMALL_CLASS, label).x for label, size in sizes.items() if 0 < size <= SMALL_CLASS}
     for label in {label for label in labels if label is not None}:

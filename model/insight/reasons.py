@@ -15,14 +15,14 @@ LEAST_WALKS, MOST_WALKS = 4, 128
 
 
 def similar_samples(view: ModelView, vector: np.ndarray) -> list[tuple[Record, float]]:
-    """Those with most say in the row's answer, by their share of the trees."""
+    """Those that count most in the row's answer, by their share of the trees."""
     with view.unchanging() as now:
         features = now.features(vector[None])
-        (_, x, numbers), say, shares = now.behind(features[0], N_COMPARED)
+        (_, x, numbers), weights, shares = now.behind(features[0], N_COMPARED)
         if not len(x):
             return []
         space = Space(x, now.spans)  # A large pure leaf makes many equal, and then the nearest go first.
-        best = np.lexsort([distances(space(features), space(x))[0], -say])[:N_SIMILAR]
+        best = np.lexsort([distances(space(features), space(x))[0], -weights])[:N_SIMILAR]
         best = best[np.argsort(-shares[best], kind="stable")]
         return list(zip(now.records(numbers[best]), shares[best].tolist(), strict=True))
 

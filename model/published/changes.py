@@ -9,6 +9,7 @@ import numpy as np
 from liveforest.forest.kernels.layout import as_plain
 
 USED = "used"  # the array that has how far each array is in use along its axis, in the layout's order
+FOREST = "forest"  # before the names of the forest's arrays, as its task declares them
 HEADROOM, SPARE_BYTES = 32, 2**24
 
 

@@ -7,18 +7,16 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from liveforest.data.schema import Schema
-from liveforest.forest.sharing import SharedForest
 from liveforest.forest_options import ForestOptions
 from liveforest.packing import Arrays
 from liveforest.records import Label
 
 from ..live import Cursor
 from ..room import Room
-from ..tasks.calibration import N_BUCKETS, Calibration
-from ..tasks.kinds import TASKS
 from ..tasks.quality import Drift, Quality
+from ..tasks.registry import TASKS
 from .frames import Frame
-from .tables import Records, latest
+from .tables import Records, read_outcomes
 
 
 class Figures(NamedTuple):
@@ -27,14 +25,12 @@ class Figures(NamedTuple):
     cursor: Cursor
     samples_learned: int
     n_remembered: int
-    n_seen: int
     nbytes: int
     n_pinned: int
     pinned_bytes: int
     originals_bytes: int
     n_scored: int
     n_outcomes: int
-    n_calibrated: int
 
 
 class About(NamedTuple):
@@ -54,12 +50,12 @@ def as_array(document: object) -> np.ndarray:
 
 @lru_cache(1024)
 def _options(data: bytes) -> ForestOptions:
-    return ForestOptions.from_stored(json.loads(data))
+    return ForestOptions.parse(json.loads(data))
 
 
 @lru_cache(256)
 def _schema(data: bytes) -> Schema:
-    return Schema.from_stored(json.loads(data))
+    return Schema.parse(json.loads(data))
 
 
 class Contents:
@@ -68,12 +64,12 @@ class Contents:
     def __init__(self, frame: Frame) -> None:
         self.arrays: Arrays = frame.in_use()
         self.figures, self.about = Figures(*self._document("figures")), About(*self._document("about"))
-        self.labels = self.about.labels
-        self.engine = SharedForest(_options(self.arrays["options"].tobytes()), frame.arrays, len(self.arrays["label"]))
-        losses = self.arrays["calibration"].reshape(N_BUCKETS, -1)
-        self.task = TASKS[self.about.task](None, Calibration(self.figures.n_calibrated, losses))
+        self.task = TASKS[self.about.task].reading(frame.arrays)
+        self.forest = self.task.forest
+        self.forest.options, self.forest.labels = _options(self.arrays["options"].tobytes()), self.about.labels
+        self.numbers = self.forest.memory.samples.number  # of the samples, by slot
         self.records = Records(self.arrays)
-        self.room = Room(self.engine, self.figures.n_pinned, self.figures.pinned_bytes)
+        self.room = Room(self.forest, self.figures.n_pinned, self.figures.pinned_bytes)
 
     @classmethod
     def of(cls, frame: Frame) -> Self:
@@ -84,7 +80,7 @@ class Contents:
 
     @cached_property
     def can_answer(self) -> bool:
-        return self.task.can_answer(self)
+        return self.task.can_answer
 
     @cached_property
     def schema(self) -> Schema:
@@ -93,28 +89,16 @@ class Contents:
     @cached_property
     def quality(self) -> Quality:
         figures, about = self.figures, self.about
-        rows, names = latest(self.arrays["outcomes"], figures.n_scored, figures.n_outcomes), about.outcome_names
-        outcomes = [
-            (
-                bool(hit),
-                *(names[int(each)] if names else each for each in pair),
-                "",
-                None,
-                sure,
-                bool(right),
-                bool(late),
-            )
-            for hit, *pair, sure, right, late in rows.tolist()
-        ]
-        return self.task.Scores.from_document(
+        outcomes = read_outcomes(self.arrays["outcomes"], about.outcome_names, figures.n_scored, figures.n_outcomes)
+        return self.task.QUALITY.from_document(
             {"outcomes": outcomes, "drifts": about.drifts, "n_scored": figures.n_scored}
         )
 
     def slots(self, label: str | None = None) -> np.ndarray:
         """Of the remembered samples, or those of one class, oldest first."""
         if label is None:
-            return self.engine.memory.slots()
-        return self.task.members(self, label) if label in self.labels else np.zeros(0, np.int64)
+            return self.forest.memory.slots()
+        return self.task.members(label) if label in self.forest.labels else np.zeros(0, np.int64)
 
     def _document(self, name: str) -> Any:
         return json.loads(self.arrays[name].tobytes())

@@ -9,11 +9,11 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 
+from liveforest.forest.changes import follow_eviction
 from liveforest.forest.kernels.layout import as_plain
-from liveforest.forest.sharing import follow_eviction
-from liveforest.packing import Arrays
+from liveforest.packing import Arrays, under
 
-from .changes import USED, Change, Layout, describe_layout, parse_layout
+from .changes import FOREST, USED, Change, Layout, describe_layout, parse_layout
 
 HEADER_BYTES = 16  # how many times it has been written, and the length of the layout's JSON, which follows
 LEAST_PATIENCE_S, COPYING_RATE = 0.005, 1e9  # bytes a second
@@ -112,7 +112,7 @@ class Frame:
     def changed(self, change: Change) -> "Frame":
         """Itself, unless the layout is new."""
         if change.kept is not None:
-            follow_eviction(self.arrays, change.kept)
+            follow_eviction(under(FOREST, self.arrays), change.kept)
         frame = self.copied(change.layout) if change.layout else self
         for name, starts, runs in change.patches:
             array, run = frame.arrays[name], np.dtype((np.void, runs.shape[1]))

@@ -15,7 +15,7 @@ from liveforest.records import Label, Record
 
 from ..ledger import Ledger
 from ..memory import SampleMemory
-from ..tasks.quality import Quality
+from ..tasks.quality import Quality, Scored
 
 PINNED, DESCRIBED = 1, 2  # a record's flags. The second says that it has metadata.
 LEAST_GARBAGE = 1024  # rows, before a table is made anew
@@ -175,14 +175,14 @@ def has_id(arrays: Arrays, id: str) -> bool:
 
 
 class OutcomeTable:
-    """The latest outcomes in a ring, by their count: the hit, and the label and the prediction as places in `names`.
+    """The latest outcomes in a ring, by their count, without their ids and digests.
 
-    Then come the confidence, `is_right` and `is_late`. Numbers stand for themselves, and then there are no names.
+    A label and a prediction are places in `names`. Numbers stand for themselves, and then there are no names.
     """
 
     def __init__(self, quality: Quality) -> None:
         self._quality, self._seen = quality, (-1, 0)
-        self.ring = np.zeros((ACCURACY_WINDOW, 6))
+        self.ring = np.zeros((ACCURACY_WINDOW, len(Scored._fields) - 2))
         self.names: dict[str | tuple[str, ...] | None, int] = {}
 
     def update(self) -> None:
@@ -191,7 +191,7 @@ class OutcomeTable:
             self.names, n_scored = {}, quality.n_scored - len(quality.outcomes)
         newest = islice(reversed(quality.outcomes), quality.n_scored - n_scored)
         rows = [
-            (each.hit, self._code(each.label), self._code(each.predicted), each.confidence, each.is_right, each.is_late)
+            (each.hit, self._code(each.label), self._code(each.predicted), each.confidence, each.is_right, *each[7:])
             for each in newest
         ]
         if rows:
@@ -204,6 +204,10 @@ class OutcomeTable:
         return self.names.setdefault(tuple(label) if isinstance(label, list) else label, len(self.names))
 
 
-def latest(ring: np.ndarray, n_scored: int, count: int) -> np.ndarray:
+def read_outcomes(ring: np.ndarray, names: Sequence[Label | None], n_scored: int, count: int) -> list[tuple[Any, ...]]:
     """Oldest first."""
-    return ring.reshape(ACCURACY_WINDOW, -1)[np.arange(n_scored - count + 1, n_scored + 1) % ACCURACY_WINDOW]
+    rows = ring.reshape(ACCURACY_WINDOW, -1)[np.arange(n_scored - count + 1, n_scored + 1) % ACCURACY_WINDOW]
+    return [
+        (bool(hit), *(names[int(each)] if names else each for each in pair), "", None, confidence, *map(bool, flags))
+        for (hit, *pair, confidence), flags in zip(rows[:, :4].tolist(), rows[:, 4:].tolist(), strict=True)
+    ]

@@ -1,49 +1,91 @@
-"""What the rest of the model knows of a kind of target."""
+"""What the rest of the model knows of a task."""
 
+import copy
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, Self, cast
+from collections.abc import Callable, Iterator, Sequence
+from itertools import compress
+from typing import Any, ClassVar, NamedTuple, Self, cast
 
 import numpy as np
 
-from liveforest.forest.labelled import Labelled, LabelledForest
-from liveforest.records import Label, Record
+from liveforest.data.targets import Target
+from liveforest.forest.analysis.neighbours import shared_leaves
+from liveforest.forest.base import Forecasts, Forest
+from liveforest.forest.components import Component, Declared
+from liveforest.forest_options import ForestOptions
+from liveforest.packing import Arrays, prefixed, under
+from liveforest.records import Label, Record, Spans
 from liveforest.replies import Prediction, QualityReport
 from liveforest.spec import ModelSpec
 
-from ..memory import Forecasts, SampleMemory
-from .calibration import Calibration
+from ..gate import Verdict
+from ..insight.suspects import Suspicion
 from .quality import Quality
 
+Side = tuple[np.ndarray, Spans]  # each record's features, and their parts
 
-class Task(ABC):
-    """What a label is, what a prediction says, and how predictions are scored against the labels that come for them.
 
-    An estimate is what the model makes of a row before that is put into words: one row of numbers.
+class Trial(NamedTuple):
+    """A tuned candidate against the serving generation, whose forest has learnt the held-out samples too."""
+
+    options: ForestOptions
+    records: Sequence[Record]
+    held: np.ndarray  # which of them are held out
+    sides: tuple[Side, Side]  # the serving one first
+    class_floor: float
+    rest: Callable[[], None]  # to call after each piece of heavy work
+
+    @property
+    def weights(self) -> np.ndarray:
+        return np.array([record.weight for record in self.records])
+
+    def among(self, chosen: np.ndarray) -> list[Record]:
+        return list(compress(self.records, chosen))
+
+
+class Task(Component, ABC):
+    """It owns the model that learns its kind of label, puts that model's estimates into words, and scores them.
+
+    An estimate is what the model makes of a row: one row of numbers. Slots are the forest's.
     """
 
-    name: ClassVar[str]
-    Forest: ClassVar[type[LabelledForest]]
-    Scores: ClassVar[type[Quality]] = Quality
-    is_exclusive: ClassVar[bool] = False  # whether each sample is of exactly one class
+    target: ClassVar[Target]
+    FOREST: ClassVar[type[Forest]]
+    QUALITY: ClassVar[type[Quality]] = Quality
+    SETTINGS: ClassVar[frozenset[str]] = frozenset()  # of `ModelSpec.for_some_tasks`, those that it takes
+    forest: Forest
 
-    def __init__(self, quality: Quality | None = None, calibration: Calibration | None = None) -> None:
-        self.quality, self.calibration = quality or self.Scores(), calibration or Calibration()
+    def __init__(self, options: ForestOptions) -> None:
+        self.forest, self.quality = self.FOREST(options), self.QUALITY()
+
+    def arrays(self) -> Declared:
+        return prefixed("forest", self.forest.arrays())
+
+    def restore(self, labels: list[str], arrays: Arrays) -> None:
+        self.forest.restore(labels, under("forest", arrays))
 
     def copy(self) -> Self:
-        return type(self)(self.quality.copy(), Calibration(self.calibration.count, self.calibration.losses))
+        return cast(Self, copy.deepcopy(self, {id(self.quality): self.quality.copy()}))
+
+    def succeed(self, old: Self, is_tuned: bool) -> None:
+        """Before it learns the old one's samples again, under another backbone."""
+        self.forest.declare(old.forest.labels)
+
+    def learn_at_once(self, device: str, old: Self, records: Sequence[Record], x: np.ndarray) -> int:
+        """Learn as many of these first samples as it can on a torch device, as one batch. Returns how many."""
+        return 0
 
     # Predicting
 
-    def can_answer(self, forest: Labelled) -> bool:
-        memory = forest.engine.memory
-        return bool(memory.size and (memory.samples.label[memory.size - 1] >= 0 or len(memory.slots())))
+    @property
+    def can_answer(self) -> bool:
+        return not self.forest.memory.is_empty
 
-    def estimate(self, forest: Labelled, features: np.ndarray) -> np.ndarray:
-        return forest.engine.estimate(features)
+    def estimate(self, features: np.ndarray) -> np.ndarray:
+        return self.forest.estimate(features)
 
     @abstractmethod
-    def describe(self, forest: Labelled, estimates: np.ndarray, spec: ModelSpec, coverage: float) -> list[Prediction]:
+    def describe(self, estimates: np.ndarray, spec: ModelSpec, coverage: float) -> list[Prediction]:
         """With generation 0."""
 
     @staticmethod
@@ -52,57 +94,83 @@ class Task(ABC):
         """Of a model that has learnt nothing."""
 
     @abstractmethod
-    def doubt(self, forest: Labelled, estimates: np.ndarray) -> np.ndarray:
+    def doubt(self, estimates: np.ndarray) -> np.ndarray:
         """From 0 to 1: how much each row's label would settle."""
+
+    def is_hard(self, features: np.ndarray) -> bool:
+        """Whether a late label for this row was most likely picked for that, and so is no sign of drift."""
+        return False
+
+    def behind(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each slot: its weight in this row's answer, and the share of the trees that put the two together."""
+        return (shares := shared_leaves(self.forest, features)), shares
 
     # Scoring
 
     @staticmethod
-    def evidence(estimate: np.ndarray, prediction: Prediction, coverage: float, n_scored: int) -> list[float]:
+    def evidence(estimate: np.ndarray, prediction: Prediction, n_scored: int) -> list[float]:
         """Up to 64 finite numbers about a served answer. They wait with it, and come back in its label's record."""
         return []
 
-    def calibrate(self, records: Sequence[Record], forecasts: Forecasts) -> None:  # noqa: B027
+    def calibrate(self, records: Sequence[Record], forecasts: Forecasts) -> None:
         """Learn how sure to be, from what was forecast just before, unless the forest does that itself."""
 
     @abstractmethod
     def score(self, records: Sequence[Record], forecasts: Forecasts, quiet: bool) -> None:
         """Count the forecasts, or the answers that were served in their place. `quiet` ones cannot show a drift."""
 
-    @property
-    def hits(self) -> list[bool]:
-        """Whether each of the latest predictions was right, oldest first."""
-        return [scored.hit for scored in list(self.quality.outcomes)]
-
-    def report(self, forest: Labelled, quality: Quality, sizes: Mapping[str, int], spec: ModelSpec) -> QualityReport:
-        return quality.report(sizes)
+    def report(self, quality: Quality, spec: ModelSpec) -> QualityReport:
+        return quality.report(self.class_sizes())
 
     # Remembered samples
 
-    @abstractmethod
-    def members(self, forest: Labelled, label: str) -> np.ndarray:
+    def members(self, label: str) -> np.ndarray:
         """The slots of a class that the forest has."""
+        raise KeyError(label)
 
-    def class_sizes(self, forest: Labelled) -> dict[str, int]:
-        return {label: len(self.members(forest, label)) for label in forest.labels}
+    def class_sizes(self) -> dict[str, int]:
+        return {}
 
-    def merits(self, memory: SampleMemory) -> dict[str, float]:
-        """By position: how well each sample was predicted just before it was learnt."""
-        return {kept.record.position: kept.hit for kept in memory.remembered.values()}
+    def groups(self, slots: np.ndarray) -> list[str]:
+        """The class of each, or "" unless each has one."""
+        return [""] * len(slots)
 
-    def as_known(self, memory: SampleMemory, number: int, label: Label) -> Label:
+    @abstractmethod
+    def suspects(self, is_trusted: np.ndarray) -> Iterator[Suspicion]:
+        """Of the remembered samples that are not trusted, those whose labels have the least support first."""
+
+    def merits(self, hits: Sequence[bool]) -> np.ndarray:
+        """How well each remembered sample was predicted just before it was learnt, given whether rightly."""
+        return np.array(hits, float)
+
+    def as_known(self, slot: int, label: Label) -> Label:
         """For learning a remembered sample again, with this label in place of its own."""
         return label
 
     # Tuning
 
+    @staticmethod
     @abstractmethod
-    def kinds(self, labels: Sequence[Any]) -> np.ndarray:
+    def kinds(labels: Sequence[Any]) -> np.ndarray:
         """A number for each label, from 0, which those share that a round is to bring together."""
 
-    def points(self, labels: Sequence[Any]) -> np.ndarray | None:
+    @staticmethod
+    def points(labels: Sequence[Any]) -> np.ndarray | None:
         """Where labels differ by degrees: a row for each, which lie apart as the labels do."""
         return None
+
+    @abstractmethod
+    def judge(self, trial: Trial) -> Verdict:
+        """By growing a new forest for each side."""
+
+
+def forecast_held_out(forest: Forest, trial: Trial, side: Side) -> Forecasts:
+    """Each held-out sample is estimated and then learnt, so that the forest weighs its estimates on those alone."""
+    (features, forest.spans), weights, held = side, trial.weights, trial.held
+    trained, judged = ([record.label for record in trial.among(chosen)] for chosen in (~held, held))
+    forest.learn(features[~held], trained, weights[~held], scored=np.zeros(len(trained), bool))
+    trial.rest()
+    return forest.learn(features[held], judged, weights[held])
 
 
 def label_in(prediction: Prediction) -> Label | None:

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-N_RANKED = 8  # of a prediction's probabilities that are looked at
+from liveforest.forest.components import Component, Declared, shared
+
 POWERS = 2 ** np.linspace(-0.5, 3, 29)
 BUCKET, N_BUCKETS = 100, 20  # samples that are summed together, and the sums that are kept
 UNIT = 2**16  # Losses are whole numbers of 1 / UNIT, which add up the same in any batches.
@@ -10,11 +11,16 @@ PRIOR = 2 * UNIT * np.log2(POWERS) ** 2  # A few samples do not move the power f
 SUREST = 0.999  # so that one wrong label does not outweigh a thousand right ones
 
 
-class Calibration:
-    def __init__(self, count: int = 0, losses: np.ndarray | None = None) -> None:
-        self.count = count
-        self.losses = np.zeros((N_BUCKETS, len(POWERS)), np.int64) if losses is None else losses.copy()
-        self._power: float | None = None
+class Calibration(Component):
+    count: int
+    losses: np.ndarray
+    _power: float | None = None
+
+    def __init__(self) -> None:
+        self.count, self.losses = 0, np.zeros((N_BUCKETS, len(POWERS)), np.int64)
+
+    def arrays(self) -> Declared:
+        return {"count": shared(np.array([self.count])), "losses": shared(self.losses)}
 
     def add(self, top: np.ndarray, hits: np.ndarray) -> None:
         """Each sample's largest probabilities before it was learnt, and whether the largest was right."""

@@ -1,28 +1,27 @@
 """Any number of labels. An estimate is each label's own probability, in the order of the forest's labels."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import compress
 from statistics import fmean
 from typing import Any, cast
 
 import numpy as np
 
-from liveforest.data.confusion import label_set_scores
-from liveforest.forest.kernels.label_sets import OLDER, WITHOUT
-from liveforest.forest.labelled import Labelled
-from liveforest.forest.targets.label_set import LabelSetSay
-from liveforest.forest.targets.labelled import LabelSetForest, Partly
+from liveforest.data.scores import label_set_scores
+from liveforest.data.targets import LabelSet
+from liveforest.forest.base import Forecasts
+from liveforest.forest.targets.forests import LabelSetForest, Partly
 from liveforest.records import Label, Record, classes_of
 from liveforest.replies import Prediction, QualityReport
 from liveforest.spec import ModelSpec
 
-from ..memory import Forecasts, SampleMemory
-from .base import Task
+from ..gate import Verdict, judge_losses
+from ..insight.suspects import Suspicion, suspect_label_sets
+from .base import Side, Task, Trial, forecast_held_out
 from .classification import ranked
 from .quality import Quality, Scored
 
-LEAST_WITHOUT = 20  # samples that lack a new label, without which it has had no chance to be given wrongly
 UNSCORED = {"precision": None, "recall": None, "f1": None, "support": 0}
 
 
@@ -39,39 +38,30 @@ class LabelSetQuality(Quality):
         return cast(QualityReport, self._overall() | scores | {"classes": classes, "confusion": None, "note": note})
 
 
-def thresholds_of(forest: Labelled, spec: ModelSpec | None = None) -> dict[str, float]:
-    """The user's, or else the model's own."""
-    own, given = cast(LabelSetSay, forest.engine.say).fit.threshold.tolist(), spec.thresholds or {} if spec else {}
-    return {label: given.get(label, threshold) for label, threshold in zip(forest.labels, own, strict=True)}
-
-
-def _untried(forest: Labelled) -> list[str]:
-    """The new labels that too few samples have lacked since."""
-    counts = cast(LabelSetSay, forest.engine.say).fit.counts
-    return list(compress(forest.labels, counts[:, WITHOUT] < np.minimum(LEAST_WITHOUT, counts[:, OLDER])))
-
-
 class MultiLabel(Task):
-    name = "multilabel"
-    Forest = LabelSetForest
-    Scores = LabelSetQuality
+    target, FOREST, QUALITY, SETTINGS = LabelSet(), LabelSetForest, LabelSetQuality, frozenset({"thresholds"})
+    forest: LabelSetForest
 
-    def describe(self, forest: Labelled, estimates: np.ndarray, spec: ModelSpec, coverage: float) -> list[Prediction]:
-        least = thresholds_of(forest, spec)
+    def _thresholds(self, spec: ModelSpec) -> dict[str, float]:
+        """The user's, or else the model's own."""
+        return {label: (spec.thresholds or {}).get(label, own) for label, own in self.forest.thresholds.items()}
+
+    def describe(self, estimates: np.ndarray, spec: ModelSpec, coverage: float) -> list[Prediction]:
+        least = self._thresholds(spec)
         return [
             {
                 "labels": [label for label, p in each.items() if p >= least[label]],
                 "probabilities": each,
                 "generation": 0,
             }
-            for each in (ranked(forest.labels, estimate) for estimate in estimates)
+            for each in (ranked(self.forest.labels, estimate) for estimate in estimates)
         ]
 
     @staticmethod
     def no_answer() -> Prediction:
         return {"labels": [], "probabilities": {}, "generation": 0}
 
-    def doubt(self, forest: Labelled, estimates: np.ndarray) -> np.ndarray:
+    def doubt(self, estimates: np.ndarray) -> np.ndarray:
         """That of the label which is nearest to an even chance."""
         doubts: np.ndarray = (4 * estimates * (1 - estimates)).max(axis=1, initial=0)
         return doubts
@@ -82,38 +72,52 @@ class MultiLabel(Task):
             outcome = Scored(record.label == predicted, record.label, predicted, record.digest, record.id)
             self.quality.score(outcome, record.at, not quiet)
 
-    def report(self, forest: Labelled, quality: Quality, sizes: Mapping[str, int], spec: ModelSpec) -> QualityReport:
-        report = quality.report(sizes)
-        for label, threshold in thresholds_of(forest, spec).items():
+    def report(self, quality: Quality, spec: ModelSpec) -> QualityReport:
+        report = super().report(quality, spec)
+        for label, threshold in self._thresholds(spec).items():
             report["classes"][label]["threshold"] = round(threshold, 6)
-        if untried := _untried(forest):
+        if untried := self.forest.untried():
             for label in untried:
                 report["classes"][label].update({"precision": None, "f1": None})
             scores = [f1 for each in report["classes"].values() if (f1 := each["f1"]) is not None]
             report["macro_f1"] = fmean(scores) if scores else None
         return report
 
-    def members(self, forest: Labelled, label: str) -> np.ndarray:
-        memory = forest.engine.memory
-        return np.flatnonzero(memory.samples.target[: memory.size, forest.labels.index(label)] == 1)
+    def members(self, label: str) -> np.ndarray:
+        return np.flatnonzero(self.forest.remembered_targets()[:, self.forest.labels.index(label)] == 1)
 
-    def class_sizes(self, forest: Labelled) -> dict[str, int]:
-        memory = forest.engine.memory
-        sizes = (memory.samples.target[: memory.size] == 1).sum(axis=0)
-        return dict(zip(forest.labels, sizes.tolist(), strict=False))
+    def class_sizes(self) -> dict[str, int]:
+        return dict(zip(self.forest.labels, (self.forest.remembered_targets() == 1).sum(axis=0).tolist(), strict=True))
 
-    def as_known(self, memory: SampleMemory, number: int, label: Label) -> Label:
-        forest = cast(LabelSetForest, memory.forest)
-        return Partly(classes_of(label), forest.unknown_of(cast(int, forest.engine.memory.slot_of(number))))
+    def suspects(self, is_trusted: np.ndarray) -> Iterator[Suspicion]:
+        return suspect_label_sets(self.forest, is_trusted)
 
-    def kinds(self, labels: Sequence[Any]) -> np.ndarray:
+    def as_known(self, slot: int, label: Label) -> Label:
+        return Partly(classes_of(label), compress(self.forest.labels, np.isnan(self.forest.remembered_targets()[slot])))
+
+    @staticmethod
+    def kinds(labels: Sequence[Any]) -> np.ndarray:
         """By each sample's rarest label."""
         sizes = Counter(label for each in labels for label in each)
         return np.unique([min(each, key=sizes.__getitem__, default="") for each in labels], return_inverse=True)[1]
 
-    def points(self, labels: Sequence[Any]) -> np.ndarray:
+    @staticmethod
+    def points(labels: Sequence[Any]) -> np.ndarray:
         column = {label: c for c, label in enumerate(sorted({label for each in labels for label in each}))}
         points = np.zeros((len(labels), len(column)), np.float32)
         for row, each in zip(points, labels, strict=True):
             row[[column[label] for label in each]] = max(1, len(each)) ** -0.5
         return points
+
+    def judge(self, trial: Trial) -> Verdict:
+        sets = [classes_of(record.label) for record in trial.among(trial.held)]
+
+        def losses(side: Side) -> tuple[np.ndarray, float]:
+            forest = LabelSetForest(trial.options)
+            forest.declare(label for record in trial.records for label in classes_of(record.label))
+            (predicted, details), truth = forecast_held_out(forest, trial, side), forest.targets(sets)
+            rarity = 1 / (truth.mean(axis=0) + 0.01)  # so that each label has about the same weight
+            f1 = label_set_scores(zip(sets, predicted, strict=True))["macro_f1"]
+            return np.square(np.array(details["probabilities"].tolist()) - truth) @ rarity, f1 or 0.0
+
+        return judge_losses(losses(trial.sides[0]), losses(trial.sides[1]), trial.among(trial.held), "macro F1")

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 
-from liveforest.data.confusion import Pairs, class_scores
+from liveforest.data.scores import Pairs, class_scores
 from liveforest.limits import ACCURACY_WINDOW
 from liveforest.records import Label, Record, classes_of, renamed
 from liveforest.replies import ClassScores, QualityReport
@@ -26,6 +26,8 @@ class Scored(NamedTuple):
     confidence: float = 0.0  # of the answer that tells how the model does now; 0 if that is not known
     was_right: bool | None = None  # of that answer, if it is another than `predicted`
     is_late: bool = False  # whether the label came for a prediction
+    is_wild: bool = False  # a number that was taken for a typo, and would otherwise settle the errors alone
+    is_judged: bool = True  # False if a number's hit is not known: it had no interval, or its label was corrected
 
     @property
     def is_right(self) -> bool:
@@ -53,6 +55,11 @@ class Quality:
         self.n_scored += 1
         if watch:
             self._watch(int(self._is_good(outcome) if watched is None else watched), at)
+
+    @property
+    def hits(self) -> list[bool]:
+        """Oldest first."""
+        return [outcome.hit for outcome in self.outcomes]
 
     def _is_good(self, outcome: Scored) -> bool:
         return outcome.hit
@@ -106,7 +113,7 @@ class Quality:
         return cast(QualityReport, self._overall() | {"classes": classes, "confusion": confusion})
 
     def _overall(self) -> dict[str, Any]:
-        hits = np.array([outcome.hit for outcome in self.outcomes])
+        hits = np.array(self.hits)
         return {
             "samples": len(hits),
             "accuracy": hits.mean().item() if len(hits) else None,

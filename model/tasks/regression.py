@@ -1,23 +1,23 @@
 """A number. An estimate begins with a value and its spread."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self, cast
 
 import numpy as np
 
-from liveforest.data.errors_of_numbers import number_scores
-from liveforest.forest.kernels.number_layout import ERROR, N_ANSWERED
-from liveforest.forest.labelled import Labelled
-from liveforest.forest.targets.intervals import intervals
-from liveforest.forest.targets.labelled import COVERED, WILD, NumberForest
-from liveforest.forest.targets.number import NumberSay
+from liveforest.data.scores import number_scores
+from liveforest.data.targets import Quantity
+from liveforest.forest.base import Forecasts
+from liveforest.forest.kernels.regression_layout import N_ANSWERED
+from liveforest.forest.targets.forests import NumberForest
 from liveforest.records import Label, Record
 from liveforest.replies import DriftEvent, Prediction, QualityReport
 from liveforest.spec import ModelSpec
 
-from ..memory import Forecasts, SampleMemory
-from .base import Task
+from ..gate import Verdict, judge_losses
+from ..insight.suspects import Suspicion, suspect_numbers
+from .base import Side, Task, Trial, forecast_held_out
 from .quality import Quality, Scored
 
 N_RANGES = 8  # of the target, that a round treats as classes
@@ -31,11 +31,7 @@ def _errors(outcomes: Sequence[Scored]) -> np.ndarray:
 
 
 class NumberQuality(Quality):
-    """A hit is a true value within its interval. A drift is errors that are larger than usual.
-
-    An outcome's confidence is 1, or 0 if its hit is not known: it had no interval, or its label has been corrected.
-    It is -1 for a wild label, which would otherwise settle the errors alone.
-    """
+    """A hit is a true value within its interval. A drift is errors that are larger than usual."""
 
     usual = 0.0  # the mean logarithm of the errors
 
@@ -44,7 +40,7 @@ class NumberQuality(Quality):
             super().score(outcome, at, watch)
 
     def _believed(self) -> list[Scored]:
-        return [each for each in self.outcomes if each.confidence >= 0]
+        return [each for each in self.outcomes if not each.is_wild]
 
     def _is_good(self, outcome: Scored) -> bool:
         error = abs(cast(float, outcome.label) - cast(float, outcome.predicted))
@@ -58,12 +54,12 @@ class NumberQuality(Quality):
         return (float(errors[:-n_after].mean()), float(errors[-n_after:].mean())) if n_after > 0 else (0, 0)
 
     def _amended(self, outcome: Scored, label: Label) -> Scored:
-        return outcome._replace(label=label, confidence=0)
+        return outcome._replace(label=label, is_wild=False, is_judged=False)
 
     def report(self, class_sizes: Mapping[str, int]) -> QualityReport:
         believed = self._believed()
         pairs = [cast(list[float], list(each[1:3])) for each in believed]
-        hits = [each.hit for each in believed if each.confidence]
+        hits = [each.hit for each in believed if each.is_judged]
         report: Any = {
             "samples": len(pairs),
             "wild_labels": len(self.outcomes) - len(believed),
@@ -87,20 +83,18 @@ class NumberQuality(Quality):
 
     @classmethod
     def from_document(cls, document: dict[str, Any]) -> Self:
-        rows = [row if len(row) > 5 else Scored(*row)._replace(confidence=1) for row in document["outcomes"]]
-        quality = super().from_document(document | {"outcomes": rows})  # Up to version 6 none has a confidence.
+        quality = super().from_document(document)
         quality.usual = float(document.get("usual", 0))
         return quality
 
 
 class Regression(Task):
-    name = "regression"
-    Forest = NumberForest
-    Scores = NumberQuality
+    target, FOREST, QUALITY = Quantity(), NumberForest, NumberQuality
+    forest: NumberForest
 
-    def describe(self, forest: Labelled, estimates: np.ndarray, spec: ModelSpec, coverage: float) -> list[Prediction]:
+    def describe(self, estimates: np.ndarray, spec: ModelSpec, coverage: float) -> list[Prediction]:
         values = estimates[:, 0].tolist()
-        ends = intervals(cast(NumberSay, forest.engine.say).fit, estimates, coverage)
+        ends = self.forest.intervals(estimates, coverage)
         if np.isinf(ends).any():
             return [{**self.no_answer(coverage), "value": value} for value in values]
         return [
@@ -118,36 +112,47 @@ class Regression(Task):
             "generation": 0,
         }
 
-    def doubt(self, forest: Labelled, estimates: np.ndarray) -> np.ndarray:
+    def doubt(self, estimates: np.ndarray) -> np.ndarray:
         """The widest intervals first."""
         return (estimates[:, 1] / estimates[:, 1].max()) ** 2
 
     @staticmethod
-    def evidence(estimate: np.ndarray, prediction: Prediction, coverage: float, n_scored: int) -> list[float]:
+    def evidence(estimate: np.ndarray, prediction: Prediction, n_scored: int) -> list[float]:
         return [*estimate.tolist(), *(prediction.get("interval") or ())]
 
     def score(self, records: Sequence[Record], forecasts: Forecasts, quiet: bool) -> None:
-        for record, forecast, top in zip(records, *forecasts, strict=True):
-            covered, label = top[COVERED], cast(float, record.label)
+        for record, forecast, (has_interval, is_covered, is_wild) in zip(records, *forecasts, strict=True):
             if record.evidence:
                 ends = record.evidence[N_ANSWERED:]
-                covered = ends[0] <= label <= ends[1] if len(ends) == 2 else -1
+                has_interval = len(ends) == 2
+                is_covered = not has_interval or ends[0] <= cast(float, record.label) <= ends[1]
             predicted = forecast if record.served in (None, "") else record.served
-            confidence = -1.0 if top[WILD] else float(covered >= 0)
-            outcome = Scored(bool(covered), label, predicted, record.digest, record.id, confidence)
-            self.quality.score(outcome, record.at, not quiet)
+            outcome = Scored(bool(is_covered), record.label, predicted, record.digest, record.id)
+            self.quality.score(
+                outcome._replace(is_wild=bool(is_wild), is_judged=bool(has_interval)), record.at, not quiet
+            )
 
-    def members(self, forest: Labelled, label: str) -> np.ndarray:
-        return np.zeros(0, np.int64)
+    def suspects(self, is_trusted: np.ndarray) -> Iterator[Suspicion]:
+        return suspect_numbers(self.forest, is_trusted)
 
-    def merits(self, memory: SampleMemory) -> dict[str, float]:
-        remembered = memory.forest.engine.memory
-        errors = np.abs(remembered.samples.target[remembered.slots(), ERROR]).tolist()
-        return {record.position: -error for record, error in zip(memory.records(), errors, strict=True)}
+    def merits(self, hits: Sequence[bool]) -> np.ndarray:
+        return -self.forest.errors()
 
-    def kinds(self, labels: Sequence[Any]) -> np.ndarray:
+    @staticmethod
+    def kinds(labels: Sequence[Any]) -> np.ndarray:
         edges = np.quantile(labels, np.arange(1, N_RANGES) / N_RANGES)
         return np.unique(edges.searchsorted(labels) + edges.searchsorted(labels, "right"), return_inverse=True)[1]
 
-    def points(self, labels: Sequence[Any]) -> np.ndarray:
+    @staticmethod
+    def points(labels: Sequence[Any]) -> np.ndarray:
         return np.array(labels, float)[:, None]
+
+    def judge(self, trial: Trial) -> Verdict:
+        judged = trial.among(trial.held)
+
+        def losses(side: Side) -> tuple[np.ndarray, float]:
+            predicted = forecast_held_out(NumberForest(trial.options), trial, side).predicted
+            pairs = np.column_stack([[record.label for record in judged], predicted]).astype(float)
+            return np.square(pairs[:, 0] - pairs[:, 1]), number_scores(pairs.tolist())["r2"] or 0.0
+
+        return judge_losses(losses(trial.sides[0]), losses(trial.sides[1]), judged, "R²")

@@ -12,11 +12,11 @@ from liveforest.data.metadata import as_object
 from liveforest.errors import Busy, Forbidden, InvalidInput, NotFound
 from liveforest.logs import about
 from liveforest.records import Edit
+from liveforest.settings import Settings
 from liveforest.spec import ModelSpec
-from liveforest.store.catalog import Card
+from liveforest.store.catalog import Card, Catalog
 from liveforest.store.documents import SCHEMA, read_document, update_document
 from liveforest.store.formats.entries import refused_entry, write_entries
-from liveforest.workers.runtime import Runtime
 
 from ..operations.container import Operations
 from .config import Config, config_of
@@ -36,8 +36,8 @@ def _id_of(project: Project, annotation: Annotation) -> str:
 
 
 class Backend:
-    def __init__(self, runtime: Runtime, operations: Operations) -> None:
-        self._settings, self._catalog, self._operations = runtime.settings, runtime.catalog, operations
+    def __init__(self, catalog: Catalog, settings: Settings, operations: Operations) -> None:
+        self._settings, self._catalog, self._operations = settings, catalog, operations
 
     def set_up(self, name: str, setup: Setup, is_admin: bool) -> None:
         """It comes before every prediction, and mostly finds nothing to change."""
@@ -93,11 +93,11 @@ class Backend:
     def _model_for(self, name: str, task: str, is_admin: bool) -> Card:
         """Whoever may push may create a model, but only an admin may change one."""
         with suppress(NotFound):
-            if (card := self._catalog.look(name, SCHEMA)).task == task:
+            if (card := self._catalog.look(name, SCHEMA)).target.task == task:
                 return card
             if not is_admin:
                 raise Forbidden(
-                    f"model {name!r} has the task {card.task}, and changing it to the labelling config's needs the "
+                    f"model {name!r} has the task {card.target.task}, and changing it to the labelling config's needs the "
                     f"scope admin. Connect another model, or run `liveforest create {name} --task {task}`."
                 )
         return self._catalog.put(name, ModelSpec.parse({"task": task}), revive=False)

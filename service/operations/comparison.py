@@ -13,9 +13,9 @@ from liveforest.data.identity import parse_content_id, stem_of, tag_of
 from liveforest.data.items import parse_content
 from liveforest.data.labels import parse_label
 from liveforest.data.names import parse_text
-from liveforest.data.samples import Input, make_input
+from liveforest.data.parts import TEXT
+from liveforest.data.samples import FILE_TYPES, Input, make_input
 from liveforest.data.schema import Schema
-from liveforest.encoders.kinds import encoder_of
 from liveforest.errors import InvalidInput, TooLarge
 from liveforest.limits import MAX_COMPARED
 from liveforest.model.batches import first_file
@@ -38,37 +38,40 @@ def _hashable(label: Label) -> Hashable:
 
 def cells_of(schema: Schema, given: Input) -> Cells:
     """What the model learns of it, but for an image."""
-    values = schema.rows([given])[0].tolist() if schema.columns else []
+    values = schema.columns.rows([given])[0].tolist() if schema.columns else []
     texts = schema.texts_of(given)
     return *(None if value != value else value for value in values), *(texts.get(p.name, "") for p in schema.parts)
 
 
 def stored_cells(replica: Replica, schema: Schema, records: Sequence[Record]) -> Iterator[Cells | None]:
     """None for a sample whose original is gone."""
-    encoder = encoder_of(replica.spec, None, "cpu")
     for original in read_originals(replica.store.originals, replica.name, records):
         if original is None:
             yield None
-        elif original.cells or encoder.has_trunk:
+        elif original.cells or replica.spec.has_trunk:
             yield cells_of(schema, original.as_input())
         else:
-            row = schema.without_calendars(original.vector).tolist()
+            row = schema.columns.without_calendars(original.vector).tolist()
             row += [None] * (len(schema.columns) - len(row))
             yield tuple(None if value != value else value for value in row)
 
 
 def _narrower_digests(schema: Schema, given: Input) -> Iterator[str]:
     """Of the row as it may have come before: without a new column, or as a person types it."""
-    if not given.cells or given.image is not None:
+    if not given.cells or any(type in given.parts for type in FILE_TYPES):
         return
-    old = {name: cell for name, cell in given.cells.items() if name in schema.types or name in schema.columns}
-    values = dict(zip(given.cells, np.asarray(schema.read(given).values).tolist(), strict=True))
+    old = {
+        name: cell
+        for name, cell in given.cells.items()
+        if name in schema.columns.types or name in schema.columns.places
+    }
+    values = dict(zip(given.cells, np.asarray(schema.columns.read(given).values).tolist(), strict=True))
     typed = {name: cell for name, cell in old.items() if values[name] == values[name]}
     for cells in filter(None, (old, typed)):
         if len(cells) < len(given.cells):
-            yield schema.read(make_input(cells, None, given.text)).digest()
+            yield schema.digest_of(make_input(cells, given.parts))
     if not schema.columns and len(texts := schema.texts_of(given)) == 1:
-        yield Input(text=next(iter(texts.values()))).digest()
+        yield Input(parts={TEXT: next(iter(texts.values()))}).digest()
 
 
 def _samples(records: Sequence[Record], sizes: Sequence[int]) -> list[Row]:
@@ -106,7 +109,7 @@ class Comparer:
             self._read(item)
         if next(items, None) is not None:
             raise TooLarge(f"there are more than {MAX_COMPARED:,} samples to compare. Send fewer at a time.")
-        dates = [i for name, i in self._schema.columns.items() if self._schema.types.get(name, (None,))[0] == "date"]
+        dates = [i for i, name in enumerate(self._schema.columns.names) if self._schema.columns.type_of(name) == "date"]
         table = Table(self._cells, self._usual, dates, self._stored_cells) if self._usual else None
         named = {self._place_of[row.id] for row in self._named if row.id in self._place_of}
         matching, rows = Matching(self._rows, self._samples, table, named, file), self._rows
@@ -135,8 +138,8 @@ class Comparer:
         with suppress(InvalidInput):  # The push says what is wrong.
             row = row._replace(label=_hashable(self._schema.label_of(parse_label(item.get("label")))))
             if "digest" not in item:
-                self._schema.check_shape(given := parse_content(item))
-                row = row._replace(digest=self._schema.read(given).digest())
+                self._schema.columns.check_shape(given := parse_content(item))
+                row = row._replace(digest=self._schema.digest_of(given))
                 row = row if is_named else self._with_content(row, given)
         (self._named if is_named else self._rows).append(row)
 

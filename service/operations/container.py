@@ -13,19 +13,22 @@ from .predictions import Predictor
 from .progress import Progress
 from .pushes import Pushes
 from .review_queue import ReviewQueue
+from .transfers import Transfers
 from .tuning import Tuning
 
 
 class Operations:
     def __init__(self, runtime: Runtime) -> None:
-        self.progress = Progress(runtime)
-        self.review_queue = ReviewQueue(runtime)
-        self.models = Models(runtime, self.progress, Headlines(self.review_queue))
-        self.pushes = Pushes(runtime, self.progress)
-        self.predictor = Predictor(runtime)
-        self.editor = Editor(runtime, self.progress, self.pushes, self.review_queue)
-        self.tuning = Tuning(runtime)
-        self.files = Files(runtime.catalog, self.progress)
-        self.eraser = Eraser(runtime.catalog, self.progress, self.editor, self.review_queue, self.tuning)
-        self.drawings = Drawings(runtime.settings.forest_device)
-        self.metrics = Metrics(runtime, self.models, self.progress)
+        store, catalog, reader, settings = runtime.store, runtime.catalog, runtime.reader, runtime.settings
+        self.progress = Progress(store.registry, catalog, reader, runtime.stopping, runtime.can_learn)
+        self.review_queue = ReviewQueue(catalog, settings)
+        self.models = Models(store.registry, catalog, self.progress, Headlines(self.review_queue))
+        self.pushes = Pushes(store.registry, catalog, settings, self.progress)
+        self.predictor = Predictor(catalog, reader, settings.device)
+        self.editor = Editor(store.registry, catalog, self.progress, self.pushes, self.review_queue)
+        self.tuning = Tuning(store.leases, catalog, reader)
+        self.files = Files(catalog, self.progress)
+        self.transfers = Transfers(store.registry, catalog, settings)
+        self.eraser = Eraser(catalog, self.progress, self.editor, self.review_queue, self.tuning)
+        self.drawings = Drawings(settings.forest_device)
+        self.metrics = Metrics(store, reader, self.models, self.progress)

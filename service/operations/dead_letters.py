@@ -7,7 +7,7 @@ from liveforest.errors import NotFound
 from liveforest.records import order_of
 from liveforest.replies import DeadLetter, DeadLetterPage
 from liveforest.store.catalog import Card
-from liveforest.store.formats.entries import POSITION, REASON, entry_in, entry_to_replay
+from liveforest.store.formats.entries import BINARY, POSITION, REASON, entry_in, entry_to_replay
 from liveforest.store.streams import Entry, Fields
 
 PAGE = 100
@@ -18,7 +18,7 @@ def shown_letter(letter: Entry, whole: bool) -> DeadLetter:
     fields, binary = {}, {}
     for name, value in entry_in(letter.fields).items():
         text = (value if whole else value[:PREVIEW_BYTES]).decode(errors="replace")
-        if name not in (b"image", b"features_f32") and not (whole and text.encode() != value):
+        if name not in BINARY[1:] and not (whole and text.encode() != value):
             fields[name.decode(errors="replace")] = text
         elif whole:
             binary[name.decode(errors="replace")] = base64.b64encode(value).decode()

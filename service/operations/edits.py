@@ -5,22 +5,21 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
-from liveforest.data.labels import read_label
 from liveforest.data.metadata import hashed, matches
 from liveforest.errors import Busy, Conflict, InvalidInput, NotFound, Unavailable
 from liveforest.limits import MAX_BATCH
 from liveforest.model.batches import swept
 from liveforest.model.view import ModelView
 from liveforest.records import Edit, Label, classes_of, handle_of
-from liveforest.store.catalog import Card
+from liveforest.store.catalog import Card, Catalog
 from liveforest.store.classes import forget_classes, rename_class
 from liveforest.store.documents import SCHEMA
 from liveforest.store.edits import try_edits
 from liveforest.store.formats.predictions import read_served
 from liveforest.store.jobs import Job, Jobs
+from liveforest.store.roles import Registry
 from liveforest.timers import poll
 from liveforest.workers.replica import Replica
-from liveforest.workers.runtime import Runtime
 
 from .progress import Progress
 from .pushes import Pushes
@@ -44,18 +43,18 @@ class Done(NamedTuple):
 
 
 class Editor:
-    def __init__(self, runtime: Runtime, progress: Progress, pushes: Pushes, review_queue: ReviewQueue) -> None:
-        self._catalog, self._registry = runtime.catalog, runtime.store.registry
+    def __init__(
+        self, registry: Registry, catalog: Catalog, progress: Progress, pushes: Pushes, review_queue: ReviewQueue
+    ) -> None:
+        self._catalog, self._registry = catalog, registry
         self._progress, self._pushes, self._review_queue = progress, pushes, review_queue
 
     def label(self, name: str, labels: dict[str, Label], may_push: bool = False) -> Done:
         """A waiting prediction becomes a sample, and a sample is corrected. If an id is neither, nothing changes."""
         replica, card = self._progress.caught_up(name), self._catalog.look(name, SCHEMA)
         if card.schema.has_samples or card.spec.task:  # first, so that a wrong one changes nothing
-            labels = {
-                id: read_label(card.task, label, card.schema.labels, card.schema.label_read_as)
-                for id, label in labels.items()
-            }
+            known, written = card.schema.labels.known, card.schema.columns.label_read_as
+            labels = {id: card.target.read(label, known, written) for id, label in labels.items()}
         found = self._review_queue.read(replica, list(labels), files=True)
         waiting = {
             id: each for id, each in found.items() if not is_remembered(replica.view, id, read_served(each.summary))
@@ -97,8 +96,8 @@ class Editor:
         add: Sequence[str] = (),
         remove: Sequence[str] = (),
     ) -> Done:
-        if (add or remove) and (task := self._catalog.look(name, SCHEMA).task) != "multilabel":
-            raise InvalidInput(f"add and remove do not apply to the task {task}. Send label.")
+        if (add or remove) and not (target := self._catalog.look(name, SCHEMA).target).is_several:
+            raise InvalidInput(f"add and remove do not apply to the task {target.task}. Send label.")
         edits = [] if label is None else [Edit("relabel", id=id, to=label)]
         edits += [Edit("add_label", id=id, label=each) for each in add]
         edits += [Edit("drop_label", id=id, label=each) for each in remove]
@@ -164,24 +163,21 @@ class Editor:
 
     def _ask_for_rebuild(self, replica: Replica) -> int | None:
         """Unless a candidate waits for approval, which it would drop, and which brings new trees too."""
-        if (jobs := Jobs(replica.store.blobs, replica.name)).state().pending:
-            return None
-        ticket = jobs.request(Job(action="rebuild", options={"unless_worse": True}))
-        self._catalog.announce(replica.name)
-        return ticket
+        jobs = Jobs(replica.store, replica.name)
+        return None if jobs.state().pending else jobs.request(Job(action="rebuild", options={"unless_worse": True}))
 
     def remove_class(self, name: str, label: str) -> Done:
         """One of several labels is only taken off its samples. An old name of a class is only set free."""
-        if label in (card := self._catalog.look(name, SCHEMA)).schema.renamed:
+        if label in (card := self._catalog.look(name, SCHEMA)).schema.labels.renamed:
             forget_classes(card, [label])
             return Done(0, True)
-        if (replica := self._with_class(name, label)).view.task.is_exclusive:
+        if (replica := self._with_class(name, label)).view.task.target.is_exclusive:
             return self.delete_all(name, Filter(label, {}))
         return Done(0, self.make(replica, [Edit("rename", label=label)]))
 
     def check_has_classes(self, name: str) -> None:
-        if (task := self._catalog.look(name, SCHEMA).task) == "regression":
-            raise InvalidInput(f"classes do not apply to model {name!r}, whose task is {task}.")
+        if not (target := self._catalog.look(name, SCHEMA).target).most_classes:
+            raise InvalidInput(f"classes do not apply to model {name!r}, whose task is {target.task}.")
 
     def rename_class(self, name: str, label: str, new: str, merge: bool) -> Done:
         """Whatever comes under the old name from now on gets the new. A merge may name one that has yet to come."""
@@ -244,7 +240,7 @@ class Editor:
     def _let_go(self, card: Card, classes: Collection[str]) -> None:
         """Of classes that are gone, so that they take no room, and leave no threshold to a later one of their name."""
         if classes:
-            forget_classes(card, [each for each in classes if each not in card.schema.renamed])
+            forget_classes(card, [each for each in classes if each not in card.schema.labels.renamed])
             self._catalog.announce(card.name)
 
 
@@ -260,11 +256,10 @@ def _needs_rebuild(view: ModelView, numbers: Sequence[int]) -> bool:
 def _as_read(edit: Edit, card: Card, classes: Collection[str]) -> Edit:
     """A correction to TRUE is one to the class True, and one to an old name is one to the new."""
     if edit.op == "relabel" and edit.to is not None:
-        return edit._replace(
-            to=card.schema.under_new_names(read_label(card.task, edit.to, classes, card.schema.label_read_as))
-        )
+        label = card.target.read(edit.to, classes, card.schema.columns.label_read_as)
+        return edit._replace(to=card.schema.labels.under_new_names(label))
     if edit.op in ("add_label", "drop_label"):
-        return edit._replace(label=card.schema.renamed.get(str(edit.label), edit.label))
+        return edit._replace(label=card.schema.labels.renamed.get(str(edit.label), edit.label))
     return edit
 
 

@@ -90,7 +90,7 @@ class Eraser:
             left: str | None = "the model is not learning what is queued"
         elif card.tail.number:
             left = await self._regrow(
-                name, await to_thread.run_sync(Jobs(card.store.blobs, name).request, Job(action="erase"))
+                name, await to_thread.run_sync(Jobs(card.store, name).request, Job(action="erase"))
             )
         else:
             left = await to_thread.run_sync(card.store.registry.scrub, name)
@@ -114,7 +114,6 @@ class Eraser:
         return samples, n_predictions
 
     async def _regrow(self, name: str, ticket: int) -> str | None:
-        await to_thread.run_sync(self._catalog.announce, name)
         if not await to_thread.run_sync(self._tuning.has_tuner):
             return "no tuner is running. The next one to start goes on with it"
         outcome = await self._progress.wait_for(name, partial(self._tuning.outcome, name, ticket), PATIENCE_S)

@@ -3,13 +3,14 @@
 import numpy as np
 
 from liveforest.data.preprocessing import untagged
-from liveforest.encoders.base import Encoder
 from liveforest.encoders.head import widened
 from liveforest.encoders.recipe import key_of
+from liveforest.encoders.samples import Encoder
 from liveforest.model.insight.novelty import novelties
 from liveforest.model.insight.reasons import contributions, n_walks, similar_samples
 from liveforest.model.view import ModelView
 from liveforest.replies import Reasons
+from liveforest.spec import MIXED
 from liveforest.store.originals import read_originals
 from liveforest.workers.replica import Replica
 
@@ -33,7 +34,7 @@ def add_reasons(predicted: Predicted) -> None:
             similar = similar_samples(view, vector)
             listed = zip(shown_with_texts(replica, [record for record, _ in similar]), similar, strict=True)
             prediction["reasons"] = {"samples": [{**sample, "shared_leaves": share} for sample, (_, share) in listed]}
-            if view.schema.named or view.schema.input == "mixed":
+            if view.schema.columns.named or view.schema.input == MIXED:
                 label = next(iter(prediction.get("probabilities", ())), None)  # even where the model abstains
                 _add_contributions(prediction["reasons"], replica, view, encoder, vector, label)
 
@@ -53,16 +54,14 @@ def _add_contributions(
     for player, (start, end) in enumerate(spans):
         players[start:end] = player
     n_plain = np.count_nonzero(players < 0)
-    players[players < 0] = len(spans) + (schema.feature_columns()[:n_plain] if schema.named else 0)
+    players[players < 0] = len(spans) + (schema.columns.feature_columns()[:n_plain] if schema.columns.named else 0)
     others = _some_remembered(replica, view, len(vector), n_walks(players.max() + 1) // (1 + 3 * bool(spans)))
     values = [float(f"{each:.10g}") for each in contributions(outcome, vector, others, players)]
-    parts, plain = (
-        dict(zip((part.name for part in schema.parts), values[: len(spans)], strict=False)),
-        values[len(spans) :],
-    )
-    if schema.named:
-        texts = {name: value for name, value in parts.items() if name in schema.types}
-        reasons["features"] = _largest_first(dict(zip(schema.columns, plain, strict=False)) | texts)
+    parts = dict(zip((part.name for part in schema.parts), values[: len(spans)], strict=False))
+    plain = values[len(spans) :]
+    if schema.columns.named:
+        texts = {name: value for name, value in parts.items() if name in schema.columns.types}
+        reasons["features"] = _largest_first(dict(zip(schema.columns.names, plain, strict=False)) | texts)
     if spans:
         reasons["parts"] = _largest_first(parts | ({"columns": sum(plain)} if plain else {}))
     reasons["baseline"] = float(f"{outcome(vector[None])[0] - sum(values):.10g}")

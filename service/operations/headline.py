@@ -29,7 +29,7 @@ class Headlines:
     def of(self, replica: Replica) -> dict[str, Any]:
         """The fields that the status and `quality` share. None of them for another task."""
         view, known = replica.view, self._known.get(replica)
-        if not view.task.is_exclusive:
+        if not view.task.target.is_exclusive:
             return {}
         if not (known and known.cursor == view.cursor and time.monotonic() < known.until):
             known = self._known[replica] = self._work_out(replica)

@@ -14,8 +14,10 @@ from liveforest.errors import Unavailable
 from liveforest.store.catalog import Card
 from liveforest.store.checkpoints import MANIFEST, parse_manifest
 from liveforest.store.jobs import STATE, parse_state
+from liveforest.store.roles import Store
 from liveforest.workers.directory import API
-from liveforest.workers.runtime import WORKERS, Runtime
+from liveforest.workers.reader import Reader
+from liveforest.workers.runtime import WORKERS
 
 from .models import Models
 from .progress import Progress
@@ -76,9 +78,9 @@ def _merged(metrics: Iterable[Metric]) -> Iterable[Metric]:
 
 
 class Metrics(Collector):
-    def __init__(self, runtime: Runtime, models: Models, progress: Progress) -> None:
+    def __init__(self, store: Store, reader: Reader[Any], models: Models, progress: Progress) -> None:
         self.replies = ReplyCounts()
-        self._store, self._reader = runtime.store, runtime.reader
+        self._store, self._reader = store, reader
         self._models, self._progress = models, progress
         self._totals = defaultdict[str, Total](Total)  # by field
         self._predictions, self._counting = Total(), threading.Lock()

@@ -8,20 +8,21 @@ from typing import Any, cast
 from anyio import to_thread
 
 from liveforest.data.cautions import label_warnings, quantity_warning
-from liveforest.data.parts import IMAGE, TEXT
+from liveforest.data.parts import TEXT
 from liveforest.encoders.recipe import Recipe
+from liveforest.encoders.samples import PART_ENCODERS
 from liveforest.errors import DamagedFile, InvalidInput, NotFound
 from liveforest.records import generation_number
 from liveforest.replies import QualityReport, Status
 from liveforest.spec import ModelSpec
-from liveforest.store.catalog import Card, Lost
+from liveforest.store.catalog import Card, Catalog, Lost
 from liveforest.store.checkpoints import MANIFEST
 from liveforest.store.documents import SCHEMA
 from liveforest.store.formats.entries import REASON
 from liveforest.store.jobs import STATE, as_outcome, parse_state
+from liveforest.store.roles import Registry
 from liveforest.workers.extractor import ERROR
 from liveforest.workers.replica import Replica
-from liveforest.workers.runtime import Runtime
 
 from .headline import Headlines
 from .progress import Progress
@@ -32,17 +33,17 @@ SWITCH_PATIENCE_S = 60
 
 def _backbones(card: Card, trunk: Recipe | None) -> dict[str, str | None]:
     """Those that serve. Without images, `backbone` is the one for text."""
-    names, kinds = {IMAGE: card.spec.backbone, TEXT: card.spec.text_backbone}, {part.kind for part in card.schema.parts}
+    names = {type: getattr(card.spec, each.backbone_field) for type, each in PART_ENCODERS.items()}
     names |= {trunk.kind: trunk.name} if trunk else {}
-    return {
-        "backbone": names[TEXT if card.spec.input == TEXT or kinds == {TEXT} else IMAGE],
-        "text_backbone": names[TEXT],
-    }
+    is_text = card.spec.input == TEXT or {part.type for part in card.schema.parts} == {TEXT}
+    return {PART_ENCODERS[type].backbone_field: name for type, name in names.items()} | (
+        {"backbone": names[TEXT]} if is_text else {}
+    )
 
 
 class Models:
-    def __init__(self, runtime: Runtime, progress: Progress, headlines: Headlines) -> None:
-        self._registry, self._catalog, self._progress = runtime.store.registry, runtime.catalog, progress
+    def __init__(self, registry: Registry, catalog: Catalog, progress: Progress, headlines: Headlines) -> None:
+        self._registry, self._catalog, self._progress = registry, catalog, progress
         self._headlines = headlines
         self._last_reasons: dict[str, tuple[tuple[str, int], str | None]] = {}
 
@@ -81,7 +82,9 @@ class Models:
         n_trimmed, n_displaced = card.store.queue.n_trimmed(card.name), card.store.waiting.n_displaced(card.name)
         headline = self._headlines.of(replica := self._progress.replica_of(card) or Replica(card))
         with replica.view.unchanging() as view:
-            n_unused = len(schema.columns) - len(set(schema.feature_columns()[: view.usable_width(schema.width)]))
+            n_unused = len(schema.columns) - len(
+                set(schema.columns.feature_columns()[: view.usable_width(schema.columns.width)])
+            )
             sizes = view.class_sizes()
             quality: Mapping[str, Any] = headline or view.quality(card.spec)
             status = Status(
@@ -108,7 +111,7 @@ class Models:
                 tuning_state=tuning.phase,
                 error=self._progress.error_of(card),
             )
-        quantity = None if card.spec.task or schema.task or schema.are_classes else quantity_warning(sizes)
+        quantity = None if card.spec.task or schema.labels.task else quantity_warning(sizes)
         warnings = [*schema.warnings, *filter(None, [quantity]), *label_warnings(card.name, sizes)]
         if n_trimmed:
             warnings.append(f"{n_trimmed} entries were trimmed from the stream unlearnt. Do not pass MAXLEN to XADD.")

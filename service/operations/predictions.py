@@ -3,24 +3,24 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from liveforest.data.samples import Input, each_sample
 from liveforest.data.schema import Schema
-from liveforest.encoders.base import Encoder, OneTrunkEncoder
-from liveforest.encoders.kinds import encoder_of
+from liveforest.encoders.samples import Encoder
 from liveforest.errors import Unavailable
 from liveforest.limits import COVERAGE
 from liveforest.model.insight.novelty import answers
-from liveforest.model.tasks.kinds import TASKS
+from liveforest.model.tasks.registry import task_named
 from liveforest.model.view import Answers, ModelView
 from liveforest.replies import Prediction
-from liveforest.spec import check_name
+from liveforest.spec import check_input, check_name
+from liveforest.store.catalog import Catalog
 from liveforest.store.documents import SCHEMA
+from liveforest.workers.reader import Reader
 from liveforest.workers.replica import Replica
-from liveforest.workers.runtime import Runtime
 
 START_PATIENCE_S = 60  # that a prediction waits for the models to load
 AT_ONCE_INPUTS = 16
@@ -39,8 +39,8 @@ class Predicted(NamedTuple):
 
 
 class Predictor:
-    def __init__(self, runtime: Runtime) -> None:
-        self._reader, self._catalog, self._device = runtime.reader, runtime.catalog, runtime.settings.device
+    def __init__(self, catalog: Catalog, reader: Reader[Any], device: str) -> None:
+        self._reader, self._catalog, self._device = reader, catalog, device
 
     def at_once(self, name: str, inputs: Sequence[Input], coverage: float) -> Predicted | None:
         """For a few vectors, which take less time than handing them to a thread. None if it would take longer."""
@@ -48,11 +48,11 @@ class Predictor:
         if not replica or len(inputs) > AT_ONCE_INPUTS or not replica.is_loaded:
             return None
         view, spec = replica.view, replica.spec
-        encoder = encoder_of(spec, view.trunk, self._device)
+        encoder = Encoder(spec, view.trunk, self._device)
         if (
-            encoder.has_trunk
+            encoder.spec.has_trunk
             or (spec.abstain and spec.abstain.novelty is not None)
-            or any(given.kind != spec.input for given in inputs)
+            or any(given.parts for given in inputs)
         ):
             return None
         return _predict(replica, view, encoder, inputs, coverage) if view.has_learnt else None
@@ -69,16 +69,17 @@ class Predictor:
         if not schema.has_samples and any(given.cells for given in inputs):  # which may be text
             with suppress(Unavailable):
                 schema = self._catalog.look(name, SCHEMA).schema
-        each_sample(inputs, lambda given: spec.check_kinds(name, schema.kinds_of(given)))
+            schema = schema.proposing(inputs, inputs, spec.input)
+        each_sample(inputs, lambda given: check_input(name, spec.input, schema.types_in(given)))
         if replica:
             view = replica.view  # Taken once, so that its trunk, head and forest go together through a swap.
-            encoder = encoder_of(spec, view.trunk, self._device)
-            if (error := replica.error or replica.learner_error) and not view.has_learnt:
+            encoder = Encoder(spec, view.trunk, self._device)
+            if (error := replica.trouble) and not view.has_learnt:
                 raise Unavailable(f"model {name!r} cannot be loaded: {error}")
-            if view.has_learnt or (keeping and isinstance(encoder, OneTrunkEncoder)):
-                return _predict(replica, view, encoder, inputs, coverage)
-        no_answers = [TASKS[schema.task or spec.task or "classification"].no_answer() for _ in inputs]
-        return Predicted(Answers(no_answers), encoder_of(spec, None, self._device), np.zeros((len(inputs), 0)))
+            if view.has_learnt or (keeping and encoder.lone):
+                return _predict(replica, view, encoder, inputs, coverage, None if view.has_learnt else schema)
+        no_answers = [task_named(schema.labels.task, spec.task).no_answer() for _ in inputs]
+        return Predicted(Answers(no_answers), Encoder(spec, None, self._device), np.zeros((len(inputs), 0)))
 
     def _has_started(self, name: str) -> bool:
         replica = self._reader.replicas.get(name)
@@ -86,8 +87,13 @@ class Predictor:
 
 
 def _predict(
-    replica: Replica, view: ModelView, encoder: Encoder, inputs: Sequence[Input], coverage: float
+    replica: Replica,
+    view: ModelView,
+    encoder: Encoder,
+    inputs: Sequence[Input],
+    coverage: float,
+    schema: Schema | None = None,
 ) -> Predicted:
-    vectors = encoder.encode(view.schema, inputs)
+    vectors = encoder.encode(schema or view.schema, inputs)
     replica.n_predictions += len(inputs)
     return Predicted(answers(view, vectors, encoder.spec, coverage), encoder, vectors, replica, view)

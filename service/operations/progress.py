@@ -5,19 +5,21 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import TypeVar
+from threading import Event
+from typing import Any, TypeVar
 
 from anyio import to_thread
 
 from liveforest.errors import Unavailable
 from liveforest.records import is_before
-from liveforest.store.catalog import Card
+from liveforest.store.catalog import Card, Catalog
 from liveforest.store.documents import parse_document
+from liveforest.store.roles import Registry
 from liveforest.store.streams import Tail
 from liveforest.timers import Every
 from liveforest.workers.extractor import ERROR
+from liveforest.workers.reader import Reader
 from liveforest.workers.replica import Replica
-from liveforest.workers.runtime import Runtime
 
 T = TypeVar("T")
 FOLLOW_PATIENCE_S = 5
@@ -25,14 +27,12 @@ LEARNING_PATIENCE_S = 600
 LONGEST_PAUSE_S = 0.2
 
 
-def _error_of(replica: Replica) -> str | None:
-    return replica.error or replica.learner_error
-
-
 class Progress:
-    def __init__(self, runtime: Runtime) -> None:
-        self._registry, self._catalog = runtime.store.registry, runtime.catalog
-        self._reader, self._stopping, self._can_learn = runtime.reader, runtime.stopping, runtime.can_learn
+    def __init__(
+        self, registry: Registry, catalog: Catalog, reader: Reader[Any], stopping: Event, can_learn: Event
+    ) -> None:
+        self._registry, self._catalog, self._reader = registry, catalog, reader
+        self._stopping, self._can_learn = stopping, can_learn
 
     @property
     def is_ready(self) -> bool:
@@ -51,7 +51,7 @@ class Progress:
         """With all that any process has been told was done, unless this one is far behind."""
         card = self._catalog.look(name)
         self.wait_until(lambda: self.has_followed(name, card.tail))
-        if not ((replica := self.replica_of(card)) and (replica.is_loaded or _error_of(replica))) and card.tail.number:
+        if not ((replica := self.replica_of(card)) and (replica.is_loaded or replica.trouble)) and card.tail.number:
             raise Unavailable(f"model {name!r} is still being loaded. Try again.")
         return replica or Replica(card)
 
@@ -78,7 +78,7 @@ class Progress:
     def error_of(self, card: Card) -> str | None:
         """Why the model is not learning, if it is not. The card must have been asked for the ERROR."""
         replica = self.replica_of(card)
-        return (replica and _error_of(replica)) or parse_document(ERROR, card.blobs.get(ERROR)).get("message")
+        return (replica and replica.trouble) or parse_document(ERROR, card.blobs.get(ERROR)).get("message")
 
     async def wait_for(
         self, name: str, find: Callable[[], T | None], patience_s: float, exists: bool = True

@@ -8,14 +8,15 @@ from typing import Any, NamedTuple
 
 from liveforest.data.cautions import label_warnings
 from liveforest.data.samples import Sample, each_sample
-from liveforest.encoders.kinds import ENCODERS
+from liveforest.encoders.samples import check_parts
 from liveforest.errors import Busy, Conflict, NotFound
 from liveforest.optional import require
 from liveforest.records import classes_of
-from liveforest.store.catalog import Card
+from liveforest.settings import Settings
+from liveforest.store.catalog import Card, Catalog
 from liveforest.store.documents import SCHEMA
 from liveforest.store.formats.entries import write_entries
-from liveforest.workers.runtime import Runtime
+from liveforest.store.roles import Registry
 
 from .progress import Progress
 
@@ -28,9 +29,8 @@ class Pushed(NamedTuple):
 
 
 class Pushes:
-    def __init__(self, runtime: Runtime, progress: Progress) -> None:
-        self._settings, self._catalog, self._progress = runtime.settings, runtime.catalog, progress
-        self._registry = runtime.store.registry
+    def __init__(self, registry: Registry, catalog: Catalog, settings: Settings, progress: Progress) -> None:
+        self._registry, self._catalog, self._settings, self._progress = registry, catalog, settings, progress
 
     def push(self, name: str, samples: Sequence[Sample], items: Sequence[Mapping[str, Any]]) -> Pushed:
         """Store all of the samples or none. `items` are what they were parsed from."""
@@ -40,14 +40,14 @@ class Pushes:
         self.check_room(name, card)
         if card and (pinned := [sample.id for sample in samples if sample.pinned]):
             self.check_pins(card, pinned)
-        if any(sample.kind != "features" for sample in samples):
+        if any(sample.parts for sample in samples):
             require("torch", "a model of images or text")
-        each_sample(samples, lambda sample: ENCODERS[sample.kind].check(sample))
-        known = card.schema.labels if card else {}
+        each_sample(samples, check_parts)
+        known = card.schema.labels.known if card else {}
         card = self._catalog.admit(card or self._catalog.create_for(name, samples), samples)
-        if card.schema.task == "regression":  # The queue cannot tell a typed 1.200 from the number.
+        if card.target.is_quantity:  # The queue cannot tell a typed 1.200 from the number.
             samples = [replace(sample, label=card.schema.label_of(sample.label)) for sample in samples]
-        position, labels = card.store.queue.add(name, write_entries(samples, items))[-1], card.schema.labels
+        position, labels = card.store.queue.add(name, write_entries(samples, items))[-1], card.schema.labels.known
         if len(labels) == len(known):
             return Pushed(position, [])
         sizes = Counter(dict.fromkeys(labels, 0))

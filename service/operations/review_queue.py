@@ -11,13 +11,11 @@ import numpy as np
 from liveforest.data.items import parse_content
 from liveforest.data.metadata import as_object, parse_metadata
 from liveforest.data.names import parse_text
-from liveforest.data.parts import TEXT
-from liveforest.data.samples import Input, Sample, each_sample, make_sample
+from liveforest.data.samples import FILE_TYPES, PART_TYPES, Input, Sample, each_sample, make_sample, parse_features
 from liveforest.data.schema import Schema
-from liveforest.encoders.base import Encoder
 from liveforest.encoders.head import widened
-from liveforest.encoders.kinds import ENCODERS, encoder_of
 from liveforest.encoders.recipe import key_of
+from liveforest.encoders.samples import Encoder
 from liveforest.errors import Busy, InvalidInput, NotFound
 from liveforest.model.insight.review import N_LABELLED, N_POOLED, most_worth_labelling
 from liveforest.model.tasks.base import Task, label_in
@@ -25,12 +23,13 @@ from liveforest.model.tasks.classification import likeliest
 from liveforest.model.view import ModelView
 from liveforest.records import Label, classes_of
 from liveforest.replies import Prediction, Review, WaitingPrediction
-from liveforest.spec import ModelSpec
+from liveforest.settings import Settings
+from liveforest.spec import FEATURES, MIXED, ModelSpec
+from liveforest.store.catalog import Catalog
 from liveforest.store.documents import SCHEMA
 from liveforest.store.formats.predictions import Served, read_served, write_served
 from liveforest.store.streams import Waiting
 from liveforest.workers.replica import Replica
-from liveforest.workers.runtime import Runtime
 
 from .predictions import Predicted
 from .samples import text_of
@@ -48,12 +47,12 @@ class Unstored(NamedTuple):
     def n_bytes(self) -> int:
         """About what holding it takes."""
         cells = sum(100 + len(cell) if isinstance(cell, str) else 100 for cell in (self.given.cells or {}).values())
-        return 1000 + len(self.given.image or b"") + len(self.given.text or "") + self.served.vector.nbytes + cells
+        return 1000 + sum(map(len, self.given.parts.values())) + self.served.vector.nbytes + cells
 
     def as_stored(self, schema: Schema) -> Waiting:
         fields = self.served.fields
         if self.given.cells:
-            fields = fields | {"features": schema.without_ignored(self.given.cells)}
+            fields = fields | {"features": schema.columns.without_ignored(self.given.cells)}
         return Waiting(write_served(self.served._replace(fields=fields)), self.file)
 
 
@@ -72,24 +71,26 @@ def as_waiting(
     predictions = answers.predictions
 
     def one(i: int) -> Unstored:
-        given = inputs[i]  # All of it is kept, even a part that the model has yet to get.
-        kind = type(encoder) if given.cells and encoder.kind == TEXT and given.image is None else ENCODERS[given.kind]
-        kind = ENCODERS["mixed"] if encoder.kind == "mixed" else kind
-        kept = kind(encoder.spec, encoder.recipe, encoder.device).keep(given, items[i], vectors[i])
+        """Named values are kept as they came, since the schema may not have all their names yet."""
+        given, kept, vector = inputs[i], encoder.keep(inputs[i]), vectors[i] if encoder.spec.has_trunk else np.zeros(0)
+        file = next((kept.pop(type) for type in FILE_TYPES if type in kept), b"")
+        if given.values is not None and (given.names or given.parts or encoder.spec.has_trunk):
+            kept[FEATURES] = items[i][FEATURES]
+        elif given.values is not None:
+            vector = given.values
         served = Served(
             label=label_in(predictions[i]),
             likeliest=likeliest(predictions[i].get("probabilities", {}), N_LIKELIEST),
             at=time.time(),
-            fields=_details_of(items[i])
-            | {name: part for name, part in (("features", kept.features), ("text", kept.text)) if part},
+            fields=_details_of(items[i]) | kept,
             trunk=key_of(encoder.recipe),
-            vector=kept.vector,
-            digest=(replica.view.schema.read(given) if replica else given).digest(),
+            vector=vector,
+            digest=replica.view.schema.digest_of(given) if replica else given.digest(),
             may_push=may_push,
-            has_image=bool(kept.file),
+            has_image=bool(file),
             evidence=answers.evidence(i),
         )
-        return Unstored(served, kept.file, given)
+        return Unstored(served, file, given)
 
     return each_sample(range(len(inputs)), one)
 
@@ -97,7 +98,7 @@ def as_waiting(
 def labelled(id: str, waiting: Waiting, label: Label) -> tuple[Sample, dict[str, Any]]:
     """The sample that a label makes of a prediction, and the item that a request would hold for it."""
     served = read_served(waiting.summary)
-    item = served.fields | served.kept(waiting.file).content() | {"id": id, "label": label}
+    item = served.as_item(waiting.file) | {"id": id, "label": label}
     sample = make_sample(parse_content(item), item, "" if served.label is None else served.label)
     return replace(sample, evidence=served.evidence, whole_digest=served.digest), item
 
@@ -109,16 +110,18 @@ def is_remembered(view: ModelView, id: str, served: Served) -> bool:
 
 
 class ReviewQueue:
-    def __init__(self, runtime: Runtime) -> None:
-        self._catalog, self._device = runtime.catalog, runtime.settings.device
-        self._life_s, self._max_bytes = runtime.settings.waiting_life_s, int(runtime.settings.max_waiting_mb * 1e6)
+    def __init__(self, catalog: Catalog, settings: Settings) -> None:
+        self._catalog, self._device = catalog, settings.device
+        self._life_s, self._max_bytes = settings.waiting_life_s, int(settings.max_waiting_mb * 1e6)
 
     def keep(self, name: str, replica: Replica | None, items: dict[str, Unstored]) -> None:
         store = replica.store if replica else self._catalog.look(name).store
         if not self._max_bytes or store.registry.is_nearly_full(name, replica.view.nbytes if replica else 0):
             raise Busy("there is no room for predictions to wait.")
         schema = replica.view.schema if replica else Schema()
-        if not all(schema.knows_names(each.given) for each in items.values()):  # A type may have been stated since.
+        if not all(
+            schema.columns.knows_names(each.given) for each in items.values()
+        ):  # A type may have been stated since.
             schema = self._catalog.look(name, SCHEMA).schema
         store.waiting.keep(
             name, {id: each.as_stored(schema) for id, each in items.items()}, self._life_s, self._max_bytes
@@ -159,7 +162,7 @@ class ReviewQueue:
 
     def review(self, replica: Replica, limit: int) -> Review:
         view, pool = replica.view, self._pool(replica)
-        encoder, schema = encoder_of(replica.spec, view.trunk, self._device), view.schema
+        encoder, schema = Encoder(replica.spec, view.trunk, self._device), view.schema
         vectors = _recalled(encoder, schema, pool)
         best = _best_to_label(view, replica.spec, vectors, limit) if vectors else {}
         # What another trunk embedded cannot be compared, so it goes by how sure its answer was, and gets its share.
@@ -177,7 +180,7 @@ class ReviewQueue:
         ids = list(replica.store.waiting.newest(replica.name, N_POOLED))
         found = self.read(replica, ids[:: len(ids) // N_ESTIMATED + 1], files=False)
         pool = {id: read_served(each.summary) for id, each in found.items()}
-        vectors = _recalled(encoder_of(replica.spec, view.trunk, self._device), view.schema, pool)
+        vectors = _recalled(Encoder(replica.spec, view.trunk, self._device), view.schema, pool)
         return view.estimates(_as_rows(vectors)) if vectors else ([], np.zeros((0, 0)))
 
     def _pool(self, replica: Replica) -> dict[str, Served]:
@@ -200,8 +203,17 @@ def _pages_where(replica: Replica, is_chosen: Callable[[str, Served], bool]) -> 
 
 def _recalled(encoder: Encoder, schema: Schema, pool: Mapping[str, Served]) -> dict[str, np.ndarray]:
     """The vectors of those that need no network to be run again."""
-    recalled = {id: encoder.recall(schema, served.kept(), served.trunk) for id, served in pool.items()}
+    recalled = {id: _vector_of(encoder, schema, served) for id, served in pool.items()}
     return {id: vector for id, vector in recalled.items() if vector is not None}
+
+
+def _vector_of(encoder: Encoder, schema: Schema, served: Served) -> np.ndarray | None:
+    if encoder.spec.has_trunk:
+        return served.vector.astype(float) if served.trunk == key_of(encoder.recipe) and len(served.vector) else None
+    with suppress(InvalidInput):
+        given = parse_features(served.fields.get(FEATURES) or served.vector)
+        return encoder.encode(schema, [given])[0] if schema.columns else None
+    return None
 
 
 def _as_rows(vectors: Mapping[str, np.ndarray]) -> np.ndarray:
@@ -220,7 +232,7 @@ def _best_to_label(
         raise Busy("the model's classes changed meanwhile. Ask again.")
     estimates, remembered = np.concatenate([part for _, part in parts]), view.spread_rows(N_LABELLED).x
     doubt = view.doubt(estimates) if estimates.size else np.ones(len(x))
-    classes = estimates if view.task.is_exclusive else np.zeros((len(x), 0))
+    classes = estimates if view.task.target.is_exclusive else np.zeros((len(x), 0))
     rows = most_worth_labelling(view.features(x), classes, doubt, remembered, limit, view.spans)
     now = view.predictions(x[rows], spec.model_copy(update={"abstain": None}))
     return dict(zip((ids[row] for row in rows), now, strict=True))
@@ -232,7 +244,7 @@ def _shown(
     probabilities = likeliest(now.get("probabilities", {}), N_LIKELIEST) if now else served.likeliest
     shown: WaitingPrediction = {
         "id": id,
-        "label": next(iter(probabilities), None) if task.is_exclusive else None,
+        "label": next(iter(probabilities), None) if task.target.is_exclusive else None,
         "probabilities": probabilities,
         "served": served.label,
         "predicted_at": served.at,
@@ -242,12 +254,15 @@ def _shown(
         shown["value"], shown["interval"] = answer["value"], answer["interval"]
     if "labels" in answer:
         shown["labels"] = answer["labels"] if now else classes_of(served.label or None)
-    features, text = served.fields.get("features"), served.fields.get("text")
-    if text := text_of(schema, Input(text=text, cells=features if isinstance(features, dict) else None)):
+    features, parts = (
+        served.fields.get(FEATURES),
+        {type: served.fields[type] for type in served.fields.keys() & PART_TYPES},
+    )
+    if text := text_of(schema, Input(parts=parts, cells=features if isinstance(features, dict) else None)):
         shown["text"] = text
-    if features or not encoder.has_trunk:
+    if features or not encoder.spec.has_trunk:
         features = features or served.vector.tolist() or None
-        shown["features"] = schema.shown(features) if isinstance(features, dict) else features
-    if encoder.kind == "mixed":
+        shown["features"] = schema.columns.shown(features) if isinstance(features, dict) else features
+    if encoder.spec.input == MIXED:
         shown["has_image"] = served.has_image
     return shown

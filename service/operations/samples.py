@@ -7,9 +7,8 @@ from liveforest.data.metadata import as_object
 from liveforest.data.parts import TEXT
 from liveforest.data.samples import Input
 from liveforest.data.schema import Schema
-from liveforest.encoders.kinds import encoder_of
+from liveforest.encoders.samples import Encoder
 from liveforest.errors import NotFound
-from liveforest.model.insight.suspects import suspects
 from liveforest.records import Record, handle_of
 from liveforest.replies import RememberedSample, SamplePage, Suspects, WholeSample
 from liveforest.store.formats.originals import Original
@@ -41,11 +40,11 @@ def text_of(schema: Schema, given: Input) -> str:
 
 def shown_with_texts(replica: Replica, records: Sequence[Record]) -> list[RememberedSample]:
     samples, schema = list(map(shown, records)), replica.view.schema
-    if any(part.kind == TEXT for part in schema.parts):
+    if any(part.type == TEXT for part in schema.parts):
         for sample, original in zip(
             samples, read_originals(replica.store.originals, replica.name, records), strict=True
         ):
-            if original and (original.cells or original.text) and (text := text_of(schema, original.as_input())):
+            if original and (original.cells or original.parts) and (text := text_of(schema, original.as_input())):
                 sample["text"] = text
     return samples
 
@@ -77,21 +76,21 @@ def original_of(replica: Replica, record: Record) -> Original | None:
 
 
 def whole_sample(replica: Replica, id: str, device: str) -> WholeSample:
-    record, encoder = find_sample(replica, id), encoder_of(replica.spec, replica.view.trunk, device)
+    record, encoder = find_sample(replica, id), Encoder(replica.spec, replica.view.trunk, device)
     original = original_of(replica, record)
     features = original and encoder.features_in(replica.view.schema, original.vector, original.cells)
     (sample,) = shown_with_texts(replica, [record])
-    if original and original.text:
-        sample["text"] = original.text  # Any columns of text are among its features.
+    if original and TEXT in original.parts:
+        sample["text"] = original.parts[TEXT]  # Any columns of text are among its features.
     return {**sample} if features is None else {**sample, "features": features}
 
 
 def list_suspects(replica: Replica, limit: int) -> Suspects:
-    found = suspects(replica.view, limit)
-    listed = zip(shown_with_texts(replica, [each.record for each in found]), found, strict=True)
+    found = replica.view.suspects(limit)
+    listed = zip(shown_with_texts(replica, [record for record, _ in found]), found, strict=True)
     return {
         "suspects": [
             {**sample, "support": round(support, 6), "suggested": label, "suggested_support": share and round(share, 6)}
-            for sample, (_, support, label, share) in listed
+            for sample, (_, (_, support, label, share)) in listed
         ]
     }

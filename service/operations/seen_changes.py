@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Literal
 
-from liveforest.data.labels import parse_label, read_label
+from liveforest.data.labels import parse_label
 from liveforest.data.names import parse_text
+from liveforest.data.targets import target_of
 from liveforest.errors import Busy, Conflict
 from liveforest.options import Options
 from liveforest.records import Label, Record, under_new_names
@@ -76,9 +77,8 @@ class SeenChanges:
         """
         id, status = parse_text("id", change.id), self._models.status(name)
         with self._turn(name) as replica:
-            label = read_label(
-                status.task, parse_label(change.label), status.classes, replica.view.schema.label_read_as
-            )
+            written = replica.view.schema.columns.label_read_as
+            label = target_of(status.task).read(parse_label(change.label), status.classes, written)
             label = under_new_names(label, status.renamed)
             if change.seen is None and (waiting := self._waiting(replica, change)):
                 if replica.view.find(id):
@@ -114,7 +114,7 @@ class SeenChanges:
         """Of one class, leaving the others' as they are now."""
         with self._turn(name):
             status = self._models.status(name)
-            if status.task == "multilabel":
+            if target_of(status.task).is_several:
                 thresholds = status.thresholds or {}
                 change.check(thresholds.get(change.label, change.seen))  # The model's own moves all the time.
                 self._models.put(name, ModelSpec(thresholds=thresholds | {change.label: change.below}))

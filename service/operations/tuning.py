@@ -1,8 +1,7 @@
 """Asking for rounds, rollbacks and rebuilds, and reporting on them."""
 
-from typing import cast
+from typing import Any, cast
 
-from liveforest.encoders.kinds import kind_of
 from liveforest.errors import Conflict, InvalidInput, NotFound
 from liveforest.records import generation_number
 from liveforest.replies import (
@@ -14,33 +13,31 @@ from liveforest.replies import (
     Rounds,
     RunningRound,
 )
+from liveforest.store.catalog import Catalog
 from liveforest.store.formats.generations import Generation
 from liveforest.store.generations import Generations
 from liveforest.store.jobs import Job, Jobs, as_outcome
+from liveforest.store.roles import Leases
 from liveforest.tuning_options import TuneRequest
 from liveforest.workers.directory import TUNER
-from liveforest.workers.runtime import Runtime
+from liveforest.workers.reader import Reader
 
 
 class Tuning:
     """`tune`, `roll_back`, `rebuild` and `approve` leave a job for a tuner, and return its ticket."""
 
-    def __init__(self, runtime: Runtime) -> None:
-        self._registry, self._blobs = runtime.store.registry, runtime.store.blobs
-        self._catalog, self._leases = runtime.catalog, runtime.store.leases
-        self._reader = runtime.reader
+    def __init__(self, leases: Leases, catalog: Catalog, reader: Reader[Any]) -> None:
+        self._leases, self._catalog, self._reader = leases, catalog, reader
 
     def tune(self, name: str, request: TuneRequest) -> int:
         _, spec, _, tail, _, store = self._catalog.look(name)
         if tail.n_embedded + tail.n_queued == 0:
             raise InvalidInput(f"model {name!r} has no samples to tune on. Push some first.")
-        if request.backbone and spec.input and not kind_of(spec).has_trunk:
+        if request.backbone and spec.input and not spec.has_trunk:
             raise InvalidInput(f"backbone is for images or text, but model {name!r} takes {spec.input}. Leave it out.")
         if request.backbone:
             self._catalog.check_backbone(request.backbone)
-        return self._announced(
-            name, Jobs(store.blobs, name).request(Job(options=request.model_dump(exclude_unset=True)), tail)
-        )
+        return Jobs(store, name).request(Job(options=request.model_dump(exclude_unset=True)), tail)
 
     def roll_back(self, name: str, number: int | None) -> int:
         serving, *earlier = self._lineage(name)
@@ -52,18 +49,18 @@ class Tuning:
         kept = {generation_number(each.id): each.id for each in earlier}
         if number not in kept:
             raise NotFound(f"model {name!r} cannot go back to generation {number}. Use one of {sorted(kept)}.")
-        return self._announced(name, self._jobs(name).request(Job(action="rollback", target=kept[number])))
+        return self._jobs(name).request(Job(action="rollback", target=kept[number]))
 
     def rebuild(self, name: str) -> int:
         if not self._catalog.look(name).tail.number:
             raise Conflict(f"model {name!r} has learnt nothing yet, so there is nothing to rebuild.")
-        return self._announced(name, self._jobs(name).request(Job(action="rebuild")))
+        return self._jobs(name).request(Job(action="rebuild"))
 
     def approve(self, name: str) -> int:
-        return self._announced(name, self._jobs(name).approve())
+        return self._jobs(name).approve()
 
     def reject(self, name: str) -> Outcome:
-        serving = generation_number(self._registry.tail(name).generation)
+        serving = generation_number(self._catalog.look(name).tail.generation)
         outcome = as_outcome({"generation": serving, "reason": f"candidate {serving + 1} was rejected by request"})
         self._jobs(name).reject(outcome)
         return outcome
@@ -86,7 +83,7 @@ class Tuning:
         return {"running": shown, "rounds": cast(list[FinishedRound], finished)}
 
     def generations(self, name: str) -> KeptGenerations:
-        spec, pending = self._catalog.look(name).spec, self._jobs(name).state().pending
+        (_, spec, *_, store), pending = self._catalog.look(name), self._jobs(name).state().pending
         first_backbone = spec.backbone or spec.text_backbone
 
         def shown(generation: Generation, state: GenerationState) -> KeptGeneration:
@@ -104,15 +101,12 @@ class Tuning:
         serving, *earlier = self._lineage(name)
         listed = [shown(serving, "serving"), *(shown(each, "kept") for each in earlier)]
         if pending and pending != serving.id:
-            listed.insert(0, shown(Generations(self._blobs, name).describe(pending), "pending"))
+            listed.insert(0, shown(Generations(store.blobs, name).describe(pending), "pending"))
         return {"generations": listed}
 
-    def _announced(self, name: str, ticket: int) -> int:
-        self._catalog.announce(name)
-        return ticket
-
     def _lineage(self, name: str) -> list[Generation]:
-        return Generations(self._blobs, name).lineage(self._catalog.look(name).tail.generation)
+        card = self._catalog.look(name)
+        return Generations(card.store.blobs, name).lineage(card.tail.generation)
 
     def _jobs(self, name: str) -> Jobs:
-        return Jobs(self._catalog.look(name).store.blobs, name)
+        return Jobs(self._catalog.look(name).store, name)

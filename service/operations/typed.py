@@ -6,8 +6,7 @@ from typing import Any
 
 from liveforest.data.identity import content_id
 from liveforest.data.items import parse_samples
-from liveforest.data.parts import IMAGE
-from liveforest.data.samples import Sample
+from liveforest.data.samples import FILE_TYPES, Sample
 from liveforest.errors import InvalidInput, NotFound
 from liveforest.records import Record, handle_of
 
@@ -31,8 +30,8 @@ def _twin(operations: Operations, name: str, sample: Sample) -> Record | None:
     """It has the same learnt cells and texts, however they were sent. Of several, the newest with another label."""
     replica = operations.progress.caught_up(name)
     schema = replica.view.schema
-    has_images = any(part.kind == IMAGE for part in schema.parts)
-    if not (replica.view.has_learnt and schema.knows_names(sample)) or has_images != (sample.image is not None):
+    has_files, brings_one = any(part.type in FILE_TYPES for part in schema.parts), sample.parts.keys() & FILE_TYPES
+    if not (replica.view.has_learnt and schema.columns.knows_names(sample)) or has_files != bool(brings_one):
         return None
     try:
         predicted = operations.predictor.predict(name, [sample])
@@ -40,8 +39,8 @@ def _twin(operations: Operations, name: str, sample: Sample) -> Record | None:
         return None
     with (predicted.view or replica.view).unchanging() as view:
         near = list(view.records(view.nearest(predicted.vectors[0], N_CANDIDATES)))
-    if has_images:
-        digest = schema.read(sample).digest()
+    if has_files:
+        digest = schema.digest_of(sample)
         twins = [record for record in near if record.digest == digest]
     else:
         cells = cells_of(schema, sample)

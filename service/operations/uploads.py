@@ -63,11 +63,12 @@ def _preview(table: Table, columns: Columns, status: Status) -> dict[str, Any]:
     shown = table.rows[:N_PREVIEWED]
     values = {column: [row[name] for row in read.rows[:N_PREVIEWED]] for column, name in read.names.items()}
     problems = {column: read.bad_cells[name] for column, name in read.names.items()}
+    types = read.types | {table.names[i]: read.types[name] for i, name in read.names.items() if name in read.types}
     if read.label is not None:
         values[read.label], problems[read.label] = read.labels, read.bad_labels
     return {
         "columns": table.names,
-        "types": {name: column.type for name, column in read.types.items() if is_typed(status)},
+        "types": {name: column.type for name, column in types.items() if is_typed(status)},
         "preview": [[cell_text(_as_written(cell)) for cell in row] for row in shown],
         "understood": [
             [{"problem": problems[j][i]} if i in problems[j] else values[j][i] for j in range(len(table.names))]

@@ -29,7 +29,10 @@ BODY: dict[str, Any] = {
 
 
 def label_studio_routes(runtime: Runtime, operations: Operations) -> APIRouter:
-    router, backend = new_router(f"{PREFIX}/{{name}}/label-studio", "label studio"), Backend(runtime, operations)
+    router, backend = (
+        new_router(f"{PREFIX}/{{name}}/label-studio", "label studio"),
+        Backend(runtime.catalog, runtime.settings, operations),
+    )
     turns = WeakValueDictionary[str, asyncio.Lock]()  # so that a deletion never overtakes an image's slow download
 
     def turn_of(name: str) -> asyncio.Lock:

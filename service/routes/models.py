@@ -22,7 +22,6 @@ from ..http.bodies import read_object
 from ..http.requests import FILE_BODY, SPEC_BODY
 from ..http.responses import Json, Name, new_router
 from ..operations.container import Operations
-from ..operations.transfers import export_file, import_file
 
 EXPORT_PATIENCE_S = 600
 
@@ -96,7 +95,7 @@ def transfer_routes(runtime: Runtime, operations: Operations) -> APIRouter:
         async with turn:
             with scratch_errors():
                 folder = tempfile.TemporaryDirectory(prefix="liveforest-")  # It goes with the reply, or the error.
-                await run_in_threadpool(export_file, runtime, replica, path := Path(folder.name, "model"))
+                await run_in_threadpool(operations.transfers.export_file, replica, path := Path(folder.name, "model"))
                 size = path.stat().st_size
         headers = {"Content-Length": str(size), "Content-Disposition": f'attachment; filename="{name}.liveforest"'}
         return StreamingResponse(_chunks(path, folder), headers=headers, media_type="application/zip")
@@ -111,7 +110,7 @@ def transfer_routes(runtime: Runtime, operations: Operations) -> APIRouter:
                     await run_in_threadpool(file.write, chunk)
             try:
                 async with turn:
-                    await run_in_threadpool(import_file, runtime, name, path)
+                    await run_in_threadpool(operations.transfers.import_file, name, path)
             except DamagedFile as error:
                 raise InvalidInput(str(error)) from None
         await operations.models.take_effect(name)

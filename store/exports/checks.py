@@ -7,18 +7,18 @@ from typing import get_args
 import numpy as np
 from pydantic import TypeAdapter
 
+from liveforest.data.calendars import MAX_CALENDARS
 from liveforest.data.metadata import as_object, parse_metadata
 from liveforest.data.origins import Origin
+from liveforest.data.targets import task_of
 from liveforest.encoders.head import Head
-from liveforest.encoders.kinds import kind_of
 from liveforest.encoders.recipe import Backbone
+from liveforest.encoders.samples import PART_ENCODERS
 from liveforest.limits import MAX_CLASSES, MAX_FEATURES, MAX_WEIGHT
 from liveforest.model.admission import input_for
 from liveforest.model.batches import Version
 from liveforest.model.ledger import Pushed
 from liveforest.model.live import LiveModel
-from liveforest.model.tasks.calibration import Calibration
-from liveforest.model.tasks.kinds import task_of
 from liveforest.model.tasks.quality import Drift, Scored
 from liveforest.model.updates import apply_block
 from liveforest.records import FIRST_GENERATION, LEARN, Record, classes_of, generation_number
@@ -44,38 +44,34 @@ def _require(holds: object, what: str) -> None:
 
 def check_bundle(bundle: Bundle, probe: np.ndarray | None) -> None:
     spec, schema, model, generations, _ = bundle
-    has_trunk, names = kind_of(spec).has_trunk, [*schema.columns, *schema.labels]
+    has_trunk, columns = spec.has_trunk, schema.columns
     _require(
         spec.input and has_trunk == bool(spec.backbone or spec.text_backbone) == (probe is not None),
         "input and backbone",
     )
     # A change of `ridge` waits for the next generation.
-    _require(
-        model.forest.engine.options.model_copy(update={"ridge": spec.forest.ridge}) == spec.forest, "forest options"
-    )
-    _require(len(schema.columns) <= MAX_FEATURES and len(schema.labels) <= MAX_CLASSES, "columns and classes")
-    _require(all(type(name) is str for name in names) and type(schema.named) is bool, "columns and classes")
-    _require(sorted(schema.listed) == sorted(schema.columns), "columns")
-    _require(len(set(schema.feature_columns())) == len(schema.columns), "calendars")
+    _require(model.forest.options.model_copy(update={"ridge": spec.forest.ridge}) == spec.forest, "forest options")
+    _require(len(schema.columns) <= MAX_FEATURES and len(schema.labels.known) <= MAX_CLASSES, "columns and classes")
+    _require(sorted(columns.listed) == sorted(columns.places) and len(columns.calendars) <= MAX_CALENDARS, "columns")
+    _require(len(set(schema.columns.feature_columns())) == len(schema.columns), "calendars")
     known = {key: value for key, value in schema.described().items() if key in Origin.model_fields and value}
     Origin.parse(known | {"warnings": schema.warnings})
-    _require(len(schema.file_sizes) <= MAX_FILES and all(type(size) is int for size in schema.file_sizes), "files")
-    _require(all(type(name) is str for pair in schema.renamed.items() for name in pair), "old names of classes")
+    _require(len(schema.file_sizes) <= MAX_FILES, "files")
     ids = [*(generation.id for generation, _ in generations), FIRST_GENERATION]
     _require(model.generation == ids[0], "generations")
     for (generation, backbone), previous in zip(generations, ids[1:], strict=True):
         _check_generation(generation, backbone, previous, has_trunk)
     _require(
-        input_for(spec, schema) == spec.input and (schema.task or "classification") == model.task.name, "parts and task"
+        input_for(spec, schema) == spec.input and schema.labels.target.task == model.task.target.task, "parts and task"
     )
-    _require(all(kind in ("image", "text") and 0 <= after <= schema.width for kind, _, after in schema.parts), "parts")
-    width = schema.width + (0 if probe is None else len(probe) * max(1, len(schema.parts)))  # at most
+    _require(all(type in PART_ENCODERS and 0 <= after <= columns.width for type, _, after in schema.parts), "parts")
+    width = schema.columns.width + (0 if probe is None else len(probe) * max(1, len(schema.parts)))  # at most
     _check_head(model.head)
     _require(not len(model.head.columns) or model.head.columns[-1] < width, "heads")
     _check_records(model)
     _check_scores(model)
-    _require(set(model.forest.labels) <= schema.labels.keys(), "classes")
-    if model.task.can_answer(model.forest):
+    _require(set(model.forest.labels) <= schema.labels.known.keys(), "classes")
+    if model.task.can_answer:
         _try_out(model.copy(), np.zeros((1, width)))
 
 
@@ -86,7 +82,7 @@ def _check_generation(generation: Generation, backbone: Backbone, previous: str,
     _require(generation_number(generation.id) > generation_number(previous), "generations")
     _check_head(backbone.head)
     if trunk := backbone.trunk:
-        _require(trunk.kind in ("image", "text") and has_trunk and trunk.embedding in get_args(Embedding), "trunks")
+        _require(trunk.kind in PART_ENCODERS and has_trunk and trunk.embedding in get_args(Embedding), "trunks")
         _require(type(trunk.name) is str and len(trunk.scales) <= 4 and len(trunk.pooled) <= 8, "trunks")
         _require(all(type(scale) is int and 0 < scale <= MAX_SCALE for scale in trunk.scales), "scales")
 
@@ -102,19 +98,22 @@ def _check_head(head: Head) -> None:
 
 
 def _check_records(model: LiveModel) -> None:
-    memory, records = model.forest.engine.memory, [kept.record for kept in model.memory.remembered.values()]
+    memory, records = model.forest.memory, [kept.record for kept in model.memory.remembered.values()]
     slots, counts = memory.slots(), (model.samples_learned, model.cursor.n_embedded)
     _require(list(model.memory.remembered) == memory.samples.number[slots].tolist(), "remembered samples")
-    _require(all(task_of(record.label) == model.task.name for record in records), "labels")
+    _require(all(task_of(record.label) == model.task.target.task for record in records), "labels")
     members = defaultdict[str, list[int]](list)
     for slot, record in zip(slots.tolist(), records, strict=True):
         for label in classes_of(record.label):
             members[label].append(slot)
     for label, own in members.items():
-        _require(label in model.forest.labels and model.task.members(model.forest, label).tolist() == own, "labels")
+        _require(label in model.forest.labels and model.task.members(label).tolist() == own, "labels")
     _require(all(type(count) is int and 0 <= count < 2**53 for count in counts), "counts")
     _require(
-        all(type(hit) is bool for hit in (*model.task.hits, *(kept.hit for kept in model.memory.remembered.values()))),
+        all(
+            type(hit) is bool
+            for hit in (*model.task.quality.hits, *(kept.hit for kept in model.memory.remembered.values()))
+        ),
         "hits",
     )
     _require(len(model.memory.positions()) == len(records), "positions")
@@ -124,7 +123,7 @@ def _check_records(model: LiveModel) -> None:
         _require(record.op == LEARN and 0 < record.weight <= MAX_WEIGHT and 0 <= record.size < 2**32, "records")
         versions = _AS_VERSIONS.validate_python([tuple(each) for each in record.earlier or ()])
         for shown, pushed_label, metadata in [*versions, (record.label, record.pushed_label, record.metadata)]:
-            _require(task_of(shown) == task_of(pushed_label) == model.task.name, "labels")
+            _require(task_of(shown) == task_of(pushed_label) == model.task.target.task, "labels")
             _require(parse_metadata(as_object(metadata)) == metadata, "metadata")
     _require(not model.standing.all() and model.erased_after == -1, "edits")
     for id, pushed in model.ledger.pushed.items():
@@ -133,26 +132,21 @@ def _check_records(model: LiveModel) -> None:
 
 
 def _check_scores(model: LiveModel) -> None:
-    quality, calibration, blank = model.task.quality, model.task.calibration, Calibration().losses
+    quality = model.task.quality
     _AS_OUTCOMES.validate_python(list(quality.outcomes), strict=True)
     _AS_DRIFTS.validate_python(list(quality.drifts), strict=True)
-    _require(
-        all(type(count) is int and 0 <= count < 2**53 for count in (quality.n_scored, calibration.count)), "counts"
-    )
-    _require((calibration.losses.shape, calibration.losses.dtype) == (blank.shape, blank.dtype), "calibration losses")
+    _require(type(quality.n_scored) is int and 0 <= quality.n_scored < 2**53, "counts")
 
 
 def _try_out(model: LiveModel, vectors: np.ndarray) -> None:
     features = model.head.apply(vectors)
-    _require(features.shape[1] >= model.forest.engine.n_features, "columns")
+    _require(features.shape[1] >= model.forest.n_features, "columns")
     _require(np.isfinite(model.predict(vectors)).all(), "leaves")
     label = model.memory.records()[0].label if model.memory.remembered else model.forest.labels[0]
-    apply_block(
-        model, [Record(LEARN, "1-0", None, label, 1.0, "0" * 16)], features[:, : model.forest.engine.n_features]
-    )
+    apply_block(model, [Record(LEARN, "1-0", None, label, 1.0, "0" * 16)], features[:, : model.forest.n_features])
 
 
 def check_originals(originals: Contents) -> None:
     for data in originals.values():
-        if (original := read_original(data)).cells or original.text:
+        if (original := read_original(data)).cells or original.parts:
             original.as_input()

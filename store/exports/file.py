@@ -15,9 +15,9 @@ import numpy as np
 
 from liveforest.data.samples import parse_json
 from liveforest.data.schema import Schema
-from liveforest.data.upgrades import upgraded
-from liveforest.encoders.base import Encoder, TrunkEncoder
+from liveforest.data.upgrades import stored_schema
 from liveforest.encoders.recipe import Backbone, Recipe
+from liveforest.encoders.samples import Encoder
 from liveforest.errors import DamagedFile, LiveForestError
 from liveforest.model.checkpoint import read_checkpoint, write_checkpoint
 from liveforest.model.live import Cursor
@@ -32,8 +32,8 @@ from ..generations import N_GENERATIONS_KEPT
 from ..streams import Contents
 from .checks import check_bundle, check_originals
 
-# Version 1 has no types in its schema, up to 2 there is no text, and up to 3 the schema is of version 3 or less.
-KIND, VERSION = "exported model", 4
+# Version 1 has no types in its schema, up to 2 there is no text, and up to 4 the schema is flat.
+KIND, VERSION = "exported model", 5
 ORIGINALS_VERSION = 1
 INDEX = "model.json"
 NETWORK_FILES = ("config.json", "model.safetensors", "preprocessor_config.json")
@@ -68,11 +68,10 @@ def begin_export(path: Path, bundle: Bundle) -> dict[str, Any]:
 
 
 def finish_export(path: Path, index: dict[str, Any], encoder: Encoder) -> None:
-    probe = encoder.probe(schema := Schema(**index["schema"]))
+    probe = encoder.probe(schema := Schema.parse(index["schema"]))
     with zipfile.ZipFile(path, "a") as archive:
         archive.writestr(INDEX, json.dumps(index | {"probe": None if probe is None else probe.tolist()}))
-        if isinstance(encoder, TrunkEncoder):
-            _add_network(archive, encoder, schema)
+        _add_networks(archive, encoder, schema)
 
 
 def _pack_originals(originals: Contents) -> bytes:
@@ -85,9 +84,10 @@ def _pack_originals(originals: Contents) -> bytes:
     )
 
 
-def _add_network(archive: zipfile.ZipFile, encoder: TrunkEncoder, schema: Schema) -> None:
+def _add_networks(archive: zipfile.ZipFile, encoder: Encoder, schema: Schema) -> None:
     with tempfile.TemporaryDirectory(prefix="liveforest-") as folder:
-        encoder.save_network(schema, Path(folder))
+        for each in encoder.in_use(schema):
+            each.save_network(Path(folder))
         for file in ALL_FILES:
             if Path(folder, file).exists():
                 archive.write(Path(folder, file), f"network/{file}")
@@ -164,7 +164,7 @@ class ExportFile:
         model.cursor = Cursor(1, secrets.token_hex(20), model.cursor.n_embedded)  # as if all of its log were trimmed
         originals = (data for some in self._originals(model.memory.positions()) for data in some.values())
         rows = (read_original(data).vector.tolist() for data in originals)
-        spec, schema = ModelSpec.from_stored(index["spec"]), Schema(**upgraded(index["schema"], rows))
+        spec, schema = ModelSpec.from_stored(index["spec"]), stored_schema(index["schema"], rows)
         return Bundle(spec, schema, model, generations, self._originals(model.memory.positions()))
 
     def _originals(self, positions: set[str]) -> Iterator[Contents]:

@@ -6,7 +6,7 @@ from typing import NamedTuple, get_args
 import numpy as np
 
 from liveforest.errors import DamagedFile
-from liveforest.model.standing_edits import read_edit
+from liveforest.model.upgrades import with_hashed_filter
 from liveforest.packing import narrowed, pack, unpack
 from liveforest.records import COUNT, LEARN, Edit, EditOp, Record, Spans
 
@@ -35,7 +35,8 @@ def write_block(features: Features) -> bytes:
 def read_block(data: bytes) -> Features:
     meta, arrays = unpack("block", VERSION, data)
     records = [Record(*values) for values in meta["records"]]
-    edits = [(before, read_edit(values, "hashed" in meta)) for before, values in meta.get("edits", ())]
+    read_edit = (lambda values: Edit(*values)) if "hashed" in meta else with_hashed_filter
+    edits = [(before, read_edit(values)) for before, values in meta.get("edits", ())]
     if unknown := {record.op for record in records} - {LEARN, COUNT} | {edit.op for _, edit in edits} - _EDIT_OPS:
         raise DamagedFile(f"this block has {min(unknown)!r} records, which this release cannot apply. Upgrade.")
     spans = tuple((start, end) for start, end in meta.get("spans", ()))

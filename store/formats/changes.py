@@ -10,19 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from liveforest.errors import DamagedFile, LiveForestError
+from liveforest.errors import DamagedFile
 from liveforest.model.published.changes import Change, Patch, describe_layout, parse_layout
 
 # Of changes and of the arrays that they make. A reader reads only its own, since a learner can always publish anew.
-VERSION = 3
-
-
-class OtherRelease(LiveForestError):
-    def __init__(self, version: object) -> None:
-        super().__init__(
-            f"its learner publishes format version {version!r}, but this release reads {VERSION}. "
-            "Run one release in all processes."
-        )
+VERSION = 4
 
 
 def write_change(change: Change) -> bytes:
@@ -52,7 +44,7 @@ def read_change(data: bytes) -> Change:
     at = 8 + int.from_bytes(data[4:8], "little")
     version, *header = json.loads(data[8:at])
     if version != VERSION:
-        raise OtherRelease(version)
+        raise DamagedFile(f"a published change has format version {version!r}, and not {VERSION}.")
     n_slots, layout, index, shapes = header
     starts = np.frombuffer(data, index, sum(n for _, n, _ in shapes), at)
     at, starts, first = at + starts.nbytes, starts.astype(np.int64), 0

@@ -12,20 +12,20 @@ import pydantic_core
 
 from liveforest.data.labels import Cell
 from liveforest.data.origins import Origin
-from liveforest.data.samples import Input, Sample, make_input, make_sample, parse_json
+from liveforest.data.samples import FILE_TYPES, PART_TYPES, Input, Kept, Sample, make_input, make_sample, parse_json
 from liveforest.errors import InvalidInput, TooLarge
 from liveforest.limits import MAX_BODY_BYTES
 from liveforest.records import Label
 
 from ..streams import Entry, Fields
 
-VERSION = b"1"  # An entry is written as version 1 unless it has a field that came with a later one.
-ADDED = (b"metadata", b"pinned", b"served")  # with version 2
-ORIGIN = b"origin"  # with version 3
-TEXT, LABELS = b"text", b"labels"  # with version 4. The second is a list in JSON, in place of `label`.
-REPLACES, EVIDENCE, DIGEST, FIRST_POSITION = b"replaces", b"evidence", b"digest", b"first_position"  # with version 5
-CONTENT = (b"features", b"features_f32", b"image")
-KNOWN = (*CONTENT, TEXT, b"label", LABELS, b"id", b"weight", b"group", *ADDED, ORIGIN, b"version")
+VERSION = 5  # Each version has only added fields, so all are read alike.
+LABELS = b"labels"  # a list in JSON, in place of `label`
+ORIGIN, REPLACES, EVIDENCE, DIGEST, FIRST_POSITION = b"origin", b"replaces", b"evidence", b"digest", b"first_position"
+BINARY = (b"features", b"features_f32", *map(str.encode, FILE_TYPES))
+KNOWN = (*BINARY[:2], *map(str.encode, PART_TYPES), b"label", LABELS, b"id", b"weight", b"group", b"metadata")
+KNOWN += (b"pinned", b"served", ORIGIN, b"version")
+VERSIONS = [b"%d" % n for n in range(1, VERSION + 1)]
 RESERVED = (REPLACES, EVIDENCE, DIGEST, FIRST_POSITION)
 _FORMS = {
     EVIDENCE: re.compile(rb"(-?[0-9]{1,20}(\.[0-9]{1,30})?(e\+[0-9]{1,2}|e-[0-9]{1,3})? ){1,64}"),
@@ -33,41 +33,29 @@ _FORMS = {
     FIRST_POSITION: re.compile(rb"[0-9]{1,19}-[0-9]{1,19}"),
 }
 REASON, POSITION, CUT = b"reason", b"position", b"cut"  # what a dead letter adds
-REFUSED = b"refused"  # with version 4: why its `message` could not be made a sample
+REFUSED = b"refused"  # why its `message` could not be made a sample
 KEPT_FIELDS, CUT_BYTES = 16, 2**20
 
 
 def write_entry(sample: Sample, features: Any = None) -> Fields:
     """`features` is the JSON value that the sample was made from, since its text cannot be decoded."""
+    evidence = "".join(f"{number!r} " for number in sample.evidence or ()).encode()
     fields = {
-        b"version": VERSION,
-        LABELS if isinstance(sample.label, list) else b"label": _written(sample.label).encode(),
+        b"version": VERSIONS[-1],
+        LABELS if isinstance(sample.label, list) else b"label": _written(sample.label),
+        b"features": None if sample.values is None else pydantic_core.to_json(features),
+        **{type.encode(): content for type, content in sample.parts.items()},
+        b"id": sample.id,
+        b"weight": None if sample.weight == 1 else repr(sample.weight),
+        b"group": sample.group,
+        b"metadata": sample.metadata,
+        b"pinned": b"1" if sample.pinned else None,
+        b"served": None if sample.served is None else _written(sample.served),
+        REPLACES: sample.replaces,
+        EVIDENCE: evidence if evidence and _FORMS[EVIDENCE].fullmatch(evidence) else None,  # An infinity is left out.
+        DIGEST: sample.whole_digest,
     }
-    if sample.values is not None:
-        fields[b"features"] = pydantic_core.to_json(features)
-    if sample.image is not None:
-        fields[b"image"] = sample.image
-    if sample.text is not None:
-        fields[TEXT] = sample.text.encode()
-    if sample.id is not None:
-        fields[b"id"] = sample.id.encode()
-    if sample.weight != 1:
-        fields[b"weight"] = repr(sample.weight).encode()
-    if sample.group is not None:
-        fields[b"group"] = sample.group.encode()
-    added = (
-        sample.metadata,
-        "1" if sample.pinned else None,
-        None if sample.served is None else _written(sample.served),
-    )
-    more = {name: text.encode() for name, text in zip(ADDED, added, strict=True) if text is not None}
-    evidence = "".join(f"{number!r} " for number in sample.evidence or ())
-    evidence = evidence if _FORMS[EVIDENCE].fullmatch(evidence.encode()) else ""  # An infinity must not cost the label.
-    latest = {REPLACES: sample.replaces, EVIDENCE: evidence or None, DIGEST: sample.whole_digest}
-    if reserved := {name: text.encode() for name, text in latest.items() if text is not None}:
-        return fields | more | reserved | {b"version": b"5"}
-    is_newest = len(sample.kinds) > 1 or TEXT in fields or LABELS in fields
-    return fields | more | {b"version": b"4" if is_newest else b"2" if more else VERSION}
+    return {name: each.encode() if isinstance(each, str) else each for name, each in fields.items() if each is not None}
 
 
 def _written(label: Label) -> str:
@@ -81,15 +69,12 @@ def write_entries(samples: Sequence[Sample], items: Sequence[Mapping[str, Any]])
 
 def with_origin(fields: Fields, origin: Origin) -> Fields:
     """For a producer that writes to the queue itself. The service has told the catalog by then."""
-    return fields | {
-        ORIGIN: origin.model_dump_json(exclude_defaults=True).encode(),
-        b"version": max(b"3", fields[b"version"]),
-    }
+    return fields | {ORIGIN: origin.model_dump_json(exclude_defaults=True).encode()}
 
 
 def refused_entry(reason: str, message: bytes) -> Fields:
     """For a producer whose sender cannot be told. It becomes a dead letter in its turn."""
-    return {b"version": b"4", REFUSED: reason.encode(errors="replace"), b"message": message[:MAX_BODY_BYTES]}
+    return {b"version": VERSIONS[-1], REFUSED: reason.encode(errors="replace"), b"message": message[:MAX_BODY_BYTES]}
 
 
 def read_entry(fields: Fields) -> Sample:
@@ -97,22 +82,24 @@ def read_entry(fields: Fields) -> Sample:
         raise InvalidInput(fields[REFUSED][:1000].decode(errors="replace"))
     if not fields:
         raise InvalidInput("the entry was trimmed before it was read. Do not pass MAXLEN to XADD.")
-    if fields.get(b"version", VERSION) not in (VERSION, b"2", b"3", b"4", b"5"):
-        raise InvalidInput(f"version is {fields[b'version'][:20]!r}. This release reads versions 1 to 5.")
+    if fields.get(b"version", VERSIONS[-1]) not in VERSIONS:
+        raise InvalidInput(f"version is {fields[b'version'][:20]!r}. This release reads versions 1 to {VERSION}.")
     if unknown := fields.keys() - KNOWN - set(RESERVED):
         raise InvalidInput(f"unknown field {min(unknown)[:80]!r}. Use: {b', '.join(KNOWN).decode()}.")
     if sum(map(len, fields.values())) > MAX_BODY_BYTES:
         raise TooLarge(f"the entry is larger than {MAX_BODY_BYTES} bytes. Send a smaller image.")
-    given: dict[str, Any] = {name.decode(): _text(fields, name) for name in fields if name not in CONTENT}
+    given: dict[str, Any] = {name.decode(): _text(fields, name) for name in fields if name not in BINARY}
     for name in ("metadata", "origin"):
         if name in given:
             given[name] = parse_json(name, fields[name.encode()])
+    if isinstance(given.get("origin"), dict):
+        given["origin"].pop("file", None)  # Up to version 4 it may have hashes of its file.
     if LABELS in fields and (
         b"label" in fields or not isinstance(labels := parse_json("labels", fields[LABELS]), list)
     ):
         raise InvalidInput("labels must be a list in JSON, and stand in place of label.")
     given["label"] = labels if LABELS in fields else Cell(given["label"]) if "label" in given else None
-    sample = make_sample(_content(fields, given.get("text")), given, given.get("served") and Cell(given["served"]))
+    sample = make_sample(_content(fields, given), given, given.get("served") and Cell(given["served"]))
     return _with_reserved(sample, fields) if fields.keys() & _FORMS else sample
 
 
@@ -132,7 +119,7 @@ def _text(fields: Fields, name: bytes) -> str:
         raise InvalidInput(f"{name.decode()} is not UTF-8. Send it as UTF-8 text.") from None
 
 
-def _content(fields: Fields, text: str | None) -> Input:
+def _content(fields: Fields, texts: Mapping[str, Any]) -> Input:
     features = None
     if b"features" in fields and b"features_f32" in fields:
         raise InvalidInput("the entry has both features and features_f32. Send one of them.")
@@ -142,7 +129,9 @@ def _content(fields: Fields, text: str | None) -> Input:
         if (size := len(fields[b"features_f32"])) % 4:
             raise InvalidInput(f"features_f32 has {size} bytes. Send four for each little-endian float32.")
         features = np.frombuffer(fields[b"features_f32"], "<f4")
-    return make_input(features, fields.get(b"image"), text)
+    form = Kept if b"served" in fields else bytes  # A late label's file was cropped when its prediction was kept.
+    files = {type: form(fields[type.encode()]) for type in FILE_TYPES if type.encode() in fields}
+    return make_input(features, {**texts, **files})
 
 
 def dead_letter(entry: Entry, reason: str) -> Fields:
@@ -152,7 +141,7 @@ def dead_letter(entry: Entry, reason: str) -> Fields:
         position = kept.pop(FIRST_POSITION)
     if len(kept) > KEPT_FIELDS or sum(map(len, chain(*kept.items()))) > MAX_BODY_BYTES:
         kept = {name[:256]: value[:CUT_BYTES] for name, value in islice(kept.items(), KEPT_FIELDS)} | {CUT: b"1"}
-    return {b"version": VERSION, **kept, REASON: reason.encode(), POSITION: position}
+    return {b"version": VERSIONS[-1], **kept, REASON: reason.encode(), POSITION: position}
 
 
 def entry_in(letter: Fields) -> Fields:

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from liveforest.data.metadata import parse_metadata
-from liveforest.encoders.base import Kept
+from liveforest.data.samples import PART_TYPES
 from liveforest.packing import narrowed, pack, unpack
 from liveforest.records import Label, classes_of
+from liveforest.spec import FEATURES
 
 # Version 1 has no `may_push`. Up to version 2 there is no text, and a label is a class. Up to 3 there is no evidence.
 VERSION = 4
@@ -38,8 +39,10 @@ class Served(NamedTuple):
             return self._replace(label=None, likeliest=likeliest, evidence=None)
         return None if likeliest == self.likeliest else self._replace(likeliest=likeliest)
 
-    def kept(self, file: bytes = b"") -> Kept:
-        return Kept(self.vector, file, self.fields.get("features"), self.fields.get("text"))
+    def as_item(self, file: bytes = b"") -> dict[str, Any]:
+        """Its sample as a request would hold it. One that came as a list of values alone has only its vector."""
+        item = self.fields | ({"image": file} if file else {})
+        return item if item.keys() & {FEATURES, *PART_TYPES} else item | {FEATURES: self.vector.tolist()}
 
 
 def write_served(served: Served) -> bytes:

@@ -72,7 +72,7 @@ def test_ctrl_c_in_a_batch_leaves_a_forest_that_saves_and_learns(tmp_path, monke
         monkeypatch.undo()
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("liveforest.forest.engine.learn_slots", interrupt_once)
+    monkeypatch.setattr("liveforest.forest.base.learn_slots", interrupt_once)
     with pytest.raises(KeyboardInterrupt):
         forest.partial_fit(x[10:3000], y[10:3000])
     forest.save(tmp_path / "forest")

@@ -56,5 +56,5 @@ def test_balanced_weights_follow_deletions():
     y = np.r_[np.arange(400) % 2, np.zeros(1200, int)]
     y = np.random.default_rng(0).permutation(y)
     forest = OnlineForestClassifier(20, class_weight="balanced", ridge=False).fit(np.zeros((1600, 1)), y)
-    forest._forest.engine.forget_many(np.flatnonzero(y == 0)[200:].tolist())
+    forest._forest.forget(np.flatnonzero(y == 0)[200:].tolist())
     assert forest.predict_proba([[0]])[0, 0] == pytest.approx(0.5, abs=0.05)

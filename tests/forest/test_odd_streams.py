@@ -35,7 +35,7 @@ def test_batches_copies_and_deletions_agree_on_a_stuck_row(tmp_path):
     for rows in np.split(np.arange(5, 300), [1, 200, 201, 210]):
         parts = pickle.loads(pickle.dumps(parts)).partial_fit(x[rows], y[rows])
     for forest in (whole, parts):
-        forest._forest.engine.forget(203)
+        forest._forest.forget([203])
     parts.save(tmp_path / "forest")
     both = whole, OnlineForestClassifier.load(tmp_path / "forest")
     assert np.array_equal(*(forest.partial_fit(x[300:], y[300:]).predict_proba(TEST[0]) for forest in both))

@@ -60,7 +60,7 @@ def test_balanced_splits_halve_the_samples_where_the_classes_do_not(options):
     def shares(balanced):
         forest = OnlineForestClassifier(4, balanced_splits=balanced, **options).partial_fit(x, y)
         assert forest.score(x, y) > 0.97
-        trees = forest._forest.engine.trees
+        trees = forest._forest.trees
         roots = trees.splits[np.arange(4), trees.state["root"]]
         return ((x[:, roots["feature"]] * roots["weight"]).sum(axis=2) > roots["threshold"]).mean(axis=0)
 

@@ -66,7 +66,7 @@ def test_forgetting_the_samples_of_a_jump_takes_it_back():
     (x, y), new = flats(420), flats(300, seed=1)
     y[400:] *= 100
     forest = small().partial_fit(x, y)
-    forest._forest.engine.forget_many(range(400, 420))
+    forest._forest.forget(range(400, 420))
     assert median_error(forest, *new) < 8000
 
 

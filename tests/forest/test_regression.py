@@ -113,9 +113,9 @@ def test_a_forgotten_wild_value_leaves_no_trace_in_the_estimates():
     (x, y), (new, truth) = friedman(1000), friedman(300, seed=1)
     clean = rmse(small().partial_fit(x, y).predict(new), truth)
     y[900] = 1e12
-    engine = (forest := small().partial_fit(x, y))._forest.engine
-    engine.forget(900)
-    assert 1e12 not in engine.memory.samples.target
+    grown = (forest := small().partial_fit(x, y))._forest
+    grown.forget([900])
+    assert 1e12 not in grown.memory.samples.target
     assert rmse(forest.predict(new), truth) < 1.3 * clean
     assert np.median(np.diff(forest.predict_interval(new))) < 8 * clean
 

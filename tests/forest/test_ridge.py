@@ -12,8 +12,8 @@ from liveforest.workers.tuning.mining import grow
 WIDE = {"n_features": 300, "n_classes": 8, "noise": 6}
 
 
-def engine_of(forest):
-    return forest._forest.engine
+def forest_in(forest):
+    return forest._forest
 
 
 def first_of_each(y, n):
@@ -47,11 +47,11 @@ def test_a_class_of_five_counts_beside_classes_of_a_hundred():
 
 def test_the_ridge_is_the_closed_form_on_what_it_remembers():
     x, y = blobs(200, **WIDE)
-    engine = engine_of(OnlineForestClassifier(5).fit(x, y))
+    grown = forest_in(OnlineForestClassifier(5).fit(x, y))
     for number in (3, 199, 70):
-        engine.forget(number)
-    ridge, n = engine.voice.ridge, engine.voice.size
-    assert sorted(engine.voice.members) == sorted(set(range(200)) - {3, 199, 70})
+        grown.forget([number])
+    ridge, n = grown.ridge.solution, grown.ridge.size
+    assert sorted(grown.ridge.members) == sorted(set(range(200)) - {3, 199, 70})
     points = ridge.points[:n].astype(float)
     kernel = np.exp(-ridge.state["gamma"] * np.square(points[:, None] - points).sum(axis=2))
     solved = np.linalg.solve(kernel + ridge.state["ridge"] * np.eye(n), np.eye(8)[ridge.label[:n]])
@@ -65,7 +65,7 @@ def test_a_wrong_batch_that_is_forgotten_leaves_no_trace(options):
     before, wrong = forest.score(*test), blobs(600, seed=2, **options)
     forest.partial_fit(wrong[0][wrong[1] == 0][:40], np.ones(40, int))
     assert forest.score(*test) < before - 0.01
-    engine_of(forest).forget_many(range(300, 340))
+    forest_in(forest).forget(range(300, 340))
     assert forest.score(*test) > before - 0.005
 
 
@@ -80,20 +80,20 @@ def test_batches_make_no_difference():
     whole, parts = OnlineForestClassifier(5).partial_fit(x, y), OnlineForestClassifier(5)
     for rows in np.split(np.arange(700), [1, 2, 50, 51, 333]):
         parts.partial_fit(x[rows], y[rows])
-    assert engine_of(whole).voice.size
+    assert forest_in(whole).ridge.size
     assert np.array_equal(whole.predict_proba(x), parts.predict_proba(x))
 
 
 def test_it_rests_where_it_adds_nothing():
     x = np.random.default_rng(0).random((3000, 8))
     forest = OnlineForestClassifier(20).fit(x, (x[:, 0] * 6).astype(int) % 2)
-    assert engine_of(forest).voice.size == 0
+    assert forest_in(forest).ridge.size == 0
 
 
 def test_it_never_rests_beside_an_encoder():
     x = np.random.default_rng(0).random((3000, 8))
     rows = ForestOptions(n_trees=20), x, (x[:, 0] * 6).astype(int) % 2, np.ones(len(x)), 2
-    assert grow(*rows, spans=((0, 2),)).voice.size > grow(*rows).voice.size == 0
+    assert grow(*rows, spans=((0, 2),)).ridge.size > grow(*rows).ridge.size == 0
 
 
 def test_it_follows_a_change_of_meaning():
@@ -112,13 +112,13 @@ def test_wide_rows_sorted_by_class_lose_little():
 
 def test_it_lives_inside_the_memory_limit():
     forest = OnlineForestClassifier(10, memory_mb=4).fit(*blobs(3000, **WIDE))
-    assert engine_of(forest).voice.size
+    assert forest_in(forest).ridge.size
     assert forest.diagnostics().memory_mb <= 4
 
 
 @pytest.mark.parametrize("options", [{"preset": "saffari"}, {"ridge": False}])
 def test_it_can_be_left_out(options):
-    assert engine_of(OnlineForestClassifier(5, **options).fit(*blobs(50))).voice is None
+    assert forest_in(OnlineForestClassifier(5, **options).fit(*blobs(50))).ridge is None
 
 
 def test_two_labels_make_it_far_from_sure():

@@ -11,7 +11,7 @@ from liveforest.encoders.recipe import Backbone
 from liveforest.errors import InvalidInput
 from liveforest.forest import OnlineForestClassifier, TensorForest
 from liveforest.forest.analysis.triplets import find_neighbourhoods
-from liveforest.forest.tensor.engine import TensorEngine
+from liveforest.forest.tensor.trees import TensorTrees
 from liveforest.forest_options import ForestOptions
 from liveforest.model.checkpoint import read_checkpoint, write_checkpoint
 from liveforest.model.live import LiveModel
@@ -74,18 +74,18 @@ def test_it_splits_on_categories_gaps_and_sparse_columns(device):
     y = np.arange(600) % 4
     x = np.zeros((600, 300))
     x[:, 0], x[y == 2, 1], x[y == 3, 299] = np.where(y == 1, text_code("a"), text_code("b")), np.nan, 1
-    blank = OnlineForestClassifier(10).partial_fit(np.zeros((1, 300)), [0])._forest.engine
+    blank = OnlineForestClassifier(10).partial_fit(np.zeros((1, 300)), [0])._forest
     blank.add_classes([1, 1, 1])
-    twin = TensorEngine(blank, device)
+    twin = TensorTrees(blank, device)
     twin.learn(*(torch.tensor(array, device=device) for array in (x, y, np.ones(600))))
-    assert np.array_equal(twin.to_engine().predict_proba(x).argmax(axis=1), y)
+    assert np.array_equal(twin.to_forest().predict_proba(x).argmax(axis=1), y)
 
 
 @pytest.mark.parametrize("negatives", ["strengthened", "generalized"])
 def test_triplets_follow_their_pmfs(device, negatives):
     x, y = blobs(40, noise=3)
     forest = OnlineForestClassifier(8).fit(x, y)
-    _, rank, low, high = find_neighbourhoods(forest._forest.engine, x, 6)
+    _, rank, low, high = find_neighbourhoods(forest._forest, x, 6)
     together = ((low[:, :1] <= rank) & (rank < high[:, :1])).sum(axis=0)
     positive = (8 - together) * (y == y[0])
     negative = together * (y != y[0] if negatives == "strengthened" else np.arange(40) != 0)
@@ -106,10 +106,10 @@ def test_a_live_model_is_rebuilt_on_the_device(device):
     ]
     apply_block(live := LiveModel(ForestOptions(n_trees=10)), records, x)
     model = read_checkpoint(
-        write_checkpoint(grow_successor(live, live.forest.engine.options, "1", Backbone.first(), records, x, device))
+        write_checkpoint(grow_successor(live, live.forest.options, "1", Backbone.first(), records, x, device))
     )
     assert not any(kept.hit for kept in list(model.memory.remembered.values())[:1000])  # which the device grew on
-    assert (model.memory.contents()[0], model.forest.engine.memory.pinned) == (records, {5})
+    assert (model.memory.contents()[0], model.forest.memory.pinned) == (records, {5})
     apply_block(model, [], x[:0], [(0, Edit("delete_all", "9999-0", label="0"))])
     assert (np.array(model.forest.labels, int)[model.predict(x[y > 0]).argmax(axis=1)] == y[y > 0]).mean() > 0.99
 

@@ -104,7 +104,7 @@ def test_pinned_samples_outlast_eviction_but_take_at_most_half():
     model, (x, y) = LiveModel(ForestOptions(n_trees=3, memory_mb=1)), blobs(4000, n_features=200)
     apply_block(model, [record(i + 1, str(label), f"s{i}", pinned=i < 1000) for i, label in enumerate(y)], x)
     pinned = [kept.record.id for kept in model.memory.remembered.values() if kept.record.pinned]
-    assert pinned == [f"s{i}" for i in range(model.forest.engine.capacity // 2)]
+    assert pinned == [f"s{i}" for i in range(model.forest.capacity // 2)]
     assert model.find("s1000") is None
 
 

@@ -57,7 +57,7 @@ def test_intervals_cover_with_late_labels_and_quality_is_that_of_the_served_answ
     model, waiting, held, served = taught(x[:300], y[:300]), deque(), [], []
     for n in range(300, len(y)):
         prediction, fields = answered(model, x[n], 0.8)
-        ends = [intervals(model.forest.engine.say.fit, model.predict(x[n : n + 1]), level)[0] for level in LEVELS]
+        ends = [intervals(model.forest.stacker.fit, model.predict(x[n : n + 1]), level)[0] for level in LEVELS]
         held.append([low <= y[n] <= high for low, high in ends])
         served.append(prediction["value"])
         waiting.append(record(n, y[n], **fields))

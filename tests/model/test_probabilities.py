@@ -45,10 +45,10 @@ def test_class_weights_raise_no_false_drift_and_hide_no_real_one():
 def test_a_tuned_generation_keeps_its_ridge():
     x = np.random.default_rng(0).random((3000, 8))
     y = (x[:, 0] * 6).astype(int) % 2
-    model, options = teach(new_model(), x[:1500], y[:1500]), new_model().forest.engine.options
+    model, options = teach(new_model(), x[:1500], y[:1500]), new_model().forest.options
     head = Head.untrained(x[:, :2])._replace(weight=np.eye(2, dtype="f4"), rotation=np.eye(2, dtype="f4"))
     tuned = grow_successor(
         model, options, "1-a", Backbone(None, head._replace(gain=np.ones(1))), *model.memory.contents()
     )
     tuned = teach(read_checkpoint(write_checkpoint(tuned)), tuned.features(x[1500:]), y[1500:])
-    assert tuned.forest.engine.voice.size > model.forest.engine.voice.size == 0
+    assert tuned.forest.ridge.size > model.forest.ridge.size == 0

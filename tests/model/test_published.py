@@ -79,7 +79,7 @@ class Pair:
         self.mirror.apply([read_change(data)])
 
     def check(self):
-        model, view, engine = self.model, self.view, self.model.forest.engine
+        model, view, forest = self.model, self.view, self.model.forest
         labels, estimates = view.estimates(PROBES)
         assert labels == model.forest.labels
         assert np.array_equal(estimates, model.predict(PROBES))
@@ -94,7 +94,7 @@ class Pair:
             assert (view.find(handle) is None) == (model.find(handle) is None)
         with view.contents() as contents:
             assert all(
-                np.array_equal(shared_leaves(contents.engine, row), shared_leaves(engine, row)) for row in PROBES
+                np.array_equal(shared_leaves(contents.forest, row), shared_leaves(forest, row)) for row in PROBES
             )
 
 
@@ -120,9 +120,9 @@ def test_a_large_tree_that_is_regrown_in_stages_is_followed():
     pair = Pair(n_trees=3, ridge=False)
     n_unfinished = 0
     while n_unfinished < 3:
-        pair.teach(1 if pair.model.forest.engine.trees.state["unfinished"].any() else 25)
+        pair.teach(1 if pair.model.forest.trees.state["unfinished"].any() else 25)
         pair.publish()
-        n_unfinished += pair.model.forest.engine.trees.state["unfinished"].any()
+        n_unfinished += pair.model.forest.trees.state["unfinished"].any()
         assert np.array_equal(pair.view.estimates(PROBES)[1], pair.model.predict(PROBES))
     pair.check()
 

@@ -159,10 +159,10 @@ def test_a_forged_model_file_is_refused_or_goes_on_learning(tmp_path, model_file
     x, y = blobs(120, noise=2)
     (path := tmp_path / "model").write_bytes(forged(data, "model file", FILE_VERSION, model_file))
     with suppress(DamagedFile):
-        engine = OnlineForestClassifier.load(path)._forest.engine  # Its kernels check their indices under test.
-        engine.learn(x, y.astype(np.int32), np.ones(120))
-        engine.forget(3)
-        assert engine.predict_proba(x).shape == (120, 3)
+        grown = OnlineForestClassifier.load(path)._forest  # Its kernels check their indices under test.
+        grown.learn(x, y.astype(np.int32), np.ones(120))
+        grown.forget([3])
+        assert grown.estimate(x).shape == (120, 3)
 
 
 @settings(with_fixtures, max_examples=40)

@@ -12,7 +12,7 @@ from processes import wait_until
 from liveforest.clients import Client, ExportedModel
 from liveforest.data.samples import Input
 from liveforest.data.schema import Schema
-from liveforest.encoders.kinds import encoder_of
+from liveforest.encoders.samples import Encoder
 from liveforest.settings import DEFAULT_TEXT_BACKBONE
 from liveforest.spec import ModelSpec
 
@@ -71,7 +71,7 @@ def test_scripts_and_emoji_are_learnt_after_english(client):
 
 
 def test_english_keeps_its_vector_and_tuning_sees_what_is_served():
-    encoder = encoder_of(ModelSpec(input="text", text_backbone=DEFAULT_TEXT_BACKBONE), None, "cpu")
+    encoder = Encoder(ModelSpec(input="text", text_backbone=DEFAULT_TEXT_BACKBONE), None, "cpu")
     inputs = [Input(text=text) for text in ("A café at 20 °C for €5", *ASKED)]
     new, old = (encoder.encode(Schema(preprocessing={"is_on": is_on}), inputs) for is_on in (True, False))
     assert (new == old).all(axis=1).tolist() == [True] + [False] * len(ASKED)

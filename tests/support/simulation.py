@@ -131,7 +131,7 @@ class Simulation:
     def _ask_tuner(self):
         earlier = Generations(self.store.blobs, "m").lineage(self.store.registry.tail("m").generation)[1:]
         back = earlier and self.rng.random() < 0.4
-        Jobs(self.store.blobs, "m").request(
+        Jobs(self.store, "m").request(
             Job(action="rollback", target=self.rng.choice(earlier).id)
             if back
             else Job(action=self.rng.choice(["tune", "tune", "tune", "rebuild", "erase"])),
@@ -219,7 +219,7 @@ class Simulation:
         saved = (kept[-1].number if kept else 0) == tail.number
         # A tuner may still be at a job that a failover has taken out of the store.
         tuning = any(tuner.working_on for process in self.processes for tuner in process.runtime._tuners)
-        idle = not (tail.n_queued or tuning) and Jobs(self.store.blobs, "m").state().phase == "idle"
+        idle = not (tail.n_queued or tuning) and Jobs(self.store, "m").state().phase == "idle"
         return idle and saved and (set(followed) == {(tail.epoch, tail.chain, None)} or not tail.number)
 
     def _settle(self):
@@ -237,7 +237,7 @@ class Simulation:
             for id, fields in self.store.dead_letters.newest("m", 999)
             if fields[b"reason"].decode() == strikes.EXPLANATION and fields.get(b"features", b"[") != b"["
         }
-        has_erased = any(each["action"] == "erase" for each in Jobs(self.store.blobs, "m").rounds())
+        has_erased = any(each["action"] == "erase" for each in Jobs(self.store, "m").rounds())
         for letter in letters.values():
             entry = {name: value for name, value in letter.items() if name not in (b"version", FIRST_POSITION)}
             self.n_bad += 1

@@ -28,7 +28,7 @@ class Process:
         self.reader = FeedReader(store.feed, self.directory)
         self.extractor = Extractor(store.queue, self.catalog, self.directory, settings, ColumnEncoder)
         self.learner = Learner(store, self.directory, settings)
-        self.stopping, self.jobs = threading.Event(), Jobs(store.blobs, "m")
+        self.stopping, self.jobs = threading.Event(), Jobs(store, "m")
         context = Context(self.catalog, settings, self.stopping)
         self.tuner, self.swapper = (Tuner(context, self.directory, swaps) for swaps in (False, True))
 

@@ -3,7 +3,7 @@
 import numpy as np
 from parts import as_samples, blobs
 
-from liveforest.forest.engine import Engine
+from liveforest.forest.classes import ClassForest
 from liveforest.records import Edit
 from liveforest.store.edits import try_edits
 from liveforest.store.formats import changes
@@ -38,7 +38,7 @@ def test_a_reader_answers_as_the_learner_does_and_learns_nothing(process, start,
     for seed in range(3):
         teach(process, seed)
         with monkeypatch.context() as patch:
-            patch.delattr(Engine, "learn")
+            patch.delattr(ClassForest, "_learn_batch")
             assert agrees(early, process)
             assert agrees(start(), process)
 

@@ -68,7 +68,7 @@ def test_a_rollback_has_the_earlier_backbone_and_todays_samples(process, start):
     process.learn(samples[:600])
     process.tune()
     tuned = process.learn(samples[600:])
-    untuned = LiveModel(tuned.forest.engine.options)
+    untuned = LiveModel(tuned.forest.options)
     apply_block(untuned, tuned.memory.contents()[0], hidden_direction(700)[0])
 
     assert process.roll_back("0")["generation"] == 2

@@ -162,9 +162,9 @@ def test_originals_and_the_ledger_are_bounded_with_the_memory(start):
     model = process.learn(as_samples(*blobs(2500), prefix="s"))
     process.save()
     assert model.samples_learned == 2500
-    assert len(model.memory.remembered) <= model.forest.engine.capacity < 400
+    assert len(model.memory.remembered) <= model.forest.capacity < 400
     assert set(process.store.originals.keys("m")) == model.memory.positions()
-    assert len(model.ledger.pushed) <= 5 * model.forest.engine.capacity
+    assert len(model.ledger.pushed) <= 5 * model.forest.capacity
     assert process.learn(as_samples(*blobs(2500), prefix="s")[-1000:]).samples_learned == 2500
 
 

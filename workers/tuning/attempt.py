@@ -6,10 +6,10 @@ import time
 from functools import partial
 from typing import Any, NamedTuple
 
-from liveforest.encoders.kinds import encoder_of
 from liveforest.encoders.recipe import Backbone, key_of
+from liveforest.encoders.samples import Encoder
 from liveforest.logs import about
-from liveforest.model.erasure import forget_the_rest
+from liveforest.model.erasure import forget_the_rest, schema_without_past
 from liveforest.records import FIRST_GENERATION, generation_number
 from liveforest.replies import Regrowth
 from liveforest.settings import Settings
@@ -43,7 +43,7 @@ class Attempt:
     def __init__(self, context: Context, card: Card, running: Running) -> None:
         self._context, self._store, self._replay, self._name = context, card.store, Replay(card), card.name
         self._running, self._job = running, running.job
-        self._jobs, self._generations = Jobs(self._store.blobs, self._name), Generations(self._store.blobs, self._name)
+        self._jobs, self._generations = Jobs(self._store, self._name), Generations(self._store.blobs, self._name)
         self._outcome: dict[str, Any] = dict(as_outcome({}))
 
     def run(self) -> None:
@@ -174,7 +174,7 @@ class Attempt:
         """Any round may have trained on an erased sample, so it goes back to the pretrained backbone."""
         settled, backbone = settled_position(self._store, self._name), Backbone.first()
         live = self._replay.catch_up()
-        change_schema(self._store, self._name, lambda schema: schema.without_past(live.forest.labels))
+        change_schema(self._store, self._name, partial(schema_without_past, live))
         generation = Generation(self._running.candidate, previous=live.generation, restores=0)
         forget = partial(forget_the_rest, settled=settled)
         self._promotion(backbone, self._recalled(generation, backbone), finish=forget).run(generation, False, True)
@@ -191,7 +191,7 @@ class Attempt:
         return vectors
 
     def _vectors(self, backbone: Backbone) -> Vectors:
-        encoder = encoder_of(self._context.catalog.look(self._name).spec, backbone.trunk, self._context.settings.device)
+        encoder = Encoder(self._context.catalog.look(self._name).spec, backbone.trunk, self._context.settings.device)
         return Vectors(self._store, self._name, encoder)
 
     def _promotion(self, backbone: Backbone, vectors: Vectors, **more: Any) -> Promotion:

@@ -6,10 +6,10 @@ import numpy as np
 
 from liveforest.forest.analysis.diagnostics import margins
 from liveforest.forest.analysis.triplets import Neighbourhoods, TripletSampler, find_neighbourhoods
-from liveforest.forest.engine import Engine
+from liveforest.forest.base import Forest
+from liveforest.forest.classes import ClassForest
 from liveforest.forest.kernels.draws import bag_draws
 from liveforest.forest_options import ForestOptions
-from liveforest.records import Spans
 from liveforest.replies import Regrowth
 
 N_TREES = 50
@@ -20,26 +20,7 @@ TRIPLETS_PER_ANCHOR = 16
 MAX_WATCHED = 300  # held-out samples that each regrowth is measured on
 
 
-def grow(
-    options: ForestOptions,
-    x: np.ndarray,
-    labels: np.ndarray,
-    weights: np.ndarray,
-    n_classes: int,
-    spans: Spans = (),
-    keep_ridge: bool = False,
-) -> Engine:
-    engine = Engine(options)
-    engine.spans = spans
-    if keep_ridge:
-        engine.keep_ridge()
-    engine.widen(x.shape[1])
-    engine.add_classes([1] * n_classes)
-    engine.learn(x, labels, weights)
-    return engine
-
-
-def leaves_of(forest: Engine, features: np.ndarray) -> Neighbourhoods:
+def leaves_of(forest: Forest, features: np.ndarray) -> Neighbourhoods:
     return find_neighbourhoods(forest, np.ascontiguousarray(features, float), int(len(features) * LEAF_SHARE))
 
 
@@ -110,15 +91,16 @@ class Miner:
 
     def measure(
         self, features: np.ndarray, trained: str, loss: float | None, order: np.ndarray | None = None
-    ) -> Engine:
+    ) -> Forest:
         """Grow trees on the features, and report how they do."""
         options = OPTIONS.model_copy(update={"seed": int(self.rng.integers(2**62))})
         order = self.rng.permutation(len(self.trained)) if order is None else order
         rows, n_classes = self.trained[order], int(self.labels.max()) + 1
-        forest = grow(options, features[rows], self.labels[rows], np.ones(len(rows)), n_classes)
+        forest = ClassForest.blank(options, features.shape[1], n_classes)
+        forest.learn(features[rows], self.labels[rows].tolist(), np.ones(len(rows)))
         x, labels = np.ascontiguousarray(features[self.watched], float), self.labels[self.watched]
         found = margins(forest.trees.leaves["label"][np.arange(N_TREES), forest.apply(x)], labels, n_classes)
-        accuracy = float((forest.predict_proba(x).argmax(axis=1) == labels).mean())
+        accuracy = float((forest.estimate(x).argmax(axis=1) == labels).mean())
         strength, correlation, bound = (each if np.isfinite(each) else None for each in found)
         self._report(
             Regrowth(

@@ -127,7 +127,7 @@ class Promotion:
         self._lacks_rows |= not there.all()
         if self._lacks_rows and any(edit.op == "delete_all" for _, edit in edits):
             raise _Overtaken("a batch was undone meanwhile")
-        rows = widened(candidate.head.apply(vectors), candidate.forest.engine.n_features)
+        rows = widened(candidate.head.apply(vectors), candidate.forest.n_features)
         x = np.full((len(records), rows.shape[1]), np.nan)
         x[there] = rows
         # An original that is gone was a repeat, or is already replaced or evicted. It must still be counted.
@@ -138,7 +138,7 @@ class Promotion:
 def _compare_on_recent_samples(live: LiveModel, candidate: LiveModel) -> None:
     """Once memory has overflowed, the live forest knows samples that no rebuild can."""
     recent = list(filter(is_held_out, candidate.memory.records()[-(len(candidate.memory.remembered) // 3) :]))
-    merits = [model.task.merits(model.memory) for model in (live, candidate)]
+    merits = [model.merits() for model in (live, candidate)]
     before, after = (np.array([each[record.position] for record in recent], float) for each in merits)
     if not holds_its_own(before, after, recent):
         figures = f"it got {before.sum():.0f} right, and the candidate {after.sum():.0f}"

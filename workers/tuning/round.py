@@ -9,12 +9,12 @@ from itertools import compress
 import numpy as np
 import torch
 
-from liveforest.encoders.base import OneTrunkEncoder
 from liveforest.encoders.head import Head
-from liveforest.encoders.kinds import encoder_of
 from liveforest.encoders.recipe import Backbone, Recipe
+from liveforest.encoders.samples import Encoder
 from liveforest.encoders.training.tunable import Tunable
 from liveforest.model.gate import Verdict, hold_out
+from liveforest.model.tasks.base import Trial
 from liveforest.replies import Regrowth
 from liveforest.store.connect import connect
 from liveforest.store.generations import Generations
@@ -23,7 +23,6 @@ from liveforest.store.roles import Store
 from liveforest.tuning_options import CannotTune
 
 from .budget import Budget
-from .judging import compare
 from .messages import Candidate, RoundTask
 from .mining import Miner, leaves_of
 from .training import check_for_triplets, embed_again, first_head, train_head, train_trunk
@@ -52,9 +51,9 @@ class Round:
         torch.set_num_threads(math.ceil(task.cpu_share * N_CORES))
 
         self._remembered, features = task.model.memory.contents()
-        self._encoder = encoder = encoder_of(task.spec, task.model.trunk, self._device)
-        newest = self._remembered[-(MAX_FILES if encoder.has_trunk else MAX_VECTORS) :]
-        originals = read_originals(store.originals, task.name, newest if isinstance(encoder, OneTrunkEncoder) else [])
+        self._encoder = encoder = Encoder(task.spec, task.model.trunk, self._device)
+        newest = self._remembered[-(MAX_FILES if encoder.spec.has_trunk else MAX_VECTORS) :]
+        originals = read_originals(store.originals, task.name, newest if encoder.lone else [])
         inputs = [original and original.as_input() for original in originals]
         # Read last, since originals only ever go: what is there now has its file too.
         self._cache = Vectors(store, task.name, encoder)
@@ -65,7 +64,7 @@ class Round:
         self._held = hold_out(self._records)
         labels, goal = [record.label for record in self._records], task.model.task
 
-        forest = task.model.forest.engine
+        forest = task.model.forest
         seed = (forest.options.seed + task.model.samples_learned) % 2**62
         leaves = leaves_of(forest, self._features[~self._held])
         trained, held = np.flatnonzero(~self._held), np.flatnonzero(self._held)
@@ -84,29 +83,31 @@ class Round:
         verdict = self._judge(backbone, vectors)
         cache = self._cache
         if trunk and (verdict.passed or self._options.force):
-            cache = Vectors(self._store, self._task.name, encoder_of(self._task.spec, backbone.trunk, self._device))
+            cache = Vectors(self._store, self._task.name, Encoder(self._task.spec, backbone.trunk, self._device))
             cache.embedded = {record.position: row for record, row in zip(self._records, vectors, strict=True)}
             cache.of(self._remembered[:-MAX_FILES], self._budget.rest)
         return Candidate(backbone, depth, verdict, cache.embedded)
 
     def _embed_files(self) -> Tunable | None:
         """None if the round keeps the serving trunk, and so needs no files."""
-        task, options, encoder = self._task, self._options, self._encoder
-        if not isinstance(encoder, OneTrunkEncoder):
-            if encoder.has_trunk and (options.backbone or options.depth in ("last_stage", "whole")):
-                raise CannotTune('of a mixed model, only depth "head" can be tuned')
+        task, options, encoder = self._task, self._options, self._encoder.lone
+        if encoder is None:
+            if task.spec.has_trunk and (options.backbone or options.depth in ("last_stage", "whole")):
+                raise CannotTune('of a model with several parts, only depth "head" can be tuned')
             return None
         serving = encoder.serving
         # A backbone that is named is taken as it is now, which is how a model moves to new weights.
         name = options.backbone or serving.name
-        pin = encoder.weights_of(name) if options.backbone else serving.pin
-        embedding = "stages" if serving.kind == "image" else serving.embedding
-        recipe = Recipe(name, task.id, scales=tuple(options.scales), embedding=embedding, pin=pin, kind=serving.kind)
+        pin = encoder.network(name).pin if options.backbone else serving.pin
+        recipe = Recipe(
+            name, task.id, scales=tuple(options.scales), embedding=serving.embedding, pin=pin, kind=serving.kind
+        )
         needed = name != serving.name or serving.pin not in (None, pin) or recipe.scales not in ((), serving.scales)
         if options.depth == "head" and not needed:
             return None
         cache = options.depth in ("auto", "last_stage") and not options.augment
-        trunk = encoder.tunable(recipe, self._cache.schema, self._inputs, cache)
+        kept = self._encoder.lone_contents(schema := self._cache.schema, self._inputs)
+        trunk = encoder.tunable(recipe, schema.preprocessing, kept, cache)
         if not trunk.has_stages and options.depth in ("last_stage", "whole"):
             raise CannotTune(f'no stages were found in {recipe.name}, so only depth "head" can be tuned')
         optional, started = options.depth == "auto" and not needed, self._budget.work_s
@@ -162,11 +163,13 @@ class Round:
         return depth, closing_s
 
     def _judge(self, backbone: Backbone, vectors: np.ndarray) -> Verdict:
-        if isinstance(self._encoder, OneTrunkEncoder) and not np.isfinite(vectors).all():
+        if self._encoder.lone and not np.isfinite(vectors).all():
             raise CannotTune("the embeddings became NaN")
         spans = self._encoder.spans(self._cache.schema)
-        if spans and isinstance(self._encoder, OneTrunkEncoder):  # Another network may have another width.
+        if spans and self._encoder.lone:  # Another network may have another width.
             spans = ((0, vectors.shape[1]),)
         tuned = backbone.head.apply(vectors), backbone.head.moved(spans)
-        serving = self._features, self._task.model.forest.engine.spans
-        return compare(self._task, self._records, self._held, (serving, tuned), self._budget.rest)
+        model, options = self._task.model, self._task.spec.forest
+        sides = (self._features, model.forest.spans), tuned
+        trial = Trial(options, self._records, self._held, sides, self._options.class_floor, self._budget.rest)
+        return model.task.judge(trial)

@@ -6,12 +6,13 @@ from contextlib import suppress
 import numpy as np
 
 from liveforest.data.schema import Schema
-from liveforest.encoders.base import Encoder, OneTrunkEncoder, TrunkEncoder
 from liveforest.encoders.head import widened
 from liveforest.encoders.recipe import key_of
+from liveforest.encoders.samples import Encoder
 from liveforest.errors import DamagedFile
 from liveforest.packing import pack, unpack
 from liveforest.records import Record, Spans
+from liveforest.spec import MIXED
 from liveforest.store.documents import SCHEMA, pieces_of, read_pieces, write_pieces
 from liveforest.store.formats.generations import Generation
 from liveforest.store.formats.originals import Original
@@ -36,7 +37,7 @@ class Vectors:
     def schema(self) -> Schema:
         """As it is now. Read it after the originals that it is to serve."""
         schema = parse_schema(self._blobs.get(self._name, SCHEMA))
-        if self._encoder.kind != "mixed" and schema.input not in (None, self._encoder.kind):
+        if (input := self._encoder.spec.input) != MIXED and schema.input not in (None, input):
             raise CannotTune("the model's samples gained another part meanwhile")
         return schema
 
@@ -65,7 +66,7 @@ class Vectors:
     def of(self, records: Sequence[Record], rest: Callable[[], None] = lambda: None) -> tuple[np.ndarray, np.ndarray]:
         """A row for each record whose original is still there, and which those are."""
         found: list[np.ndarray | None] = []
-        dtype = np.float32 if isinstance(self._encoder, OneTrunkEncoder) else np.float64
+        dtype = np.float32 if self._encoder.lone else np.float64
         for start in range(0, len(records), READ_BATCH):
             found += self._of_batch(records[start : start + READ_BATCH], dtype)
             rest()
@@ -81,14 +82,13 @@ class Vectors:
         vectors: dict[str, np.ndarray] = {}
         stale: dict[str, Original] = {}  # those that another trunk or revision embedded
         for position, original in originals:
-            is_plain_row = original and not (original.file or original.text or original.cells)
+            is_plain_row = original and not (original.parts or original.cells)
             if original and (is_plain_row or original.trunk == self.preprocessing.tagged(self._trunk)):
                 vectors[position] = original.vector.astype(dtype)
             elif original:
                 stale[position] = original
         if missing := [position for position in stale if position not in self.embedded]:
-            assert isinstance(self._encoder, TrunkEncoder)
-            rows = self._encoder.encode_stored(self.schema, [stale[position].as_input() for position in missing])
+            rows = self._encoder.vectors(self.schema, [stale[position].as_input() for position in missing])
             self.embedded.update(zip(missing, rows, strict=True))
         vectors |= {position: self.embedded[position] for position in stale}
         return [vectors.get(position) for position in positions]

@@ -12,7 +12,7 @@ VALUE, LOG_ERROR, ERROR, LINEAR = range(4)
 VOICES = LOCAL, GLOBAL, QUICK, FRESH, BOLDER, MISSED, RELATIVE, LAST, LAST_ERROR, LATE_ERROR = range(10)
 TWINS = 10  # what remembered copies of the row would add to the voices' sum
 # The clues to the spread. USUAL is 1, and the others are relative.
-CLUES = USUAL, ERRORS, SCATTER, LATELY, TREND, SWELL = range(11, 17)
+USUAL, ERRORS, SCATTER, LATELY, TREND, SWELL = range(11, 17)
 MEAN, BASE, ESTIMATE, SPREAD, TRUTH, STAKE = range(17, 23)  # BASE is the logarithm that the clues are added to.
 # The delay is how many samples were learnt between the answer that was served and its label, and the score is that
 # answer's error over its spread.
@@ -58,7 +58,7 @@ RECENT = np.dtype(
 )
 
 
-class Fit(NamedTuple):
+class NumberFit(NamedTuple):
     weights: np.ndarray  # float64[MEAN]
     local: np.ndarray  # int64[MOST_LOCAL]; the features of the local regression, and -1 for none
     local_ridge: np.ndarray  # float64[MOST_LOCAL]
@@ -68,7 +68,7 @@ class Fit(NamedTuple):
     steer: np.ndarray  # float64[LEVELS]; the logarithm of a factor on each level's width
 
 
-class Work(NamedTuple):
+class NumberWork(NamedTuple):
     point: np.ndarray  # float32
     z: np.ndarray  # float64[2, width]
     system: np.ndarray  # float64[MOST_LOCAL + 5, MOST_LOCAL + 3]

@@ -1,4 +1,4 @@
-"""The engine's twin on a torch device, and the way from each to the other."""
+"""The forest's twin on a torch device, and the way from each to the other."""
 
 import copy
 from typing import Any
@@ -8,15 +8,16 @@ import torch
 from torch import Tensor
 
 from liveforest.data.values import TEXT_FLOOR
+from liveforest.devices import pick_device
 from liveforest.errors import InvalidInput
 
-from ..engine import Engine
+from ..classes import ClassForest
 from ..graft import Grown, can_grow_at_once, graft
 from ..kernels.layout import Samples
 from ..kernels.votes import SEEN, WEIGHT
 from ..memory import survivors
-from ..old_pickles import with_new_names
 from ..ridge.arrays import MAX_MEMBERS, Past
+from ..upgrades import weight_counts
 from .growth import Growth
 from .ridge import blended
 from .splits import Splits
@@ -31,9 +32,9 @@ def _signed(number: int) -> int:
     return number - 2**64 * (number >= 2**63)
 
 
-def _bag(engine: Engine, numbers: Tensor) -> Tensor:
+def _bag(forest: ClassForest, numbers: Tensor) -> Tensor:
     """The Poisson draws of `draws.poisson`, as uint8[tree, sample]. int64 wraps as its uint64 does."""
-    keys, cdf = engine.trees.state["key"].astype(np.int64), engine.rules["bag_cdf"][0].copy()
+    keys, cdf = forest.trees.state["key"].astype(np.int64), forest.rules["bag_cdf"][0].copy()
     z = torch.from_numpy(keys).to(numbers.device)[:, None] + (numbers + 1) * _signed(0x9E3779B97F4A7C15)
 
     def shifted(bits: int) -> Tensor:
@@ -45,43 +46,38 @@ def _bag(engine: Engine, numbers: Tensor) -> Tensor:
     return torch.searchsorted(torch.from_numpy(cdf).to(z.device), shifted(11).double() * 2.0**-53, right=True).byte()
 
 
-class TensorEngine:
-    """Made from an engine, which it leaves as it is. Rows are float32 or float64 on its device.
+class TensorTrees:
+    """Made from a forest, which it leaves as it is. Rows are float32 or float64 on its device.
 
     It learns a batch as a whole, and does not watch for drift: it forgets only by evicting its oldest samples.
     """
 
-    def __init__(self, engine: Engine, device: torch.device | str) -> None:
-        self.device, self.options, self.n_features = torch.device(device), engine.options, engine.n_features
-        self._origin: Engine | None = copy.deepcopy(engine)  # until it learns
+    def __init__(self, forest: ClassForest, device: torch.device | str) -> None:
+        self.device, self.options, self.n_features = torch.device(device), forest.options, forest.n_features
+        self._origin: ClassForest | None = copy.deepcopy(forest)  # until it learns
         self._shell = self._blank()  # which holds the rules and the trees' settings
-        self.scores, size = copy.deepcopy(engine.scores), engine.memory.size
-        x, labels, weights, numbers, _ = engine.memory.samples
-        self._n_seen, self.pinned = engine.memory.n_seen, set(engine.memory.pinned)
+        self.scores, size = copy.deepcopy(forest.scores), forest.memory.size
+        x, labels, weights, numbers, _ = forest.memory.samples
+        self._n_seen, self.pinned = forest.memory.n_seen, set(forest.memory.pinned)
         self._x, self._weights = self._put(x[:size, : self.n_features]), self._put(weights[:size].astype(float))
         self._labels, self._numbers = self._put(labels[:size].astype(np.int64)), self._put(numbers[:size])
-        self._voices = self._put(engine.trees.state["voice"])
-        room = int(engine.trees.state["splits_end"].max()) + 1
+        self._voices = self._put(forest.trees.state["voice"])
+        room = int(forest.trees.state["splits_end"].max()) + 1
         self.splits, self._leaves = (
-            Splits.of(engine.trees, room, self.device),
-            Leaves.of(engine.trees, room, self.device),
+            Splits.of(forest.trees, room, self.device),
+            Leaves.of(forest.trees, room, self.device),
         )
-        self.rng = torch.Generator(self.device).manual_seed(engine.options.seed)
+        self.rng = torch.Generator(self.device).manual_seed(forest.options.seed)
         self._growth: Growth | None = None
         self._n_grown_on = 0
-        self._voice, self._usual_weight = copy.deepcopy(engine.voice), float(engine.rules["usual_weight"][0])
+        self._ridge, self._usual_weight = copy.deepcopy(forest.ridge), float(forest.rules["usual_weight"][0])
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(with_new_names(state))
-        if "_voice" not in state:  # from a release that had no ridge
-            self.options, self._voice, self._usual_weight = self._shell.options, None, 1.0
-
-    def add_classes(self, weights: list[float]) -> None:
+    def add_classes(self, labels: list[Any]) -> None:
         self._shell.scores = self.scores
-        self._shell.add_classes(weights)
+        self._shell._add_classes(labels)
         self.scores = self._shell.scores
-        if self._voice:
-            self._voice.add_classes(len(weights))
+        if self._ridge:
+            self._ridge.add_classes(len(labels))
 
     def apply(self, x: Tensor) -> Tensor:
         """Each row's leaf in each tree."""
@@ -89,11 +85,11 @@ class TensorEngine:
 
     def predict_proba(self, x: Tensor) -> Tensor:
         answers, classes = self._predict_by_trees(x), self.scores.classes
-        if not self._voice:
+        if not self._ridge:
             return weighted(answers, classes[WEIGHT])
         parts = zip(x.split(N_FOR_SPREAD), answers.split(N_FOR_SPREAD), strict=True)
         class_weights = classes[WEIGHT] * (classes[SEEN] > 0)
-        answers = torch.cat([blended(self._voice, some, trees, class_weights) for some, trees in parts])
+        answers = torch.cat([blended(self._ridge, some, trees, class_weights) for some, trees in parts])
         return weighted(answers, np.ones(len(class_weights)))  # which breaks ties
 
     def _predict_by_trees(self, x: Tensor) -> Tensor:
@@ -107,13 +103,13 @@ class TensorEngine:
         if not can_grow_at_once(self.options):
             raise InvalidInput('tests="svm" and balanced_splits are grown on the CPU only. Leave them out.')
         tested = slice(max(0 if len(self._x) else 2 * N_TESTED, len(x) - N_TESTED), None)
-        if self._voice and len(x[tested]):
+        if self._ridge and len(x[tested]):
             if not len(self._x):
                 self._learn(x[: tested.start], labels[: tested.start], weights[: tested.start])
                 x, labels, weights, tested = x[tested], labels[tested], weights[tested], slice(None)
             trees, known = self._predict_by_trees(x[tested]), self.scores.classes[SEEN]
             rows, classes = x[tested].double().contiguous().cpu().numpy(), labels[tested].int().cpu().numpy()
-            self._voice.score(rows, classes, trees.cpu().numpy(), known, self._n_seen + len(x) - len(trees))
+            self._ridge.score(rows, classes, trees.cpu().numpy(), known, self._n_seen + len(x) - len(trees))
         self._learn(x, labels, weights)
 
     def _learn(self, x: Tensor, labels: Tensor, weights: Tensor) -> None:
@@ -132,26 +128,30 @@ class TensorEngine:
             self._growth.leaf, draws, self._labels, self._weights, self.splits.room, n_classes
         )
         self._take_note(labels, weights)
-        if self._voice:
-            self._voice.take_batch(self._past(self._voice.members), self._n_seen - len(x))
+        if self._ridge:
+            self._ridge.take_batch(self._past(self._ridge.members), self._n_seen - len(x))
 
-    def to_engine(self) -> Engine:
-        if self._growth is None:
-            assert self._origin
-            return copy.deepcopy(self._origin)
-        engine, (root, child, tests) = self._blank(), self.splits
-        engine.scores, engine.memory.pinned = copy.deepcopy(self.scores), set(self.pinned)
-        splits = np.zeros(child.shape[:2], engine.trees.splits.dtype)
+    def to_forest(self, labels: list[Any]) -> ClassForest:
+        forest = copy.deepcopy(self._origin) if self._origin else self._grafted()
+        forest.labels = []
+        forest._name(labels)
+        return forest
+
+    def _grafted(self) -> ClassForest:
+        assert self._growth
+        forest, (root, child, tests) = self._blank(), self.splits
+        forest.scores, forest.memory.pinned = copy.deepcopy(self.scores), set(self.pinned)
+        splits = np.zeros(child.shape[:2], forest.trees.splits.dtype)
         for name, part in {"child": child, **tests._asdict()}.items():
             splits[name] = part.cpu().numpy()
         samples = Samples(*(each.cpu().numpy() for each in (self._x, self._labels, self._weights, self._numbers)))
         n_splits, spread = self._growth.n_splits.cpu().numpy(), self._spread().cpu().numpy()
         graft(
-            engine, Grown(root.cpu().numpy(), n_splits, splits, spread, self._growth.leaf.int().cpu().numpy()), samples
+            forest, Grown(root.cpu().numpy(), n_splits, splits, spread, self._growth.leaf.int().cpu().numpy()), samples
         )
-        engine.voice = copy.deepcopy(self._voice)
-        engine.count_remembered_weights()
-        return engine
+        forest.ridge = copy.deepcopy(self._ridge)
+        forest.octaves, forest.rules["usual_weight"] = weight_counts(samples.weight).values()
+        return forest
 
     def _past(self, members: np.ndarray) -> Past:
         """The ridge's members and as many samples again as it could take, on the host."""
@@ -161,10 +161,8 @@ class TensorEngine:
         samples = Samples(*(part.contiguous().cpu().numpy() for part in parts))
         return Past(samples, np.arange(len(kept)), self.n_features, self._usual_weight, self._n_seen - 1)
 
-    def _blank(self) -> Engine:
-        engine = Engine(self.options)
-        engine.widen(self.n_features)
-        return engine
+    def _blank(self) -> ClassForest:
+        return ClassForest.blank(self.options, self.n_features, 0)
 
     def _put(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array.copy()).to(self.device)
@@ -195,3 +193,10 @@ class TensorEngine:
             classes[WEIGHT] = 1 / np.where(classes[SEEN] > 0, classes[SEEN], 1)
         slots = torch.arange(len(self._labels), device=self.device)
         latest[:] = slots.new_zeros(len(latest)).scatter_reduce_(0, self._labels, slots, "amax").cpu().numpy()
+
+
+def grown_on(device: str, blank: ClassForest, x: np.ndarray, classes: list[int], weights: list[float]) -> ClassForest:
+    """What a forest with its columns and classes becomes by learning these as one batch."""
+    twin = TensorTrees(blank, pick_device(device))
+    twin.learn(*(torch.tensor(np.array(each), device=twin.device) for each in (x, classes, weights)))
+    return twin.to_forest(blank.labels)

@@ -14,7 +14,7 @@ from .jit import inline, kernel, step
 from .layout import NIMBLE, STEADY, Samples
 from .linear import Linear, place_folded, update_linear
 from .mates import Near, gather, is_sorted, is_twin
-from .number_layout import (
+from .regression_layout import (
     ANSWERED,
     ANSWERED_AT,
     ANSWERED_SPREAD,
@@ -50,8 +50,8 @@ from .number_layout import (
     TWINS,
     USUAL,
     VALUE,
-    Fit,
-    Work,
+    NumberFit,
+    NumberWork,
 )
 from .ridge import FARTHEST, Scaling, dot
 from .stakes import stake_of
@@ -79,7 +79,7 @@ def _eliminate(system: np.ndarray, n: int) -> None:
 
 @step
 def _local_regression(
-    scaling: Scaling, fit: Fit, samples: Samples, near: Near, n: int, linear: float, mean: float, work: Work
+    scaling: Scaling, fit: NumberFit, samples: Samples, near: Near, n: int, linear: float, mean: float, work: NumberWork
 ) -> tuple[float, float]:
     """What a plane through the mates adds to their mean at the row. It takes out most of a leaf's bias.
 
@@ -140,12 +140,12 @@ def _mean_of_mates(
 @step
 def _answer(
     scaling: Scaling,
-    fit: Fit,
+    fit: NumberFit,
     samples: Samples,
     near: Near,
     n: int,
     row: np.ndarray,
-    work: Work,
+    work: NumberWork,
     note: np.ndarray,
     answer: np.ndarray,
 ) -> None:
@@ -164,13 +164,13 @@ def _answer(
 def _estimate(
     scaling: Scaling,
     linear: Linear,
-    fit: Fit,
+    fit: NumberFit,
     samples: Samples,
     near: Near,
     n: int,
     row: np.ndarray,
     now: int,
-    work: Work,
+    work: NumberWork,
     note: np.ndarray,
 ) -> tuple[float, float]:
     """Fill the note up to SPREAD. Returns the linear estimate, and the squared distance from the last sample."""
@@ -224,11 +224,11 @@ def estimate_numbers(
     rules: np.ndarray,
     scaling: Scaling,
     linear: Linear,
-    fit: Fit,
+    fit: NumberFit,
     x: np.ndarray,
     mates: np.ndarray,
     near: Near,
-    work: Work,
+    work: NumberWork,
     note: np.ndarray,
     answers: np.ndarray,
 ) -> None:
@@ -241,7 +241,7 @@ def estimate_numbers(
 
 
 @inline
-def _start_errors(fit: Fit, linear: Linear, log_error: float) -> None:
+def _start_errors(fit: NumberFit, linear: Linear, log_error: float) -> None:
     """At the first one, since equal labels before it gave no scale."""
     linear.weights[LOG_ERROR] = 0
     linear.weights[LOG_ERROR, 0] = fit.recent[0].line_error = fit.recent[0].long_error = log_error
@@ -249,7 +249,7 @@ def _start_errors(fit: Fit, linear: Linear, log_error: float) -> None:
 
 
 @inline
-def _follow(fit: Fit, note: np.ndarray, log_error: float, apart: float) -> None:
+def _follow(fit: NumberFit, note: np.ndarray, log_error: float, apart: float) -> None:
     recent, weights = fit.recent[0], fit.weights
     recent.n += 1
     level = dot(weights[LAST:], note[LAST:], N_VOICES - LAST)
@@ -262,7 +262,7 @@ def _follow(fit: Fit, note: np.ndarray, log_error: float, apart: float) -> None:
 
 
 @inline
-def _teach_line(recent: Any, linear: Linear, target: float, log_error: float, stake: float, work: Work) -> None:
+def _teach_line(recent: Any, linear: Linear, target: float, log_error: float, stake: float, work: NumberWork) -> None:
     tamed, reach = work.system[0], LINE_REACH * recent.deviation if recent.limit else math.inf
     tamed[VALUE], tamed[LOG_ERROR] = max(recent.mean - reach, min(recent.mean + reach, target)), log_error
     update_linear(linear, work.z[0], tamed, stake, work.z[1])
@@ -275,13 +275,13 @@ def learn_numbers(
     rules: np.ndarray,
     scaling: Scaling,
     linear: Linear,
-    fit: Fit,
+    fit: NumberFit,
     start: int,
     mates: np.ndarray,
     scored: np.ndarray,
     served: np.ndarray,
     near: Near,
-    work: Work,
+    work: NumberWork,
     answers: np.ndarray,
     notes: np.ndarray,
     covered: np.ndarray,

@@ -2,12 +2,13 @@
 
 import math
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar, Self
+from typing import Any
 
 import numpy as np
 
-from liveforest.packing import Arrays, prefixed
+from liveforest.packing import Arrays
 
+from ..components import Array, Component, Declared, all_shared, shared
 from ..kernels.layout import MAX_SPANS, Samples, Trees
 from ..kernels.linear import Linear, place_all, update_linear
 from ..kernels.mates import MOST_MATES, find_mates
@@ -23,13 +24,12 @@ CHEAP_SOLVE = 2e8  # samples times the width squared
 SOLVE_AT, FIRST, N_NOTES = range(3)  # two sample numbers, the second of the linear model's oldest, and a count
 
 
-class Say(ABC):
-    """Its arrays are all of its state. A reader has those that `read` names."""
+class Stacker(Component, ABC):
+    """It stacks several estimates of a target into one, and notes how each did on the latest samples."""
 
-    task: ClassVar[str]
-    FIT: ClassVar[Any]  # the kernels' tuple of arrays
-    KEPT: ClassVar[tuple[str, ...]] = ("plan", "number", "notes")  # the other attributes that only learning needs
-    fit: Any
+    fit: Any  # the kernels' tuple of arrays
+    scaling: Scaling
+    linear: Linear
     notes: np.ndarray  # of the latest samples, in a ring
 
     def __init__(self, n_bytes: int) -> None:
@@ -38,13 +38,6 @@ class Say(ABC):
         self.linear = Linear(np.zeros((0, 1)), np.ones(1))
         self.plan = np.zeros(3, np.int64)  # by SOLVE_AT, FIRST and N_NOTES
         self.number = np.zeros(0, np.int64)  # each note's sample, or -1
-
-    @classmethod
-    def reading(cls, arrays: Arrays) -> Self:
-        """One that can only estimate."""
-        say = cls.__new__(cls)
-        say.take(arrays)
-        return say
 
     @property
     @abstractmethod
@@ -56,34 +49,26 @@ class Say(ABC):
     def target_width(self) -> int:
         """The columns that each remembered sample needs."""
 
-    def read(self) -> Arrays:
-        fit = prefixed("fit", self.fit._asdict())
-        return fit | prefixed("scaling", self.scaling._asdict()) | {"weights": self.linear.weights}
+    def arrays(self) -> Declared:
+        own = {name: Array(getattr(self, name)) for name in ("plan", "number", "notes")}
+        linear = {"linear.weights": shared(self.linear.weights), "linear.inverse": Array(self.linear.inverse)}
+        return all_shared("fit", self.fit) | all_shared("scaling", self.scaling) | linear | own
 
-    def arrays(self) -> Arrays:
-        return self.read() | {"inverse": self.linear.inverse} | {name: getattr(self, name) for name in self.KEPT}
-
-    def take(self, arrays: Arrays) -> None:
-        """In place of its own, from `read` or `arrays`."""
-        self.fit = self.FIT(*(arrays[f"fit.{name}"] for name in self.FIT._fields))
-        self.scaling = Scaling(*(arrays[f"scaling.{name}"] for name in Scaling._fields))
-        self.linear = Linear(arrays["weights"], arrays.get("inverse", np.ones(1)))
-        vars(self).update({name: arrays[name] for name in self.KEPT if name in arrays})
-
-    def check(self, n_features: int) -> None:
-        """Kernels trust their arrays, so this raises ValueError for any that could lead them astray."""
-        texts, (n_targets, width), blank = self.scaling.texts, self.linear.weights.shape, type(self)(self._n_bytes)
-        if not (len(self.scaling.mean) == n_features and width == self._width() and n_targets <= 4096):
+    def make_room(self, arrays: Arrays, n_features: int) -> None:
+        """For these saved arrays. It must have its targets."""
+        if len(arrays["scaling.mean"]) != n_features:
             raise ValueError("its linear model does not fit its features")
-        blank.scaling = Scaling(np.zeros(n_features), np.zeros(n_features), np.zeros(len(texts), np.int64))
-        blank.set_targets(self.n_targets)
-        blank.adopt(Linear(np.zeros((len(blank.linear.weights), width)), np.zeros(width * (width + 1) // 2)))
-        for (name, array), model in zip(self.arrays().items(), blank.arrays().values(), strict=True):
-            if (array.shape, array.dtype) != (model.shape, model.dtype) or (
-                name != "notes" and not np.isfinite(array).all()
-            ):
+        texts = np.zeros(len(arrays["scaling.texts"]), np.int64)
+        self.scaling = Scaling(np.zeros(n_features), np.zeros(n_features), texts)
+        width = self._width()
+        self.adopt(Linear(np.zeros((len(self.linear.weights), width)), np.zeros(width * (width + 1) // 2)))
+
+    def check(self) -> None:
+        """Once it is filled."""
+        for name, view in self._saved_views().items():
+            if name != "notes" and not name.startswith("fit.recent") and not np.isfinite(view).all():
                 raise ValueError(f"its {name} are out of range")
-        if ((texts < 0) | (texts >= n_features)).any() or (self.plan < 0).any():
+        if ((self.scaling.texts < 0) | (self.scaling.texts >= len(self.scaling.mean))).any() or (self.plan < 0).any():
             raise ValueError("its linear model is out of range")
 
     def estimate(self, trees: Trees, samples: Samples, rules: np.ndarray, x: np.ndarray) -> np.ndarray:
@@ -113,12 +98,8 @@ class Say(ABC):
     ) -> np.ndarray:
         """The slots from `start` on. Returns what it would have said of each just before.
 
-        `served` has the estimate that each was given while it waited for its label, if the say keeps those, or NaN.
+        `served` has the estimate that each was given while it waited for its label, if it keeps those, or NaN.
         """
-
-    @abstractmethod
-    def set_targets(self, n_targets: int) -> None:
-        """New ones go at the end."""
 
     @abstractmethod
     def weigh(self) -> None:
@@ -160,7 +141,7 @@ class Say(ABC):
         """Returns whether it has rewritten any samples' columns."""
         return False
 
-    def recover(self, past: Past, first: int) -> None:  # noqa: B027
+    def recover(self, past: Past, first: int) -> None:
         """From samples that are forgotten now, of which this was the first. It may rewrite the later ones' columns."""
 
     def _learnt(self, samples: Samples, slots: np.ndarray) -> np.ndarray:

@@ -27,14 +27,14 @@ MOST_PICKED = 256  # examples of a new label in a row, after which it is just a 
 USUAL_RATE, RATE_PRIOR = 0.03, 10  # of a label, and in how many samples
 
 
-class Fit(NamedTuple):
+class LabelFit(NamedTuple):
     weights: np.ndarray  # float64[labels, N_CLUES]
     share: np.ndarray  # float64[labels]; of the linear estimate's samples that have each, with older ones as without
     threshold: np.ndarray  # float64[labels]
     counts: np.ndarray  # float64[labels, N_COUNTS]; stakes of the linear estimate's samples
 
 
-class Work(NamedTuple):
+class LabelWork(NamedTuple):
     point: np.ndarray  # float32
     z: np.ndarray  # float64[2, width]
     says: np.ndarray  # float64[4, labels]: of the mates for and against each label, and of the twins
@@ -57,7 +57,7 @@ def _stand_ins(counts: np.ndarray) -> tuple[float, float]:
 
 
 @step
-def _read_clues(fit: Fit, says: np.ndarray, scores: np.ndarray, clues: np.ndarray, out: np.ndarray) -> None:
+def _read_clues(fit: LabelFit, says: np.ndarray, scores: np.ndarray, clues: np.ndarray, out: np.ndarray) -> None:
     best = second = 0.0
     for score in scores:
         best, second = max(best, score), max(second, min(best, score))
@@ -76,8 +76,8 @@ def _read_clues(fit: Fit, says: np.ndarray, scores: np.ndarray, clues: np.ndarra
 
 
 @kernel
-def read_clues(fit: Fit, says: np.ndarray, scores: np.ndarray, clues: np.ndarray, out: np.ndarray) -> None:
-    """Write each row's clues and probabilities. It has `says` and `scores` as in `Work`."""
+def read_clues(fit: LabelFit, says: np.ndarray, scores: np.ndarray, clues: np.ndarray, out: np.ndarray) -> None:
+    """Write each row's clues and probabilities. It has `says` and `scores` as in `LabelWork`."""
     for i in range(len(out)):
         _read_clues(fit, says[i], scores[i], clues[i], out[i])
 
@@ -86,12 +86,12 @@ def read_clues(fit: Fit, says: np.ndarray, scores: np.ndarray, clues: np.ndarray
 def _estimate(
     scaling: Scaling,
     linear: Linear,
-    fit: Fit,
+    fit: LabelFit,
     samples: Samples,
     near: Near,
     n: int,
     row: np.ndarray,
-    work: Work,
+    work: LabelWork,
     clues: np.ndarray,
     out: np.ndarray,
 ) -> None:
@@ -121,11 +121,11 @@ def estimate_labels(
     rules: np.ndarray,
     scaling: Scaling,
     linear: Linear,
-    fit: Fit,
+    fit: LabelFit,
     x: np.ndarray,
     mates: np.ndarray,
     near: Near,
-    work: Work,
+    work: LabelWork,
     clues: np.ndarray,
     out: np.ndarray,
 ) -> None:
@@ -141,12 +141,12 @@ def learn_labels(
     rules: np.ndarray,
     scaling: Scaling,
     linear: Linear,
-    fit: Fit,
+    fit: LabelFit,
     mass: np.ndarray,
     start: int,
     mates: np.ndarray,
     near: Near,
-    work: Work,
+    work: LabelWork,
     clues: np.ndarray,
     out: np.ndarray,
     is_fair: np.ndarray,

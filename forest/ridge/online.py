@@ -1,17 +1,18 @@
 """The ridge and the blend of one forest: which samples are members, when to solve afresh, and when to rest."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
+from liveforest.packing import Arrays
+
+from ..components import Array, Declared, all_shared, shared
 from ..kernels.answers import FOR_GOOD, PLAN, answer_and_learn, note_rows, offer_slots, renew_caution
-from ..kernels.blend import N_CELLS, WINDOW, Blend, improve_weights, loss_where_heard
+from ..kernels.blend import N_CELLS, OFFSET, WINDOW, Blend, improve_weights, loss_where_heard
 from ..kernels.layout import MAX_SPANS, TREE_STATE, resized
 from ..kernels.ridge import RIDGE_STATE, TEXT_WIDTH, Ridge, Scaling, remove_member
 from ..memory import Memory, survivors
-from ..old_pickles import with_fields
-from .arrays import Past, members_within, new_ridge, reserved_bytes, with_places
+from .arrays import MAX_MEMBERS, Past, members_within, new_ridge, reserved_bytes, with_places
 from .fitting import (
     GAMMAS,
     GAMMAS_FOR_PARTS,
@@ -47,40 +48,78 @@ CHEAP_REFIT = 128  # members
 NO_CAUTION = (1.0, 0.0)
 
 
-class RidgeVoice(SolvedRidge):
+class KernelRidge(SolvedRidge):
     """Until its members reach their budget, it is kernel ridge regression on all remembered samples."""
-
-    says = np.full(MAX_SPANS, USUAL_SAY)  # of the embedded parts; replaced whole
 
     def __init__(self, memory_mb: float) -> None:
         self._memory_mb = memory_mb
+        self.says = np.full(MAX_SPANS, USUAL_SAY)  # the weight of each embedded part
         self.plan, self.watch = np.zeros(1, PLAN), np.zeros(1, TREE_STATE)
         self.plan["awake"], self.watch["alarm_level"] = 1, ALARM_LEVEL
         self.choice = np.array([GAMMAS[0], RIDGES[0]])  # the entry of GAMMAS, and the ridge
         self.scaling = Scaling(np.zeros(0), np.zeros(0), np.zeros(0, np.int64))
-        self.ridge = new_ridge(1, 0, 0)
+        self.solution = new_ridge(1, 0, 0)
         weights = np.array([PRIORS["alone"], PRIORS["narrow"]])
         by_sample = (np.zeros(WINDOW, dtype) for dtype in (np.float32, np.uint8, np.int64))
         cells = np.zeros((WINDOW, N_CELLS, 3), np.float32)
         self.blend = Blend(weights, weights.copy(), np.zeros(1, np.int64), cells, *by_sample)
         self.caution = np.array(NO_CAUTION)
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        added = {"caution": np.array(NO_CAUTION)}
-        vars(self).update(added | state | {"watch": with_fields(state["watch"], TREE_STATE)})
+    def arrays(self) -> Declared:
+        (state, points, number, label, inverse, alpha, counts), size, most = self.solution, self.size, MAX_MEMBERS + 1
+        return {
+            "places": Array(np.array([len(number)])),
+            "solution.state": shared(state),
+            "solution.points": shared(points[:size], 0, most),
+            "solution.number": shared(number[:size], 0, most),
+            "solution.label": shared(label[:size], 0, most),
+            "solution.inverse": Array(inverse[: size * (size + 1) // 2]),
+            "solution.alpha": shared(alpha[:, :size], 1, most),
+            "solution.counts": Array(None, counts),
+            "diagonal": Array(None, self._diagonal(), 0, most),
+            **all_shared("scaling", self.scaling),
+            **{f"blend.{name}": Array(values) for name, values in self.blend._asdict().items()},
+            "blend.weights": shared(self.weights),
+            "caution": shared(self.caution),
+            **{name: Array(getattr(self, name)) for name in ("choice", "says", "plan", "watch")},
+        }
 
-    @property
-    def weights(self) -> np.ndarray:
-        return self.blend.weights
+    def make_room(self, arrays: Arrays, n_features: int) -> None:
+        """For these saved arrays. It must have its classes."""
+        size, n_places = len(arrays["solution.number"]), int(arrays["places"][0])
+        n_scaled, n_texts = len(arrays["scaling.mean"]), len(arrays["scaling.texts"])
+        width, fits = n_scaled + TEXT_WIDTH * n_texts, n_scaled == n_features or not (n_scaled or size)
+        if not (fits and n_texts <= n_scaled and size < n_places <= self.most_members(width, n_classes=0) + 1):
+            raise ValueError("its ridge does not fit its features, or its memory limit")
+        self.scaling = Scaling(np.zeros(n_scaled), np.zeros(n_scaled), np.zeros(n_texts, np.int64))
+        self.solution = new_ridge(n_places, width, len(self.solution.counts))
+        self.solution.state["size"] = size
+        if arrays["solution.state.size"].tolist() != [size]:
+            raise ValueError("its ridge is out of range")
 
-    @property
-    def diagonal(self) -> np.ndarray:
-        members = np.arange(self.size)
-        return self.ridge.inverse[members * (members + 3) // 2]
+    def check(self, remembered: np.ndarray) -> None:
+        """Once it is filled. Its members must be among the samples with these numbers."""
+        ridge, blend, texts, size = self.solution, self.blend, self.scaling.texts, self.size
+        numbers = (*self.scaling, ridge.points, ridge.inverse, ridge.alpha, blend.weights, blend.prior, blend.stake)
+        kernel = [ridge.state[0][name] for name in ("gamma", "ridge", "sharpness") if size]
+        positive = np.array([*self.choice, *self.says, *kernel])
+        if not (
+            all(np.isfinite(array).all() for array in (*numbers, positive, blend.cells[..., :OFFSET]))
+            and (positive > 0).all()
+            and ((self.caution >= 0) & (self.caution < 1e6)).all()
+            and (blend.cells[..., OFFSET] < np.inf).all()
+            and ((texts >= 0) & (texts < len(self.scaling.mean))).all()
+            and np.isin(self.members, remembered).all()
+            and ((ridge.label[:size] >= 0) & (ridge.label[:size] < len(ridge.counts))).all()
+            and 0 <= blend.n_noted[0] < 2**53
+            and (size == 0 or size <= self.plan["budget"][0])
+        ):
+            raise ValueError("its ridge is out of range")
+        ridge.counts[:] = np.bincount(ridge.label[:size], minlength=len(ridge.counts))
 
     @property
     def nbytes(self) -> int:
-        return sum(array.nbytes for array in (*self.ridge, *self.blend))
+        return sum(array.nbytes for array in (*self.solution, *self.blend))
 
     def most_members(self, width: int, n_classes: int) -> int:
         return max(1, members_within(reserved_bytes(self._memory_mb), width, n_classes))
@@ -94,7 +133,7 @@ class RidgeVoice(SolvedRidge):
         """
         start, done, unweighted = memory.size - len(answers), 0, np.empty(len(answers), np.int64)
         while done < len(answers):
-            arrays = self.ridge, self.scaling, self.blend, self.caution, self.plan, self.watch
+            arrays = self.solution, self.scaling, self.blend, self.caution, self.plan, self.watch
             rest = start + done, answers[done:], class_weights[done:], scored[done:], unweighted[done:]
             if not (n := answer_and_learn(*arrays, memory.samples, memory.stuck(), rules, *rest, self.workspace())):
                 break
@@ -107,19 +146,19 @@ class RidgeVoice(SolvedRidge):
     def warm_up(self) -> None:
         """Load the kernels that only a large ridge comes to need. It must have a member, which it loses."""
         loss_where_heard(self.blend, 1)
-        remove_member(self.ridge, 0, np.empty(self.size))
+        remove_member(self.solution, 0, np.empty(self.size))
 
     def add_classes(self, n: int) -> None:
-        n_classes, n_places = self.ridge.alpha.shape
+        n_classes, n_places = self.solution.alpha.shape
         alpha, counts = (
-            resized(self.ridge.alpha, (n_classes + n, n_places)),
-            resized(self.ridge.counts, (n_classes + n,)),
+            resized(self.solution.alpha, (n_classes + n, n_places)),
+            resized(self.solution.counts, (n_classes + n,)),
         )
-        self.ridge = self.ridge._replace(alpha=alpha, counts=counts)
+        self.solution = self.solution._replace(alpha=alpha, counts=counts)
 
     def drop_class(self, past: Past) -> None:
         """Call it once the memory has the classes' new numbers."""
-        self.ridge = self.ridge._replace(alpha=self.ridge.alpha[:-1], counts=self.ridge.counts[:-1])
+        self.solution = self.solution._replace(alpha=self.solution.alpha[:-1], counts=self.solution.counts[:-1])
         self.refit(past)
 
     def forget(self, numbers: Sequence[int], past: Past) -> None:
@@ -128,7 +167,7 @@ class RidgeVoice(SolvedRidge):
         gone = np.flatnonzero(np.isin(self.members, numbers))
         if len(numbers) == 1 and self.size > CHEAP_REFIT:
             for member in gone.tolist():
-                remove_member(self.ridge, member, np.empty(self.size))
+                remove_member(self.solution, member, np.empty(self.size))
             return
         if self.plan["horizon"][0] >= min(numbers):  # The change may have been theirs.
             self.plan["horizon"] = 0
@@ -139,7 +178,7 @@ class RidgeVoice(SolvedRidge):
 
     def score(self, x: np.ndarray, labels: np.ndarray, trees: np.ndarray, known: np.ndarray, first_number: int) -> None:
         """Weigh the blend on rows that it has not learnt, for a forest that learns a batch as a whole."""
-        note_rows(self.ridge, self.scaling, self.blend, x, labels, trees, known, first_number, self.workspace())
+        note_rows(self.solution, self.scaling, self.blend, x, labels, trees, known, first_number, self.workspace())
         self._fit_weights()
 
     def _fit_weights(self) -> None:
@@ -152,14 +191,16 @@ class RidgeVoice(SolvedRidge):
         self._renew_caution(past)
 
     def _renew_caution(self, past: Past) -> None:
-        renew_caution(self.caution, self.ridge, self.blend, self.plan, len(past.slots))
+        renew_caution(self.caution, self.solution, self.blend, self.plan, len(past.slots))
 
     def take_batch(self, past: Past, first_number: int) -> None:
         """For a forest that learns a batch as a whole. Its samples are those from this number on."""
         self.refit(past)
         slots = past.slots[(past.numbers >= first_number) & ~np.isin(past.numbers, self.members)]
         if self.size and len(slots):
-            offer_slots(self.ridge, self.scaling, self.plan, past.samples, slots, past.stakes(slots), self.workspace())
+            offer_slots(
+                self.solution, self.scaling, self.plan, past.samples, slots, past.stakes(slots), self.workspace()
+            )
 
     def _step_in(self, past: Past) -> None:
         plan = self.plan[0]
@@ -184,22 +225,22 @@ class RidgeVoice(SolvedRidge):
 
     def _follow_change(self, past: Past) -> bool:
         """The ridge's error has risen. If labels now mean something else, set the horizon, and return True."""
-        since, state = int(self.watch["alarm_since"][0]), self.ridge.state[0]
+        since, state = int(self.watch["alarm_since"][0]), self.solution.state[0]
         self.watch["alarm"] = 0
         slots, old = past.current(0), evenly(np.flatnonzero(self.members < since), N_TRIED)
         new = slots[past.samples.number[slots] >= since][-N_TRIED // 2 :]
-        labels = np.concatenate([self.ridge.label[old], past.samples.label[new]])
-        points = self.ridge.points[old], points_of(self.scaling, past.samples.x, new)
+        labels = np.concatenate([self.solution.label[old], past.samples.label[new]])
+        points = self.solution.points[old], points_of(self.scaling, past.samples.x, new)
         if not (len(old) and len(new) and labels_have_changed(*points, labels, state["gamma"], state["ridge"])):
             return False
         self.plan["horizon"], self.watch["age"] = since, 0
         return True
 
     def _refit(self, past: Past) -> None:
-        plan, n_classes = self.plan[0], len(self.ridge.counts)
+        plan, n_classes = self.plan[0], len(self.solution.counts)
         current = past.current(int(plan["horizon"]))
         if not (plan["awake"] and len(current) and past.n_features):
-            self.ridge = new_ridge(1, 0, n_classes)
+            self.solution = new_ridge(1, 0, n_classes)
             self.scaling = Scaling(np.zeros(0), np.zeros(0), np.zeros(0, np.int64))
             return
         x, labels = past.samples.x, past.samples.label
@@ -217,7 +258,7 @@ class RidgeVoice(SolvedRidge):
         if self.size == plan["budget"] and past.newest < plan["awake_since"] + TRIAL:
             plan["refit_at"] = min(plan["refit_at"], plan["awake_since"] + TRIAL)
         n_places = min(plan["budget"], self.size + plan["refit_at"] - past.newest) + 1
-        self.ridge = with_places(self.ridge, int(n_places))
+        self.solution = with_places(self.solution, int(n_places))
 
     def _choose(self, past: Past, scaled: np.ndarray, tried: np.ndarray) -> None:
         """The kernel and the ridge, and the say of each part if there are several."""
@@ -246,7 +287,7 @@ class RidgeVoice(SolvedRidge):
         return current[kept]
 
     def _solve(self, past: Past, slots: np.ndarray, current: np.ndarray) -> None:
-        x, n_classes = past.samples.x, len(self.ridge.counts)
+        x, n_classes = past.samples.x, len(self.solution.counts)
         points, labels = points_of(self.scaling, x, slots), past.samples.label[slots]
         gamma = self.choice[0] / mean_squared_distance(points_of(self.scaling, x, evenly(current, N_SCALED)))
         inverse = inverse_of(np.exp(-gamma * squared_distances(points)), self.choice[1] / past.stakes(slots))
@@ -254,6 +295,6 @@ class RidgeVoice(SolvedRidge):
         alpha = np.ascontiguousarray(targets.T @ inverse)
         state = np.array([(len(slots), gamma, self.choice[1], 1.0)], RIDGE_STATE)
         packed = inverse[np.tri(len(slots), dtype=bool)]
-        self.ridge = Ridge(state, points, past.samples.number[slots], labels, packed, alpha, targets.sum(axis=0))
+        self.solution = Ridge(state, points, past.samples.number[slots], labels, packed, alpha, targets.sum(axis=0))
         tried = evenly(current[np.bincount(past.samples.label[current])[past.samples.label[current]] > 1], N_SCALED)
         state["sharpness"] = choose_sharpness(self.left_out_logits(past.samples, tried), past.samples.label[tried])

@@ -1,17 +1,16 @@
-"""The say of a forest that predicts a number. An estimate is an answer as `kernels/number_layout.py` lays it out."""
+"""The stacker of a forest that predicts a number. `kernels/regression_layout.py` lays out its estimates."""
 
 import math
 from typing import Any
 
 import numpy as np
 
-from liveforest.packing import Arrays
-
 from ..kernels.intervals import RESTLESS
 from ..kernels.layout import STEADY, Samples, Trees
 from ..kernels.linear import Linear
 from ..kernels.mates import new_near
-from ..kernels.number_layout import (
+from ..kernels.regression import LINE_REACH, LOCAL_RIDGE, estimate_numbers, learn_numbers
+from ..kernels.regression_layout import (
     ANSWERED,
     BASE,
     DELAY,
@@ -36,15 +35,13 @@ from ..kernels.number_layout import (
     TRUTH,
     USUAL,
     VALUE,
-    Fit,
-    Work,
+    NumberFit,
+    NumberWork,
 )
-from ..kernels.numbers import LINE_REACH, LOCAL_RIDGE, estimate_numbers, learn_numbers
 from ..ridge.arrays import Past
 from .intervals import N_RANKS, is_stale, rank_scores
-from .number_upgrade import upgraded
 from .number_weights import PRIOR, fit_weights, recency
-from .say import N_NOTES, Say
+from .stacker import N_NOTES, Stacker
 from .wild import FEW, drop_jumps_after, far_out, limits, targets_of
 
 WINDOW = 2048  # samples that the weights are fitted to, and that the intervals come from
@@ -69,39 +66,22 @@ def _importances(trees: Trees, n_features: int) -> np.ndarray:
     return importances
 
 
-class NumberSay(Say):
-    task = "regression"
-    FIT = Fit
-    fit: Fit
+class NumberStacker(Stacker):
+    fit: NumberFit
     n_targets, target_width = 1, 4
 
     def __init__(self, n_bytes: int) -> None:
         super().__init__(n_bytes)
         local, recent = (np.full(MOST_LOCAL, -1), np.ones(MOST_LOCAL)), np.zeros(1, RECENT)
-        self.fit = Fit(PRIOR.copy(), *local, recent, np.zeros(1), np.zeros((2, N_RANKS)), np.zeros(len(LEVELS)))
+        self.fit = NumberFit(PRIOR.copy(), *local, recent, np.zeros(1), np.zeros((2, N_RANKS)), np.zeros(len(LEVELS)))
         self.linear, recent[["deviation", "factor"]] = Linear(np.zeros((2, 1)), np.ones(1)), (1, 1)
         n_notes = max(128, min(WINDOW, n_bytes // 2 // NOTE_BYTES))
         self.number, self.notes = np.full(n_notes, -1), np.zeros((n_notes, N_NOTED))
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self.take(self.arrays())
-
-    def read(self) -> Arrays:
-        return super().read() | {"fit.recent": self.fit.recent.view(np.int64)}
-
-    def take(self, arrays: Arrays) -> None:
-        arrays = upgraded(arrays)
-        super().take(arrays | {"fit.recent": arrays["fit.recent"].view(RECENT)})
-
-    def check(self, n_features: int) -> None:
-        super().check(n_features)
-        if self.fit.local.max() >= n_features or not 0 <= self.fit.recent["n_scores"][0] <= N_RANKS:
+    def check(self) -> None:
+        super().check()
+        if self.fit.local.max() >= len(self.scaling.mean) or not 0 <= self.fit.recent["n_scores"][0] <= N_RANKS:
             raise ValueError("its weights are out of range")
-
-    def set_targets(self, n_targets: int) -> None:
-        if n_targets != 1:
-            raise ValueError("a number is one target")
 
     def adopt(self, linear: Linear) -> None:
         self.linear, self.fit = linear, self.fit._replace(last=np.zeros(linear.weights.shape[1]))
@@ -182,10 +162,10 @@ class NumberSay(Say):
             self.fit.last[:] = self.fit.recent["errors"] = 0
         super().forget(numbers)
 
-    def _work(self, trees_state: np.ndarray) -> tuple[Any, Work]:
+    def _work(self, trees_state: np.ndarray) -> tuple[Any, NumberWork]:
         system = np.empty((MOST_LOCAL + 5, MOST_LOCAL + 3))
         near = new_near(len(trees_state))
-        return near, Work(self._point(), np.empty((2, len(self.fit.last))), system, np.empty(len(near.slot)))
+        return near, NumberWork(self._point(), np.empty((2, len(self.fit.last))), system, np.empty(len(near.slot)))
 
     def _estimate(self, arrays: tuple[Any, ...], x: np.ndarray, mates: np.ndarray) -> np.ndarray:
         answers = np.empty((len(x), N_ANSWERED))

@@ -1,7 +1,7 @@
-"""Precision, recall and the confusion matrix, from how often each label met each prediction."""
+"""How predictions did against their labels: precision and recall for classes, and errors for numbers."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from statistics import fmean
 from typing import Any
 
@@ -47,3 +47,13 @@ def label_set_scores(pairs: Iterable[tuple[Collection[str], Collection[str]]]) -
         "macro_f1": fmean(2 * n_right[label] / n for label, n in (n_true + n_said).items()) if classes else None,
         "micro_f1": 2 * n_right.total() / (n_true.total() + n_said.total()) if classes else None,
     }
+
+
+def number_scores(pairs: Sequence[Sequence[float]]) -> dict[str, float | None]:
+    """From each true value and its prediction."""
+    if not len(pairs):
+        return dict.fromkeys(("rmse", "mae", "r2"))
+    errors, true = [label - predicted for label, predicted in pairs], [label for label, _ in pairs]
+    squares, mean = fmean(error**2 for error in errors), fmean(true)
+    r2 = 1 - squares / fmean((label - mean) ** 2 for label in true) if min(true) < max(true) else None
+    return {"rmse": squares**0.5, "mae": fmean(map(abs, errors)), "r2": r2}

@@ -1,31 +1,28 @@
-"""The say of a forest that predicts several labels at once. An estimate is each label's probability."""
+"""The stacker of a forest that predicts several labels at once. An estimate is each label's probability."""
 
 from typing import Any
 
 import numpy as np
 from scipy.special import expit
 
-from liveforest.packing import Arrays
-
-from ..kernels.label_sets import (
-    LEAD,
-    LINE,
+from ..components import Array, Declared
+from ..kernels.layout import Samples, Trees, resized
+from ..kernels.mates import new_near
+from ..kernels.multilabel import (
     N_CLUES,
     N_COUNTS,
     OLDER,
     RETURNS,
     WITH,
     WITHOUT,
-    Fit,
-    Work,
+    LabelFit,
+    LabelWork,
     estimate_labels,
     learn_labels,
     read_clues,
 )
-from ..kernels.layout import Samples, Trees, resized
-from ..kernels.mates import new_near
 from ..ridge.arrays import Past
-from .say import N_NOTES, Say
+from .stacker import N_NOTES, Stacker
 
 WINDOW, WINDOW_CELLS = 4096, 2**17  # the samples that the weights are fitted to, and those times the labels
 PRIOR, PRIOR_STRENGTH = np.array([0.5, 2.0, 1.5, 2.0, 1.0]), np.array([0.5, 2, 2, 3, 0.5])  # of what the labels share
@@ -35,23 +32,12 @@ LEAST_THRESHOLD = 0.02
 TRUTH = N_CLUES  # in a note, after the clues
 
 
-def _read(fit: Fit, has: np.ndarray, lacks: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def clues_of(fit: LabelFit, has: np.ndarray, lacks: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The clues and the probabilities of rows that have no twins."""
     says, clues, out = np.zeros((len(has), 4, has.shape[1])), np.empty((*has.shape, N_CLUES)), np.empty(has.shape)
     says[:, 0], says[:, 1] = has, lacks
     read_clues(fit, says, np.ascontiguousarray(scores, float), clues, out)
     return clues, out
-
-
-def _upgraded(arrays: Arrays) -> Arrays:
-    """Those of algorithm 5 had no LEAD, and passed over older mates. They answer the same until they are fitted."""
-    notes, share, threshold = (arrays[name] for name in ("notes", "fit.share", "fit.threshold"))
-    weights, counts = np.insert(arrays["fit.weights"], LEAD, 0, axis=1), np.zeros((len(share), N_COUNTS))
-    scores = share + 2 * np.sinh(notes[..., LINE]) * share * (1 - share)
-    if not (share.shape == threshold.shape == scores.shape[1:] and weights.shape == (len(share), N_CLUES)):
-        raise ValueError("its labels' arrays do not fit one another")
-    leads = _read(Fit(weights, share, threshold, counts), 0 * scores, 0 * scores, scores)[0][..., LEAD]
-    return arrays | {"fit.weights": weights, "fit.counts": counts, "notes": np.insert(notes, LEAD, leads, axis=2)}
 
 
 def _shared(weights: np.ndarray) -> np.ndarray:
@@ -70,18 +56,18 @@ def _newton_step(weights: np.ndarray, slope: np.ndarray, curvature: np.ndarray) 
     return change
 
 
-class LabelSetSay(Say):
-    task = "multilabel"
-    FIT = Fit
-    KEPT = (*Say.KEPT, "mass")
-    fit: Fit
+class LabelStacker(Stacker):
+    fit: LabelFit
 
     def __init__(self, n_bytes: int) -> None:
         super().__init__(n_bytes)
-        self.fit = Fit(np.zeros((0, N_CLUES)), np.zeros(0), np.zeros(0), np.zeros((0, N_COUNTS)))
+        self.fit = LabelFit(np.zeros((0, N_CLUES)), np.zeros(0), np.zeros(0), np.zeros((0, N_COUNTS)))
         self.mass = np.zeros(1)
         self.notes = np.zeros((0, 0, N_CLUES + 1), np.float32)
-        self.set_targets(0)
+        self.keep_targets(np.arange(0))
+
+    def arrays(self) -> Declared:
+        return super().arrays() | {"mass": Array(self.mass)}
 
     @property
     def n_targets(self) -> int:
@@ -92,15 +78,12 @@ class LabelSetSay(Say):
         """In steps, since each change moves the memory."""
         return max(1, -(-self.n_targets // 16)) * 16
 
-    def set_targets(self, n_targets: int) -> None:
-        self.keep_targets(np.arange(self.n_targets), n_targets - self.n_targets)
-
     def keep_targets(self, kept: np.ndarray, n_new: int = 0) -> None:
         """With so many new ones after them, of which the notes know nothing."""
         n, shared = len(kept) + n_new, np.tile(_shared(self.fit.weights), (n_new, 1))
-        blank = Fit(shared, np.zeros(n_new), np.full(n_new, 0.5), np.zeros((n_new, N_COUNTS)))
+        blank = LabelFit(shared, np.zeros(n_new), np.full(n_new, 0.5), np.zeros((n_new, N_COUNTS)))
         blank.counts[:, OLDER] = self.mass[0]
-        self.fit = Fit(*(np.concatenate([old[kept], new]) for old, new in zip(self.fit, blank, strict=True)))
+        self.fit = LabelFit(*(np.concatenate([old[kept], new]) for old, new in zip(self.fit, blank, strict=True)))
         self.linear = self.linear._replace(
             weights=resized(self.linear.weights[kept], (n, self.linear.weights.shape[1]))
         )
@@ -113,12 +96,9 @@ class LabelSetSay(Say):
         self.plan[N_NOTES] = 0
         self._note(numbers, notes)
 
-    def take(self, arrays: Arrays) -> None:
-        super().take(arrays if "fit.counts" in arrays else _upgraded(arrays))
-
     def probabilities(self, has: np.ndarray, lacks: np.ndarray, scores: np.ndarray) -> np.ndarray:
         """From the shares of each row's mates that have and lack each label, and its linear estimates."""
-        return _read(self.fit, has, lacks, scores)[1]
+        return clues_of(self.fit, has, lacks, scores)[1]
 
     def take_out(self, past: Past, slot: int) -> None:
         super().take_out(past, slot)
@@ -127,9 +107,9 @@ class LabelSetSay(Say):
             self.mass -= stake
             self.fit.share[:] = (self.fit.share - (has - self.fit.share) * stake / self.mass).clip(0, 1)
 
-    def _work(self, trees_state: np.ndarray) -> tuple[Any, Work]:
+    def _work(self, trees_state: np.ndarray) -> tuple[Any, LabelWork]:
         n_targets, width = self.linear.weights.shape
-        work = Work(self._point(), np.empty((2, width)), np.empty((4, n_targets)), np.empty(n_targets))
+        work = LabelWork(self._point(), np.empty((2, width)), np.empty((4, n_targets)), np.empty(n_targets))
         return new_near(len(trees_state)), work
 
     def _estimate(self, arrays: tuple[Any, ...], x: np.ndarray, mates: np.ndarray) -> np.ndarray:
