@@ -11,7 +11,7 @@ import onnxruntime
 import torch
 from onnxruntime.quantization import quantize_dynamic
 
-from liveforest.data.images import decode_image
+from liveforest.data.images.files import decode_image
 from liveforest.encoders.networks.embedder import Embedder
 from liveforest.encoders.networks.pretrained import load_network
 from liveforest.encoders.networks.runtimes import fastest, with_torch

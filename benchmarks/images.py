@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.preprocessing import normalize
 
-from liveforest.data.images import decode_image
+from liveforest.data.images.files import decode_image
 from liveforest.encoders.head import folded
 from liveforest.encoders.recipe import Recipe
 from liveforest.spec import Embedding

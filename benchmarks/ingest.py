@@ -14,7 +14,7 @@ from liveforest.settings import DEFAULT_BACKBONE, FAST_BACKBONE, Settings
 from liveforest.store.catalog import Catalog
 from liveforest.store.connect import connect
 from liveforest.workers.directory import LEARNER, Directory
-from liveforest.workers.learner import Learner
+from liveforest.workers.learning.learner import Learner
 from tests.support.processes import RedisServer, deployed, wait_until
 
 from . import data
@@ -102,7 +102,7 @@ def cores(folder: Path, n: int = 10_000) -> None:
 
 
 def images(folder: Path) -> None:
-    from liveforest.data.images import decode_image
+    from liveforest.data.images.files import decode_image
     from liveforest.encoders.networks.trunk import Trunk
     from liveforest.encoders.recipe import Recipe
 

@@ -4,7 +4,7 @@ from itertools import count
 
 import numpy as np
 
-from liveforest.data.metadata import hashed
+from liveforest.data.samples.metadata import hashed
 from liveforest.forest_options import ForestOptions
 from liveforest.model.insight.novelty import novelties
 from liveforest.model.live import LiveModel

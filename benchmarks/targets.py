@@ -18,7 +18,7 @@ from liveforest.model.live import LiveModel
 from liveforest.settings import FAST_BACKBONE, Settings
 from liveforest.store.catalog import Catalog
 from liveforest.store.connect import connect
-from liveforest.workers.replay import Replay
+from liveforest.workers.learning.replay import Replay
 from tests.support.processes import Deployment, deployed, wait_until
 
 from . import data

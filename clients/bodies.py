@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from liveforest.data.images import encode_image
-from liveforest.data.samples import parse_json
+from liveforest.data.images.files import encode_image
+from liveforest.data.samples.inputs import parse_json
 from liveforest.errors import InvalidInput
 from liveforest.limits import MAX_BATCH
 from liveforest.optional import OnDemand, class_if_loaded

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any, BinaryIO
 from urllib.parse import quote
 
-from liveforest.data.identity import NOTHING_KNOWN
-from liveforest.data.metadata import as_text
-from liveforest.data.names import parse_text
+from liveforest.data.samples.identity import NOTHING_KNOWN
+from liveforest.data.samples.metadata import as_text
+from liveforest.data.samples.names import parse_text
 from liveforest.errors import InvalidInput, LiveForestError, NotFound, Unavailable
 from liveforest.files import file_errors, replacing
 from liveforest.limits import MAX_BATCH, MAX_EXPLAINED
@@ -19,7 +19,7 @@ from liveforest.spec import check_name
 
 from .bodies import bodies, encode_sample
 from .comparison import Tally, as_lines, needs_comparing
-from .display import Quality, Status, predictions_frame
+from .display import ShownQuality, ShownStatus, predictions_frame
 from .exchange import Reply, Request, Steps, call, exchange
 from .readers.sources import Found
 from .samples import (
@@ -179,7 +179,7 @@ class Calls:
     @call
     def status(self, model: str | None = None) -> Steps[Reply]:
         """A model's status, or `{"models": [...]}` with that of each."""
-        return Status((yield from self._ask("GET", model)))
+        return ShownStatus((yield from self._ask("GET", model)))
 
     # Labels, samples and classes
 
@@ -267,7 +267,7 @@ class Calls:
     @call
     def quality(self, model: str) -> Steps[Reply]:
         """Rolling accuracy, each class's precision and recall, the confusion matrix, and drifts."""
-        return Quality((yield from self._ask("GET", model, "/quality")))
+        return ShownQuality((yield from self._ask("GET", model, "/quality")))
 
     # Generations
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, BinaryIO, NamedTuple, cast
 
-from liveforest.data.identity import digest_of
-from liveforest.data.table_samples import is_first
+from liveforest.data.samples.identity import digest_of
+from liveforest.data.tables.samples import is_first
 from liveforest.errors import InvalidInput
 from liveforest.limits import MAX_COMPARED
 

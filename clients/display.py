@@ -26,7 +26,7 @@ def _table(caption: str, header: Sequence[str], rows: Iterable[Sequence[Any]]) -
     return f"<table><caption>{escape(caption)}</caption><thead><tr>{head}</tr></thead>{''.join(lines)}</table>"
 
 
-class Status(dict[str, Any]):
+class ShownStatus(dict[str, Any]):
     def _repr_html_(self) -> str:
         if "models" in self:
             return _table("Models", OVERVIEW, ([each.get(key) for key in OVERVIEW] for each in self["models"]))
@@ -34,7 +34,7 @@ class Status(dict[str, Any]):
         return _table(self["name"], (), ((key, value) for key, value in plain.items() if value not in (None, [], {})))
 
 
-class Quality(dict[str, Any]):
+class ShownQuality(dict[str, Any]):
     def _repr_html_(self) -> str:
         tables = [_table("Quality", (), ((key, x) for key, x in self.items() if isinstance(x, int | float)))]
         names = sorted(self["classes"], key=lambda name: -self["classes"][name]["support"])[:MAX_SHOWN]

@@ -7,8 +7,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from liveforest.data.items import parse_inputs
-from liveforest.data.samples import each_sample
+from liveforest.data.samples.inputs import each_sample
+from liveforest.data.samples.items import parse_inputs
 from liveforest.errors import InvalidInput
 from liveforest.limits import COVERAGE, MAX_BATCH, MAX_COVERAGE
 from liveforest.optional import require

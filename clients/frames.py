@@ -7,11 +7,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from liveforest.data.order import is_sorted_by_label, shuffled
-from liveforest.data.table_labels import read_label_sets
-from liveforest.data.table_samples import is_typed, origin_of, typed_features, with_origin
-from liveforest.data.tables import Table, as_cell, check_names
-from liveforest.data.targets import target_of
+from liveforest.data.samples.targets import target_of
+from liveforest.data.tables.labels import read_label_sets
+from liveforest.data.tables.order import is_sorted_by_label, shuffled
+from liveforest.data.tables.samples import is_typed, origin_of, typed_features, with_origin
+from liveforest.data.tables.table import Table, as_cell, check_names
 from liveforest.errors import InvalidInput
 from liveforest.optional import OnDemand
 from liveforest.spec import ColumnType

@@ -5,7 +5,7 @@ import time
 from collections.abc import Mapping
 from typing import Any, Self
 
-from liveforest.data.items import parse_samples
+from liveforest.data.samples.items import parse_samples
 from liveforest.errors import Busy, InvalidInput, NotFound, Unavailable
 from liveforest.settings import Settings
 from liveforest.spec import check_name

@@ -10,10 +10,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from liveforest.data.identity import NOTHING_KNOWN, reconciled
-from liveforest.data.images import SUFFIXES
-from liveforest.data.metadata import with_file
-from liveforest.data.table_samples import Columns, check_task, with_origin
+from liveforest.data.images.files import SUFFIXES
+from liveforest.data.samples.identity import NOTHING_KNOWN, reconciled
+from liveforest.data.samples.metadata import with_file
+from liveforest.data.tables.samples import ReadOptions, check_task, with_origin
 from liveforest.errors import InvalidInput
 from liveforest.optional import class_if_loaded
 
@@ -88,7 +88,7 @@ def is_labelled_file(given: Any, labels: Any) -> bool:
 
 @contextmanager
 def opened_path(path: Path, column: str | None, labelled: bool, status: Mapping[str, Any]) -> Iterator[Found]:
-    source = Source(path, Columns(column or "label"), shuffle=None if labelled else False)
+    source = Source(path, ReadOptions(column or "label"), shuffle=None if labelled else False)
     with opened(
         source, lambda: dict(status), labelled, lambda file, why: log.warning("Skipped %s: %s", file, why)
     ) as found:

@@ -4,7 +4,7 @@ import datetime
 import json
 from typing import Any
 
-from liveforest.data.values import encode_value
+from liveforest.data.cells.values import encode_value
 
 
 def as_json(value: Any) -> bytes:

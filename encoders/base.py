@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from liveforest.data.preprocessing import Preprocessing
+from liveforest.data.schemas.preprocessing import Preprocessing
 from liveforest.spec import ModelSpec, Weights
 
 from .recipe import Recipe

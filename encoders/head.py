@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from liveforest.data.values import TEXT_FLOOR
+from liveforest.data.cells.values import TEXT_FLOOR
 from liveforest.limits import MAX_FEATURES
 from liveforest.records import Spans
 

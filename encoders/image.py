@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from PIL import Image
 
-from liveforest.data.images import check_image, decode_cropped, decode_deep, shrink
-from liveforest.data.parts import IMAGE
-from liveforest.data.preprocessing import Preprocessing
-from liveforest.data.samples import each_in_turn
+from liveforest.data.images.files import check_image, decode_cropped, decode_deep, shrink
+from liveforest.data.samples.inputs import each_in_turn
+from liveforest.data.samples.parts import IMAGE
+from liveforest.data.schemas.preprocessing import Preprocessing
 from liveforest.limits import MAX_FEATURES
 from liveforest.spec import Weights
 

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from liveforest.data.samples import Input, each_sample, parse_json
-from liveforest.data.schema import Schema
+from liveforest.data.samples.inputs import Input, each_sample, parse_json
+from liveforest.data.schemas.schema import Schema
 from liveforest.errors import Unavailable
 from liveforest.limits import MAX_FEATURES
 from liveforest.records import Spans

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from liveforest.data.footers import without_footers
-from liveforest.data.parts import TEXT
-from liveforest.data.preprocessing import Preprocessing
+from liveforest.data.samples.parts import TEXT
+from liveforest.data.schemas.footers import without_footers
+from liveforest.data.schemas.preprocessing import Preprocessing
 from liveforest.spec import Weights
 
 from .base import PartEncoder

@@ -14,7 +14,7 @@ from liveforest.forest_options import ForestOptions
 from liveforest.packing import Arrays
 from liveforest.records import Spans
 
-from .components import Array, Component, Declared, shared
+from .components import Array, Component, DeclaredArrays, shared
 from .integrity import check_trees, spans_of
 from .kernels.discards import discard_at_random, regrow_trees
 from .kernels.layout import NONE, STEADY, TREE_STATE, Scratch, Trees, new_scratch, resized
@@ -57,7 +57,7 @@ class Forecasts(NamedTuple):
 
 
 class Forest(Component, ABC):
-    """Rows are C-ordered float64[n, n_features] as `liveforest.data.values` encodes them. Not thread-safe.
+    """Rows are C-ordered float64[n, n_features] as `liveforest.data.cells.values` encodes them. Not thread-safe.
 
     A subclass knows what a label is, and what to make of the leaves that a row reaches.
     """
@@ -99,7 +99,7 @@ class Forest(Component, ABC):
 
     # Its arrays
 
-    def arrays(self) -> Declared:
+    def arrays(self) -> DeclaredArrays:
         (state, splits, leaves, tallies, older, spread), size, width = self.trees, self.memory.size, self.n_features
         room, max_room, capacity = int(state["room"].max()), int(self.rules["max_room"][0]), self.capacity
         x, label, weight, number, target = (array[:size] for array in self.memory.samples)

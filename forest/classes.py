@@ -10,7 +10,7 @@ from liveforest.packing import Arrays, prefixed, under
 from liveforest.records import Spans
 
 from .base import Forecasts, Forest
-from .components import Declared, all_shared
+from .components import DeclaredArrays, all_shared
 from .integrity import check_bounds
 from .kernels.answers import FOR_GOOD
 from .kernels.layout import N_VOICES, NONE, resized
@@ -69,7 +69,7 @@ class ClassForest(Forest):
     def _latest(self) -> np.ndarray:
         return self.scores.latest
 
-    def arrays(self) -> Declared:
+    def arrays(self) -> DeclaredArrays:
         ridge = prefixed("ridge", self.ridge.arrays()) if self.ridge else {}
         return super().arrays() | all_shared("scores", self.scores) | ridge
 

@@ -22,14 +22,14 @@ class Array(NamedTuple):
     most: int | None = None  # that it can grow to
 
 
-Declared = dict[str, Array]  # by the path of the attribute, such as "trees.leaves"
+DeclaredArrays = dict[str, Array]  # by the path of the attribute, such as "trees.leaves"
 
 
 def shared(values: np.ndarray, axis: int | None = None, most: int | None = None) -> Array:
     return Array(values, values, axis, most)
 
 
-def all_shared(name: str, arrays: Any) -> Declared:
+def all_shared(name: str, arrays: Any) -> DeclaredArrays:
     """Those of a named tuple."""
     return {f"{name}.{field}": shared(values) for field, values in arrays._asdict().items()}
 
@@ -51,7 +51,7 @@ def _attribute_types(owner: Any) -> dict[str, Any]:
 class Component:
     """A declared attribute is annotated as an array, a count, a named tuple of arrays, or another component."""
 
-    def arrays(self) -> Declared:
+    def arrays(self) -> DeclaredArrays:
         raise NotImplementedError
 
     def saved(self) -> Arrays:

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import Any
 
-from liveforest.data.labels import as_number
-from liveforest.data.parts import TEXT, unmatched
-from liveforest.data.proposals import written_as
-from liveforest.data.questions import check_classes
-from liveforest.data.samples import FILE_TYPES, Sample, each_sample
-from liveforest.data.schema import Schema
-from liveforest.data.targets import task_of
+from liveforest.data.samples.inputs import FILE_TYPES, Sample, each_sample
+from liveforest.data.samples.labels import as_number
+from liveforest.data.samples.parts import TEXT, unmatched
+from liveforest.data.samples.targets import task_of
+from liveforest.data.schemas.proposals import written_as
+from liveforest.data.schemas.questions import check_classes
+from liveforest.data.schemas.schema import Schema
 from liveforest.encoders.samples import encoders_for, most_features
 from liveforest.errors import Conflict, InvalidInput
 from liveforest.settings import Settings

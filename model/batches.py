@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from liveforest.data.metadata import as_object, matches_hashed, parse_metadata, with_file
+from liveforest.data.samples.metadata import as_object, matches_hashed, parse_metadata, with_file
 from liveforest.records import Edit, Label, Record, classes_of, renamed
 
 N_VERSIONS_KEPT = 4  # the first, and the latest

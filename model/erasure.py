@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from liveforest.data.schema import Schema
+from liveforest.data.schemas.schema import Schema
 from liveforest.records import classes_of, is_before
 
 from .ledger import Ledger

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from itertools import islice
 from typing import NamedTuple
 
-from liveforest.data.identity import ContentId, tag_of
+from liveforest.data.samples.identity import ContentId, tag_of
 from liveforest.records import Label, Record, classes_of, renamed
 
 DELETED = ""  # as a digest

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from liveforest.data.identity import parse_content_id
+from liveforest.data.samples.identity import parse_content_id
 from liveforest.encoders.head import widened
 from liveforest.records import LEARN, Edit, Record, Spans, is_before
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from liveforest.data.metadata import hashed
+from liveforest.data.samples.metadata import hashed
 from liveforest.forest import upgrades
 from liveforest.packing import Arrays, pack_rows, prefixed, under, unpack_rows
 from liveforest.records import Edit

@@ -7,8 +7,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from liveforest.data.metadata import matches
-from liveforest.data.schema import Schema
+from liveforest.data.samples.metadata import matches
+from liveforest.data.schemas.schema import Schema
 from liveforest.encoders.head import widened
 from liveforest.encoders.recipe import Backbone
 from liveforest.forest.kernels.layout import spans_in

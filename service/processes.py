@@ -14,11 +14,11 @@ from liveforest.encoders.samples import INPUTS, encoders_for
 from liveforest.errors import InvalidInput
 from liveforest.settings import Settings
 from liveforest.startup import prepare_process
-from liveforest.workers.children import Child, Parent
 from liveforest.workers.directory import API, EXTRACTOR, STANDBY
-from liveforest.workers.reader import FeedReader
+from liveforest.workers.processes.children import Child, Parent
+from liveforest.workers.processes.supervision import Supervised, run_workers
+from liveforest.workers.reading.reader import FeedReader
 from liveforest.workers.runtime import MakeReader, Runtime
-from liveforest.workers.supervision import Supervised, run_workers
 
 from .operations.siblings import Siblings
 from .server import answering, listen, url_of
@@ -49,8 +49,8 @@ def serving_apart(settings: Settings) -> Iterator[str]:
             work = _calling(run_workers, settings, level, set(INPUTS) - set(WITH_TRUNK))
             children.append(Supervised("the workers", work, runtime.can_learn))
         for guest in siblings[1:]:
-            visit = _calling(_run_guest, settings, level, guest, listener.fileno())
-            children.append(Supervised("an API", visit, threading.Event(), after, [listener.fileno()]))
+            serve = _calling(_run_guest, settings, level, guest, listener.fileno())
+            children.append(Supervised("an API", serve, threading.Event(), after, [listener.fileno()]))
         for child in children:
             stack.enter_context(child)
         stack.enter_context(runtime)
@@ -66,13 +66,13 @@ def _calling(function: Callable[..., None], *arguments: object) -> Callable[[Chi
 
 
 def _host_in(folder: Path) -> MakeReader:
-    from liveforest.workers.sharing import Host
+    from liveforest.workers.reading.sharing import Host
 
     return partial(Host, folder=folder)
 
 
 def _run_guest(parent: Parent, settings: Settings, level: int, siblings: Siblings, listener: int) -> None:
-    from liveforest.workers.sharing import Guest
+    from liveforest.workers.reading.sharing import Guest
 
     prepare_process(settings, level)
     with Runtime(

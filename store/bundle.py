@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from liveforest.data.schema import Schema
+from liveforest.data.schemas.schema import Schema
 from liveforest.encoders.recipe import Backbone
 from liveforest.model.live import LiveModel
 from liveforest.spec import ModelSpec
@@ -15,8 +15,8 @@ from .documents import SCHEMA, SPEC, dump_document
 from .formats.generations import Generation
 from .generations import head_blob, trunk_blobs
 from .jobs import STATE, TuningState
-from .roles import Registry, Shelf
-from .streams import Contents, Tail
+from .roles import BlobKind, Registry
+from .streams import BlobsByKey, Tail
 
 ORIGINALS_AT_ONCE = 256
 
@@ -26,10 +26,10 @@ class Bundle(NamedTuple):
     schema: Schema
     model: LiveModel
     generations: list[tuple[Generation, Backbone]]  # newest first, and without the first
-    originals: Iterable[Contents]
+    originals: Iterable[BlobsByKey]
 
 
-def _shelves(bundle: Bundle) -> Iterator[tuple[Shelf, Contents]]:
+def _shelves(bundle: Bundle) -> Iterator[tuple[BlobKind, BlobsByKey]]:
     tuning = TuningState(n_embedded=bundle.model.cursor.n_embedded)
     documents = {SCHEMA: bundle.schema.as_document(), STATE: tuning.model_dump()}
     yield "blobs", {SPEC: spec_document(bundle.spec)} | {key: dump_document(each) for key, each in documents.items()}

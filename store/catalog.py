@@ -8,11 +8,11 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
-from liveforest.data.parts import TEXT
-from liveforest.data.preprocessing import Preprocessing
-from liveforest.data.samples import Sample, each_sample
-from liveforest.data.schema import Schema
-from liveforest.data.targets import Target, target_of
+from liveforest.data.samples.inputs import Sample, each_sample
+from liveforest.data.samples.parts import TEXT
+from liveforest.data.samples.targets import Target, target_of
+from liveforest.data.schemas.preprocessing import Preprocessing
+from liveforest.data.schemas.schema import Schema
 from liveforest.errors import Conflict, InvalidInput, NotFound, Unavailable
 from liveforest.model.admission import (
     SpecFields,
@@ -32,7 +32,7 @@ from .fences import Fence, Outdated
 from .generations import Generations
 from .roles import Store
 from .schemas import change_schema, needs_upgrade, parse_schema, upgrade_schema
-from .streams import Contents, Tail
+from .streams import BlobsByKey, Tail
 
 RESCUE_PATIENCE_S = 20
 
@@ -67,14 +67,14 @@ def _parse_spec(data: bytes | None) -> tuple[ModelSpec, float]:
     return ModelSpec.from_stored(document.get("spec", {})), document.get("created_at", 0)
 
 
-class Card(NamedTuple):
+class ModelInfo(NamedTuple):
     """A model as the store had it at one moment."""
 
     name: str
     spec: ModelSpec
     created_at: float
     tail: Tail
-    blobs: Contents  # of those that were asked for
+    blobs: BlobsByKey  # of those that were asked for
     store: Store  # which refuses writes once the model has been reset or deleted
 
     @property
@@ -96,7 +96,7 @@ class Catalog:
         self._settings = settings
         self._missing_since: dict[str, float] = {}
 
-    def look(self, name: str, *keys: str) -> Card:
+    def look(self, name: str, *keys: str) -> ModelInfo:
         """With these blobs. If a producer has started the model's stream, that creates it."""
         tail, blobs = self._store.registry.survey([check_name(name)], [SPEC, *keys])[name]
         if self.is_unclaimed(name, tail, blobs):
@@ -105,26 +105,26 @@ class Catalog:
             self._store.registry.create(name, new_epoch())
             self.announce(name)
             tail, blobs = self._store.registry.survey([name], [SPEC, *keys])[name]
-        card = self.card(name, tail, blobs)
+        info = self.info(name, tail, blobs)
         if needs_upgrade(blobs.get(SCHEMA)):
-            return card._replace(blobs=blobs | {SCHEMA: upgrade_schema(card.store, name, blobs[SCHEMA])})
-        return card
+            return info._replace(blobs=blobs | {SCHEMA: upgrade_schema(info.store, name, blobs[SCHEMA])})
+        return info
 
     def announce(self, name: str) -> None:
         """That it has been made, changed or removed. Without this, other processes notice within a second."""
         with suppress(Unavailable):
             self._store.registry.announce(name)
 
-    def is_unclaimed(self, name: str, tail: Tail, blobs: Contents) -> bool:
+    def is_unclaimed(self, name: str, tail: Tail, blobs: BlobsByKey) -> bool:
         """Whether it is a producer's new stream, or a stored model that has no epoch yet."""
         return not (tail.epoch or tail.deleted) and (bool(blobs) or (tail.n_queued > 0 and not self._is_lost(name)))
 
-    def card(self, name: str, tail: Tail, blobs: Contents) -> Card:
+    def info(self, name: str, tail: Tail, blobs: BlobsByKey) -> ModelInfo:
         if tail.epoch:
             spec, created_at = _parse_spec(blobs.get(SPEC))
             self.known[name] = spec.input is not None
             self._missing_since.pop(name, None)
-            return Card(name, spec, created_at, tail, blobs, self._store.fenced(Fence(tail.epoch)))
+            return ModelInfo(name, spec, created_at, tail, blobs, self._store.fenced(Fence(tail.epoch)))
         if not tail.deleted and self._is_lost(name):
             raise Lost(f"the store has lost model {name!r}, which is being put back from memory. Try again.")
         self.known.pop(name, None)
@@ -132,108 +132,108 @@ class Catalog:
             raise Deleted(name)
         raise NotFound(f"there is no model {name!r}. Push a sample to create it.")
 
-    def put(self, name: str, given: ModelSpec, revive: bool = True) -> Card:
+    def put(self, name: str, given: ModelSpec, revive: bool = True) -> ModelInfo:
         """Create the model, or change its tuning or thresholds. What `given` leaves out stays as it is."""
         self.check_allowed(given)
         Schema().stating(name, given)  # It refuses a format that no model could take.
         try:
-            card = self.look(name)
+            info = self.look(name)
         except NotFound:
             self._merged(name, {}, wanted_fields(given, None, self._settings))  # A refusal creates nothing.
             self._check_room()
             self._store.registry.create(name, new_epoch(), revive)
-            card = self.look(name)
-        wanted = wanted_fields(given, card.spec.input, self._settings)
-        serving = Generations(self._store.blobs, name).describe(card.tail.generation).backbone
+            info = self.look(name)
+        wanted = wanted_fields(given, info.spec.input, self._settings)
+        serving = Generations(self._store.blobs, name).describe(info.tail.generation).backbone
         for field in ("backbone", "text_backbone"):
             if serving and wanted.get(field) == serving:
                 del wanted[field]  # Tuning has moved the model to it.
         if given.for_some_tasks():
             check_task_takes(given, task_named(given.task, self.look(name, SCHEMA).target.task))
         if given.columns or given.formats or given.label_column or given.task:
-            self._merged(name, parse_document(SPEC, card.blobs.get(SPEC)), wanted)  # A refusal changes nothing.
+            self._merged(name, parse_document(SPEC, info.blobs.get(SPEC)), wanted)  # A refusal changes nothing.
             self._change_schema(self.look(name, SCHEMA), lambda old: old.stating(name, given))
-        update_document(card.store.blobs, name, SPEC, lambda old: self._merged(name, old, wanted))
+        update_document(info.store.blobs, name, SPEC, lambda old: self._merged(name, old, wanted))
         self.announce(name)
         return self.look(name, SCHEMA)
 
-    def pin_weights(self, card: Card, pins: dict[str, Weights]) -> Card:
+    def pin_weights(self, info: ModelInfo, pins: dict[str, Weights]) -> ModelInfo:
         """Unless another process has been first."""
 
         def pin(old: Document) -> Document:
             if "spec" not in old:  # It has been deleted or reset meanwhile.
-                raise Outdated(card.name)
+                raise Outdated(info.name)
             return old | {"spec": {field: each.model_dump() for field, each in pins.items()} | old["spec"]}
 
-        document = update_document(card.store.blobs, card.name, SPEC, pin)
-        return card._replace(spec=ModelSpec.from_stored(document["spec"]))
+        document = update_document(info.store.blobs, info.name, SPEC, pin)
+        return info._replace(spec=ModelSpec.from_stored(document["spec"]))
 
     def reset(self, name: str) -> None:
-        card = self.look(name)
+        info = self.look(name)
         blobs = (
-            {SPEC: spec_document(card.spec.model_copy(update=dict.fromkeys(PINS)))} if card.spec.input else card.blobs
+            {SPEC: spec_document(info.spec.model_copy(update=dict.fromkeys(PINS)))} if info.spec.input else info.blobs
         )
-        card.store.registry.reset(name, new_epoch(), blobs)
+        info.store.registry.reset(name, new_epoch(), blobs)
         self.announce(name)
 
     def delete(self, name: str) -> None:
         tail, blobs = self._store.registry.survey([check_name(name)], [SPEC])[name]
         if tail.deleted or not (blobs or tail.n_queued):  # A model that cannot be read can still be deleted.
-            self.card(name, tail, blobs)
+            self.info(name, tail, blobs)
         self._store.registry.erase(name)
         self.known.pop(name, None)
         self.announce(name)
 
-    def create_for(self, name: str, samples: Sequence[Sample]) -> Card:
+    def create_for(self, name: str, samples: Sequence[Sample]) -> ModelInfo:
         """A model with defaults, unless it would refuse its first samples."""
         grown_schema(name, ModelSpec(), Schema(), samples)
         return self.put(name, ModelSpec(), revive=False)
 
-    def admit(self, card: Card, samples: Sequence[Sample], batch: Sequence[Sample] = ()) -> Card:
-        """Make room for the samples' columns and classes, or refuse them all. The card must have the SCHEMA."""
-        name, spec, schema = card.name, card.spec, card.schema
+    def admit(self, info: ModelInfo, samples: Sequence[Sample], batch: Sequence[Sample] = ()) -> ModelInfo:
+        """Make room for the samples' columns and classes, or refuse them all. `info` must have the SCHEMA."""
+        name, spec, schema = info.name, info.spec, info.schema
 
         def is_covered(sample: Sample) -> bool:
             is_taken = spec.input in (MIXED, *schema.types_in(sample))
             return is_taken and schema.covers(sample) and schema.knows(sample.origin)
 
         if not all(each_sample(samples, is_covered)):
-            card = self._change_schema(card, lambda old: grown_schema(name, spec, old, samples, batch))
+            info = self._change_schema(info, lambda old: grown_schema(name, spec, old, samples, batch))
         else:
             each_sample(samples, schema.check_for_learning)
-        return card if input_for(spec, card.schema) == spec.input else self._follow_schema(card)
+        return info if input_for(spec, info.schema) == spec.input else self._follow_schema(info)
 
-    def _follow_schema(self, card: Card) -> Card:
+    def _follow_schema(self, info: ModelInfo) -> ModelInfo:
         """Give the model the input that its schema needs, which no block may be embedded without."""
 
         def follow(old: Document) -> Document:
             fields = old.get("spec", {})
             if was := fields.get("input"):
                 fields = ModelSpec.from_stored(fields).as_document()
-            input = card.schema.input or FEATURES
+            input = info.schema.input or FEATURES
             if was not in (None, input) and (was, input) != (FEATURES, TEXT):
                 input = MIXED  # Another process may know of more parts than this one.
             return {"created_at": old.get("created_at", time.time()), "spec": with_input(fields, input, self._settings)}
 
-        document = update_document(card.store.blobs, card.name, SPEC, follow)
-        self.announce(card.name)
-        return card._replace(spec=ModelSpec.from_stored(document["spec"]))
+        document = update_document(info.store.blobs, info.name, SPEC, follow)
+        self.announce(info.name)
+        return info._replace(spec=ModelSpec.from_stored(document["spec"]))
 
-    def change_preprocessing(self, card: Card, change: Callable[[Preprocessing], Preprocessing]) -> Card:
-        """The card must have the SCHEMA."""
-        return self._change_schema(card, lambda old: replace(old, preprocessing=change(old.preprocessing)))
+    def change_preprocessing(self, info: ModelInfo, change: Callable[[Preprocessing], Preprocessing]) -> ModelInfo:
+        """`info` must have the SCHEMA."""
+        return self._change_schema(info, lambda old: replace(old, preprocessing=change(old.preprocessing)))
 
-    def _change_schema(self, card: Card, change: Callable[[Schema], Schema]) -> Card:
-        return card._replace(blobs=card.blobs | {SCHEMA: dump_document(change_schema(card.store, card.name, change))})
+    def _change_schema(self, info: ModelInfo, change: Callable[[Schema], Schema]) -> ModelInfo:
+        return info._replace(blobs=info.blobs | {SCHEMA: dump_document(change_schema(info.store, info.name, change))})
 
-    def admit_labels(self, card: Card, labels: Sequence[str]) -> None:
+    def admit_labels(self, info: ModelInfo, labels: Sequence[str]) -> None:
         """For corrections, which bring no sample."""
 
         def add(schema: Schema) -> Schema:
-            schema = schema if schema.has_samples else schema.with_task(card.name, card.spec.task)
+            schema = schema if schema.has_samples else schema.with_task(info.name, info.spec.task)
             return schema.with_classes([*schema.labels.classes, *labels])
 
-        self._change_schema(card, add)
+        self._change_schema(info, add)
 
     def check_allowed(self, spec: ModelSpec) -> None:
         for backbone in filter(None, (spec.backbone, spec.text_backbone)):

@@ -13,7 +13,7 @@ from liveforest.records import generation_number
 from .documents import Document, dump_document, parse_document, pieces_of, read_pieces, update_document, write_pieces
 from .fences import Fence
 from .generations import Generations, numbered_through
-from .roles import Blobs, Log
+from .roles import Blobs, FeatureLog
 
 MANIFEST = "checkpoints"
 N_CHECKPOINTS_KEPT = 2
@@ -71,7 +71,7 @@ class Checkpoints:
         manifest = update_document(self._blobs.fenced(fence), self._name, MANIFEST, change)
         return [Checkpoint(*row) for row in manifest["kept"]]
 
-    def collect(self, kept: list[Checkpoint], log: Log | None) -> None:
+    def collect(self, kept: list[Checkpoint], log: FeatureLog | None) -> None:
         """Delete what nobody starting from one of `kept` can need, if those are still the ones listed.
 
         Blocks go too, if the log is given.

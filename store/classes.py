@@ -3,24 +3,24 @@
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
-from .catalog import Card
+from .catalog import ModelInfo
 from .documents import SPEC, Document, update_document
 from .schemas import change_schema
 
 
-def rename_class(card: Card, old: str, new: str, is_merge: bool) -> None:
+def rename_class(info: ModelInfo, old: str, new: str, is_merge: bool) -> None:
     """A class that is merged takes the other's threshold."""
     if old != new:
-        change_schema(card.store, card.name, lambda schema: replace(schema, labels=schema.labels.renaming(old, new)))
-        _move_thresholds(card, {old: None if is_merge else new})
+        change_schema(info.store, info.name, lambda schema: replace(schema, labels=schema.labels.renaming(old, new)))
+        _move_thresholds(info, {old: None if is_merge else new})
 
 
-def forget_classes(card: Card, labels: Collection[str]) -> None:
-    change_schema(card.store, card.name, lambda schema: replace(schema, labels=schema.labels.without(labels)))
-    _move_thresholds(card, dict.fromkeys(labels))
+def forget_classes(info: ModelInfo, labels: Collection[str]) -> None:
+    change_schema(info.store, info.name, lambda schema: replace(schema, labels=schema.labels.without(labels)))
+    _move_thresholds(info, dict.fromkeys(labels))
 
 
-def _move_thresholds(card: Card, moves: Mapping[str, str | None]) -> None:
+def _move_thresholds(info: ModelInfo, moves: Mapping[str, str | None]) -> None:
     def moved(thresholds: Mapping[str, float]) -> dict[str, float]:
         return {new: least for old, least in thresholds.items() if (new := moves.get(old, old)) is not None}
 
@@ -32,5 +32,5 @@ def _move_thresholds(card: Card, moves: Mapping[str, str | None]) -> None:
             spec["abstain"]["classes"] = moved(spec["abstain"]["classes"])
         return document
 
-    if card.spec.thresholds or card.spec.abstain:
-        update_document(card.store.blobs, card.name, SPEC, change)
+    if info.spec.thresholds or info.spec.abstain:
+        update_document(info.store.blobs, info.name, SPEC, change)

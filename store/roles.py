@@ -10,10 +10,10 @@ from collections.abc import Mapping, Sequence
 from typing import Literal, Self
 
 from .fences import Fence
-from .streams import Batch, Block, Contents, Entry, Fields, Mark, Tail, Waiting
+from .streams import Batch, BlobsByKey, Block, Entry, Fields, Mark, Tail, Waiting
 
-Shelf = Literal["blobs", "originals"]
-PAUSE = "pause"  # While anyone holds this lease, `Log.commit` refuses.
+BlobKind = Literal["blobs", "originals"]
+PAUSE = "pause"  # While anyone holds this lease, `FeatureLog.commit` refuses.
 DEAD_SHARE = 0.1  # of the store's room, that one model's dead letters may take
 N_NEWS_KEPT = 100
 STAGING_LIFE_S = 3600  # since the last piece was staged
@@ -38,7 +38,7 @@ class Registry(Role, ABC):
         """The names that have a queue, sorted."""
 
     @abstractmethod
-    def survey(self, names: Sequence[str], keys: Sequence[str]) -> dict[str, tuple[Tail, Contents]]:
+    def survey(self, names: Sequence[str], keys: Sequence[str]) -> dict[str, tuple[Tail, BlobsByKey]]:
         """Each model's tail, with those of these blobs that it has."""
 
     @abstractmethod
@@ -53,11 +53,11 @@ class Registry(Role, ABC):
         """Remove all that the model has, and mark it deleted."""
 
     @abstractmethod
-    def reset(self, name: str, epoch: str, blobs: Contents) -> None:
+    def reset(self, name: str, epoch: str, blobs: BlobsByKey) -> None:
         """Remove all but the dead letters, and start this epoch with these blobs."""
 
     @abstractmethod
-    def stage(self, name: str, token: str, shelf: Shelf, items: Contents) -> None:
+    def stage(self, name: str, token: str, shelf: BlobKind, items: BlobsByKey) -> None:
         """Put things aside for `install`. They are dropped if that never comes."""
 
     @abstractmethod
@@ -94,7 +94,7 @@ class Queue(Role, ABC):
     """The samples that wait to be embedded. In Redis it is the stream `samples`."""
 
     @abstractmethod
-    def add(self, name: str, entries: Sequence[Fields], blobs: Contents | None = None) -> list[str]:
+    def add(self, name: str, entries: Sequence[Fields], blobs: BlobsByKey | None = None) -> list[str]:
         """Append all of the entries and put these blobs, or do nothing. Returns the entries' positions."""
 
     @abstractmethod
@@ -126,7 +126,7 @@ class Queue(Role, ABC):
         """Give up these entries, so that they count as left at once."""
 
 
-class Log(Role, ABC):
+class FeatureLog(Role, ABC):
     """The blocks of features and edits that a model is a function of. In Redis it is the stream `features`."""
 
     @abstractmethod
@@ -262,7 +262,7 @@ class Store(ABC):
     fence: Fence
     registry: Registry
     queue: Queue
-    log: Log
+    log: FeatureLog
     feed: Feed
     dead_letters: DeadLetters
     waiting: WaitingPredictions

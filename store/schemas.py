@@ -4,8 +4,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache
 
-from liveforest.data.schema import Schema
-from liveforest.data.upgrades import lacks_types, stored_schema
+from liveforest.data.schemas.schema import Schema
+from liveforest.data.schemas.upgrades import lacks_types, stored_schema
 from liveforest.errors import Unavailable
 
 from .documents import SCHEMA, Document, dump_document, parse_document, update_document

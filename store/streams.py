@@ -6,7 +6,7 @@ from typing import NamedTuple
 from liveforest.records import FIRST_GENERATION
 
 Fields = dict[bytes, bytes]
-Contents = dict[str, bytes]  # of blobs, by key
+BlobsByKey = dict[str, bytes]  # of blobs, by key
 
 
 class Entry(NamedTuple):
@@ -50,7 +50,7 @@ class Batch(NamedTuple):
 
     positions: list[str]
     block: bytes | None  # None if every entry was bad
-    originals: Contents
+    originals: BlobsByKey
     dead_letters: list[Fields]
 
     @property

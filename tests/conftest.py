@@ -19,7 +19,7 @@ from liveforest.service.server import serving  # noqa: E402
 from liveforest.settings import FAST_BACKBONE, Settings  # noqa: E402
 from liveforest.store.connect import connect  # noqa: E402
 from liveforest.timers import Every  # noqa: E402
-from liveforest.workers.exporting import write_stored_model  # noqa: E402
+from liveforest.workers.learning.exporting import write_stored_model  # noqa: E402
 from liveforest.workers.tuning import attempt  # noqa: E402
 from liveforest.workers.warming import warm_all  # noqa: E402
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from liveforest.data.images import SUFFIXES, read_picture
+from liveforest.data.images.files import SUFFIXES, read_picture
 from liveforest.errors import InvalidInput, LiveForestError
 from liveforest.files import file_errors
 

@@ -8,7 +8,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from liveforest.data.images import as_shown, is_deep
+from liveforest.data.images.files import as_shown, is_deep
 from liveforest.errors import InvalidInput
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 from PIL import Image, ImageColor
 
-from liveforest.data.images import is_deep
+from liveforest.data.images.files import is_deep
 from liveforest.errors import InvalidInput
 
 from .pictures import in_rgb

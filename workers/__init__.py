@@ -1,4 +1,4 @@
-"""The things that run: the extractor, the follower, the learner and the tuner. Not public."""
+"""The things that run: the extractor, the learner, the reader and the tuner. Not public."""
 
 from liveforest.optional import require
 

@@ -10,17 +10,17 @@ from liveforest.errors import DamagedFile, InvalidInput, LiveForestError, NotFou
 from liveforest.logs import about
 from liveforest.signals import Signal
 from liveforest.spec import check_name
-from liveforest.store.catalog import Card, Catalog, Deleted, Lost, new_epoch
+from liveforest.store.catalog import Catalog, Deleted, Lost, ModelInfo, new_epoch
 from liveforest.store.checkpoints import MANIFEST
 from liveforest.store.documents import SPEC
 from liveforest.store.jobs import STATE
 from liveforest.store.learners import CLAIM, REPORT
 from liveforest.store.roles import Leases, Registry
 from liveforest.store.snapshots import SNAPSHOT
-from liveforest.store.streams import Contents, Tail
+from liveforest.store.streams import BlobsByKey, Tail
 from liveforest.timers import Every, Pace
 
-from .leases import HEARTBEAT_S, LEASE_MS, worker_name
+from .processes.leases import HEARTBEAT_S, LEASE_MS, worker_name
 
 log = logging.getLogger(__name__)
 API, EXTRACTOR, LEARNER, TUNER = "api", "extractor", "learner", "tuner"
@@ -40,11 +40,11 @@ def share_out(names: Iterable[str], workers: Sequence[str]) -> dict[str, str]:
 
 
 class Directory:
-    """`cards` is a hint of where there is work, up to a second old. Whoever acts on it looks again."""
+    """`infos` is a hint of where there is work, up to a second old. Whoever acts on it looks again."""
 
     def __init__(self, registry: Registry, leases: Leases, catalog: Catalog, roles: Collection[str]) -> None:
-        self.cards: dict[str, Card] = {}  # replaced whole, for threads that loop over it
-        self.absent: dict[str, LiveForestError] = {}  # why each has no card, though nobody deleted it
+        self.infos: dict[str, ModelInfo] = {}  # replaced whole, for threads that loop over it
+        self.absent: dict[str, LiveForestError] = {}  # why each is not among them, though nobody deleted it
         self.has_looked, self.looked = False, Signal()
         self.pace, self._scan_pace = Pace(LEAST_REST_S, HEARTBEAT_S), Pace(LEAST_REST_S, MOST_SCAN_REST_S)
         self._registry, self._leases = registry, leases
@@ -78,25 +78,25 @@ class Directory:
                 self._streams = [name for name in self._registry.names() if self._is_allowed(name)]
             self._scanning.wait(self._scan_pace.rest_s)
         with self.pace.timing():
-            cards, absent = self._survey()
+            infos, absent = self._survey()
         if self._members and self._attending.due():
             with suppress(Unavailable):  # On a full disk the models can still be read.
                 self._workers = self._leases.attend(list(self._members.values()), LEASE_MS)
                 if not self.has_looked:
                     self._registry.announce("")
-        self._share([*cards, *absent])
-        self.absent, self.cards, self.has_looked = absent, cards, True
+        self._share([*infos, *absent])
+        self.absent, self.infos, self.has_looked = absent, infos, True
         self.looked.send()
 
     def leave(self) -> None:
         self._leases.attend(list(self._members.values()), 0)
         self._registry.announce("")
 
-    def _survey(self) -> tuple[dict[str, Card], dict[str, LiveForestError]]:
-        cards, absent = {}, dict[str, LiveForestError]()
+    def _survey(self) -> tuple[dict[str, ModelInfo], dict[str, LiveForestError]]:
+        infos, absent = {}, dict[str, LiveForestError]()
         for name, (tail, blobs) in self._registry.survey(sorted({*self._streams, *self._catalog.known}), KEYS).items():
             try:
-                cards[name] = self._card(name, tail, blobs)
+                infos[name] = self._info(name, tail, blobs)
             except Lost as error:
                 absent[name] = error
             except NotFound:
@@ -105,17 +105,17 @@ class Directory:
                 self._complain(name, f"its samples are left unread: {error}")
                 if tail.epoch:
                     absent[name] = error
-        return cards, absent
+        return infos, absent
 
-    def _card(self, name: str, tail: Tail, blobs: Contents) -> Card:
+    def _info(self, name: str, tail: Tail, blobs: BlobsByKey) -> ModelInfo:
         if tail.deleted and tail.n_queued:
             self._complain(name, f"dropping what a producer still sends: {Deleted(name)}")
             self._registry.create(name, new_epoch())
         if self._catalog.is_unclaimed(name, tail, blobs):
             if not blobs:
-                self._catalog.check_count(len(self.cards))  # without the scan that `look` would make for each
+                self._catalog.check_count(len(self.infos))  # without the scan that `look` would make for each
             return self._catalog.look(name, *KEYS)
-        return self._catalog.card(name, tail, blobs)
+        return self._catalog.info(name, tail, blobs)
 
     def _share(self, names: list[str]) -> None:
         if self._shared != (names, self._workers):

@@ -9,7 +9,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, Protocol, Self
 
-from liveforest.data.schema import Schema
+from liveforest.data.schemas.schema import Schema
 from liveforest.encoders.recipe import Recipe
 from liveforest.encoders.samples import INPUTS, Encoder
 from liveforest.errors import Unavailable
@@ -22,11 +22,11 @@ from liveforest.store.diagnosis import diagnose
 from liveforest.store.roles import Feed
 
 from .directory import API, EXTRACTOR, LEARNER, STANDBY, TUNER, Directory
-from .extractor import Extractor
-from .learner import Learner
-from .leases import HEARTBEAT_S
-from .reader import FeedReader, Reader
-from .replica import WarmUp
+from .ingest.extractor import Extractor
+from .learning.learner import Learner
+from .processes.leases import HEARTBEAT_S
+from .reading.reader import FeedReader, Reader
+from .reading.replica import WarmUp
 from .tuning.attempt import Context
 from .tuning.tuner import Tuner
 from .warming import warm_learning, warm_reading

@@ -9,7 +9,7 @@ from typing import cast
 
 import numpy as np
 
-from liveforest.data.schema import Schema
+from liveforest.data.schemas.schema import Schema
 from liveforest.forest.classes import ClassForest
 from liveforest.forest_options import ForestOptions
 from liveforest.logs import start_logging

@@ -22,7 +22,7 @@ from liveforest.optional import require
 from .data import commands as data_commands
 from .keys import commands as key_commands
 from .operator import commands as operator_commands
-from .parameters import Data, Label, Redis, Url, client_of, load_settings
+from .parameters import Data, LabelColumn, Redis, Url, client_of, load_settings
 from .review import commands as review_commands
 from .terminal import say
 from .tuning import commands as tuning_commands
@@ -44,7 +44,7 @@ app = typer.Typer(
 Port = Annotated[int | None, typer.Option(help="0 takes any free one.", show_default="8000")]
 
 
-class Role(StrEnum):
+class WorkerRole(StrEnum):
     extractor = "extractor"
     learner = "learner"
     tuner = "tuner"
@@ -112,8 +112,8 @@ def serve(
 
 
 def _feed_from_kafka(settings: "Settings") -> None:
-    from liveforest.workers.health import serve_health
-    from liveforest.workers.kafka import KafkaFeeder
+    from liveforest.workers.ingest.kafka import KafkaFeeder
+    from liveforest.workers.processes.health import serve_health
 
     with KafkaFeeder(settings) as feeder:
         if settings.health_port:
@@ -125,7 +125,7 @@ def _feed_from_kafka(settings: "Settings") -> None:
 
 @app.command()
 def worker(
-    role: Role,
+    role: WorkerRole,
     redis: Redis = None,
     data: Data = None,
     brokers: Annotated[str | None, typer.Option(help="For kafka: HOST:PORT, separated by commas.")] = None,
@@ -133,13 +133,13 @@ def worker(
     model: Annotated[str | None, typer.Option(help="For kafka: the one to feed.", show_default="the topic")] = None,
 ) -> None:
     """Run one worker. It goes beside `serve --no-workers`, or feeds a model from a Kafka topic."""
-    if role is not Role.kafka and (brokers or topic or model):
+    if role is not WorkerRole.kafka and (brokers or topic or model):
         raise InvalidInput("--brokers, --topic and --model are for `liveforest worker kafka`.")
     settings = load_settings(redis, data, kafka_brokers=brokers, kafka_topic=topic, kafka_model=model)
     with _until_stopped():
-        if role is Role.kafka:
+        if role is WorkerRole.kafka:
             _feed_from_kafka(settings)
-        from liveforest.workers.health import serve_health
+        from liveforest.workers.processes.health import serve_health
         from liveforest.workers.runtime import Runtime
 
         with Runtime(settings, [role.value]) as runtime:
@@ -156,7 +156,7 @@ def demo(
     ] = None,
     port: Port = None,
     text: Annotated[bool, typer.Option("--text", help="Stream texts in place of images.")] = False,
-    label: Label = "label",
+    label: LabelColumn = "label",
 ) -> None:
     """Stream real images or texts through a temporary service."""
     require("torch", "the demo")

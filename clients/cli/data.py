@@ -8,7 +8,20 @@ import typer
 from liveforest.errors import InvalidInput
 
 from .output import beside_input, print_rows
-from .parameters import Csv, Decimal, First, Label, Model, Sheet, Task, Types, Url, client_of, parse_marks, parse_types
+from .parameters import (
+    Csv,
+    Decimal,
+    First,
+    LabelColumn,
+    Model,
+    Sheet,
+    TaskOption,
+    Types,
+    Url,
+    client_of,
+    parse_marks,
+    parse_types,
+)
 from .terminal import say
 
 commands = typer.Typer()
@@ -16,9 +29,9 @@ FILES = "CSV, TSV, .xlsx, Parquet, JSON, fastText or .npy; - for standard input.
 Labelled = Annotated[Path, typer.Argument(help=f"A folder or archive of class folders, or {FILES}")]
 Labels = Annotated[Path | None, typer.Option(help="A .npy array's labels: .npy, or text with one on each line.")]
 Id = Annotated[str | None, typer.Option(help='A table\'s id column, or "name" for file names.', metavar="COLUMN")]
-Format = Annotated[str | None, typer.Option(help="Of standard input, as a file's ending.", show_default="csv")]
+OutputFormat = Annotated[str | None, typer.Option(help="Of standard input, as a file's ending.", show_default="csv")]
 Skip = Annotated[bool, typer.Option("--skip-bad-rows", help="Leave out and list a table's rows that cannot be read.")]
-Metadata = Annotated[
+MetadataColumns = Annotated[
     list[str] | None,
     typer.Option(help="For every sample, or a table's column. May be repeated.", metavar="KEY=VALUE|COLUMN"),
 ]
@@ -35,7 +48,7 @@ def push(
     model: Model,
     path: Labelled,
     url: Url = None,
-    label: Label = "label",
+    label: LabelColumn = "label",
     wait: Annotated[bool, typer.Option("--wait", help="Return once the samples are learnt.")] = False,
     group: Annotated[
         str | None,
@@ -45,29 +58,29 @@ def push(
         ),
     ] = None,
     id: Id = None,
-    metadata: Metadata = None,
+    metadata: MetadataColumns = None,
     pin: Annotated[bool, typer.Option("--pin", help="Never evict these samples.")] = False,
     replace: Annotated[bool, typer.Option("--replace", help="Delete the rows that are no longer in the file.")] = False,
     shuffle: Annotated[
         bool | None, typer.Option(help="Shuffle a table's rows.", show_default="if they are sorted by label")
     ] = None,
     labels: Labels = None,
-    format: Format = None,
+    format: OutputFormat = None,
     sheet: Sheet = None,
     column: Types = None,
-    task: Task = None,
+    task: TaskOption = None,
     skip_bad_rows: Skip = False,
     decimal: Decimal = None,
     first: First = None,
 ) -> None:
     """Send labelled samples. Running it again doubles nothing."""
-    from liveforest.data.table_samples import Columns
+    from liveforest.data.tables.samples import ReadOptions
 
     from ..readers.sources import Source
     from .transfers import learnt, push_source, wait_until_learnt
 
     common, columns = _split(metadata)
-    said = Columns(
+    said = ReadOptions(
         label,
         id,
         group,
@@ -94,14 +107,14 @@ def predict(
         Path, typer.Argument(help=f"An image, a folder or archive of images or texts, lines of text, or {FILES}")
     ],
     url: Url = None,
-    label: Label = "label",
+    label: LabelColumn = "label",
     top_k: Annotated[int | None, typer.Option(min=1, help="Give only so many probabilities.")] = None,
     reasons: Annotated[bool, typer.Option("--reasons", help="Add similar samples and feature contributions.")] = False,
     novelty: Annotated[bool, typer.Option("--novelty", help="Add how unlike the remembered samples each is.")] = False,
     keep: Annotated[bool, typer.Option("--keep", help="Let each wait for a label, under its id.")] = False,
     id: Id = None,
-    metadata: Metadata = None,
-    format: Format = None,
+    metadata: MetadataColumns = None,
+    format: OutputFormat = None,
     as_csv: Csv = False,
     as_table: Annotated[
         bool, typer.Option("--table", help="Print the input as CSV, with columns for the label and its probability.")
@@ -113,13 +126,13 @@ def predict(
     first: First = None,
 ) -> None:
     """Print one JSON line for each row, image or text."""
-    from liveforest.data.table_samples import Columns
+    from liveforest.data.tables.samples import ReadOptions
 
     from ..readers.sources import Source
     from .transfers import predict_source
 
     common, columns = _split(metadata)
-    said = Columns(label, id, None, columns, skip_bad_rows=skip_bad_rows, **parse_marks(decimal, first))
+    said = ReadOptions(label, id, None, columns, skip_bad_rows=skip_bad_rows, **parse_marks(decimal, first))
     source = Source(path, said, None, format, sheet=sheet)
     if as_table and (as_csv or reasons):
         raise InvalidInput("--table has only plain columns. Leave out --csv and --reasons, or --table.")
@@ -146,25 +159,25 @@ def evaluate(
     report: Annotated[
         Path | None, typer.Option(help="Ending in .html, .json or .csv.", show_default="MODEL-evaluation.html")
     ] = None,
-    label: Label = "label",
+    label: LabelColumn = "label",
     id: Id = None,
-    metadata: Metadata = None,
+    metadata: MetadataColumns = None,
     labels: Labels = None,
-    format: Format = None,
+    format: OutputFormat = None,
     sheet: Sheet = None,
     skip_bad_rows: Skip = False,
     decimal: Decimal = None,
     first: First = None,
 ) -> None:
     """Score a model on samples without learning them. It writes a report with the worst mistakes."""
-    from liveforest.data.table_samples import Columns
+    from liveforest.data.tables.samples import ReadOptions
 
     from ..readers.sources import Source
     from .evaluation import EVALUATIONS
     from .reports import check_report_path, write_report
     from .transfers import predict_source
 
-    said = Columns(label, id, None, _split(metadata)[1], skip_bad_rows=skip_bad_rows, **parse_marks(decimal, first))
+    said = ReadOptions(label, id, None, _split(metadata)[1], skip_bad_rows=skip_bad_rows, **parse_marks(decimal, first))
     source = Source(path, said, labels, format, sheet=sheet)
     with client_of(url) as client:
         if not (status := client.status(model))["samples_remembered"] and not status["classes"]:

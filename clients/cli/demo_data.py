@@ -9,12 +9,12 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from liveforest.data.table_samples import Columns, check_task, with_origin
+from liveforest.data.tables.samples import ReadOptions, check_task, with_origin
 from liveforest.errors import InvalidInput
 from liveforest.settings import DEFAULT_TEXT_BACKBONE, FAST_BACKBONE
 
 from ..readers.folders import find_labelled, read_image, read_samples
-from ..readers.sources import Item, Source, opened
+from ..readers.sources import Source, SourceItem, opened
 from .terminal import report_skipped
 
 T = TypeVar("T")
@@ -28,7 +28,7 @@ class Material(NamedTuple):
     backbone: str
     learn: list[Any]
     test: list[Any]
-    read: Callable[[Iterable[Any]], Iterable[Item]]  # those as samples
+    read: Callable[[Iterable[Any]], Iterable[SourceItem]]  # those as samples
     example: tuple[str, str]  # curl's arguments that send one, and its label
 
 
@@ -63,7 +63,7 @@ def images_in(folder: Path) -> Material:
     return Material("images", FAST_BACKBONE, learn, test, lambda files: read_samples(files, report_skipped), example)
 
 
-def scipy_summaries() -> list[Item]:
+def scipy_summaries() -> list[SourceItem]:
     """The sentence that begins each SciPy function's documentation, labelled with the part of SciPy that it is in."""
     found = {}
     for part in SCIPY_PARTS:
@@ -78,7 +78,7 @@ def scipy_summaries() -> list[Item]:
 def texts_in(path: Path | None, label: str) -> Material:
     origin: dict[str, Any] = {}
     if path:
-        with opened(Source(path, columns := Columns(label=label)), dict, True, report_skipped) as found:
+        with opened(Source(path, columns := ReadOptions(label=label)), dict, True, report_skipped) as found:
             samples, origin = [sample for _, sample in found.samples], found.origin
             check_task(path, found.labels if origin else [], columns, {}, origin)
         if "text" not in {*samples[0], *origin.get("columns", {}).values()}:

@@ -9,26 +9,26 @@ from liveforest.errors import InvalidInput
 from liveforest.limits import COVERAGE
 
 from ..exchange import Reply
-from ..readers.sources import Item
-from .reports import CONFUSION, Evaluation, Rows
+from ..readers.sources import SourceItem
+from .reports import CONFUSION, Evaluation, ReportRows
 
 NO_ANSWER = "(no answer)"
 N_MISTAKES = 100
-Answers = Iterable[tuple[Item, Reply]]
+PredictedItems = Iterable[tuple[SourceItem, Reply]]
 
 
 def _where(prediction: Reply) -> str:
     return prediction.get("path") or f"row {prediction['row']}"
 
 
-def _mistake_rows(mistakes: list[dict[str, Any]], *columns: str) -> Rows:
+def _mistake_rows(mistakes: list[dict[str, Any]], *columns: str) -> ReportRows:
     def cell(name: str, value: Any) -> Any:
         return f"{value:.1%}" if name == "probability" else ", ".join(value) if isinstance(value, list) else value
 
     return [list(columns), *([cell(name, each[name]) for name in columns] for each in mistakes)]
 
 
-def _classes(model: str, predictions: Answers) -> Evaluation:
+def _classes(model: str, predictions: PredictedItems) -> Evaluation:
     pairs, mistakes, generation = Pairs(), [], 0
     for sample, prediction in predictions:
         label, predicted = sample["label"], prediction["label"]
@@ -69,21 +69,21 @@ def _baseline(report: Reply) -> str:
     return f"Always guessing the commonest class, {baseline['label']!r}, would score {baseline['accuracy']:.1%}."
 
 
-def _class_rows(report: Reply, *more: str) -> Rows:
-    rows: Rows = [["class", "precision", "recall", *more, "samples"]]
+def _class_rows(report: Reply, *more: str) -> ReportRows:
+    rows: ReportRows = [["class", "precision", "recall", *more, "samples"]]
     for label, each in report["classes"].items():
         shares = ("-" if each[key] is None else f"{each[key]:.1%}" for key in ("precision", "recall", *more))
         rows.append([label, *shares, each["support"]])
     return rows
 
 
-def _confusion_rows(report: Reply) -> Rows:
+def _confusion_rows(report: Reply) -> ReportRows:
     columns = [*report["classes"], *([NO_ANSWER] if report["unanswered"] else [])]
     rows = [[label, *(row.get(column, 0) for column in columns)] for label, row in report["confusion"].items()]
     return [["label \\ predicted", *columns], *rows]
 
 
-def _numbers(model: str, predictions: Answers) -> Evaluation:
+def _numbers(model: str, predictions: PredictedItems) -> Evaluation:
     answers = list(predictions)
     given = [(sample["label"], each) for sample, each in answers if each["value"] is not None]
     if not given:
@@ -115,7 +115,7 @@ def _numbers(model: str, predictions: Answers) -> Evaluation:
     )
 
 
-def _label_sets(model: str, predictions: Answers) -> Evaluation:
+def _label_sets(model: str, predictions: PredictedItems) -> Evaluation:
     answers = [(sample["label"], each) for sample, each in predictions]
     mistakes = [
         {"sample": _where(each), "label": labels, "predicted": each["labels"]}

@@ -11,7 +11,7 @@ from rich.table import Table
 from liveforest.errors import InvalidInput
 from liveforest.logs import printable
 
-from .parameters import Data, Model, Redis, Task, Types, Url, Yes, client_of, load_settings, parse_types
+from .parameters import Data, Model, Redis, TaskOption, Types, Url, Yes, client_of, load_settings, parse_types
 from .terminal import console
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 commands = typer.Typer()
 letters = typer.Typer(help="List, show, replay or discard refused stream entries.", no_args_is_help=True)
 commands.add_typer(letters, name="dead-letters")
-Ids = Annotated[list[str] | None, typer.Argument(help="Dead letters' ids.", show_default="all")]
+LetterIds = Annotated[list[str] | None, typer.Argument(help="Dead letters' ids.", show_default="all")]
 
 
 def _confirm(client: "Client", model: str, doing: str, yes: bool) -> None:
@@ -52,7 +52,7 @@ def create(
         typer.Option(help="The part of each image to use, in shares of it.", metavar="LEFT,TOP,RIGHT,BOTTOM"),
     ] = None,
     column: Types = None,
-    task: Task = None,
+    task: TaskOption = None,
     input: Annotated[
         str | None, typer.Option(help="features, image, text or mixed.", show_default="the first sample's")
     ] = None,
@@ -125,14 +125,14 @@ def show(model: Model, id: Annotated[str, typer.Argument(help="As `list` gives i
 
 
 @letters.command()
-def replay(model: Model, ids: Ids = None, url: Url = None) -> None:
+def replay(model: Model, ids: LetterIds = None, url: Url = None) -> None:
     """Queue them again."""
     with client_of(url) as client:
         print(f"Queued {client.replay_dead_letters(model, ids or None)} dead letters again.")
 
 
 @letters.command()
-def discard(model: Model, ids: Ids = None, url: Url = None) -> None:
+def discard(model: Model, ids: LetterIds = None, url: Url = None) -> None:
     """Remove them for good."""
     with client_of(url) as client:
         print(f"Discarded {client.discard_dead_letters(model, ids or None)} dead letters.")

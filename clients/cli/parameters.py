@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, get_args
 
 import typer
 
-from liveforest.data.spelling import from_system
+from liveforest.data.cells.spelling import from_system
 from liveforest.errors import InvalidInput
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 Model = Annotated[str, typer.Argument(help="The model's name.")]
-Label = Annotated[str, typer.Option(help="A table's label column.", metavar="COLUMN")]
+LabelColumn = Annotated[str, typer.Option(help="A table's label column.", metavar="COLUMN")]
 Url = Annotated[str | None, typer.Option(help="The service's address.", show_default="http://127.0.0.1:8000")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 Csv = Annotated[bool, typer.Option("--csv", help="Print CSV that is safe to open in a spreadsheet.")]
@@ -33,16 +33,16 @@ Data = Annotated[
 ]
 
 
-class TaskName(StrEnum):
+class TaskChoice(StrEnum):
     classification = "classification"
     regression = "regression"
     multilabel = "multilabel"
 
 
-Task = Annotated[TaskName | None, typer.Option(help="What a label is: a class, a number, or several classes.")]
+TaskOption = Annotated[TaskChoice | None, typer.Option(help="What a label is: a class, a number, or several classes.")]
 
 
-class Mark(StrEnum):
+class DecimalMark(StrEnum):
     point = "point"
     comma = "comma"
 
@@ -52,12 +52,17 @@ class DatePart(StrEnum):
     month = "month"
 
 
-Decimal = Annotated[Mark | None, typer.Option(help="The decimal mark, where a table leaves it open, as in 1,200.")]
+Decimal = Annotated[
+    DecimalMark | None, typer.Option(help="The decimal mark, where a table leaves it open, as in 1,200.")
+]
 First = Annotated[DatePart | None, typer.Option(help="What a date begins with, where that is open, as in 1/2/2024.")]
 
 
-def parse_marks(decimal: Mark | None, first: DatePart | None) -> dict[str, Any]:
-    return {"decimal": decimal and {Mark.point: ".", Mark.comma: ","}[decimal], "first": first and first.value}
+def parse_marks(decimal: DecimalMark | None, first: DatePart | None) -> dict[str, Any]:
+    return {
+        "decimal": decimal and {DecimalMark.point: ".", DecimalMark.comma: ","}[decimal],
+        "first": first and first.value,
+    }
 
 
 def parse_types(given: list[str] | None) -> dict[str, "ColumnType"]:

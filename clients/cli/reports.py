@@ -14,7 +14,7 @@ from liveforest.logs import printable
 
 from .output import safe_cell
 
-Rows = list[list[Any]]  # with a header
+ReportRows = list[list[Any]]  # with a header
 CONFUSION = "Confusion matrix"
 _STYLE = """body{font:15px system-ui,sans-serif;margin:2rem;color:#1c2420}table{border-collapse:collapse}
 td,th{padding:.3rem .6rem;border-bottom:1px solid #dde3df;text-align:right}
@@ -24,7 +24,7 @@ td:first-child,th:first-child{text-align:left}"""
 class Evaluation(NamedTuple):
     figures: dict[str, Any]
     sentences: list[str]
-    tables: dict[str, Rows]  # by heading. The first is printed.
+    tables: dict[str, ReportRows]  # by heading. The first is printed.
     main: str  # the one that a CSV file has
 
     def as_text(self) -> str:

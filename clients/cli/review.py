@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from liveforest.data.spelling import from_system
+from liveforest.data.cells.spelling import from_system
 from liveforest.errors import InvalidInput, NotFound, Unavailable
 from liveforest.logs import printable
 
@@ -23,7 +23,7 @@ samples = typer.Typer(help="List, show, pin, delete or erase remembered samples.
 classes = typer.Typer(help="Rename, merge or remove classes.", no_args_is_help=True)
 commands.add_typer(samples, name="samples")
 commands.add_typer(classes, name="classes")
-Ids = Annotated[list[str], typer.Argument(help="As `list` gives them.")]
+SampleIds = Annotated[list[str], typer.Argument(help="As `list` gives them.")]
 Class = Annotated[str, typer.Argument(help="A class's label.")]
 Limit = Annotated[int, typer.Option(min=1, help="The most to print.")]
 OfClass = Annotated[str | None, typer.Option(help="Only this class.")]
@@ -39,10 +39,10 @@ def _filter(metadata: list[str] | None) -> dict[str, str]:
 
 def _labels_in(path: Path, id_column: str, label_column: str, sheet: str | None, status: "Reply") -> dict[str, Any]:
     """Rows without a label are left out."""
-    from liveforest.data.table_columns import Formats
-    from liveforest.data.table_labels import EMPTY, read_numbers
-    from liveforest.data.table_samples import column_of
-    from liveforest.data.tables import cell_text
+    from liveforest.data.tables.columns import Formats
+    from liveforest.data.tables.labels import EMPTY, read_numbers
+    from liveforest.data.tables.samples import column_of
+    from liveforest.data.tables.table import cell_text
 
     from ..readers.data_files import read_table
 
@@ -86,7 +86,7 @@ def label(
     remove: Annotated[list[str] | None, typer.Option(help="One to remove. May be repeated.")] = None,
 ) -> None:
     """Label an earlier prediction, or correct a sample. Separate several labels with |."""
-    from liveforest.data.labels import split_labels
+    from liveforest.data.samples.labels import split_labels
 
     if id and (add or remove) and label is None:
         with client_of(url) as client:
@@ -180,7 +180,10 @@ def show(model: Model, id: Annotated[str, typer.Argument(help="As `list` gives i
 
 @samples.command()
 def pin(
-    model: Model, ids: Ids, url: Url = None, off: Annotated[bool, typer.Option("--off", help="Unpin them.")] = False
+    model: Model,
+    ids: SampleIds,
+    url: Url = None,
+    off: Annotated[bool, typer.Option("--off", help="Unpin them.")] = False,
 ) -> None:
     """Keep samples from ever being evicted."""
     with client_of(url) as client:
@@ -190,7 +193,7 @@ def pin(
 
 
 @samples.command()
-def delete(model: Model, ids: Ids, url: Url = None) -> None:
+def delete(model: Model, ids: SampleIds, url: Url = None) -> None:
     """Take samples out of the leaves, and erase their originals."""
     with client_of(url) as client:
         for id in ids:

@@ -7,9 +7,9 @@ from functools import cache
 from itertools import islice
 from typing import Any, get_args
 
-from liveforest.data.labels import parse_label
-from liveforest.data.table_samples import check_task, is_first
-from liveforest.data.targets import target_of
+from liveforest.data.samples.labels import parse_label
+from liveforest.data.samples.targets import target_of
+from liveforest.data.tables.samples import check_task, is_first
 from liveforest.errors import NotFound, Unavailable
 from liveforest.limits import MAX_BATCH, MAX_EXPLAINED
 from liveforest.records import under_new_names
@@ -19,7 +19,7 @@ from ..bodies import BATCH_IMAGES
 from ..client import Client
 from ..comparison import Tally
 from ..exchange import Reply
-from ..readers.sources import Found, Item, Source, opened
+from ..readers.sources import Found, Source, SourceItem, opened
 from .terminal import progress_bar, report_skipped, say, saying_warnings, tracked
 
 STALL_S = 60
@@ -102,7 +102,7 @@ def wait_until_learnt(client: Client, model: str, stall_s: float = STALL_S) -> R
 
 def predict_source(
     client: Client, model: str, source: Source, labelled: bool = False, keep: bool = False, **options: Any
-) -> Iterator[tuple[Item, Reply]]:
+) -> Iterator[tuple[SourceItem, Reply]]:
     """Each sample, and its prediction with its "row" or "path". A table's sample gains its row's "cells"."""
     status = client.status(model)
     size = (

@@ -76,7 +76,7 @@ def segment(
     device: Device = "cpu",
 ) -> None:
     """Cut an object out of a photo. The mask is white on the object and black elsewhere."""
-    from liveforest.data.images import read_picture
+    from liveforest.data.images.files import read_picture
     from liveforest.vision import Segmenter
     from liveforest.vision.scribbles import read_strokes
 

@@ -11,10 +11,10 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO
 
-from liveforest.data.images import SUFFIXES
+from liveforest.data.images.files import SUFFIXES
 from liveforest.errors import InvalidInput, TooLarge
 
-from .folders import MAX_FILE_BYTES, TEXT_SUFFIXES, Report, is_hidden
+from .folders import MAX_FILE_BYTES, TEXT_SUFFIXES, SkipReport, is_hidden
 
 ARCHIVES = (".zip", ".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
 MAX_GROWTH, FREE_BYTES = 100, 2**28  # Unpacked, it may take so many times its own size, and this much more.
@@ -37,7 +37,7 @@ def _members(archive: Path) -> Iterator[Member]:
             yield from ((each.name, each.size, partial(tar.extractfile, each)) for each in tar if each.isfile())
 
 
-def _unpack(archive: Path, folder: Path, skip: Report) -> None:
+def _unpack(archive: Path, folder: Path, skip: SkipReport) -> None:
     room = MAX_GROWTH * archive.stat().st_size + FREE_BYTES
     for count, (name, size, open_member) in enumerate(_members(archive)):
         if (room := room - size) < 0 or count >= MAX_MEMBERS:
@@ -56,7 +56,7 @@ def _unpack(archive: Path, folder: Path, skip: Report) -> None:
 
 
 @contextmanager
-def unpacked(path: Path, archive: Path, skip: Report) -> Iterator[tuple[Path, Callable[[Path], Path]]]:
+def unpacked(path: Path, archive: Path, skip: SkipReport) -> Iterator[tuple[Path, Callable[[Path], Path]]]:
     """The folder, and what to call a file in it. A folder that only wraps the class folders is passed over."""
     with tempfile.TemporaryDirectory(prefix="liveforest-") as scratch:
         try:

@@ -9,17 +9,17 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from liveforest.data.cells import Column
-from liveforest.data.fasttext import is_fasttext, lines_table, read_fasttext
-from liveforest.data.identity import content_id, digest_of, numbered
-from liveforest.data.metadata import with_file
-from liveforest.data.proposals import propose_all
-from liveforest.data.samples import make_input
-from liveforest.data.table_files import Records, parse_file, suffix_of, unzipped
-from liveforest.data.table_labels import read_label_sets
-from liveforest.data.table_samples import Batch, Columns, Status, is_typed, origin_of, table_samples
-from liveforest.data.tables import Table, as_cell, as_text
-from liveforest.data.targets import target_of
+from liveforest.data.cells.reading import Column
+from liveforest.data.samples.identity import content_id, digest_of, numbered
+from liveforest.data.samples.inputs import make_input
+from liveforest.data.samples.metadata import with_file
+from liveforest.data.samples.targets import target_of
+from liveforest.data.schemas.proposals import propose_all
+from liveforest.data.tables.fasttext import is_fasttext, lines_table, read_fasttext
+from liveforest.data.tables.files import Records, parse_file, suffix_of, unzipped
+from liveforest.data.tables.labels import read_label_sets
+from liveforest.data.tables.samples import FileSamples, ReadOptions, StatusFields, is_typed, origin_of, table_samples
+from liveforest.data.tables.table import Table, as_cell, as_text
 from liveforest.errors import InvalidInput
 from liveforest.files import file_errors
 from liveforest.optional import OnDemand
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 else:
     np = OnDemand("numpy", "reading an array")
 
-Samples = list[dict[str, Any]]
+SampleList = list[dict[str, Any]]
 
 
 def read_bytes(path: Path) -> bytes:
@@ -45,8 +45,8 @@ def read_table(path: Path, sheet: str | None = None) -> Table:
 
 
 def read_data(
-    path: Path, columns: Columns, status: Status, labelled: bool, labels: Path | None, sheet: str | None
-) -> Batch:
+    path: Path, columns: ReadOptions, status: StatusFields, labelled: bool, labels: Path | None, sheet: str | None
+) -> FileSamples:
     if suffix_of(path) == ".npy":
         return _with_ids(*_array_samples(path, labelled, labels))
     if labels:
@@ -70,13 +70,13 @@ def read_data(
     return batch._replace(origin=batch.origin | _types_in(path, batch.samples if labelled else [], columns, status))
 
 
-def _with_ids(samples: Samples, contents: list[str]) -> Batch:
+def _with_ids(samples: SampleList, contents: list[str]) -> FileSamples:
     ids = numbered(content_id(digest_of(content.encode())) for content in contents)
     samples = [{"id": id} | sample for id, sample in zip(ids, samples, strict=True)]
-    return Batch(samples, range(len(samples)), {"columns": {}})
+    return FileSamples(samples, range(len(samples)), {"columns": {}})
 
 
-def _types_in(path: Path, samples: Samples, columns: Columns, status: Status) -> dict[str, Any]:
+def _types_in(path: Path, samples: SampleList, columns: ReadOptions, status: StatusFields) -> dict[str, Any]:
     """Whole samples are sent as they are, but all of them have a say in the types."""
     named = [sample for sample in samples if isinstance(sample.get("features"), dict)]
     rows = [sample | {"features": {k: as_cell(v) for k, v in sample["features"].items()}} for sample in named]
@@ -88,7 +88,7 @@ def _types_in(path: Path, samples: Samples, columns: Columns, status: Status) ->
     return origin_of(path, rows, types, status, stated, columns.task) if is_typed(status) else {}
 
 
-def _whole_samples(found: Records, columns: Columns, labelled: bool) -> tuple[Samples, list[str]]:
+def _whole_samples(found: Records, columns: ReadOptions, labelled: bool) -> tuple[SampleList, list[str]]:
     """Records that have the fields of the API's samples. An image is bytes, or a path from the file's folder."""
     path, samples = found.path, []
     roles = {"label": columns.label, "id": columns.id or "id", "group": columns.group or "group"}
@@ -132,7 +132,7 @@ def _load_array(path: Path) -> np.ndarray:
         raise InvalidInput(f"{path} is not a whole .npy array of numbers or text: {error}") from None
 
 
-def _array_samples(path: Path, labelled: bool, labels_path: Path | None) -> tuple[Samples, list[str]]:
+def _array_samples(path: Path, labelled: bool, labels_path: Path | None) -> tuple[SampleList, list[str]]:
     x = _load_array(path)
     if not (x.size and x.dtype.kind in "biuf" and (x.ndim in (1, 2) or x.dtype == np.uint8)):
         raise InvalidInput(f"{path} holds {x.dtype} of shape {x.shape}. Give rows of numbers, or uint8 images.")

@@ -9,19 +9,19 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from liveforest.data.identity import content_id, digest_of
-from liveforest.data.images import SUFFIXES, decode_image
-from liveforest.data.metadata import with_file
-from liveforest.data.order import shuffled
-from liveforest.data.samples import make_input
-from liveforest.data.spelling import from_system
-from liveforest.data.tables import as_text
+from liveforest.data.cells.spelling import from_system
+from liveforest.data.images.files import SUFFIXES, decode_image
+from liveforest.data.samples.identity import content_id, digest_of
+from liveforest.data.samples.inputs import make_input
+from liveforest.data.samples.metadata import with_file
+from liveforest.data.tables.order import shuffled
+from liveforest.data.tables.table import as_text
 from liveforest.errors import InvalidInput
 from liveforest.limits import MAX_BODY_BYTES, MAX_TEXT_CHARACTERS
 
 MAX_FILE_BYTES = MAX_BODY_BYTES * 3 // 4 - 4096  # It grows by a third in base64.
 TEXT_SUFFIXES = {".txt"}
-Report = Callable[[Path, str], None]
+SkipReport = Callable[[Path, str], None]
 
 
 class LabelledFile(NamedTuple):
@@ -37,7 +37,7 @@ def holds_texts(path: Path) -> bool:
     return bool(suffixes & TEXT_SUFFIXES) and not suffixes & SUFFIXES
 
 
-def find_images(path: Path, skip: Report, suffixes: Set[str] = SUFFIXES) -> list[Path]:
+def find_images(path: Path, skip: SkipReport, suffixes: Set[str] = SUFFIXES) -> list[Path]:
     """The files of these types in and under a folder, sorted. All else is reported."""
     if not path.is_dir():
         return [path]
@@ -67,7 +67,9 @@ def is_hidden(name: str) -> bool:
     return name.startswith(".") or name in ("__MACOSX", "Thumbs.db", "desktop.ini")
 
 
-def find_labelled(root: Path, skip: Report, grouped: bool = False, suffixes: Set[str] = SUFFIXES) -> list[LabelledFile]:
+def find_labelled(
+    root: Path, skip: SkipReport, grouped: bool = False, suffixes: Set[str] = SUFFIXES
+) -> list[LabelledFile]:
     """In a fixed random order, since a folder sorted by class would look like drift.
 
     If `grouped`, an image's group is the folder that it is in under its class folder, whichever class that is.
@@ -90,7 +92,7 @@ def find_labelled(root: Path, skip: Report, grouped: bool = False, suffixes: Set
     return shuffled(files)
 
 
-def read_image(path: Path, skip: Report) -> bytes | None:
+def read_image(path: Path, skip: SkipReport) -> bytes | None:
     """The file's bytes, or None after reporting why the service would refuse it."""
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
@@ -104,7 +106,7 @@ def read_image(path: Path, skip: Report) -> bytes | None:
     return None
 
 
-def read_text(path: Path, skip: Report) -> bytes | None:
+def read_text(path: Path, skip: SkipReport) -> bytes | None:
     """As `read_image`, in UTF-8 with plain line ends."""
     try:
         if path.stat().st_size > 4 * MAX_TEXT_CHARACTERS:
@@ -132,7 +134,7 @@ def with_digests(files: Iterable[LabelledFile], is_text: bool) -> list[LabelledF
 
 
 def without_copies(
-    files: Sequence[LabelledFile], skip: Report, name_of: Callable[[Path], Path], are_several: bool
+    files: Sequence[LabelledFile], skip: SkipReport, name_of: Callable[[Path], Path], are_several: bool
 ) -> list[LabelledFile]:
     """Copies are one sample. In two class folders they are none, unless it may have several labels."""
     copies = defaultdict[object, list[LabelledFile]](list)
@@ -153,7 +155,7 @@ def without_copies(
     return kept
 
 
-def read_samples(files: Iterable[LabelledFile], skip: Report) -> Iterator[dict[str, Any]]:
+def read_samples(files: Iterable[LabelledFile], skip: SkipReport) -> Iterator[dict[str, Any]]:
     for path, label, group, _ in files:
         if data := read_image(path, skip):
             sample = {"id": content_id(digest_of(data)), "image": data, "label": label}

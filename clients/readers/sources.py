@@ -8,14 +8,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from liveforest.data.identity import content_id, digest_of
-from liveforest.data.images import SUFFIXES
-from liveforest.data.labels import split_labels
-from liveforest.data.metadata import with_file
-from liveforest.data.order import is_sorted_by_label, shuffled
-from liveforest.data.spelling import from_system
-from liveforest.data.table_samples import Columns
-from liveforest.data.tables import Table
+from liveforest.data.cells.spelling import from_system
+from liveforest.data.images.files import SUFFIXES
+from liveforest.data.samples.identity import content_id, digest_of
+from liveforest.data.samples.labels import split_labels
+from liveforest.data.samples.metadata import with_file
+from liveforest.data.tables.order import is_sorted_by_label, shuffled
+from liveforest.data.tables.samples import ReadOptions
+from liveforest.data.tables.table import Table
 from liveforest.errors import InvalidInput
 
 from .archives import archive_of, unpacked
@@ -23,7 +23,7 @@ from .data_files import read_data
 from .folders import (
     TEXT_SUFFIXES,
     LabelledFile,
-    Report,
+    SkipReport,
     find_images,
     find_labelled,
     holds_texts,
@@ -33,12 +33,12 @@ from .folders import (
     without_copies,
 )
 
-Item = dict[str, Any]
+SourceItem = dict[str, Any]
 
 
 class Source(NamedTuple):
     path: Path
-    columns: Columns = Columns()
+    columns: ReadOptions = ReadOptions()
     labels: Path | None = None  # beside an array
     format: str | None = None  # of standard input, as a suffix
     shuffle: bool | None = False  # a table's rows, or with None if they are sorted by label; images always are
@@ -47,15 +47,19 @@ class Source(NamedTuple):
 
 class Found(NamedTuple):
     labels: list[Any]  # one for each sample or file, before any is skipped
-    samples: Iterator[tuple[dict[str, Any], Item]]  # each with its "row" or "path"
+    samples: Iterator[tuple[dict[str, Any], SourceItem]]  # each with its "row" or "path"
     origin: dict[str, Any]  # for the first sample of a push
     table: Table | None = None
-    outlines: Sequence[Item] = ()  # the labelled samples as they are compared with a model: whole, or by their digests
+    outlines: Sequence[
+        SourceItem
+    ] = ()  # the labelled samples as they are compared with a model: whole, or by their digests
     file: str | None = None  # the name of the one file that they are all in
 
 
 @contextmanager
-def opened(source: Source, status: Callable[[], Mapping[str, Any]], labelled: bool, skip: Report) -> Iterator[Found]:
+def opened(
+    source: Source, status: Callable[[], Mapping[str, Any]], labelled: bool, skip: SkipReport
+) -> Iterator[Found]:
     """`status` gives the model's, or an empty one. Each sample has an id that is the same the next time."""
     path = source.path
     if str(path) == "-":
@@ -100,7 +104,12 @@ def _standard_input(suffix: str) -> Iterator[Path]:
 
 
 def _files(
-    root: Path, columns: Columns, task: str | None, labelled: bool, skip: Report, name_of: Callable[[Path], Path]
+    root: Path,
+    columns: ReadOptions,
+    task: str | None,
+    labelled: bool,
+    skip: SkipReport,
+    name_of: Callable[[Path], Path],
 ) -> Found:
     for flag, given, allowed in (("--group", columns.group, "folder"), ("--id", columns.id, "name")):
         if given and given.lower() != allowed:
@@ -133,11 +142,11 @@ def _files(
         files = with_digests(files, is_text)
         files = files if columns.id else without_copies(files, report, name_of, task == "multilabel")
 
-    def outline(file: LabelledFile, digest: str) -> Item:
+    def outline(file: LabelledFile, digest: str) -> SourceItem:
         label = file.label and (split_labels([file.label])[0] if task == "multilabel" else file.label)
         return {"id": from_system(file.path.name) if columns.id else content_id(digest), "label": label}
 
-    def samples() -> Iterator[tuple[dict[str, Any], Item]]:
+    def samples() -> Iterator[tuple[dict[str, Any], SourceItem]]:
         n_read = 0
         for file in files:
             if data := read(path := file.path, report):

@@ -15,7 +15,7 @@ from liveforest.caches import cache_folder
 from liveforest.spec import Weights
 
 from .completeness import check_complete
-from .shelf import Shelf
+from .shelf import NetworkCache
 from .weights import FILE, announce_download, weights_in
 
 DECLARED, DENSE = "declared.json", "dense.safetensors"  # what `save` writes in place of the makers' own files
@@ -196,4 +196,4 @@ def _load(name: str, revision: str | None) -> SentenceNetwork:
     return sentence_network_in(folder, folder.name)
 
 
-load_sentence_network = Shelf(_load).load
+load_sentence_network = NetworkCache(_load).load

@@ -34,7 +34,7 @@ class OtherWeights(Unavailable):
         )
 
 
-class Shelf(Generic[N]):
+class NetworkCache(Generic[N]):
     def __init__(self, load: Callable[[str, str | None], N]) -> None:
         self._load = load
         self.networks: dict[tuple[str, str | None], N] = {}  # by name and revision

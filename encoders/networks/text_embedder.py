@@ -61,7 +61,7 @@ class TextEmbedder(torch.nn.Module):
         return output if residual is None else output + linear(vectors, residual)
 
 
-class Pieces:
+class TextChunks:
     """Texts as runs of tokens that fit the network's window. Each has the prefix, and the network's own marks."""
 
     def __init__(self, network: SentenceNetwork, texts: Sequence[str]) -> None:

@@ -14,7 +14,7 @@ from ..scripts import Scripts
 from .runtimes import checked_session, graph_name
 from .sentences import SentenceNetwork, load_sentence_network
 from .shelf import shared_trunk
-from .text_embedder import Pieces, TextEmbedder, joined
+from .text_embedder import TextChunks, TextEmbedder, joined
 
 BATCH_TOKENS = {"cpu": 512, "cuda": 16384}
 EXAMPLES = ["Two texts", "of different lengths, so that one is padded", "and a third"]
@@ -27,7 +27,7 @@ class TextTrunk:
         self.scripts = Scripts(network.tokenizer)
         self._session: Any = None
         self._lock = threading.Lock()  # One batch already uses every core.
-        examples = Pieces(network, [*EXAMPLES, "Short."])
+        examples = TextChunks(network, [*EXAMPLES, "Short."])
         traced, tried = examples.padded(np.array([0, 3])), examples.padded(np.arange(3))
         expected, self.widths = self._run(tried), embedder.widths
         if self._device.type == "cpu":
@@ -40,7 +40,7 @@ class TextTrunk:
             self._embedder = None if self._session else embedder
 
     def embed(self, texts: Sequence[str]) -> np.ndarray:
-        pieces = Pieces(self._network, texts)
+        pieces = TextChunks(self._network, texts)
         rows = np.empty((len(pieces.owners), sum(self.widths)), np.float32)
         for batch in pieces.batches(np.arange(len(rows)), BATCH_TOKENS[self._device.type]):
             with self._lock:

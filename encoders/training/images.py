@@ -9,8 +9,8 @@ from PIL import Image
 from torch import Tensor
 from torchvision import transforms
 
-from liveforest.data.images import decode_image
-from liveforest.data.windows import NO_WINDOWS, Windows
+from liveforest.data.images.files import decode_image
+from liveforest.data.images.windows import NO_WINDOWS, Windows
 from liveforest.devices import mixed_precision, pick_device
 from liveforest.tuning_options import CannotTune
 

@@ -12,7 +12,7 @@ from liveforest.tuning_options import CannotTune
 
 from ..networks.sentences import load_sentence_network
 from ..networks.stages import first_list
-from ..networks.text_embedder import Pieces, TextEmbedder, joined
+from ..networks.text_embedder import TextChunks, TextEmbedder, joined
 from ..networks.text_trunk import BATCH_TOKENS
 from ..recipe import Recipe
 from ..scripts import Scripts, with_emoji_named
@@ -34,7 +34,7 @@ class TunableTexts(Tunable):
             raise CannotTune("scales are for images. Leave them out")
         network, self.device = load_sentence_network(recipe.name, recipe.pin), pick_device(device)
         self.embedder = TextEmbedder(network, recipe).to(self.device)
-        self._pieces = Pieces(network, list(map(with_emoji_named, texts)) if with_ngrams else texts)
+        self._pieces = TextChunks(network, list(map(with_emoji_named, texts)) if with_ngrams else texts)
         self._texts, self._scripts = texts, Scripts(network.tokenizer) if with_ngrams else None
         self._pretrained = network.model  # The embedder trains a copy.
         self._starts = self._pieces.owners.searchsorted(np.arange(len(texts) + 1))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from liveforest.data.values import encode_value, out_of_range
+from liveforest.data.cells.values import encode_value, out_of_range
 from liveforest.errors import InvalidInput
 from liveforest.limits import MAX_WEIGHT
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from liveforest.data.values import MAX_NUMBER
+from liveforest.data.cells.values import MAX_NUMBER
 from liveforest.errors import InvalidInput
 from liveforest.limits import MAX_COVERAGE
 

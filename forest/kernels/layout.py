@@ -142,7 +142,7 @@ class Tree(NamedTuple):
 
 
 class Samples(NamedTuple):
-    x: np.ndarray  # float64[slots, columns], encoded as in liveforest.data.values
+    x: np.ndarray  # float64[slots, columns], encoded as in liveforest.data.cells.values
     label: np.ndarray  # int32[slots]; NONE once forgotten
     weight: np.ndarray  # float32[slots]
     number: np.ndarray  # int64[slots]; how many samples came before

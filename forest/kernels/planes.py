@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from liveforest.data.values import TEXT_FLOOR
+from liveforest.data.cells.values import TEXT_FLOOR
 
 from .draws import below, draw_feature
 from .jit import inline, step

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from liveforest.data.values import MAX_NUMBER
+from liveforest.data.cells.values import MAX_NUMBER
 
 from .jit import kernel
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from liveforest.data.values import TEXT_FLOOR
+from liveforest.data.cells.values import TEXT_FLOOR
 
 from .jit import inline, kernel, step, vectorised
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from liveforest.data.values import TEXT_FLOOR
+from liveforest.data.cells.values import TEXT_FLOOR
 
 from .jit import inline, kernel, macro
 from .layout import SET_BUCKETS, SET_FLOOR, Tree, Trees

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.linalg import lapack
 from threadpoolctl import ThreadpoolController
 
-from liveforest.data.values import TEXT_FLOOR
+from liveforest.data.cells.values import TEXT_FLOOR
 from liveforest.records import Spans
 
 from ..kernels.blend import SLIPS

@@ -6,7 +6,7 @@ import numpy as np
 
 from liveforest.packing import Arrays
 
-from ..components import Array, Declared, all_shared, shared
+from ..components import Array, DeclaredArrays, all_shared, shared
 from ..kernels.answers import FOR_GOOD, PLAN, answer_and_learn, note_rows, offer_slots, renew_caution
 from ..kernels.blend import N_CELLS, OFFSET, WINDOW, Blend, improve_weights, loss_where_heard
 from ..kernels.layout import MAX_SPANS, TREE_STATE, resized
@@ -65,7 +65,7 @@ class KernelRidge(SolvedRidge):
         self.blend = Blend(weights, weights.copy(), np.zeros(1, np.int64), cells, *by_sample)
         self.caution = np.array(NO_CAUTION)
 
-    def arrays(self) -> Declared:
+    def arrays(self) -> DeclaredArrays:
         (state, points, number, label, inverse, alpha, counts), size, most = self.solution, self.size, MAX_MEMBERS + 1
         return {
             "places": Array(np.array([len(number)])),

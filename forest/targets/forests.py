@@ -10,7 +10,7 @@ from liveforest.forest_options import ForestOptions
 from liveforest.packing import Arrays, prefixed, under
 
 from ..base import Forecasts, Forest
-from ..components import Declared
+from ..components import DeclaredArrays
 from ..kernels.layout import NONE
 from ..kernels.mates import MOST_MATES
 from ..kernels.multilabel import OLDER, WITHOUT
@@ -53,7 +53,7 @@ class TargetForest(Forest):
         options, stacker = self.options.model_copy(update={"ridge": True}), self.stacker
         return make_rules(options, n_features, self.spans, max(1, stacker.n_targets), stacker.target_width)
 
-    def arrays(self) -> Declared:
+    def arrays(self) -> DeclaredArrays:
         return super().arrays() | prefixed("stacker", self.stacker.arrays())
 
     def _make_room(self, n_labels: int, arrays: Arrays) -> None:

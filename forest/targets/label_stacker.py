@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from ..components import Array, Declared
+from ..components import Array, DeclaredArrays
 from ..kernels.layout import Samples, Trees, resized
 from ..kernels.mates import new_near
 from ..kernels.multilabel import (
@@ -66,7 +66,7 @@ class LabelStacker(Stacker):
         self.notes = np.zeros((0, 0, N_CLUES + 1), np.float32)
         self.keep_targets(np.arange(0))
 
-    def arrays(self) -> Declared:
+    def arrays(self) -> DeclaredArrays:
         return super().arrays() | {"mass": Array(self.mass)}
 
     @property

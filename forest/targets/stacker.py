@@ -8,7 +8,7 @@ import numpy as np
 
 from liveforest.packing import Arrays
 
-from ..components import Array, Component, Declared, all_shared, shared
+from ..components import Array, Component, DeclaredArrays, all_shared, shared
 from ..kernels.layout import MAX_SPANS, Samples, Trees
 from ..kernels.linear import Linear, place_all, update_linear
 from ..kernels.mates import MOST_MATES, find_mates
@@ -49,7 +49,7 @@ class Stacker(Component, ABC):
     def target_width(self) -> int:
         """The columns that each remembered sample needs."""
 
-    def arrays(self) -> Declared:
+    def arrays(self) -> DeclaredArrays:
         own = {name: Array(getattr(self, name)) for name in ("plan", "number", "notes")}
         linear = {"linear.weights": shared(self.linear.weights), "linear.inverse": Array(self.linear.inverse)}
         return all_shared("fit", self.fit) | all_shared("scaling", self.scaling) | linear | own

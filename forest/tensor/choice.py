@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from liveforest.data.values import TEXT_FLOOR
+from liveforest.data.cells.values import TEXT_FLOOR
 
 from ..kernels.splits import MIN_STRAYS, WEAK_GAIN
 from .splits import Tests, draw_outside, spread_out, uniform

@@ -6,7 +6,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
-from liveforest.data.values import MAX_NUMBER
+from liveforest.data.cells.values import MAX_NUMBER
 from liveforest.devices import pick_device
 from liveforest.errors import InvalidInput
 

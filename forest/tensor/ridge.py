@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from liveforest.data.values import TEXT_FLOOR
+from liveforest.data.cells.values import TEXT_FLOOR
 
 from ..kernels.blend import VOTE_FLOOR
 from ..kernels.caution import LEAST_DOUBT

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from liveforest.data.values import TEXT_FLOOR
+from liveforest.data.cells.values import TEXT_FLOOR
 
 from ..kernels.layout import SET_BUCKETS, SET_FLOOR, Trees
 

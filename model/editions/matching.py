@@ -22,7 +22,7 @@ class Row(NamedTuple):
     file: str | None = None  # that a sample came from
 
 
-class Table(NamedTuple):
+class TableCells(NamedTuple):
     """What it takes to look inside rows."""
 
     cells: Mapping[int, Cells]  # of the file's rows whose content the model lacks
@@ -35,7 +35,12 @@ class Matching:
     """Rows and samples are named by their places in the two lists. The samples are oldest first."""
 
     def __init__(
-        self, rows: Sequence[Row], samples: Sequence[Row], table: Table | None, taken: Iterable[int], name: str | None
+        self,
+        rows: Sequence[Row],
+        samples: Sequence[Row],
+        table: TableCells | None,
+        taken: Iterable[int],
+        name: str | None,
     ) -> None:
         """The `taken` samples belong to other rows. `name` is the file's."""
         self._rows, self._samples, self._taken = rows, samples, set(taken)
@@ -94,7 +99,7 @@ class Matching:
                         self._taken.add(pairs.setdefault(i, place))
         return pairs
 
-    def _find_edited(self, table: Table | None) -> None:
+    def _find_edited(self, table: TableCells | None) -> None:
         """Among many absent rows, such as earlier days', one that looks alike is no sign of an edit."""
         are_few = len(self.absent(self.files)) <= 2 * len(self.new())
         if are_few:

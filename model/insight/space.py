@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from liveforest.data.values import TEXT_FLOOR
+from liveforest.data.cells.values import TEXT_FLOOR
 from liveforest.encoders.head import widened
 from liveforest.records import Spans
 

@@ -13,7 +13,7 @@ FOREST = "forest"  # before the names of the forest's arrays, as its task declar
 HEADROOM, SPARE_BYTES = 32, 2**24
 
 
-class Part(NamedTuple):
+class ArrayLayout(NamedTuple):
     """One array of a layout."""
 
     dtype: np.dtype
@@ -25,13 +25,13 @@ class Part(NamedTuple):
             return array.shape == self.shape
         return array.shape[self.axis] <= self.shape[self.axis] and self.takes_over(self._replace(shape=array.shape))
 
-    def takes_over(self, old: "Part") -> bool:
+    def takes_over(self, old: "ArrayLayout") -> bool:
         """Whether it differs from the old one in its room at most, so that it keeps its contents."""
         ours, theirs = ([n for i, n in enumerate(part.shape) if i != self.axis] for part in (self, old))
         return ours == theirs
 
 
-Layout = dict[str, Part]
+Layout = dict[str, ArrayLayout]
 
 
 class Patch(NamedTuple):
@@ -50,14 +50,14 @@ class Change(NamedTuple):
     patches: Sequence[Patch]
 
 
-def part_for(array: np.ndarray, axis: int | None, most: int | None = None) -> Part:
+def part_for(array: np.ndarray, axis: int | None, most: int | None = None) -> ArrayLayout:
     """With much room, up to the `most` that it can need. Unused pages cost nothing, and moving holds up readers."""
     if axis is None:
-        return Part(array.dtype, array.shape, None)
+        return ArrayLayout(array.dtype, array.shape, None)
     n, step_bytes = array.shape[axis], array.itemsize * math.prod(array.shape[axis + 1 :])
     room = max(n, min(HEADROOM * max(n, 8), most or 4 * n + SPARE_BYTES // max(1, step_bytes)))
     room |= 1  # which spreads the trees over the cache's sets
-    return Part(array.dtype, (*array.shape[:axis], room, *array.shape[axis + 1 :]), axis)
+    return ArrayLayout(array.dtype, (*array.shape[:axis], room, *array.shape[axis + 1 :]), axis)
 
 
 def _patch(name: str, starts: np.ndarray, values: np.ndarray) -> list[Patch]:
@@ -69,13 +69,13 @@ def rows_patch(name: str, array: np.ndarray, rows: np.ndarray) -> list[Patch]:
     return _patch(name, rows * math.prod(array.shape[1:]), as_plain(array)[rows]) if len(rows) else []
 
 
-def cells_patch(name: str, array: np.ndarray, part: Part, cells: np.ndarray) -> list[Patch]:
+def cells_patch(name: str, array: np.ndarray, part: ArrayLayout, cells: np.ndarray) -> list[Patch]:
     """`cells` are rows of two indices."""
     rows, columns = cells.T.astype(np.int64)
     return _patch(name, rows * part.shape[1] + columns, as_plain(array)[rows, columns])
 
 
-def tail_patch(name: str, array: np.ndarray, part: Part, start: int = 0) -> list[Patch]:
+def tail_patch(name: str, array: np.ndarray, part: ArrayLayout, start: int = 0) -> list[Patch]:
     """All from `start` on along the part's axis."""
     if part.axis == 1:
         return _patch(name, np.arange(len(array)) * part.shape[1] + start, as_plain(array)[:, start:].copy())
@@ -114,4 +114,4 @@ def parse_layout(described: dict[str, list]) -> Layout:
     def dtype_of(descr: str | list) -> np.dtype:
         return np.dtype(descr if isinstance(descr, str) else [(*each[:2], *map(tuple, each[2:])) for each in descr])
 
-    return {name: Part(dtype_of(descr), tuple(shape), axis) for name, (descr, shape, axis) in described.items()}
+    return {name: ArrayLayout(dtype_of(descr), tuple(shape), axis) for name, (descr, shape, axis) in described.items()}

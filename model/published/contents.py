@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from liveforest.data.schema import Schema
+from liveforest.data.schemas.schema import Schema
 from liveforest.forest_options import ForestOptions
 from liveforest.packing import Arrays
 from liveforest.records import Label
@@ -16,7 +16,7 @@ from ..room import Room
 from ..tasks.quality import Drift, Quality
 from ..tasks.registry import TASKS
 from .frames import Frame
-from .tables import Records, read_outcomes
+from .tables import RecordReader, read_outcomes
 
 
 class Figures(NamedTuple):
@@ -68,7 +68,7 @@ class Contents:
         self.forest = self.task.forest
         self.forest.options, self.forest.labels = _options(self.arrays["options"].tobytes()), self.about.labels
         self.numbers = self.forest.memory.samples.number  # of the samples, by slot
-        self.records = Records(self.arrays)
+        self.records = RecordReader(self.arrays)
         self.room = Room(self.forest, self.figures.n_pinned, self.figures.pinned_bytes)
 
     @classmethod

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from liveforest.data.schema import Schema
+from liveforest.data.schemas.schema import Schema
 from liveforest.forest.changes import APPENDED, NODES, STATE, WIPED, ChangeFinder
-from liveforest.forest.components import Declared, shared
+from liveforest.forest.components import DeclaredArrays, shared
 from liveforest.packing import prefixed
 
 from ..live import LiveModel
@@ -64,7 +64,7 @@ class Publisher:
             patches += tail_patch(name := f"{FOREST}.{STATE}", arrays[name], layout[name])
         return Change(kept, layout if is_new else None, patches)
 
-    def _gather(self, schema: Schema) -> Declared:
+    def _gather(self, schema: Schema) -> DeclaredArrays:
         model, memory, quality = self.model, self.model.memory, self.model.task.quality
         for table in (self._records, self._ids, self._outcomes):
             table.update()
@@ -89,7 +89,7 @@ class Publisher:
         fixed = {"options": shared(self._options), "outcomes": shared(self._outcomes.ring.ravel())}
         return model.task.arrays() | {name: shared(values, 0) for name, values in growing.items()} | fixed
 
-    def _lay_out(self, declared: Declared) -> bool:
+    def _lay_out(self, declared: DeclaredArrays) -> bool:
         """Take these as the arrays to publish. Returns whether they need a new layout."""
         arrays, old = {name: each.read for name, each in declared.items() if each.read is not None}, self._layout
         lengths = [array.shape[declared[name].axis or 0] for name, array in arrays.items()]

@@ -31,7 +31,7 @@ def _id_keys(ids: Iterable[str]) -> np.ndarray:
     return np.frombuffer(b"".join(hashlib.blake2b(_bytes_of(id), digest_size=8).digest() for id in ids), np.uint64)
 
 
-class Column:
+class GrowingArray:
     """An array that grows at its end, and notes what has been written."""
 
     def __init__(self, dtype: type, *shape: int) -> None:
@@ -70,8 +70,12 @@ class RecordTable:
 
     def __init__(self, memory: SampleMemory) -> None:
         self._memory, memory.touched = memory, set(memory.remembered)
-        self._text, self._number, self._span = Column(np.uint8), Column(np.int64), Column(np.int64, 2)
-        self._by_record = {"id": Column(np.uint32), "position": Column(np.uint32), "flags": Column(np.uint8)}
+        self._text, self._number, self._span = GrowingArray(np.uint8), GrowingArray(np.int64), GrowingArray(np.int64, 2)
+        self._by_record = {
+            "id": GrowingArray(np.uint32),
+            "position": GrowingArray(np.uint32),
+            "flags": GrowingArray(np.uint8),
+        }
         named = {"text": self._text, "number": self._number, "span": self._span, **self._by_record}
         self.columns = {f"records.{name}": column for name, column in named.items()}
         self._n_written = 0  # since it was last compacted
@@ -122,7 +126,7 @@ class RecordTable:
         self._n_written = len(texts)
 
 
-class Records:
+class RecordReader:
     """Reading a `RecordTable`."""
 
     def __init__(self, arrays: Arrays) -> None:
@@ -151,7 +155,7 @@ class IdTable:
 
     def __init__(self, ledger: Ledger) -> None:
         self._ledger, ledger.knew = ledger, {}
-        self._keys, self._n_gone = Column(np.uint64), 0
+        self._keys, self._n_gone = GrowingArray(np.uint64), 0
         self._keys.append(_id_keys(filter(ledger.knows, ledger.pushed)))
         self.columns = {"ids": self._keys}
 

@@ -8,10 +8,10 @@ from typing import Any, ClassVar, NamedTuple, Self, cast
 
 import numpy as np
 
-from liveforest.data.targets import Target
+from liveforest.data.samples.targets import Target
 from liveforest.forest.analysis.neighbours import shared_leaves
 from liveforest.forest.base import Forecasts, Forest
-from liveforest.forest.components import Component, Declared
+from liveforest.forest.components import Component, DeclaredArrays
 from liveforest.forest_options import ForestOptions
 from liveforest.packing import Arrays, prefixed, under
 from liveforest.records import Label, Record, Spans
@@ -58,7 +58,7 @@ class Task(Component, ABC):
     def __init__(self, options: ForestOptions) -> None:
         self.forest, self.quality = self.FOREST(options), self.QUALITY()
 
-    def arrays(self) -> Declared:
+    def arrays(self) -> DeclaredArrays:
         return prefixed("forest", self.forest.arrays())
 
     def restore(self, labels: list[str], arrays: Arrays) -> None:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from liveforest.forest.components import Component, Declared, shared
+from liveforest.forest.components import Component, DeclaredArrays, shared
 
 POWERS = 2 ** np.linspace(-0.5, 3, 29)
 BUCKET, N_BUCKETS = 100, 20  # samples that are summed together, and the sums that are kept
@@ -19,7 +19,7 @@ class Calibration(Component):
     def __init__(self) -> None:
         self.count, self.losses = 0, np.zeros((N_BUCKETS, len(POWERS)), np.int64)
 
-    def arrays(self) -> Declared:
+    def arrays(self) -> DeclaredArrays:
         return {"count": shared(np.array([self.count])), "losses": shared(self.losses)}
 
     def add(self, top: np.ndarray, hits: np.ndarray) -> None:

@@ -6,12 +6,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from liveforest.data.targets import OneClass
+from liveforest.data.samples.targets import OneClass
 from liveforest.errors import DamagedFile
 from liveforest.forest.analysis.neighbours import weights_in_answer
 from liveforest.forest.base import Forecasts
 from liveforest.forest.classes import ClassForest
-from liveforest.forest.components import Declared
+from liveforest.forest.components import DeclaredArrays
 from liveforest.forest.graft import can_grow_at_once
 from liveforest.forest_options import ForestOptions
 from liveforest.optional import require
@@ -40,7 +40,7 @@ class Classification(Task):
         super().__init__(options)
         self.calibration = Calibration()
 
-    def arrays(self) -> Declared:
+    def arrays(self) -> DeclaredArrays:
         return super().arrays() | prefixed("calibration", self.calibration.arrays())
 
     def restore(self, labels: list[str], arrays: Arrays) -> None:

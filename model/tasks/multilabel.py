@@ -8,8 +8,8 @@ from typing import Any, cast
 
 import numpy as np
 
+from liveforest.data.samples.targets import LabelSet
 from liveforest.data.scores import label_set_scores
-from liveforest.data.targets import LabelSet
 from liveforest.forest.base import Forecasts
 from liveforest.forest.targets.forests import LabelSetForest, Partly
 from liveforest.records import Label, Record, classes_of

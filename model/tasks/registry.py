@@ -1,6 +1,6 @@
 """The tasks. A new one is a class in this list."""
 
-from liveforest.data.targets import target_of
+from liveforest.data.samples.targets import target_of
 
 from .base import Task
 from .classification import Classification

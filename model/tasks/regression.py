@@ -6,8 +6,8 @@ from typing import Any, Self, cast
 
 import numpy as np
 
+from liveforest.data.samples.targets import Quantity
 from liveforest.data.scores import number_scores
-from liveforest.data.targets import Quantity
 from liveforest.forest.base import Forecasts
 from liveforest.forest.kernels.regression_layout import N_ANSWERED
 from liveforest.forest.targets.forests import NumberForest

@@ -1,5 +1,5 @@
 // Ids that come from a file's content. The model matches one of this form to a sample with the same content, whichever
-// way that came: see data/identity.py.
+// way that came: see data/samples/identity.py.
 
 export async function idOfFile(file) {
   let [a, b] = [0x811c9dc5, 0x9e3779b9];

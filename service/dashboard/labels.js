@@ -6,7 +6,7 @@ import { h, options } from "./dom.js";
 
 const MAX_POINTED_OUT = 20;
 
-/** As in data/spelling.py, a single letter's case is taken as meant. */
+/** As in data/cells/spelling.py, a single letter's case is taken as meant. */
 function folded(label) {
   const text = label.normalize("NFKC").replace(/\s+/g, "");
   return text.length > 1 ? text.toLowerCase().replace(/\.+$/, "") : text;
@@ -39,7 +39,7 @@ export async function meantLabel(typed, status) {
   return /[|;]/.test(label) ? ask(h("p", `“${label}” looks like several labels, but this model gives each sample one.`), asTyped) : label;
 }
 
-/** As in data/labels.py, the strongest separator parts them, unless the text is one known label. */
+/** As in data/samples/labels.py, the strongest separator parts them, unless the text is one known label. */
 export function splitLabels(typed, { classes }) {
   const text = typed.trim(), mark = !classes.includes(text) && [..."|;,"].find((each) => text.includes(each));
   return (mark ? text.split(mark) : [text]).filter((part) => part.trim());

@@ -9,8 +9,8 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import BaseModel, Field, ValidationError
 
-from liveforest.data.samples import parse_json
-from liveforest.data.tables import as_text
+from liveforest.data.samples.inputs import parse_json
+from liveforest.data.tables.table import as_text
 from liveforest.errors import InvalidInput, TooLarge
 from liveforest.limits import MAX_BATCH, MAX_FEATURES
 from liveforest.options import describe

@@ -7,20 +7,20 @@ from contextlib import closing, suppress
 from functools import partial
 from typing import Any
 
-from liveforest.data.items import parse_content, parse_samples
-from liveforest.data.metadata import as_object
+from liveforest.data.samples.items import parse_content, parse_samples
+from liveforest.data.samples.metadata import as_object
 from liveforest.errors import Busy, Forbidden, InvalidInput, NotFound
 from liveforest.logs import about
 from liveforest.records import Edit
 from liveforest.settings import Settings
 from liveforest.spec import ModelSpec
-from liveforest.store.catalog import Card, Catalog
+from liveforest.store.catalog import Catalog, ModelInfo
 from liveforest.store.documents import SCHEMA, read_document, update_document
 from liveforest.store.formats.entries import refused_entry, write_entries
 
 from ..operations.container import Operations
 from .config import Config, config_of
-from .messages import Annotation, Project, Question, Setup, Task
+from .messages import Annotation, Project, Question, Setup, StudioTask
 from .studio import Studio
 
 log = logging.getLogger(__name__)
@@ -41,14 +41,14 @@ class Backend:
 
     def set_up(self, name: str, setup: Setup, is_admin: bool) -> None:
         """It comes before every prediction, and mostly finds nothing to change."""
-        card = self._model_for(name, config_of(setup.label_config).task, is_admin)
+        info = self._model_for(name, config_of(setup.label_config).task, is_admin)
         told = {} if self._settings.label_studio_token else setup.model_dump(include={"hostname", "access_token"})
-        update_document(card.store.blobs, name, DOCUMENT, lambda _: told)
+        update_document(info.store.blobs, name, DOCUMENT, lambda _: told)
 
     def version(self, name: str) -> str:
         """Label Studio asks about a task again only when this has changed, so it does with all that is learnt."""
-        replica = self._operations.progress.replica_of(card := self._catalog.look(name))
-        return f"{card.tail.epoch[:6]}-{replica.view.cursor.number if replica else 0}"
+        replica = self._operations.progress.replica_of(info := self._catalog.look(name))
+        return f"{info.tail.epoch[:6]}-{replica.view.cursor.number if replica else 0}"
 
     def predict(self, name: str, question: Question) -> list[dict[str, Any]]:
         """A task that cannot be read gets an empty answer, so that the others still get theirs."""
@@ -64,18 +64,20 @@ class Backend:
                 results.append(result | {"model_version": version})
         return results
 
-    def learn(self, name: str, project: Project, annotations: Iterable[Annotation], tasks: Sequence[Task]) -> None:
+    def learn(
+        self, name: str, project: Project, annotations: Iterable[Annotation], tasks: Sequence[StudioTask]
+    ) -> None:
         config, by_id = config_of(project.label_config), {task.id: task for task in tasks}
         with self._studio(name) as studio:
             for annotation in annotations:
-                task = by_id.get(annotation.task) or (tasks[0] if len(tasks) == 1 else Task())
+                task = by_id.get(annotation.task) or (tasks[0] if len(tasks) == 1 else StudioTask())
                 self._learn_one(name, project, config, annotation, task, studio)
 
     def learn_all(self, name: str, project: Project) -> None:
         """Every annotation that the project has now, and no other. What is already learnt stays as it is."""
         config, unlisted = config_of(project.label_config), set(self._tasks_by_sample(name, project))
         with self._studio(name) as studio:
-            for task in map(Task.parse, studio.annotated_tasks(project.id)):
+            for task in map(StudioTask.parse, studio.annotated_tasks(project.id)):
                 for annotation in task.annotations:
                     self._learn_one(name, project, config, annotation, task, studio)
                     unlisted.discard(_id_of(project, annotation))
@@ -90,15 +92,15 @@ class Backend:
         """Their annotations' samples must have been learnt by now."""
         self._delete(name, [id for id, task in self._tasks_by_sample(name, project).items() if task in tasks])
 
-    def _model_for(self, name: str, task: str, is_admin: bool) -> Card:
+    def _model_for(self, name: str, task: str, is_admin: bool) -> ModelInfo:
         """Whoever may push may create a model, but only an admin may change one."""
         with suppress(NotFound):
-            if (card := self._catalog.look(name, SCHEMA)).target.task == task:
-                return card
+            if (info := self._catalog.look(name, SCHEMA)).target.task == task:
+                return info
             if not is_admin:
                 raise Forbidden(
-                    f"model {name!r} has the task {card.target.task}, and changing it to the labelling config's needs the "
-                    f"scope admin. Connect another model, or run `liveforest create {name} --task {task}`."
+                    f"model {name!r} has the task {info.target.task}, and changing it to the labelling config's needs "
+                    f"the scope admin. Connect another model, or run `liveforest create {name} --task {task}`."
                 )
         return self._catalog.put(name, ModelSpec.parse({"task": task}), revive=False)
 
@@ -116,7 +118,7 @@ class Backend:
         return closing(Studio(self._settings, read_document(self._catalog.look(name).store.blobs, name, DOCUMENT)))
 
     def _learn_one(
-        self, name: str, project: Project, config: Config, annotation: Annotation, task: Task, studio: Studio
+        self, name: str, project: Project, config: Config, annotation: Annotation, task: StudioTask, studio: Studio
     ) -> None:
         """Label Studio reads no reply and never sends an event again, so what cannot be learnt is a dead letter."""
         if (label := config.label(annotation.model_dump())) is None:

@@ -38,14 +38,14 @@ class Annotation(Message):
     was_cancelled: bool = False
 
 
-class Task(Message):
+class StudioTask(Message):
     id: int | None = None
     data: dict[str, Any] = {}
     annotations: list[Annotation] = []
 
 
 class Question(Message):
-    tasks: list[Task]
+    tasks: list[StudioTask]
     label_config: str
 
 
@@ -65,8 +65,8 @@ class Event(Message):
     project: Project | None = None
     annotation: list[Annotation] = []
     annotations: list[Annotation] = []
-    task: list[Task] = []
-    tasks: list[Task] = []
+    task: list[StudioTask] = []
+    tasks: list[StudioTask] = []
 
     @field_validator("annotation", "annotations", "task", "tasks", mode="before")
     @classmethod

@@ -14,7 +14,7 @@ from itertools import count
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
-from liveforest.data.samples import parse_json
+from liveforest.data.samples.inputs import parse_json
 from liveforest.errors import InvalidInput, TooLarge
 from liveforest.limits import MAX_BODY_BYTES
 from liveforest.optional import OnDemand

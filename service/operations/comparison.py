@@ -9,22 +9,22 @@ from typing import Any
 
 import numpy as np
 
-from liveforest.data.identity import parse_content_id, stem_of, tag_of
-from liveforest.data.items import parse_content
-from liveforest.data.labels import parse_label
-from liveforest.data.names import parse_text
-from liveforest.data.parts import TEXT
-from liveforest.data.samples import FILE_TYPES, Input, make_input
-from liveforest.data.schema import Schema
+from liveforest.data.samples.identity import parse_content_id, stem_of, tag_of
+from liveforest.data.samples.inputs import FILE_TYPES, Input, make_input
+from liveforest.data.samples.items import parse_content
+from liveforest.data.samples.labels import parse_label
+from liveforest.data.samples.names import parse_text
+from liveforest.data.samples.parts import TEXT
+from liveforest.data.schemas.schema import Schema
 from liveforest.errors import InvalidInput, TooLarge
 from liveforest.limits import MAX_COMPARED
 from liveforest.model.batches import first_file
-from liveforest.model.editions.matching import Matching, Row, Table
+from liveforest.model.editions.matching import Matching, Row, TableCells
 from liveforest.model.editions.near import Cells
 from liveforest.records import Label, Record, order_of
 from liveforest.replies import Comparison
 from liveforest.store.originals import read_originals
-from liveforest.workers.replica import Replica
+from liveforest.workers.reading.replica import Replica
 
 MOST_CELLS = 5_000_000  # that are held of a file's unknown rows
 TEXT_CELLS = 50  # as which a text counts
@@ -110,7 +110,7 @@ class Comparer:
         if next(items, None) is not None:
             raise TooLarge(f"there are more than {MAX_COMPARED:,} samples to compare. Send fewer at a time.")
         dates = [i for i, name in enumerate(self._schema.columns.names) if self._schema.columns.type_of(name) == "date"]
-        table = Table(self._cells, self._usual, dates, self._stored_cells) if self._usual else None
+        table = TableCells(self._cells, self._usual, dates, self._stored_cells) if self._usual else None
         named = {self._place_of[row.id] for row in self._named if row.id in self._place_of}
         matching, rows = Matching(self._rows, self._samples, table, named, file), self._rows
         same, replaced = matching.known | matching.relabelled, dict(matching.edited)

@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 from pydantic import Field, PositiveInt
 
-from liveforest.data.images import decode_image, encode_image
+from liveforest.data.images.files import decode_image, encode_image
 from liveforest.errors import Busy, TooLarge
 from liveforest.limits import MAX_PIXELS
 from liveforest.options import Options

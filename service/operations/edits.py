@@ -5,13 +5,13 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
-from liveforest.data.metadata import hashed, matches
+from liveforest.data.samples.metadata import hashed, matches
 from liveforest.errors import Busy, Conflict, InvalidInput, NotFound, Unavailable
 from liveforest.limits import MAX_BATCH
 from liveforest.model.batches import swept
 from liveforest.model.view import ModelView
 from liveforest.records import Edit, Label, classes_of, handle_of
-from liveforest.store.catalog import Card, Catalog
+from liveforest.store.catalog import Catalog, ModelInfo
 from liveforest.store.classes import forget_classes, rename_class
 from liveforest.store.documents import SCHEMA
 from liveforest.store.edits import try_edits
@@ -19,7 +19,7 @@ from liveforest.store.formats.predictions import read_served
 from liveforest.store.jobs import Job, Jobs
 from liveforest.store.roles import Registry
 from liveforest.timers import poll
-from liveforest.workers.replica import Replica
+from liveforest.workers.reading.replica import Replica
 
 from .progress import Progress
 from .pushes import Pushes
@@ -51,10 +51,10 @@ class Editor:
 
     def label(self, name: str, labels: dict[str, Label], may_push: bool = False) -> Done:
         """A waiting prediction becomes a sample, and a sample is corrected. If an id is neither, nothing changes."""
-        replica, card = self._progress.caught_up(name), self._catalog.look(name, SCHEMA)
-        if card.schema.has_samples or card.spec.task:  # first, so that a wrong one changes nothing
-            known, written = card.schema.labels.known, card.schema.columns.label_read_as
-            labels = {id: card.target.read(label, known, written) for id, label in labels.items()}
+        replica, info = self._progress.caught_up(name), self._catalog.look(name, SCHEMA)
+        if info.schema.has_samples or info.spec.task:  # first, so that a wrong one changes nothing
+            known, written = info.schema.labels.known, info.schema.columns.label_read_as
+            labels = {id: info.target.read(label, known, written) for id, label in labels.items()}
         found = self._review_queue.read(replica, list(labels), files=True)
         waiting = {
             id: each for id, each in found.items() if not is_remembered(replica.view, id, read_served(each.summary))
@@ -168,8 +168,8 @@ class Editor:
 
     def remove_class(self, name: str, label: str) -> Done:
         """One of several labels is only taken off its samples. An old name of a class is only set free."""
-        if label in (card := self._catalog.look(name, SCHEMA)).schema.labels.renamed:
-            forget_classes(card, [label])
+        if label in (info := self._catalog.look(name, SCHEMA)).schema.labels.renamed:
+            forget_classes(info, [label])
             return Done(0, True)
         if (replica := self._with_class(name, label)).view.task.target.is_exclusive:
             return self.delete_all(name, Filter(label, {}))
@@ -188,8 +188,8 @@ class Editor:
             raise Conflict(
                 f"there is already a class {new!r}. To make the two one, which cannot be undone, merge them."
             )
-        rename_class(card := self._catalog.look(name, SCHEMA), label, new, is_merge=new in sizes)
-        if not card.schema.has_samples:
+        rename_class(info := self._catalog.look(name, SCHEMA), label, new, is_merge=new in sizes)
+        if not info.schema.has_samples:
             return Done(0, True)
         return Done(sizes.get(label, 0), self.make(replica, [Edit("rename", label=label, to=new)]))
 
@@ -220,28 +220,28 @@ class Editor:
         if not edits:
             return True
         name = replica.name
-        card = self._catalog.look(name, SCHEMA)
-        if card.spec.input is None and not card.tail.n_queued:
+        info = self._catalog.look(name, SCHEMA)
+        if info.spec.input is None and not info.tail.n_queued:
             return True
         classes = replica.view.class_sizes()
-        edits = [_as_read(edit, card, classes) for edit in edits]
+        edits = [_as_read(edit, info, classes) for edit in edits]
         if labels := [
             label for edit in edits for label in classes_of(edit.label if edit.op == "add_label" else edit.to)
         ]:
-            self._catalog.admit_labels(card, labels)
+            self._catalog.admit_labels(info, labels)
         if not poll(lambda: try_edits(replica.store, name, edits), PAUSE_PATIENCE_S, pause_s=0.05):
             raise Busy(f"model {name!r} is changing to a new generation. Try again.")
         with suppress(Unavailable):  # They are stored, so a 503 would mislead.
             if self._progress.wait_until(partial(self._progress.has_followed, name, self._registry.tail(name))):
-                self._let_go(card, classes.keys() - self._progress.caught_up(name).view.class_sizes())
+                self._let_go(info, classes.keys() - self._progress.caught_up(name).view.class_sizes())
                 return True
         return False
 
-    def _let_go(self, card: Card, classes: Collection[str]) -> None:
+    def _let_go(self, info: ModelInfo, classes: Collection[str]) -> None:
         """Of classes that are gone, so that they take no room, and leave no threshold to a later one of their name."""
         if classes:
-            forget_classes(card, [each for each in classes if each not in card.schema.labels.renamed])
-            self._catalog.announce(card.name)
+            forget_classes(info, [each for each in classes if each not in info.schema.labels.renamed])
+            self._catalog.announce(info.name)
 
 
 def _needs_rebuild(view: ModelView, numbers: Sequence[int]) -> bool:
@@ -253,13 +253,13 @@ def _needs_rebuild(view: ModelView, numbers: Sequence[int]) -> bool:
     return 0 < len(numbers) <= most and view.has_discarded_since(numbers[0])
 
 
-def _as_read(edit: Edit, card: Card, classes: Collection[str]) -> Edit:
+def _as_read(edit: Edit, info: ModelInfo, classes: Collection[str]) -> Edit:
     """A correction to TRUE is one to the class True, and one to an old name is one to the new."""
     if edit.op == "relabel" and edit.to is not None:
-        label = card.target.read(edit.to, classes, card.schema.columns.label_read_as)
-        return edit._replace(to=card.schema.labels.under_new_names(label))
+        label = info.target.read(edit.to, classes, info.schema.columns.label_read_as)
+        return edit._replace(to=info.schema.labels.under_new_names(label))
     if edit.op in ("add_label", "drop_label"):
-        return edit._replace(label=card.schema.labels.renamed.get(str(edit.label), edit.label))
+        return edit._replace(label=info.schema.labels.renamed.get(str(edit.label), edit.label))
     return edit
 
 

@@ -7,9 +7,9 @@ from typing import Any, Self
 from anyio import to_thread
 from pydantic import Field, model_validator
 
-from liveforest.data.metadata import as_text, hashed, matches, parse_metadata
-from liveforest.data.names import parse_text
-from liveforest.data.samples import parse_json
+from liveforest.data.samples.inputs import parse_json
+from liveforest.data.samples.metadata import as_text, hashed, matches, parse_metadata
+from liveforest.data.samples.names import parse_text
 from liveforest.errors import InvalidInput
 from liveforest.limits import MAX_BATCH
 from liveforest.model.batches import swept
@@ -83,17 +83,17 @@ class Eraser:
         unwanted = _Unwanted(request)
         samples, n_predictions = await to_thread.run_sync(self._delete, name, unwanted)
         is_learnt = await self._progress.wait_until_learnt(name, None)  # A queued entry may become a dead letter.
-        card = await to_thread.run_sync(self._catalog.look, name)
-        n_letters = await to_thread.run_sync(discard_where, card, partial(unwanted.is_letter, samples))
+        info = await to_thread.run_sync(self._catalog.look, name)
+        n_letters = await to_thread.run_sync(discard_where, info, partial(unwanted.is_letter, samples))
         await to_thread.run_sync(lambda: self._review_queue.forget_lost_classes(self._progress.caught_up(name)))
         if not is_learnt:
             left: str | None = "the model is not learning what is queued"
-        elif card.tail.number:
+        elif info.tail.number:
             left = await self._regrow(
-                name, await to_thread.run_sync(Jobs(card.store, name).request, Job(action="erase"))
+                name, await to_thread.run_sync(Jobs(info.store, name).request, Job(action="erase"))
             )
         else:
-            left = await to_thread.run_sync(card.store.registry.scrub, name)
+            left = await to_thread.run_sync(info.store.registry.scrub, name)
         reply: Erased = {
             "samples": len(samples),
             "predictions": n_predictions,

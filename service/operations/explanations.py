@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from liveforest.data.preprocessing import untagged
+from liveforest.data.schemas.preprocessing import untagged
 from liveforest.encoders.head import widened
 from liveforest.encoders.recipe import key_of
 from liveforest.encoders.samples import Encoder
@@ -12,7 +12,7 @@ from liveforest.model.view import ModelView
 from liveforest.replies import Reasons
 from liveforest.spec import MIXED
 from liveforest.store.originals import read_originals
-from liveforest.workers.replica import Replica
+from liveforest.workers.reading.replica import Replica
 
 from .predictions import Predicted
 from .samples import shown_with_texts

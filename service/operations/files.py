@@ -7,7 +7,7 @@ from typing import Any
 
 from anyio import CapacityLimiter, to_thread
 
-from liveforest.data.metadata import as_object, as_text
+from liveforest.data.samples.metadata import as_object, as_text
 from liveforest.replies import Comparison
 from liveforest.store.catalog import Catalog
 from liveforest.store.documents import SCHEMA

@@ -9,7 +9,7 @@ import numpy as np
 
 from liveforest.model.insight.accuracy import estimate_accuracy, may_be_picked
 from liveforest.model.live import Cursor
-from liveforest.workers.replica import Replica
+from liveforest.workers.reading.replica import Replica
 
 from .review_queue import ReviewQueue
 

@@ -11,12 +11,12 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from liveforest.errors import Unavailable
-from liveforest.store.catalog import Card
+from liveforest.store.catalog import ModelInfo
 from liveforest.store.checkpoints import MANIFEST, parse_manifest
 from liveforest.store.jobs import STATE, parse_state
 from liveforest.store.roles import Store
 from liveforest.workers.directory import API
-from liveforest.workers.reader import Reader
+from liveforest.workers.reading.reader import Reader
 from liveforest.workers.runtime import WORKERS
 
 from .models import Models
@@ -130,7 +130,7 @@ class Metrics(Collector):
         try:
             roles = self._count_roles()
             with self._lock:
-                models = [self._figures(card) for card in self._models.cards()]
+                models = [self._figures(info) for info in self._models.infos()]
                 per_model = [self._metric_of(field, models) for field in PER_MODEL]
         except (Unavailable, TimeoutError):
             yield GaugeMetricFamily("liveforest_store_up", "Whether the store answers.", value=0)
@@ -153,14 +153,14 @@ class Metrics(Collector):
         figures = self._totals[field].of(figures) if family is CounterMetricFamily else figures
         return _per_model(family(f"liveforest_{field}", meaning, labels=["model"]), figures)
 
-    def _figures(self, card: Card) -> dict[str, Any]:
-        status, replica = self._models.status_of(card), self._progress.replica_of(card)
-        tuning, kept = parse_state(card.blobs.get(STATE)), parse_manifest(card.blobs.get(MANIFEST))
+    def _figures(self, info: ModelInfo) -> dict[str, Any]:
+        status, replica = self._models.status_of(info), self._progress.replica_of(info)
+        tuning, kept = parse_state(info.blobs.get(STATE)), parse_manifest(info.blobs.get(MANIFEST))
         return dict(status) | {
-            "queue_bytes": self._store.queue.size_bytes(card.name) if card.tail.n_queued else 0,
+            "queue_bytes": self._store.queue.size_bytes(info.name) if info.tail.n_queued else 0,
             "failing": status.error is not None,
-            "unsaved_blocks": card.tail.number - (kept[-1].number if kept else 0),
-            "store_nearly_full": self._store.registry.is_nearly_full(card.name, replica.view.nbytes if replica else 0),
+            "unsaved_blocks": info.tail.number - (kept[-1].number if kept else 0),
+            "store_nearly_full": self._store.registry.is_nearly_full(info.name, replica.view.nbytes if replica else 0),
             "tuning_jobs": tuning.n_jobs,
             "tuning_running": tuning.running is not None,
             "tuning_rejections": tuning.rejections,

@@ -7,22 +7,22 @@ from typing import Any, cast
 
 from anyio import to_thread
 
-from liveforest.data.cautions import label_warnings, quantity_warning
-from liveforest.data.parts import TEXT
+from liveforest.data.samples.parts import TEXT
+from liveforest.data.schemas.cautions import label_warnings, quantity_warning
 from liveforest.encoders.recipe import Recipe
 from liveforest.encoders.samples import PART_ENCODERS
 from liveforest.errors import DamagedFile, InvalidInput, NotFound
 from liveforest.records import generation_number
 from liveforest.replies import QualityReport, Status
 from liveforest.spec import ModelSpec
-from liveforest.store.catalog import Card, Catalog, Lost
+from liveforest.store.catalog import Catalog, Lost, ModelInfo
 from liveforest.store.checkpoints import MANIFEST
 from liveforest.store.documents import SCHEMA
 from liveforest.store.formats.entries import REASON
 from liveforest.store.jobs import STATE, as_outcome, parse_state
 from liveforest.store.roles import Registry
-from liveforest.workers.extractor import ERROR
-from liveforest.workers.replica import Replica
+from liveforest.workers.ingest.extractor import ERROR
+from liveforest.workers.reading.replica import Replica
 
 from .headline import Headlines
 from .progress import Progress
@@ -31,11 +31,11 @@ STATUS_KEYS = (SCHEMA, STATE, ERROR, MANIFEST)
 SWITCH_PATIENCE_S = 60
 
 
-def _backbones(card: Card, trunk: Recipe | None) -> dict[str, str | None]:
+def _backbones(info: ModelInfo, trunk: Recipe | None) -> dict[str, str | None]:
     """Those that serve. Without images, `backbone` is the one for text."""
-    names = {type: getattr(card.spec, each.backbone_field) for type, each in PART_ENCODERS.items()}
+    names = {type: getattr(info.spec, each.backbone_field) for type, each in PART_ENCODERS.items()}
     names |= {trunk.kind: trunk.name} if trunk else {}
-    is_text = card.spec.input == TEXT or {part.type for part in card.schema.parts} == {TEXT}
+    is_text = info.spec.input == TEXT or {part.type for part in info.schema.parts} == {TEXT}
     return {PART_ENCODERS[type].backbone_field: name for type, name in names.items()} | (
         {"backbone": names[TEXT]} if is_text else {}
     )
@@ -48,9 +48,9 @@ class Models:
         self._last_reasons: dict[str, tuple[tuple[str, int], str | None]] = {}
 
     def put(self, name: str, spec: ModelSpec) -> Status:
-        card = self._catalog.put(name, spec)
+        info = self._catalog.put(name, spec)
         # So that new thresholds count at once.
-        self._progress.wait_until(lambda: (self._progress.replica_of(card) or card).spec == card.spec)
+        self._progress.wait_until(lambda: (self._progress.replica_of(info) or info).spec == info.spec)
         return self.status(name)
 
     async def reset(self, name: str) -> Status:
@@ -66,32 +66,32 @@ class Models:
         """Wait until this process no longer answers from the model as it was."""
         await self._progress.wait_for(name, partial(self._progress.has_followed_all, name), SWITCH_PATIENCE_S, exists)
 
-    def cards(self, wanted: Callable[[str], bool] = lambda name: True) -> list[Card]:
-        cards = []
+    def infos(self, wanted: Callable[[str], bool] = lambda name: True) -> list[ModelInfo]:
+        infos = []
         for name in filter(wanted, self._registry.names()):
             with suppress(NotFound, Lost, InvalidInput, DamagedFile):  # The directory logs why.
-                cards.append(self._catalog.look(name, *STATUS_KEYS))
-        return cards
+                infos.append(self._catalog.look(name, *STATUS_KEYS))
+        return infos
 
     def status(self, name: str) -> Status:
         return self.status_of(self._catalog.look(name, *STATUS_KEYS))
 
-    def status_of(self, card: Card) -> Status:
-        tail, schema, tuning = card.tail, card.schema, parse_state(card.blobs.get(STATE))
-        n_waiting, last_reason = card.store.waiting.count(card.name), self._last_reason(card)
-        n_trimmed, n_displaced = card.store.queue.n_trimmed(card.name), card.store.waiting.n_displaced(card.name)
-        headline = self._headlines.of(replica := self._progress.replica_of(card) or Replica(card))
+    def status_of(self, info: ModelInfo) -> Status:
+        tail, schema, tuning = info.tail, info.schema, parse_state(info.blobs.get(STATE))
+        n_waiting, last_reason = info.store.waiting.count(info.name), self._last_reason(info)
+        n_trimmed, n_displaced = info.store.queue.n_trimmed(info.name), info.store.waiting.n_displaced(info.name)
+        headline = self._headlines.of(replica := self._progress.replica_of(info) or Replica(info))
         with replica.view.unchanging() as view:
             n_unused = len(schema.columns) - len(
                 set(schema.columns.feature_columns()[: view.usable_width(schema.columns.width)])
             )
             sizes = view.class_sizes()
-            quality: Mapping[str, Any] = headline or view.quality(card.spec)
+            quality: Mapping[str, Any] = headline or view.quality(info.spec)
             status = Status(
-                **dict(card.spec) | schema.described() | _backbones(card, view.trunk),
+                **dict(info.spec) | schema.described() | _backbones(info, view.trunk),
                 rmse=quality.get("rmse"),
                 macro_f1=quality.get("macro_f1"),
-                name=card.name,
+                name=info.name,
                 samples_learned=view.samples_learned,
                 samples_remembered=view.n_remembered,
                 classes=sorted(sizes),
@@ -109,10 +109,10 @@ class Models:
                 trimmed=n_trimmed,
                 last_tuning=as_outcome(tuning.outcome) if tuning.outcome else None,
                 tuning_state=tuning.phase,
-                error=self._progress.error_of(card),
+                error=self._progress.error_of(info),
             )
-        quantity = None if card.spec.task or schema.labels.task else quantity_warning(sizes)
-        warnings = [*schema.warnings, *filter(None, [quantity]), *label_warnings(card.name, sizes)]
+        quantity = None if info.spec.task or schema.labels.task else quantity_warning(sizes)
+        warnings = [*schema.warnings, *filter(None, [quantity]), *label_warnings(info.name, sizes)]
         if n_trimmed:
             warnings.append(f"{n_trimmed} entries were trimmed from the stream unlearnt. Do not pass MAXLEN to XADD.")
         if n_unused > 0:
@@ -126,12 +126,12 @@ class Models:
             return report
         return cast(QualityReport, {**headline, "scored_accuracy": report["accuracy"], **report} | headline)
 
-    def _last_reason(self, card: Card) -> str | None:
+    def _last_reason(self, info: ModelInfo) -> str | None:
         """Read once for each new letter, which may be large."""
-        if not card.tail.n_dead:
+        if not info.tail.n_dead:
             return None
-        state, known = (card.tail.epoch, card.tail.n_dead), self._last_reasons.get(card.name)
+        state, known = (info.tail.epoch, info.tail.n_dead), self._last_reasons.get(info.name)
         if known is None or known[0] != state:
-            letters = card.store.dead_letters.newest(card.name, 1)
-            known = self._last_reasons[card.name] = state, letters[0].fields[REASON].decode() if letters else None
+            letters = info.store.dead_letters.newest(info.name, 1)
+            known = self._last_reasons[info.name] = state, letters[0].fields[REASON].decode() if letters else None
         return known[1]

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from liveforest.data.samples import Input, each_sample
-from liveforest.data.schema import Schema
+from liveforest.data.samples.inputs import Input, each_sample
+from liveforest.data.schemas.schema import Schema
 from liveforest.encoders.samples import Encoder
 from liveforest.errors import Unavailable
 from liveforest.limits import COVERAGE
@@ -19,8 +19,8 @@ from liveforest.replies import Prediction
 from liveforest.spec import check_input, check_name
 from liveforest.store.catalog import Catalog
 from liveforest.store.documents import SCHEMA
-from liveforest.workers.reader import Reader
-from liveforest.workers.replica import Replica
+from liveforest.workers.reading.reader import Reader
+from liveforest.workers.reading.replica import Replica
 
 START_PATIENCE_S = 60  # that a prediction waits for the models to load
 AT_ONCE_INPUTS = 16

@@ -12,14 +12,14 @@ from anyio import to_thread
 
 from liveforest.errors import Unavailable
 from liveforest.records import is_before
-from liveforest.store.catalog import Card, Catalog
+from liveforest.store.catalog import Catalog, ModelInfo
 from liveforest.store.documents import parse_document
 from liveforest.store.roles import Registry
 from liveforest.store.streams import Tail
 from liveforest.timers import Every
-from liveforest.workers.extractor import ERROR
-from liveforest.workers.reader import Reader
-from liveforest.workers.replica import Replica
+from liveforest.workers.ingest.extractor import ERROR
+from liveforest.workers.reading.reader import Reader
+from liveforest.workers.reading.replica import Replica
 
 T = TypeVar("T")
 FOLLOW_PATIENCE_S = 5
@@ -39,9 +39,9 @@ class Progress:
         """Whether the kernels are warm, and the models that were there at the start are loaded."""
         return self._reader.ready.is_set() and self._reader.is_warm and self._can_learn.is_set()
 
-    def replica_of(self, card: Card) -> Replica | None:
-        replica = self._reader.replicas.get(card.name)
-        return replica if replica and replica.epoch == card.tail.epoch else None
+    def replica_of(self, info: ModelInfo) -> Replica | None:
+        replica = self._reader.replicas.get(info.name)
+        return replica if replica and replica.epoch == info.tail.epoch else None
 
     def wait_until(self, find: Callable[[], T], patience_s: float = FOLLOW_PATIENCE_S) -> T:
         """For something that this process's replicas show. It must not ask the store."""
@@ -49,11 +49,11 @@ class Progress:
 
     def caught_up(self, name: str) -> Replica:
         """With all that any process has been told was done, unless this one is far behind."""
-        card = self._catalog.look(name)
-        self.wait_until(lambda: self.has_followed(name, card.tail))
-        if not ((replica := self.replica_of(card)) and (replica.is_loaded or replica.trouble)) and card.tail.number:
+        info = self._catalog.look(name)
+        self.wait_until(lambda: self.has_followed(name, info.tail))
+        if not ((replica := self.replica_of(info)) and (replica.is_loaded or replica.trouble)) and info.tail.number:
             raise Unavailable(f"model {name!r} is still being loaded. Try again.")
-        return replica or Replica(card)
+        return replica or Replica(info)
 
     def has_learnt_something(self, name: str) -> bool:
         return (self._reader.replicas.get(name) or self.caught_up(name)).view.has_learnt
@@ -75,10 +75,10 @@ class Progress:
         goal = min(tail.n_embedded, start.n_embedded + start.n_queued)
         return (replica.view.cursor.n_embedded if replica else 0) >= goal
 
-    def error_of(self, card: Card) -> str | None:
-        """Why the model is not learning, if it is not. The card must have been asked for the ERROR."""
-        replica = self.replica_of(card)
-        return (replica and replica.trouble) or parse_document(ERROR, card.blobs.get(ERROR)).get("message")
+    def error_of(self, info: ModelInfo) -> str | None:
+        """Why the model is not learning, if it is not. `info` must have been asked for the ERROR."""
+        replica = self.replica_of(info)
+        return (replica and replica.trouble) or parse_document(ERROR, info.blobs.get(ERROR)).get("message")
 
     async def wait_for(
         self, name: str, find: Callable[[], T | None], patience_s: float, exists: bool = True

@@ -6,14 +6,14 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from liveforest.data.cautions import label_warnings
-from liveforest.data.samples import Sample, each_sample
+from liveforest.data.samples.inputs import Sample, each_sample
+from liveforest.data.schemas.cautions import label_warnings
 from liveforest.encoders.samples import check_parts
 from liveforest.errors import Busy, Conflict, NotFound
 from liveforest.optional import require
 from liveforest.records import classes_of
 from liveforest.settings import Settings
-from liveforest.store.catalog import Card, Catalog
+from liveforest.store.catalog import Catalog, ModelInfo
 from liveforest.store.documents import SCHEMA
 from liveforest.store.formats.entries import write_entries
 from liveforest.store.roles import Registry
@@ -23,7 +23,7 @@ from .progress import Progress
 UNLEARNT_RECORD_BYTES = 200
 
 
-class Pushed(NamedTuple):
+class Queued(NamedTuple):
     position: str  # of the last sample
     warnings: list[str]
 
@@ -32,35 +32,35 @@ class Pushes:
     def __init__(self, registry: Registry, catalog: Catalog, settings: Settings, progress: Progress) -> None:
         self._registry, self._catalog, self._settings, self._progress = registry, catalog, settings, progress
 
-    def push(self, name: str, samples: Sequence[Sample], items: Sequence[Mapping[str, Any]]) -> Pushed:
+    def push(self, name: str, samples: Sequence[Sample], items: Sequence[Mapping[str, Any]]) -> Queued:
         """Store all of the samples or none. `items` are what they were parsed from."""
-        card = None
+        info = None
         with suppress(NotFound):
-            card = self._catalog.look(name, SCHEMA)
-        self.check_room(name, card)
-        if card and (pinned := [sample.id for sample in samples if sample.pinned]):
-            self.check_pins(card, pinned)
+            info = self._catalog.look(name, SCHEMA)
+        self.check_room(name, info)
+        if info and (pinned := [sample.id for sample in samples if sample.pinned]):
+            self.check_pins(info, pinned)
         if any(sample.parts for sample in samples):
             require("torch", "a model of images or text")
         each_sample(samples, check_parts)
-        known = card.schema.labels.known if card else {}
-        card = self._catalog.admit(card or self._catalog.create_for(name, samples), samples)
-        if card.target.is_quantity:  # The queue cannot tell a typed 1.200 from the number.
-            samples = [replace(sample, label=card.schema.label_of(sample.label)) for sample in samples]
-        position, labels = card.store.queue.add(name, write_entries(samples, items))[-1], card.schema.labels.known
+        known = info.schema.labels.known if info else {}
+        info = self._catalog.admit(info or self._catalog.create_for(name, samples), samples)
+        if info.target.is_quantity:  # The queue cannot tell a typed 1.200 from the number.
+            samples = [replace(sample, label=info.schema.label_of(sample.label)) for sample in samples]
+        position, labels = info.store.queue.add(name, write_entries(samples, items))[-1], info.schema.labels.known
         if len(labels) == len(known):
-            return Pushed(position, [])
+            return Queued(position, [])
         sizes = Counter(dict.fromkeys(labels, 0))
-        sizes.update(replica.view.class_sizes() if (replica := self._progress.replica_of(card)) else {})
+        sizes.update(replica.view.class_sizes() if (replica := self._progress.replica_of(info)) else {})
         sizes.update(label for sample in samples for label in classes_of(sample.label) if label in labels)
-        return Pushed(position, label_warnings(name, sizes, labels.keys() - known))
+        return Queued(position, label_warnings(name, sizes, labels.keys() - known))
 
-    def check_room(self, name: str, card: Card | None) -> None:
+    def check_room(self, name: str, info: ModelInfo | None) -> None:
         """Samples that are embedded, but that this process has yet to learn, count as queued."""
-        queued_bytes = card.store.queue.size_bytes(name) if card and card.tail.n_queued else 0
+        queued_bytes = info.store.queue.size_bytes(name) if info and info.tail.n_queued else 0
         reserve_bytes = 0
-        if card and (replica := self._progress.replica_of(card)):
-            n_unlearnt = max(0, card.tail.n_embedded - replica.view.cursor.n_embedded)
+        if info and (replica := self._progress.replica_of(info)):
+            n_unlearnt = max(0, info.tail.n_embedded - replica.view.cursor.n_embedded)
             queued_bytes += n_unlearnt * (UNLEARNT_RECORD_BYTES + 8 * replica.view.n_features)
             reserve_bytes = replica.view.nbytes
         if queued_bytes > self._settings.max_queue_mb * 1e6:
@@ -69,6 +69,6 @@ class Pushes:
             fix = "raise Redis's maxmemory" if self._settings.redis else "free some disk space"
             raise Busy(f"the store is nearly full. Wait for the lag to fall, or {fix}.")
 
-    def check_pins(self, card: Card, ids: Sequence[str | None]) -> None:
-        if (replica := self._progress.replica_of(card)) and not replica.view.can_pin(ids):
-            raise Conflict(f"pinned samples may take half the memory of model {card.name!r}. Unpin some first.")
+    def check_pins(self, info: ModelInfo, ids: Sequence[str | None]) -> None:
+        if (replica := self._progress.replica_of(info)) and not replica.view.can_pin(ids):
+            raise Conflict(f"pinned samples may take half the memory of model {info.name!r}. Unpin some first.")

@@ -8,11 +8,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from liveforest.data.items import parse_content
-from liveforest.data.metadata import as_object, parse_metadata
-from liveforest.data.names import parse_text
-from liveforest.data.samples import FILE_TYPES, PART_TYPES, Input, Sample, each_sample, make_sample, parse_features
-from liveforest.data.schema import Schema
+from liveforest.data.samples.inputs import (
+    FILE_TYPES,
+    PART_TYPES,
+    Input,
+    Sample,
+    each_sample,
+    make_sample,
+    parse_features,
+)
+from liveforest.data.samples.items import parse_content
+from liveforest.data.samples.metadata import as_object, parse_metadata
+from liveforest.data.samples.names import parse_text
+from liveforest.data.schemas.schema import Schema
 from liveforest.encoders.head import widened
 from liveforest.encoders.recipe import key_of
 from liveforest.encoders.samples import Encoder
@@ -29,7 +37,7 @@ from liveforest.store.catalog import Catalog
 from liveforest.store.documents import SCHEMA
 from liveforest.store.formats.predictions import Served, read_served, write_served
 from liveforest.store.streams import Waiting
-from liveforest.workers.replica import Replica
+from liveforest.workers.reading.replica import Replica
 
 from .predictions import Predicted
 from .samples import text_of

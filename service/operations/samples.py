@@ -3,17 +3,17 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from liveforest.data.metadata import as_object
-from liveforest.data.parts import TEXT
-from liveforest.data.samples import Input
-from liveforest.data.schema import Schema
+from liveforest.data.samples.inputs import Input
+from liveforest.data.samples.metadata import as_object
+from liveforest.data.samples.parts import TEXT
+from liveforest.data.schemas.schema import Schema
 from liveforest.encoders.samples import Encoder
 from liveforest.errors import NotFound
 from liveforest.records import Record, handle_of
 from liveforest.replies import RememberedSample, SamplePage, Suspects, WholeSample
 from liveforest.store.formats.originals import Original
 from liveforest.store.originals import read_originals
-from liveforest.workers.replica import Replica
+from liveforest.workers.reading.replica import Replica
 
 
 class Filter(NamedTuple):

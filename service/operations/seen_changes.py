@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Literal
 
-from liveforest.data.labels import parse_label
-from liveforest.data.names import parse_text
-from liveforest.data.targets import target_of
+from liveforest.data.samples.labels import parse_label
+from liveforest.data.samples.names import parse_text
+from liveforest.data.samples.targets import target_of
 from liveforest.errors import Busy, Conflict
 from liveforest.options import Options
 from liveforest.records import Label, Record, under_new_names
@@ -15,8 +15,8 @@ from liveforest.spec import Abstain, ModelSpec, Probability
 from liveforest.store.formats.predictions import read_served
 from liveforest.store.streams import Waiting
 from liveforest.tuning_options import TuneRequest
-from liveforest.workers.leases import holding, worker_name
-from liveforest.workers.replica import Replica
+from liveforest.workers.processes.leases import holding, worker_name
+from liveforest.workers.reading.replica import Replica
 
 from .container import Operations
 from .edits import QUEUE_PATIENCE_S

@@ -14,8 +14,8 @@ from liveforest.store.catalog import Catalog, Taken, new_epoch
 from liveforest.store.exports.file import ExportFile, as_damage, finish_export
 from liveforest.store.generations import Generations
 from liveforest.store.roles import Registry
-from liveforest.workers.exporting import write_in_child
-from liveforest.workers.replica import Replica
+from liveforest.workers.learning.exporting import write_in_child
+from liveforest.workers.reading.replica import Replica
 
 SAME_BACKBONE = 0.1  # the most that two embeddings of one picture may differ, as a share of their length
 

@@ -20,7 +20,7 @@ from liveforest.store.jobs import Job, Jobs, as_outcome
 from liveforest.store.roles import Leases
 from liveforest.tuning_options import TuneRequest
 from liveforest.workers.directory import TUNER
-from liveforest.workers.reader import Reader
+from liveforest.workers.reading.reader import Reader
 
 
 class Tuning:
@@ -105,8 +105,8 @@ class Tuning:
         return {"generations": listed}
 
     def _lineage(self, name: str) -> list[Generation]:
-        card = self._catalog.look(name)
-        return Generations(card.store.blobs, name).lineage(card.tail.generation)
+        info = self._catalog.look(name)
+        return Generations(info.store.blobs, name).lineage(info.tail.generation)
 
     def _jobs(self, name: str) -> Jobs:
         return Jobs(self._catalog.look(name).store, name)

@@ -4,9 +4,9 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from liveforest.data.identity import content_id
-from liveforest.data.items import parse_samples
-from liveforest.data.samples import FILE_TYPES, Sample
+from liveforest.data.samples.identity import content_id
+from liveforest.data.samples.inputs import FILE_TYPES, Sample
+from liveforest.data.samples.items import parse_samples
 from liveforest.errors import InvalidInput, NotFound
 from liveforest.records import Record, handle_of
 

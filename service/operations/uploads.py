@@ -4,12 +4,20 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from liveforest.data.cautions import label_warnings
-from liveforest.data.cells import TWO_DATES, TWO_NUMBERS
-from liveforest.data.order import is_sorted_by_label, shuffled
-from liveforest.data.table_files import Records, parse_upload
-from liveforest.data.table_samples import Columns, Status, check_task, is_typed, read_cells, table_samples, with_origin
-from liveforest.data.tables import Table, cell_text
+from liveforest.data.cells.reading import TWO_DATES, TWO_NUMBERS
+from liveforest.data.schemas.cautions import label_warnings
+from liveforest.data.tables.files import Records, parse_upload
+from liveforest.data.tables.order import is_sorted_by_label, shuffled
+from liveforest.data.tables.samples import (
+    ReadOptions,
+    StatusFields,
+    check_task,
+    is_typed,
+    read_cells,
+    table_samples,
+    with_origin,
+)
+from liveforest.data.tables.table import Table, cell_text
 from liveforest.limits import MAX_UPLOADED_CELLS
 from liveforest.records import classes_of
 
@@ -17,7 +25,13 @@ N_PREVIEWED = 5
 
 
 def read_upload(
-    model: str, status: Status, file: str, data: bytes, sheet: str | None, columns: Columns, preview_only: bool
+    model: str,
+    status: StatusFields,
+    file: str,
+    data: bytes,
+    sheet: str | None,
+    columns: ReadOptions,
+    preview_only: bool,
 ) -> dict[str, Any]:
     """It has `samples` only if the table has the label column."""
     table, choices = _table(parse_upload(Path(file), data, sheet), columns.label)
@@ -57,7 +71,7 @@ def _as_written(cell: Any) -> Any:
     return "|".join(map(str, cell)) if isinstance(cell, list) else cell
 
 
-def _preview(table: Table, columns: Columns, status: Status) -> dict[str, Any]:
+def _preview(table: Table, columns: ReadOptions, status: StatusFields) -> dict[str, Any]:
     """The first rows as they are written and as they are understood, and what is open in any row."""
     read = read_cells(table, columns, status, labelled=table.find(columns.label) is not None)
     shown = table.rows[:N_PREVIEWED]

@@ -14,7 +14,7 @@ Detail = Literal["quality", "tuning"]
 def watch(operations: Operations, caller: Caller, name: str | None, detail: Detail | None) -> dict[str, Any]:
     """The key, the models that it is for, and the status of the named one with the detail that its page needs."""
     models, key = operations.models, caller.key
-    statuses = {card.name: models.status_of(card) for card in models.cards(key.covers)}
+    statuses = {info.name: models.status_of(info) for info in models.infos(key.covers)}
     reply = {
         "key": {"name": caller.name, "scopes": key.scopes, "models": key.models, "rate_limit": caller.rate_limit},
         "models": [{"name": each.name, "samples_learned": each.samples_learned} for each in statuses.values()],

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Form, Query, Request, Response, UploadFile
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import FileResponse
 
-from liveforest.data.samples import parse_json
+from liveforest.data.samples.inputs import parse_json
 from liveforest.errors import NotFound
 from liveforest.limits import MAX_BATCH
 from liveforest.service.http.responses import Json, Name

@@ -32,10 +32,10 @@ def dead_letter_routes(catalog: Catalog, operations: Operations) -> APIRouter:
     a_selection = options_body(Selection, {})
 
     def settled(name: str, ids: list[str] | None, again: bool) -> int:
-        card = catalog.look(name)
+        info = catalog.look(name)
         if again:
-            operations.pushes.check_room(name, card)
-        return settle(card, ids, again)
+            operations.pushes.check_room(name, info)
+        return settle(info, ids, again)
 
     @router.get("")
     def list_dead_letters(

@@ -48,7 +48,7 @@ def model_routes(operations: Operations) -> APIRouter:
     @router.get("")
     def list_models(request: Request) -> Json[Statuses]:
         """The status of every model that the key is for."""
-        return Json({"models": [models.status_of(card) for card in models.cards(request.scope["key"].covers)]})
+        return Json({"models": [models.status_of(info) for info in models.infos(request.scope["key"].covers)]})
 
     @router.put("/{name}", openapi_extra=SPEC_BODY)
     async def put_model(name: Name, request: Request) -> Json[Status]:

@@ -9,9 +9,9 @@ from typing import Any, Literal
 from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
-from liveforest.data.identity import NOTHING_KNOWN, reconciled
-from liveforest.data.samples import parse_json
-from liveforest.data.table_samples import Columns, is_first
+from liveforest.data.samples.identity import NOTHING_KNOWN, reconciled
+from liveforest.data.samples.inputs import parse_json
+from liveforest.data.tables.samples import ReadOptions, is_first
 from liveforest.errors import Forbidden, NotFound
 from liveforest.limits import MAX_BODY_BYTES
 from liveforest.scopes import Scope
@@ -45,7 +45,7 @@ def table_routes(operations: Operations) -> APIRouter:
     ) -> Response:
         """A table's columns, their types and first rows and, if one is the label, its samples. Nothing is stored."""
         types = ModelSpec.parse({"columns": parse_json("columns", columns.encode())}).columns
-        said = Columns(label, types=types, skip_bad_rows=skip_bad_rows, task=task, decimal=decimal, first=first)
+        said = ReadOptions(label, types=types, skip_bad_rows=skip_bad_rows, task=task, decimal=decimal, first=first)
         status: dict[str, Any] = {}
         with suppress(NotFound):
             status = dict(await run_in_threadpool(operations.models.status, name))

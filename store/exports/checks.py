@@ -7,10 +7,10 @@ from typing import get_args
 import numpy as np
 from pydantic import TypeAdapter
 
-from liveforest.data.calendars import MAX_CALENDARS
-from liveforest.data.metadata import as_object, parse_metadata
-from liveforest.data.origins import Origin
-from liveforest.data.targets import task_of
+from liveforest.data.cells.calendars import MAX_CALENDARS
+from liveforest.data.samples.metadata import as_object, parse_metadata
+from liveforest.data.samples.origins import Origin
+from liveforest.data.samples.targets import task_of
 from liveforest.encoders.head import Head
 from liveforest.encoders.recipe import Backbone
 from liveforest.encoders.samples import PART_ENCODERS
@@ -27,7 +27,7 @@ from liveforest.spec import Embedding
 from ..bundle import Bundle
 from ..formats.generations import Generation
 from ..formats.originals import read_original
-from ..streams import Contents
+from ..streams import BlobsByKey
 
 _GENERATION = re.compile(r"0|[1-9][0-9]{0,8}(-[0-9a-f]{1,32})?")
 _POSITION, _DIGEST = re.compile(r"0-[0-9]{1,18}"), re.compile(r"[0-9a-f]{16}")
@@ -146,7 +146,7 @@ def _try_out(model: LiveModel, vectors: np.ndarray) -> None:
     apply_block(model, [Record(LEARN, "1-0", None, label, 1.0, "0" * 16)], features[:, : model.forest.n_features])
 
 
-def check_originals(originals: Contents) -> None:
+def check_originals(originals: BlobsByKey) -> None:
     for data in originals.values():
         if (original := read_original(data)).cells or original.parts:
             original.as_input()

@@ -13,9 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from liveforest.data.samples import parse_json
-from liveforest.data.schema import Schema
-from liveforest.data.upgrades import stored_schema
+from liveforest.data.samples.inputs import parse_json
+from liveforest.data.schemas.schema import Schema
+from liveforest.data.schemas.upgrades import stored_schema
 from liveforest.encoders.recipe import Backbone, Recipe
 from liveforest.encoders.samples import Encoder
 from liveforest.errors import DamagedFile, LiveForestError
@@ -29,7 +29,7 @@ from ..bundle import Bundle
 from ..formats.generations import read_head, read_trunk, write_head, write_trunk
 from ..formats.originals import read_original, without_ignored
 from ..generations import N_GENERATIONS_KEPT
-from ..streams import Contents
+from ..streams import BlobsByKey
 from .checks import check_bundle, check_originals
 
 # Version 1 has no types in its schema, up to 2 there is no text, and up to 4 the schema is flat.
@@ -74,7 +74,7 @@ def finish_export(path: Path, index: dict[str, Any], encoder: Encoder) -> None:
         _add_networks(archive, encoder, schema)
 
 
-def _pack_originals(originals: Contents) -> bytes:
+def _pack_originals(originals: BlobsByKey) -> bytes:
     sizes = {position: len(data) for position, data in originals.items()}
     return pack(
         "originals",
@@ -167,7 +167,7 @@ class ExportFile:
         spec, schema = ModelSpec.from_stored(index["spec"]), stored_schema(index["schema"], rows)
         return Bundle(spec, schema, model, generations, self._originals(model.memory.positions()))
 
-    def _originals(self, positions: set[str]) -> Iterator[Contents]:
+    def _originals(self, positions: set[str]) -> Iterator[BlobsByKey]:
         for member in self._archive.namelist():
             if member.startswith("originals/"):
                 with as_damage():

@@ -10,9 +10,18 @@ from typing import Any
 import numpy as np
 import pydantic_core
 
-from liveforest.data.labels import Cell
-from liveforest.data.origins import Origin
-from liveforest.data.samples import FILE_TYPES, PART_TYPES, Input, Kept, Sample, make_input, make_sample, parse_json
+from liveforest.data.samples.inputs import (
+    FILE_TYPES,
+    PART_TYPES,
+    Input,
+    Kept,
+    Sample,
+    make_input,
+    make_sample,
+    parse_json,
+)
+from liveforest.data.samples.labels import Cell
+from liveforest.data.samples.origins import Origin
 from liveforest.errors import InvalidInput, TooLarge
 from liveforest.limits import MAX_BODY_BYTES
 from liveforest.records import Label

@@ -9,7 +9,7 @@ from typing import Self
 
 from pydantic import Field
 
-from liveforest.data.samples import parse_json
+from liveforest.data.samples.inputs import parse_json
 from liveforest.errors import DamagedFile, InvalidInput
 from liveforest.files import replacing
 from liveforest.options import Options

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from liveforest.data.samples import FILE_TYPES, Input, Kept, make_input, parse_json
-from liveforest.data.schema import Schema
+from liveforest.data.samples.inputs import FILE_TYPES, Input, Kept, make_input, parse_json
+from liveforest.data.schemas.schema import Schema
 from liveforest.packing import narrowed
 from liveforest.spec import FEATURES
 from liveforest.versions import check_version

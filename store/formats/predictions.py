@@ -5,8 +5,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from liveforest.data.metadata import parse_metadata
-from liveforest.data.samples import PART_TYPES
+from liveforest.data.samples.inputs import PART_TYPES
+from liveforest.data.samples.metadata import parse_metadata
 from liveforest.packing import narrowed, pack, unpack
 from liveforest.records import Label, classes_of
 from liveforest.spec import FEATURES

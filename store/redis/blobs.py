@@ -4,14 +4,14 @@ from collections.abc import Mapping, Sequence
 from itertools import chain as flatten
 
 from ..fences import Fence
-from ..roles import Blobs, Shelf, WaitingPredictions
+from ..roles import BlobKind, Blobs, WaitingPredictions
 from ..streams import Waiting
 from . import scripts
 from .server import RedisRole, Server, counted, redis_key
 
 
 class RedisBlobs(RedisRole, Blobs):
-    def __init__(self, server: Server, fence: Fence, shelf: Shelf) -> None:
+    def __init__(self, server: Server, fence: Fence, shelf: BlobKind) -> None:
         super().__init__(server, fence)
         self._shelf = shelf
 

@@ -7,7 +7,7 @@ from typing import Any
 from liveforest.limits import MAX_DEAD_LETTERS
 
 from ..fences import Fence
-from ..roles import DEAD_SHARE, Feed, Log
+from ..roles import DEAD_SHARE, FeatureLog, Feed
 from ..streams import Batch, Block, Fields, Mark, block_hash
 from . import scripts
 from .server import RedisRole, Server, counted, counted_pairs, redis_key
@@ -29,7 +29,7 @@ def _read_blocks(
     return {name: [_block(*entry) for entry in entries] for name, entries in found.items()}
 
 
-class RedisLog(RedisRole, Log):
+class RedisLog(RedisRole, FeatureLog):
     def __init__(self, server: Server, fence: Fence, max_dead_bytes: int) -> None:
         super().__init__(server, fence)
         self._max_dead_bytes = max_dead_bytes

@@ -9,7 +9,7 @@ from typing import Any
 import redis
 
 from ..roles import DeadLetters, Queue
-from ..streams import Contents, Entry, Fields
+from ..streams import BlobsByKey, Entry, Fields
 from . import scripts
 from .scripts import GROUP
 from .server import RedisRole, as_entries, counted_pairs, redis_key
@@ -35,7 +35,7 @@ class RedisQueue(RedisRole, Queue):
         time.sleep(min(block_ms / 1000, 0.1))
         return []
 
-    def add(self, name: str, entries: Sequence[Fields], blobs: Contents | None = None) -> list[str]:
+    def add(self, name: str, entries: Sequence[Fields], blobs: BlobsByKey | None = None) -> list[str]:
         lists = counted_pairs(blobs or {}), *map(counted_pairs, entries)
         return [position.decode() for position in self._write(scripts.ADD, name, *flatten(*lists))]
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import redis
 
-from ..roles import N_NEWS_KEPT, STAGING_LIFE_S, Leases, Registry, Shelf
-from ..streams import Contents, Mark, Tail
+from ..roles import N_NEWS_KEPT, STAGING_LIFE_S, BlobKind, Leases, Registry
+from ..streams import BlobsByKey, Mark, Tail
 from . import scripts
 from .files import rewrite_files
 from .server import RedisRole, counted_pairs, name_in, redis_key
@@ -20,7 +20,7 @@ class RedisRegistry(RedisRole, Registry):
         with self._server.connected() as client:
             return sorted(set(map(name_in, client.scan_iter(redis_key("*", "samples"), 1000, "stream"))))
 
-    def survey(self, names: Sequence[str], keys: Sequence[str]) -> dict[str, tuple[Tail, Contents]]:
+    def survey(self, names: Sequence[str], keys: Sequence[str]) -> dict[str, tuple[Tail, BlobsByKey]]:
         size, found = 1 if self._server.keeps_models_apart() else 128, {}
         for start in range(0, len(names), size):
             some = names[start : start + size]
@@ -48,10 +48,10 @@ class RedisRegistry(RedisRole, Registry):
     def erase(self, name: str) -> None:
         self._run(scripts.ERASE, name)
 
-    def reset(self, name: str, epoch: str, blobs: Contents) -> None:
+    def reset(self, name: str, epoch: str, blobs: BlobsByKey) -> None:
         self._write(scripts.RESET, name, epoch, *counted_pairs(blobs))
 
-    def stage(self, name: str, token: str, shelf: Shelf, items: Contents) -> None:
+    def stage(self, name: str, token: str, shelf: BlobKind, items: BlobsByKey) -> None:
         self._run(scripts.STAGE, name, int(shelf == "originals"), STAGING_LIFE_S, *counted_pairs(items), staged=token)
 
     def unstage(self, name: str, token: str) -> None:

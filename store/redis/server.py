@@ -45,7 +45,7 @@ def counted_pairs(mapping: Mapping[Any, Any]) -> list[Any]:
     return counted(flatten(*mapping.items()))
 
 
-class Memory(NamedTuple):
+class MemoryUse(NamedTuple):
     limit: int  # in bytes; 0 for none
     used: int
 
@@ -80,7 +80,7 @@ class Server:
         with self.connected() as server:
             return self._is_sharded or isinstance(server, redis.RedisCluster)
 
-    def memory(self, name: str) -> Memory:
+    def memory(self, name: str) -> MemoryUse:
         """Of the model's node. It is zeros for a user who may not run INFO, which some hosts refuse in scripts too."""
         info: dict[str, Any] = {}
         with self.connected() as server, suppress(redis.ResponseError):
@@ -88,7 +88,9 @@ class Server:
                 info = server.info("memory", target_nodes=server.get_node_from_key(redis_key(name, "tail")))
             else:
                 info = server.info("memory")
-        return Memory(info.get("maxmemory", 0), info.get("used_memory", 0) - info.get("mem_not_counted_for_evict", 0))
+        return MemoryUse(
+            info.get("maxmemory", 0), info.get("used_memory", 0) - info.get("mem_not_counted_for_evict", 0)
+        )
 
     def read_streams(self, read: Read, purpose: str, start: Mapping[str, str], block_ms: int) -> dict[str, Any]:
         if not start:

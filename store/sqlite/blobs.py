@@ -5,7 +5,7 @@ import time
 from collections.abc import Mapping, Sequence
 
 from ..fences import Fence
-from ..roles import Blobs, Shelf, WaitingPredictions
+from ..roles import BlobKind, Blobs, WaitingPredictions
 from ..streams import Waiting
 from .database import Database
 from .statements import IN_LIST, SQLiteRole, counted, has_blob, shelve
@@ -14,7 +14,7 @@ DROP = "DELETE FROM waiting WHERE model = ? AND id = ?"
 
 
 class SQLiteBlobs(SQLiteRole, Blobs):
-    def __init__(self, database: Database, fence: Fence, shelf: Shelf) -> None:
+    def __init__(self, database: Database, fence: Fence, shelf: BlobKind) -> None:
         super().__init__(database, fence)
         self._shelf = shelf
 

@@ -10,21 +10,21 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-from liveforest.bells import Bell
 from liveforest.errors import DamagedFile, InvalidInput, Unavailable
 from liveforest.files import make_private
+from liveforest.notifier import Notifier
 from liveforest.records import FIRST_GENERATION
 from liveforest.versions import check_version
 
 T = TypeVar("T")
-POLL_S = 0.02  # for other processes' writes, where there is no bell
+POLL_S = 0.02  # for other processes' writes, where no notifier works
 # On macOS only `fullfsync` gets a write past the drive's cache. Elsewhere it does nothing.
 SETUP = """
     PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA journal_size_limit = 67108864;
     PRAGMA secure_delete = ON
 """
-FILE, BELLS, RESERVE = "liveforest.db", "bells", "reserve"
-CONTENTS = {FILE, f"{FILE}-wal", f"{FILE}-shm", BELLS, RESERVE}
+FILE, PIPES, RESERVE = "liveforest.db", "bells", "reserve"
+CONTENTS = {FILE, f"{FILE}-wal", f"{FILE}-shm", PIPES, RESERVE}
 RESERVE_BYTES = 8 * 2**20  # of the disk, which are given up so that a model can be deleted from a full one
 
 
@@ -99,7 +99,7 @@ def _set_aside(reserve: Path) -> None:
 def _prepare(folder: Path) -> None:
     """Keep the store from other users. A folder that also holds other things keeps its own rights."""
     folder.mkdir(0o700, parents=True, exist_ok=True)
-    (folder / BELLS).mkdir(0o700, exist_ok=True)
+    (folder / PIPES).mkdir(0o700, exist_ok=True)
     with suppress(FileExistsError):  # Opening and closing one that is in use would drop this process's locks on it.
         (folder / FILE).touch(0o600, exist_ok=False)  # SQLite gives its other files the same rights.
     _set_aside(folder / RESERVE)
@@ -133,7 +133,7 @@ class Database:
             raise InvalidInput(f"cannot keep data in {folder}: {error}. Give --data a writable folder.") from None
         except sqlite3.DatabaseError as error:
             raise DamagedFile(f"{self.path}: {error}") from None
-        self._bell = Bell(folder / BELLS, self._hear)
+        self._notifier = Notifier(folder / PIPES, self._hear)
 
     def _hear(self, words: object) -> None:
         with self._changed:
@@ -171,13 +171,13 @@ class Database:
             if wake:
                 self._changed.notify_all()
         if wake:
-            self._bell.ring()
+            self._notifier.notify()
 
     def wait_for(self, read: Callable[[], dict[str, T]], block_ms: int) -> dict[str, T]:
         deadline = time.monotonic() + block_ms / 1000
         with self._changed:
             while not (found := read()) and (left := deadline - time.monotonic()) > 0:
-                self._changed.wait(left if self._bell.works else min(left, POLL_S))
+                self._changed.wait(left if self._notifier.works else min(left, POLL_S))
         return found
 
     @contextmanager
@@ -208,6 +208,6 @@ class Database:
         return int(shutil.disk_usage(self.path.parent).free + spare[0])
 
     def close(self) -> None:
-        self._bell.close()
+        self._notifier.close()
         with self._changed:
             self._db.close()

@@ -8,7 +8,7 @@ from sqlite3 import Connection
 from liveforest.limits import MAX_DEAD_LETTERS
 
 from ..fences import Fence
-from ..roles import DEAD_SHARE, PAUSE, Feed, Log
+from ..roles import DEAD_SHARE, PAUSE, FeatureLog, Feed
 from ..streams import Batch, Block, Mark, block_hash
 from .database import Database
 from .statements import IN_LIST, SQLiteRole, as_row_list, join_fields, lease_owner, log_reaches, read_tail, shelve
@@ -48,7 +48,7 @@ def _end_of_feed(db: Connection, name: str) -> Mark:
     return Mark(*db.execute("SELECT feed_number, feed_chain FROM models WHERE name = ?", (name,)).fetchone() or ())
 
 
-class SQLiteLog(SQLiteRole, Log):
+class SQLiteLog(SQLiteRole, FeatureLog):
     def __init__(self, database: Database, fence: Fence, max_dead_bytes: int) -> None:
         super().__init__(database, fence)
         self._max_dead_bytes = max_dead_bytes

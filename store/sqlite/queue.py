@@ -8,7 +8,7 @@ from sqlite3 import Connection
 from liveforest.records import order_of
 
 from ..roles import DeadLetters, Queue
-from ..streams import Contents, Entry, Fields
+from ..streams import BlobsByKey, Entry, Fields
 from .statements import IN_LIST, SQLiteRole, as_row_list, counted, join_fields, shelve, split_fields
 
 
@@ -30,7 +30,7 @@ class SQLiteQueue(SQLiteRole, Queue):
             _touch(db, consumer, [entry.position for entry in entries])
             return entries
 
-    def add(self, name: str, entries: Sequence[Fields], blobs: Contents | None = None) -> list[str]:
+    def add(self, name: str, entries: Sequence[Fields], blobs: BlobsByKey | None = None) -> list[str]:
         with self._writing(name, wake=True) as db:
             db.execute("INSERT OR IGNORE INTO models (name) VALUES (?)", (name,))
             shelve(db, name, "blobs", blobs or {})

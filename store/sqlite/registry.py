@@ -9,8 +9,8 @@ from liveforest.errors import Unavailable
 from liveforest.limits import MAX_BODY_BYTES
 from liveforest.timers import poll
 
-from ..roles import N_NEWS_KEPT, STAGING_LIFE_S, Leases, Registry, Shelf
-from ..streams import Contents, Mark, Tail
+from ..roles import N_NEWS_KEPT, STAGING_LIFE_S, BlobKind, Leases, Registry
+from ..streams import BlobsByKey, Mark, Tail
 from .statements import IN_LIST, SQLiteRole, lease_owner, read_tail, shelve
 
 TAILS = f"""
@@ -43,14 +43,14 @@ class SQLiteRegistry(SQLiteRole, Registry):
             query = "SELECT name FROM models WHERE NOT deleted OR EXISTS (SELECT 1 FROM samples WHERE model = name)"
             return sorted(name for (name,) in db.execute(query))
 
-    def survey(self, names: Sequence[str], keys: Sequence[str]) -> dict[str, tuple[Tail, Contents]]:
+    def survey(self, names: Sequence[str], keys: Sequence[str]) -> dict[str, tuple[Tail, BlobsByKey]]:
         query = f"SELECT model, key, value FROM shelves WHERE model {IN_LIST} AND shelf = 'blobs' AND key {IN_LIST}"
         with self._transaction() as db:
             tails = {
                 row[0]: Tail(*row[1:-2])._replace(published=Mark(*row[-2:]))
                 for row in db.execute(TAILS, (json.dumps(names),))
             }
-            found = {name: (tails.get(name, Tail()), Contents()) for name in names}
+            found = {name: (tails.get(name, Tail()), BlobsByKey()) for name in names}
             for name, key, value in db.execute(query, (json.dumps(names), json.dumps(keys))):
                 found[name][1][key] = value
         return found
@@ -75,14 +75,14 @@ class SQLiteRegistry(SQLiteRole, Registry):
             with self._database.sparing_the_disk():
                 erase()
 
-    def reset(self, name: str, epoch: str, blobs: Contents) -> None:
+    def reset(self, name: str, epoch: str, blobs: BlobsByKey) -> None:
         with self._writing(name) as db:
             _clear(db, name, "samples", "blocks", "feed", "shelves", "leases", "waiting", "counts")
             n_dead = read_tail(db, name).n_dead
             db.execute("REPLACE INTO models (name, epoch, n_dead) VALUES (?, ?, ?)", (name, epoch, n_dead))
             shelve(db, name, "blobs", blobs)
 
-    def stage(self, name: str, token: str, shelf: Shelf, items: Contents) -> None:
+    def stage(self, name: str, token: str, shelf: BlobKind, items: BlobsByKey) -> None:
         with self._transaction(write=True) as db:
             _unstage(db)
             db.execute("REPLACE INTO stagings VALUES (?, ?)", (token, time.time() + STAGING_LIFE_S))

@@ -9,8 +9,8 @@ from sqlite3 import Connection
 from liveforest.records import order_of
 
 from ..fences import Fence, Outdated
-from ..roles import Shelf
-from ..streams import Contents, Fields, Tail
+from ..roles import BlobKind
+from ..streams import BlobsByKey, Fields, Tail
 from .database import Database
 
 IN_LIST = "IN (SELECT value FROM json_each(?))"
@@ -49,12 +49,12 @@ def log_reaches(db: Connection, name: str, number: int, chain: str) -> bool:
     return (tail.number, tail.chain) == (number, chain) or db.execute(query, (name, number + 1)).fetchone() == (chain,)
 
 
-def has_blob(db: Connection, name: str, shelf: Shelf, key: str, value: bytes | None) -> bool:
+def has_blob(db: Connection, name: str, shelf: BlobKind, key: str, value: bytes | None) -> bool:
     query = "SELECT 1 FROM shelves WHERE model = ? AND shelf = ? AND key = ? AND (?4 IS NULL OR value = ?4)"
     return bool(db.execute(query, (name, shelf, key, value)).fetchone())
 
 
-def shelve(db: Connection, name: str, shelf: Shelf, items: Contents) -> None:
+def shelve(db: Connection, name: str, shelf: BlobKind, items: BlobsByKey) -> None:
     db.executemany("REPLACE INTO shelves VALUES (?, ?, ?, ?)", [(name, shelf, *item) for item in items.items()])
 
 

@@ -20,7 +20,7 @@ from liveforest.clients.cli.output import as_typed, safe_cell
 from liveforest.clients.readers import archives
 from liveforest.clients.readers.folders import find_labelled, read_samples
 from liveforest.clients.readers.sources import Source, opened
-from liveforest.data.table_samples import Columns
+from liveforest.data.tables.samples import ReadOptions
 from liveforest.errors import InvalidInput
 
 CLEAN = "mass,shade,day,label\n1.5,dark,2024-01-31,a\n,light,2024-02-01,b\n-1200.25,dark,2024-02-02,a\n"
@@ -90,14 +90,14 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, variant):
 
 def test_bad_rows_are_skipped_and_listed_when_asked(tmp_path, capsys):
     content = CLEAN + "2,dark,2024-02-03,\n1,dark\ninf,dark,2024-02-03,a\nTotal,,,\n"
-    assert read(tmp_path, content, columns=Columns(skip_bad_rows=True)) == EXPECTED
+    assert read(tmp_path, content, columns=ReadOptions(skip_bad_rows=True)) == EXPECTED
     assert re.findall(r"line (\d) ", capsys.readouterr().out.replace("on line", "")) == ["5", "6", "7", "8"]
 
 
 def test_a_spreadsheets_count_of_days_is_a_date(tmp_path):
     content = dates("45322", "45323", "45324")
     assert read(tmp_path, content) == EXPECTED
-    rows, _ = read(tmp_path, content.replace("day", "due"), columns=Columns(types={"due": "date"}))
+    rows, _ = read(tmp_path, content.replace("day", "due"), columns=ReadOptions(types={"due": "date"}))
     assert rows[0]["due"] == "2024-01-31"
 
 

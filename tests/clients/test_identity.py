@@ -9,7 +9,7 @@ from parts import drawing
 from liveforest.clients import Client
 from liveforest.clients.cli.transfers import push_source
 from liveforest.clients.readers.sources import Source
-from liveforest.data.table_samples import Columns
+from liveforest.data.tables.samples import ReadOptions
 from liveforest.errors import InvalidInput
 
 
@@ -30,7 +30,7 @@ def name(request):
 def push(client, name, tmp_path):
     def push(rows, file="orders.csv", header="grams,cm,shop,label", replace=False, **columns):
         (path := tmp_path / file).write_text("\n".join([header, *(",".join(map(str, row)) for row in rows)]))
-        tally = push_source(client, name, Source(path, Columns(**columns), shuffle=None), {}, False, replace)
+        tally = push_source(client, name, Source(path, ReadOptions(**columns), shuffle=None), {}, False, replace)
         client._run(client._ask("POST", name, "/compare", b""))  # which waits until all is learnt
         return str(tally), client.status(name)["samples_learned"]
 

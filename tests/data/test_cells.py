@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from liveforest.data.cautions import column_warnings, quantity_warning
-from liveforest.data.cells import BadCell, Column, read_cell
-from liveforest.data.proposals import propose, propose_all
-from liveforest.data.tables import parse_table
+from liveforest.data.cells.reading import BadCell, Column, read_cell
+from liveforest.data.schemas.cautions import column_warnings, quantity_warning
+from liveforest.data.schemas.proposals import propose, propose_all
+from liveforest.data.tables.table import parse_table
 
 NUMBER, CATEGORY, DATE = Column("number"), Column("category"), Column("date")
 DAY = 1706659200.0  # 31 January 2024

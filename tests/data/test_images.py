@@ -9,7 +9,7 @@ import pytest
 from parts import drawing, file_bytes
 from PIL import Image
 
-from liveforest.data.images import KEPT_SIDE, check_image, decode_cropped, decode_image, shrink
+from liveforest.data.images.files import KEPT_SIDE, check_image, decode_cropped, decode_image, shrink
 from liveforest.errors import InvalidInput, TooLarge
 
 RED_HEIC = base64.b64decode(  # Its library here has no encoder.

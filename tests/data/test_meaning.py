@@ -5,16 +5,16 @@ from pathlib import Path
 
 import pytest
 
-from liveforest.data.cautions import label_warnings
-from liveforest.data.cells import read_cell
-from liveforest.data.order import is_sorted_by_label
-from liveforest.data.questions import task_question
-from liveforest.data.schema import Schema
-from liveforest.data.spelling import check_spelling
-from liveforest.data.table_files import parse_file
-from liveforest.data.table_samples import Columns, table_samples
-from liveforest.data.upgrades import upgraded
-from liveforest.data.values import text_code
+from liveforest.data.cells.reading import read_cell
+from liveforest.data.cells.spelling import check_spelling
+from liveforest.data.cells.values import text_code
+from liveforest.data.schemas.cautions import label_warnings
+from liveforest.data.schemas.questions import task_question
+from liveforest.data.schemas.schema import Schema
+from liveforest.data.schemas.upgrades import upgraded
+from liveforest.data.tables.files import parse_file
+from liveforest.data.tables.order import is_sorted_by_label
+from liveforest.data.tables.samples import ReadOptions, table_samples
 from liveforest.errors import InvalidInput
 
 NOISE = random.Random(0).choices(range(9), k=120)
@@ -22,7 +22,7 @@ NOISE = random.Random(0).choices(range(9), k=120)
 
 def read(content, **said):
     data = content if isinstance(content, bytes) else content.encode()
-    return table_samples(parse_file(Path("t.csv"), data), Columns(**said), {}, True)
+    return table_samples(parse_file(Path("t.csv"), data), ReadOptions(**said), {}, True)
 
 
 def table(**columns):

@@ -9,14 +9,14 @@ from parts import file_bytes
 from PIL import Image
 
 from liveforest.clients.bodies import as_items
-from liveforest.data.calendars import calendar_of
-from liveforest.data.cells import Column, read_cell
-from liveforest.data.footers import Outline, footer_changes, without_footers
-from liveforest.data.images import KEPT_SIDE, decode_deep, decode_image, for_browsers, shrink
-from liveforest.data.items import parse_samples
-from liveforest.data.schema import Schema
-from liveforest.data.table_columns import read_column
-from liveforest.data.windows import Window, band_of, fitted_window
+from liveforest.data.cells.calendars import calendar_of
+from liveforest.data.cells.reading import Column, read_cell
+from liveforest.data.images.files import KEPT_SIDE, decode_deep, decode_image, for_browsers, shrink
+from liveforest.data.images.windows import Window, band_of, fitted_window
+from liveforest.data.samples.items import parse_samples
+from liveforest.data.schemas.footers import Outline, footer_changes, without_footers
+from liveforest.data.schemas.schema import Schema
+from liveforest.data.tables.columns import read_column
 from liveforest.model.admission import grown_schema
 from liveforest.spec import ModelSpec
 

@@ -21,7 +21,7 @@ TEST = as_samples(*blobs(50, 8, 5, seed=99, noise=2))
 ABORTING = """
 import os
 from liveforest.clients.cli import main
-from liveforest.workers import extraction
+from liveforest.workers.ingest import extraction
 read = extraction.read_entry
 extraction.read_entry = lambda fields: os.kill(os.getpid(), 9) if fields[b"label"] == b"poison" else read(fields)
 main()

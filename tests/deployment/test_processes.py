@@ -104,7 +104,7 @@ def test_an_api_learns_while_there_is_no_learner_that_publishes(redis_url):
         beside.store.leases.attend(["learner:of-an-earlier-release"], 600_000)
         client.push("m", SAMPLES[:100], wait=True)
         with Runtime(settings, ["learner"]) as runtime:
-            wait_until(lambda: runtime.learner.courses, 30)
+            wait_until(lambda: runtime.learner.claims, 30)
             client.push("m", SAMPLES[100:200], wait=True)
         client.push("m", SAMPLES[200:], wait=True)
         assert client.status("m")["samples_learned"] == 300

@@ -35,10 +35,10 @@ def test_each_learner_holds_only_its_share_and_takes_over_from_one_that_leaves(r
             Client(url).push(name, as_samples(*blobs(10)), wait=True)
         with Runtime(settings, ["learner"]) as first:
             with Runtime(settings, ["learner"]) as second:
-                wait_until(lambda: [len(each.learner.courses) for each in (first, second)] == [3, 3], 30)
-                assert {*first.learner.courses, *second.learner.courses} == names
+                wait_until(lambda: [len(each.learner.claims) for each in (first, second)] == [3, 3], 30)
+                assert {*first.learner.claims, *second.learner.claims} == names
                 wait_until(lambda: all(Checkpoints(first.store.blobs, name).kept() for name in names), 30)
-            wait_until(lambda: set(first.learner.courses) == names, 30)
+            wait_until(lambda: set(first.learner.claims) == names, 30)
 
 
 def test_the_whole_service_runs_on_a_cluster_and_outlives_a_nodes_restart(tmp_path):

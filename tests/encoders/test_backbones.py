@@ -11,7 +11,7 @@ import transformers
 from parts import drawing
 from PIL import Image
 
-from liveforest.data.images import decode_image
+from liveforest.data.images.files import decode_image
 from liveforest.encoders.networks import pretrained, runtimes
 from liveforest.encoders.networks.embedder import Embedder
 from liveforest.encoders.networks.pretrained import load_network

@@ -10,10 +10,10 @@ import torch
 import transformers
 from timm.models._hub import save_for_hf
 
-from liveforest.data.proposals import propose
+from liveforest.data.schemas.proposals import propose
 from liveforest.encoders.networks.pretrained import network_in
 from liveforest.encoders.networks.sentences import sentence_network_in
-from liveforest.encoders.networks.text_embedder import Pieces, TextEmbedder
+from liveforest.encoders.networks.text_embedder import TextChunks, TextEmbedder
 from liveforest.encoders.networks.text_trunk import load_text_trunk
 from liveforest.encoders.networks.weights import weights_in
 from liveforest.encoders.recipe import Recipe
@@ -53,7 +53,7 @@ def drop_weights(folder, part):
 
 
 def by_torch(network, text):
-    inputs = Pieces(network, [text]).padded(np.array([0]))
+    inputs = TextChunks(network, [text]).padded(np.array([0]))
     return TextEmbedder(network, Recipe("any", kind="text"))(*map(torch.from_numpy, inputs.values()))[0].numpy()
 
 

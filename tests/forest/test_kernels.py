@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from parts import blobs
 from scipy import stats
 
-from liveforest.data.values import TEXT_FLOOR, text_code
+from liveforest.data.cells.values import TEXT_FLOOR, text_code
 from liveforest.forest.analysis.diagnostics import margins
 from liveforest.forest.analysis.triplets import TripletSampler, find_neighbourhoods
 from liveforest.forest.classes import ClassForest

@@ -6,7 +6,7 @@ import torch
 from parts import blobs
 from sklearn.datasets import load_digits
 
-from liveforest.data.values import text_code
+from liveforest.data.cells.values import text_code
 from liveforest.encoders.recipe import Backbone
 from liveforest.errors import InvalidInput
 from liveforest.forest import OnlineForestClassifier, TensorForest

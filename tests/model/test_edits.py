@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from parts import blobs
 from stepping import accuracy
 
-from liveforest.data.metadata import hashed
+from liveforest.data.samples.metadata import hashed
 from liveforest.forest_options import ForestOptions
 from liveforest.model.checkpoint import read_checkpoint, write_checkpoint
 from liveforest.model.live import LiveModel

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from parts import tagged
 
-from liveforest.data.labels import Cell, read_label, split_labels
-from liveforest.data.schema import Schema
+from liveforest.data.samples.labels import Cell, read_label, split_labels
+from liveforest.data.schemas.schema import Schema
 from liveforest.encoders.recipe import Backbone
 from liveforest.forest_options import ForestOptions
 from liveforest.model.checkpoint import read_checkpoint, write_checkpoint

@@ -7,7 +7,7 @@ import pytest
 from parts import friedman
 from scipy.signal import lfilter
 
-from liveforest.data.schema import Schema
+from liveforest.data.schemas.schema import Schema
 from liveforest.encoders.recipe import Backbone
 from liveforest.forest.targets.intervals import intervals
 from liveforest.forest_options import ForestOptions

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from parts import blobs
 
-from liveforest.data.metadata import hashed
-from liveforest.data.schema import Schema
+from liveforest.data.samples.metadata import hashed
+from liveforest.data.schemas.schema import Schema
 from liveforest.encoders.recipe import Backbone
 from liveforest.forest.analysis.neighbours import shared_leaves
 from liveforest.forest_options import ForestOptions

@@ -17,7 +17,7 @@ from liveforest.model.room import Room
 from liveforest.service.operations import edits
 from liveforest.service.server import serving
 from liveforest.settings import Settings
-from liveforest.workers import extractor
+from liveforest.workers.ingest import extractor
 
 X, Y = blobs(300)
 FAR = [30.0, -30.0, 30.0, 30.0]

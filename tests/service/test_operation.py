@@ -21,7 +21,8 @@ from liveforest.service.server import serving
 from liveforest.settings import Settings
 from liveforest.store.formats.keys import Key, Keys, hash_of
 from liveforest.store.sqlite.database import Database
-from liveforest.workers import children, reader
+from liveforest.workers.processes import children
+from liveforest.workers.reading import reader
 
 IMAGES = [{"image": drawing(shape, i), "label": shape} for i in range(60) for shape in ("circle", "stripes")]
 

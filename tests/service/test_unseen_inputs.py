@@ -10,8 +10,8 @@ from PIL import Image
 from processes import wait_until
 
 from liveforest.clients import Client, ExportedModel
-from liveforest.data.samples import Input
-from liveforest.data.schema import Schema
+from liveforest.data.samples.inputs import Input
+from liveforest.data.schemas.schema import Schema
 from liveforest.encoders.samples import Encoder
 from liveforest.settings import DEFAULT_TEXT_BACKBONE
 from liveforest.spec import ModelSpec

@@ -21,8 +21,9 @@ from liveforest.store.sqlite.database import Database
 from liveforest.store.sqlite.log import SQLiteFeed, SQLiteLog
 from liveforest.store.sqlite.statements import SQLiteRole
 from liveforest.store.sqlite.store import SQLiteStore
-from liveforest.workers import leases, runtime
-from liveforest.workers.subscription import Subscription
+from liveforest.workers import runtime
+from liveforest.workers.processes import leases
+from liveforest.workers.reading.subscription import Subscription
 
 # A fault just before one of these is the likeliest to do harm, so they get more.
 DELICATE = {"commit", "promote", "append", "put", "swap", "delete", "trim"}
@@ -85,7 +86,7 @@ class Scheduler:
         self.rng, self.now, self.trace = random.Random(seed), 1000.0, []
         self.rates = {"crash": 0, "stop": 0, "delay": 0, "error": 0}  # for each call to the store
         self.errors = []  # that no worker expects
-        with patch.multiple(database, Bell=lambda *_: SimpleNamespace(ring=lambda: None), _prepare=lambda folder: None):
+        with patch.multiple(database, Notifier=lambda *_: SimpleNamespace(notify=lambda: None), _prepare=lambda folder: None):
             self.database = MemoryDatabase(Path(__file__).parent)
         self.store, self._without = SQLiteStore(self.database, 10**6), without
         self._main, self._actors = greenlet.getcurrent(), []

@@ -30,8 +30,8 @@ from liveforest.store.formats.entries import FIRST_POSITION, entry_to_replay, re
 from liveforest.store.generations import Generations
 from liveforest.store.jobs import Job, Jobs
 from liveforest.store.snapshots import SNAPSHOT, parse_snapshot
-from liveforest.workers import extraction, strikes
-from liveforest.workers.replay import Replay
+from liveforest.workers.ingest import extraction, strikes
+from liveforest.workers.learning.replay import Replay
 from liveforest.workers.tuning import attempt
 from liveforest.workers.tuning.messages import Candidate
 
@@ -190,8 +190,8 @@ class Simulation:
     def _replicas(self):
         return [replica for process in self.processes for replica in process.runtime.reader.replicas.values()]
 
-    def _courses(self):
-        return [course for process in self.processes for course in process.runtime.learner.courses.values()]
+    def _claims(self):
+        return [claimed for process in self.processes for claimed in process.runtime.learner.claims.values()]
 
     def _check_readers(self):
         """At any moment, each shows just what learning the log up to its position gives."""
@@ -213,8 +213,8 @@ class Simulation:
     def _is_quiet(self):
         tail, kept = self.store.registry.tail("m"), Checkpoints(self.store.blobs, "m").kept()
         followed = [(replica.epoch, replica.view.cursor.chain, replica.error) for replica in self._replicas()]
-        followed += [(each.replay.epoch, each.replay.model.cursor.chain, each.error) for each in self._courses()]
-        if tail.number and len(self._courses()) != 1:
+        followed += [(each.replay.epoch, each.replay.model.cursor.chain, each.error) for each in self._claims()]
+        if tail.number and len(self._claims()) != 1:
             return False
         saved = (kept[-1].number if kept else 0) == tail.number
         # A tuner may still be at a job that a failover has taken out of the store.
@@ -227,7 +227,7 @@ class Simulation:
             self._pass(1)
             if self._is_quiet() and not self._replay_the_wrongly_blamed():
                 return
-        errors = [each.error for each in self._replicas() + self._courses()]
+        errors = [each.error for each in self._replicas() + self._claims()]
         raise AssertionError(f"it never settled: {self.store.registry.tail('m')}, {errors}")
 
     def _replay_the_wrongly_blamed(self):
@@ -261,8 +261,10 @@ class Simulation:
             self._settle()
         assert newcomer.runtime.reader.replicas["m"].is_loaded, "a new reader cannot load the model"
         self._check_readers()
-        (course,), model = self._courses(), Replay(self.catalog.look("m")).catch_up()
-        assert write_checkpoint(course.replay.model) == write_checkpoint(model), "a successor would have another forest"
+        (claimed,), model = self._claims(), Replay(self.catalog.look("m")).catch_up()
+        assert write_checkpoint(claimed.replay.model) == write_checkpoint(model), (
+            "a successor would have another forest"
+        )
         if not self.unsure:
             self._check_samples(model)
         self.events["generations"] += int(model.generation.partition("-")[0])

@@ -11,9 +11,9 @@ from liveforest.spec import ModelSpec
 from liveforest.store.catalog import Catalog
 from liveforest.store.jobs import Job, Jobs
 from liveforest.workers.directory import Directory
-from liveforest.workers.extractor import Extractor
-from liveforest.workers.learner import Learner
-from liveforest.workers.reader import FeedReader
+from liveforest.workers.ingest.extractor import Extractor
+from liveforest.workers.learning.learner import Learner
+from liveforest.workers.reading.reader import FeedReader
 from liveforest.workers.tuning.attempt import Context
 from liveforest.workers.tuning.tuner import Tuner
 
@@ -38,7 +38,7 @@ class Process:
 
     @property
     def replay(self):
-        return self.learner.courses["m"].replay
+        return self.learner.claims["m"].replay
 
     @property
     def view(self):
@@ -62,8 +62,8 @@ class Process:
         for _ in range(100):
             self.directory.step()
             self.learner.step(0)
-            course = self.learner.courses.get("m")
-            if course and course.is_going and self.model.cursor.chain == self.store.registry.tail("m").chain:
+            claimed = self.learner.claims.get("m")
+            if claimed and claimed.is_going and self.model.cursor.chain == self.store.registry.tail("m").chain:
                 break
         self.directory.step()
         self.learner.step(0)  # for its report
@@ -84,7 +84,7 @@ class Process:
 
     def save(self):
         self.directory.step()
-        self.learner._match(self.directory.cards)
+        self.learner._match(self.directory.infos)
         self.learner.finish()
 
     def serve(self, ticket):

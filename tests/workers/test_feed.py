@@ -9,7 +9,7 @@ from liveforest.store.edits import try_edits
 from liveforest.store.formats import changes
 from liveforest.store.snapshots import SNAPSHOT, parse_snapshot
 from liveforest.store.streams import Mark
-from liveforest.workers import publication, replay
+from liveforest.workers.learning import publication, replay
 
 PROBES = blobs(20, seed=9, noise=2)[0]
 

@@ -17,7 +17,7 @@ from liveforest.spec import ModelSpec
 from liveforest.store.catalog import Catalog
 from liveforest.store.fences import Outdated
 from liveforest.store.offsets import Offsets, Position
-from liveforest.workers.kafka import KafkaFeeder, kafka
+from liveforest.workers.ingest.kafka import KafkaFeeder, kafka
 
 QUICK = {"session.timeout.ms": "3000", "heartbeat.interval.ms": "100", "fetch.wait.max.ms": "20"}
 N_PARTITIONS = 4
@@ -143,7 +143,7 @@ def test_it_is_well_only_while_a_broker_answers(settings, topic, by_hand, monkey
         assert reader.complaint
         wait_until(lambda: reader.step() or not reader.complaint, 60)
         topic.stop_broker()
-        monkeypatch.setattr("liveforest.workers.kafka.PATIENCE_S", 0.1)
+        monkeypatch.setattr("liveforest.workers.ingest.kafka.PATIENCE_S", 0.1)
         assert topic.brokers in wait_until(lambda: reader.step() or reader.complaint, 10)
 
 

@@ -6,7 +6,7 @@ import anyio
 import pytest
 from parts import as_samples, blobs
 
-from liveforest.data.metadata import hashed
+from liveforest.data.samples.metadata import hashed
 from liveforest.errors import Unavailable
 from liveforest.records import Edit
 from liveforest.service.operations import keeping
@@ -61,10 +61,10 @@ def test_the_extractor_of_tables_hands_a_text_on(process):
 
 
 def test_a_model_that_is_deleted_during_its_first_batch_is_only_outdated(process):
-    card = process.catalog.look("m")
+    info = process.catalog.look("m")
     process.catalog.delete("m")
     with pytest.raises(Outdated):
-        process.catalog.pin_weights(card, {"weights": Weights(fingerprint="0" * 16)})
+        process.catalog.pin_weights(info, {"weights": Weights(fingerprint="0" * 16)})
 
 
 def test_a_prediction_is_kept_by_a_store_that_is_only_slow(monkeypatch):

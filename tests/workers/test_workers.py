@@ -138,12 +138,12 @@ def test_a_learner_on_a_branch_that_the_store_lost_reloads(process, start):
 
 def test_a_learner_that_was_taken_over_saves_and_publishes_nothing(process, start, store):
     process.learn(as_samples(*blobs(50)))
-    course = process.learner.courses["m"]
+    claimed = process.learner.claims["m"]
     start().learn(as_samples(*blobs(50, seed=1)))
     before = store.registry.tail("m").published
     process.learner.step(0)  # on its old cards
-    assert course.replay.model.samples_learned == 100
-    process.learner.saver.finish(course, process.directory.cards["m"])
+    assert claimed.replay.model.samples_learned == 100
+    process.learner.saver.finish(claimed, process.directory.infos["m"])
     assert (store.registry.tail("m").published, Checkpoints(store.blobs, "m").kept()) == (before, ())
 
 
@@ -153,7 +153,7 @@ def test_a_listed_learner_keeps_its_model(process, start, store):
     other = start()
     other.directory.step()
     other.learner.step(0)
-    assert other.learner.courses == {}
+    assert other.learner.claims == {}
 
 
 def test_originals_and_the_ledger_are_bounded_with_the_memory(start):

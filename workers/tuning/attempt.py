@@ -13,14 +13,14 @@ from liveforest.model.erasure import forget_the_rest, schema_without_past
 from liveforest.records import FIRST_GENERATION, generation_number
 from liveforest.replies import Regrowth
 from liveforest.settings import Settings
-from liveforest.store.catalog import Card, Catalog
+from liveforest.store.catalog import Catalog, ModelInfo
 from liveforest.store.formats.generations import Generation
 from liveforest.store.generations import Generations
 from liveforest.store.jobs import ERASED, Jobs, Running, TuningState, as_outcome
 from liveforest.store.schemas import change_schema
 from liveforest.tuning_options import CannotTune, RoundOptions, TuneRequest
 
-from ..replay import Replay
+from ..learning.replay import Replay
 from .child_process import explain, run_in_child
 from .messages import RoundTask
 from .promotion import Promotion
@@ -40,8 +40,8 @@ class Context(NamedTuple):
 class Attempt:
     """It loads the model for itself, and lets it go at the end."""
 
-    def __init__(self, context: Context, card: Card, running: Running) -> None:
-        self._context, self._store, self._replay, self._name = context, card.store, Replay(card), card.name
+    def __init__(self, context: Context, info: ModelInfo, running: Running) -> None:
+        self._context, self._store, self._replay, self._name = context, info.store, Replay(info), info.name
         self._running, self._job = running, running.job
         self._jobs, self._generations = Jobs(self._store, self._name), Generations(self._store.blobs, self._name)
         self._outcome: dict[str, Any] = dict(as_outcome({}))

@@ -9,8 +9,8 @@ from liveforest.optional import require
 from liveforest.replies import Regrowth
 from liveforest.tuning_options import CannotTune
 
-from ..children import Child, ChildEnded, Parent
-from ..leases import heartbeat
+from ..processes.children import Child, ChildEnded, Parent
+from ..processes.leases import heartbeat
 from .messages import Candidate, RoundTask
 
 log = logging.getLogger(__name__)

@@ -22,8 +22,8 @@ from liveforest.store.generations import Generations
 from liveforest.store.roles import PAUSE, Store
 from liveforest.tuning_options import CannotTune
 
-from ..leases import holding
-from ..replay import Replay
+from ..learning.replay import Replay
+from ..processes.leases import holding
 from .vectors import Vectors
 
 CATCH_UP_BLOCKS = 32

@@ -6,13 +6,13 @@ from contextlib import suppress
 
 from liveforest.errors import NotFound
 from liveforest.records import generation_number
-from liveforest.store.catalog import Card, Lost
+from liveforest.store.catalog import Lost, ModelInfo
 from liveforest.store.fences import Outdated
 from liveforest.store.jobs import STATE, Job, Running, parse_state
 from liveforest.store.learners import REPORT, parse_report
 
 from ..directory import TUNER, Directory
-from ..leases import holding, worker_name
+from ..processes.leases import holding, worker_name
 from .attempt import Attempt, Context
 from .schedule import round_is_due
 
@@ -26,25 +26,25 @@ class Tuner:
         self._directory = directory
         self._swaps = swaps
         self._name = worker_name()
-        self._cards: dict[str, Card] = {}
+        self._infos: dict[str, ModelInfo] = {}
 
     @property
     def has_work(self) -> bool:
         """Until the directory's next look."""
-        return self._cards is not self._directory.cards
+        return self._infos is not self._directory.infos
 
     def step(self) -> None:
         if not self.has_work:
             return
-        self._cards = self._directory.cards
-        for name, card in self._cards.items():
-            if self._context.stopping.is_set() or not (card.spec.input and self._directory.is_mine(TUNER, name)):
+        self._infos = self._directory.infos
+        for name, info in self._infos.items():
+            if self._context.stopping.is_set() or not (info.spec.input and self._directory.is_mine(TUNER, name)):
                 continue
-            if parse_state(card.blobs.get(STATE)).running or self._due(card):
+            if parse_state(info.blobs.get(STATE)).running or self._due(info):
                 self.working_on = name
                 try:
                     with (
-                        holding(card.store.leases, name, TUNER, self._name) as held,
+                        holding(info.store.leases, name, TUNER, self._name) as held,
                         suppress(Outdated, NotFound, Lost),
                     ):
                         if held:
@@ -53,24 +53,24 @@ class Tuner:
                     self.working_on = None
 
     def _take_up(self, name: str) -> None:
-        card = self._context.catalog.look(name, STATE, REPORT)
-        if left := parse_state(card.blobs.get(STATE)).running:
-            Attempt(self._context, card, left).close("the tuner was killed, or lost the store, before it finished")
-            card = self._context.catalog.look(name, STATE, REPORT)
-        if job := self._due(card):
-            id = f"{generation_number(card.tail.generation) + 1}-{secrets.token_hex(4)}"
+        info = self._context.catalog.look(name, STATE, REPORT)
+        if left := parse_state(info.blobs.get(STATE)).running:
+            Attempt(self._context, info, left).close("the tuner was killed, or lost the store, before it finished")
+            info = self._context.catalog.look(name, STATE, REPORT)
+        if job := self._due(info):
+            id = f"{generation_number(info.tail.generation) + 1}-{secrets.token_hex(4)}"
             running = Running(
                 job=job,
                 owner=self._name,
                 candidate=job.target if job.action == "approve" and job.target else id,
-                n_embedded=card.tail.n_embedded,
+                n_embedded=info.tail.n_embedded,
                 started_at=time.time(),
             )
-            Attempt(self._context, card, running).run()
+            Attempt(self._context, info, running).run()
             self._context.catalog.announce(name)
 
-    def _due(self, card: Card) -> Job | None:
-        state, report, tail = parse_state(card.blobs.get(STATE)), parse_report(card.blobs.get(REPORT)), card.tail
+    def _due(self, info: ModelInfo) -> Job | None:
+        state, report, tail = parse_state(info.blobs.get(STATE)), parse_report(info.blobs.get(REPORT)), info.tail
         swap = next((job for job in state.waiting if job.is_swap), None)
         if report.error or self._swaps != (swap is not None):
             return None
@@ -79,8 +79,8 @@ class Tuner:
         if state.waiting:
             job = state.waiting[0]
             return job if not tail.n_queued or tail.n_embedded + tail.n_dead >= job.after_entries else None
-        options, n_new = card.spec.tuning, report.n_embedded - state.n_embedded
-        idle_s = time.time() - (state.finished_at or card.created_at)
+        options, n_new = info.spec.tuning, report.n_embedded - state.n_embedded
+        idle_s = time.time() - (state.finished_at or info.created_at)
         if state.pending or report.generation != tail.generation or n_new <= 0:
             return None
         hits = [hit == "1" for hit in report.hits]

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from liveforest.data.schema import Schema
+from liveforest.data.schemas.schema import Schema
 from liveforest.encoders.head import widened
 from liveforest.encoders.recipe import key_of
 from liveforest.encoders.samples import Encoder

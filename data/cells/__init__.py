@@ -1,0 +1,1 @@
+"""What one cell means: numbers, dates and categories as people write them."""

@@ -1,0 +1,1 @@
+"""Decoding images, deep ones included."""

@@ -1,0 +1,1 @@
+"""A sample and its label, however it arrives."""

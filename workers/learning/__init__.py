@@ -1,0 +1,1 @@
+"""From the feature log to the feed and the checkpoints."""

@@ -1,0 +1,1 @@
+"""Child processes, leases and health checks."""

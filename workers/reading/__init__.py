@@ -1,0 +1,1 @@
+"""From the feed to the models that a process serves."""
