@@ -89,10 +89,12 @@ def terminal(url, addresses, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if list(steps(text_of(page)))])
-def test_the_page_prints_what_it_shows(page, terminal):
+def test_the_page_prints_what_it_shows(page, terminal, tmp_path):
     if page in BUILDS_ON:
         check(terminal, text_of(BUILDS_ON[page]))
     check(terminal, text_of(page), TOLERANCE_WITH_IMAGES.get(page, TOLERANCE))
+    for report in re.findall(r"(?m)^Wrote (\S+-evaluation\.html)", text_of(page)):
+        assert "Confusion matrix" in (tmp_path / report).read_text()
 
 
 @pytest.mark.parametrize(
