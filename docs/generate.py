@@ -6,6 +6,7 @@ import re
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from enum import EnumType
+from itertools import groupby
 from pathlib import Path
 from typing import Any, get_args
 
@@ -30,8 +31,9 @@ See also [Redis URLs](../how-to/set-up-redis.md#connect), [keys](../how-to/manag
 [backbones](../how-to/choose-a-backbone.md)."""
 
 COMMANDS_INTRO = """\
-The `liveforest` command runs the service and talks to it. Commands that have `--url` call a running service: they also
-take its address from `LIVEFOREST_URL`, and read the key from `LIVEFOREST_API_KEY`.
+The `liveforest` command runs the service and talks to it. `MODEL` is a model's name. Commands that have `--url` call a
+running service, at that address, or else at `LIVEFOREST_URL` or `http://127.0.0.1:8000`. They read the key from
+`LIVEFOREST_API_KEY`.
 
 Results go to standard output, and messages and progress bars to standard error. An error ends with status 1.
 [Files](files.md) describes what `push`, `predict` and `evaluate` read, and what `--csv` writes."""
@@ -65,6 +67,10 @@ OPTIONS = {
         "[give no label when it is unsure](../how-to/trust-predictions.md#abstain-when-unsure).",
     ),
 }
+
+# The rows that the introduction to the commands stands for.
+URL_ROW = ["`--url URL`", "http://127.0.0.1:8000", "The service's address."]
+MODEL_ROW = ["`MODEL`", "required", "The model's name."]
 
 BOUNDS = {
     "minimum": "at least {}",
@@ -239,12 +245,14 @@ def parameter_row(parameter: Any) -> list[str]:
 
 def command_blocks(path: str, command: Any) -> Iterator[str]:
     arguments = [usage_of(parameter) for parameter in command.params if is_argument(parameter)]
-    options = ["[OPTIONS]"] if len(arguments) < len(command.params) else []
+    rows = [parameter_row(parameter) for parameter in command.params if not parameter.hidden]
+    options = ["[--url URL]"] if URL_ROW in rows else []
+    if len(arguments) + len(options) < len(rows):
+        options.append("[OPTIONS]")
     yield f"## {path}"
     yield command.help or ""
     yield f"```text\n{' '.join([path, *arguments, *options])}\n```"
-    rows = [parameter_row(parameter) for parameter in command.params if not parameter.hidden]
-    yield table(["Argument or option", "Default", "Meaning"], rows)
+    yield table(["Argument or option", "Default", "Meaning"], [row for row in rows if row not in (URL_ROW, MODEL_ROW)])
 
 
 def commands_page() -> str:
@@ -267,9 +275,13 @@ def content_blocks(title: str, content: Schema) -> Iterator[str]:
         if not any("properties" in form for form in forms):
             yield f"**{label}:** {type_of(schema) if schema else 'JSON'}"
             continue
+        lists = {name: field.get("items") for name, field in forms[0].get("properties", {}).items()}
         for index, form in enumerate(forms):
-            yield f"**{label}:**" if index == 0 else "Or:"
-            yield fields_table(form) or type_of(form)
+            if holder := next((name for name, item in lists.items() if item == form), None):
+                yield f"Or one item of `{holder}` by itself."
+            else:
+                yield f"**{label}:**" if index == 0 else "Or:"
+                yield fields_table(form) or type_of(form)
 
 
 def route_blocks(route: str, operation: Schema) -> Iterator[str]:
@@ -283,9 +295,9 @@ def route_blocks(route: str, operation: Schema) -> Iterator[str]:
     yield table(["Query parameter", "Type", "Default", "Meaning"], rows)
     if "requestBody" in operation:
         yield from content_blocks("Body", operation["requestBody"]["content"])
-    for status, reply in sorted(operation["responses"].items()):
-        if status.startswith("2"):
-            yield from content_blocks(f"Reply {status}", reply.get("content", {}))
+    successes = [each for each in sorted(operation["responses"].items()) if each[0].startswith("2")]
+    for content, alike in groupby(successes, key=lambda each: each[1].get("content", {})):
+        yield from content_blocks(f"Reply {' or '.join(status for status, _ in alike)}", content)
 
 
 def routes_page(document: Schema) -> str:

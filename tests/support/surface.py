@@ -55,10 +55,10 @@ def python():
 def commands():
     """This page and the next are written from the code, which tests/test_reference.py checks."""
     for section in text_of("docs/reference/commands.md").split("\n## ")[1:]:
-        usages = re.findall(r"(?m)^\| `([^`]+)`", section)
-        arguments = [usage for usage in usages if not usage.startswith("-")]
-        flags = [flag for usage in usages for flag in re.findall(r"(?<![\w-])--?[a-z][\w-]*", usage)]
-        yield section.partition("\n")[0], [*flags, *(f"argument{place + 1}" for place in range(len(arguments)))]
+        name, usage = section.partition("\n")[0], re.search(r"```text\n(.*)", section)[1]
+        arguments = re.sub(r"\[(OPTIONS|--url URL)\]", "", usage.removeprefix(name)).split()
+        flags = re.findall(r"(?<![\w-])--?[a-z][\w-]*", " ".join([usage, *re.findall(r"(?m)^\| `([^`]+)`", section)]))
+        yield name, [*flags, *(f"argument{place + 1}" for place in range(len(arguments)))]
 
 
 def settings():
