@@ -25,7 +25,7 @@ from liveforest.workers.warming import warm_all  # noqa: E402
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 hypothesis.settings.load_profile("seeded")
-LONGEST = "command forest image_tuning faults kernels deployment light_install lifecycle processes bad_input tutorial"
+LONGEST = "command forest image_tuning faults kernels deployment light_install lifecycle processes bad_input docs"
 WITHOUT_KERNELS = {"data", "encoders"}
 warm_once = cache(warm_all)
 
