@@ -123,6 +123,10 @@ class Settings(BaseSettings):
         return given
 
     @property
+    def needs_key(self) -> bool:
+        return bool(self.api_key or self.keys_file)
+
+    @property
     def text_backbones(self) -> list[str]:
         return [self.text_backbone, *self.allowed_text_backbones]
 

@@ -9,16 +9,17 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.security import HTTPBearer
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp
+from uvicorn.middleware.proxy_headers import ProxyHeadersMiddleware
 
 from liveforest.errors import InvalidInput, LiveForestError
 from liveforest.options import describe
 from liveforest.replies import InferenceProblem, Problem
 from liveforest.workers.runtime import Runtime
 
-from .http.access import Access
 from .http.guard import Guard, error_reply, problem
-from .http.hosts import Hosts
-from .http.proxies import as_seen_outside, from_outside, own_path
+from .http.proxies import from_outside
+from .http.routing import ApiRoute
+from .label_studio.backend import Backend
 from .operations.container import Operations
 from .operations.siblings import Siblings
 from .routes.dashboard import dashboard_routes
@@ -44,47 +45,50 @@ def create_app(runtime: Runtime, siblings: Siblings | None = None) -> ASGIApp:
         version=next(chain(distributions(name="liveforest"), distributions(name="liveforest-lite"))).version,
         summary="A model that learns while it serves.",
         redoc_url=None,
+        separate_input_output_schemas=False,
     )
-    operations, access = Operations(runtime), Access(runtime.settings)
+    # Behind the Guard, so that X-Forwarded-Proto reaches redirects, but X-Forwarded-For never the rate limit.
+    app.add_middleware(ProxyHeadersMiddleware, trusted_hosts="*")
+    operations, settings = Operations(runtime), runtime.settings
     if siblings:
         operations.metrics.share_with(siblings)
-    predictions = PredictionHandler(runtime, operations)
+    predictions = PredictionHandler(operations, runtime.complaints)
     # The Guard checks the key; this only gives the docs page its Authorize button.
-    security = [Security(HTTPBearer(auto_error=False))] if access.needs_key else []
-    for router in (
+    security = [Security(HTTPBearer(auto_error=False))] if settings.needs_key else []
+    own = [
         model_routes(operations),
         prediction_routes(predictions),
-        sample_routes(operations, runtime.settings.device),
+        sample_routes(operations, settings.device),
         review_routes(operations),
         tuning_routes(operations),
         transfer_routes(runtime, operations),
-        dead_letter_routes(runtime.catalog, operations),
+        dead_letter_routes(runtime.catalog, operations.pushes),
         table_routes(operations),
-        label_studio_routes(runtime, operations),
+        label_studio_routes(Backend(runtime, operations), operations.progress),
         dashboard_routes(operations),
-    ):
+    ]
+    for router in own:
         app.include_router(router, dependencies=security, responses=_problems(Problem))
-    inference = inference_routes(operations, predictions)
+    inference, health = inference_routes(operations, predictions, app.version), health_routes(operations)
     app.include_router(inference, dependencies=security, responses=_problems(InferenceProblem))
-    app.include_router(health_routes(operations), responses=_problems(Problem))
+    app.include_router(health, responses=_problems(Problem))
 
     @app.exception_handler(LiveForestError)
     async def refuse(request: Request, error: LiveForestError) -> Response:
-        return error_reply(error, own_path(request.scope))
+        return error_reply(error, request.scope)
 
     @app.exception_handler(RequestValidationError)
-    async def refuse_query(request: Request, error: RequestValidationError) -> Response:
-        return error_reply(InvalidInput(describe(error.errors())), own_path(request.scope))
+    async def refuse_input(request: Request, error: RequestValidationError) -> Response:
+        errors = [each | {"loc": each["loc"][1:]} for each in error.errors()]  # without the "body" or "query" in front
+        return error_reply(InvalidInput(describe(errors)), request.scope)
 
     @app.exception_handler(HTTPException)
     async def refuse_route(request: Request, error: HTTPException) -> Response:
-        return problem(error.detail, error.status_code, own_path(request.scope), error.headers)
+        return problem(error.detail, error.status_code, request.scope, error.headers)
 
     @app.exception_handler(Exception)
     async def fail(request: Request, error: Exception) -> Response:
-        return problem("the service failed. Its log says why.", 500, own_path(request.scope))
+        return problem("the service failed. Its log says why.", 500, request.scope)
 
-    routed = predictions.in_front_of(as_seen_outside(app, runtime.settings.root_path))
-    max_import_bytes = int(runtime.settings.max_import_mb * 1e6)
-    guarded = Guard(routed, access, Hosts(runtime.settings), operations.metrics.replies, max_import_bytes)
-    return from_outside(guarded, runtime.settings)
+    routes = [route for router in (*own, inference, health) for route in router.routes if isinstance(route, ApiRoute)]
+    return from_outside(Guard(predictions.in_front_of(app), routes, settings, operations.metrics.replies), settings)

@@ -4,8 +4,9 @@ import base64
 import logging
 import math
 import time
+from collections.abc import Callable
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from liveforest.errors import Busy, Forbidden, InvalidInput, Unauthorized
 from liveforest.scopes import Scope
@@ -14,65 +15,41 @@ from liveforest.store.formats.keys import Key, Keys, hash_of
 from liveforest.timers import Every
 
 log = logging.getLogger(__name__)
-PREFIX = "/v1/models"
-SEGMENT, PREVIEW, LIVE = "/segment", "/dashboard/preview", "/dashboard/live"
-STUDIO = "label-studio/"
+Endpoint = TypeVar("Endpoint", bound=Callable[..., Any])
 MAIN_KEY = "LIVEFOREST_API_KEY"
 ANYONE = Key(sha256=hash_of(b""), scopes=(Scope.admin,))
-Scopes = tuple[Scope, ...]  # Any one of them will do, and any key will if there are none.
-PREDICT, PUSH, REVIEW, ADMIN = (Scope.predict,), (Scope.push,), (Scope.review,), (Scope.admin,)
-# By method and by the path's part after the model's name, up to any id. Whatever is not here needs "admin".
-SCOPES: dict[tuple[str, str], Scopes] = {
-    ("GET", ""): (),
-    ("GET", "rounds"): (),
-    ("GET", "generations"): (),
-    ("GET", "quality"): (),
-    ("GET", "ready"): (),
-    ("POST", "predict"): PREDICT,
-    ("POST", "infer"): PREDICT,
-    ("POST", "read-table"): PUSH,
-    ("POST", "compare"): PUSH,
-    ("POST", "samples"): PUSH,
-    ("POST", "dashboard-teach"): PUSH,
-    ("POST", "labels"): PUSH + REVIEW,
-    ("GET", "files"): REVIEW,
-    ("GET", "samples"): REVIEW,
-    ("GET", "samples/"): REVIEW,
-    ("PATCH", "samples/"): REVIEW,
-    ("GET", "images/"): REVIEW,
-    ("GET", "review"): REVIEW,
-    ("DELETE", "review/"): REVIEW,
-    ("GET", "suspects"): REVIEW,
-    ("GET", "dashboard-review"): REVIEW,
-    ("POST", "dashboard-label"): REVIEW,
-    ("POST", "dashboard-dismiss"): REVIEW,
-    ("GET", "label-studio/health"): (),
-    ("POST", "label-studio/setup"): PUSH,
-    ("POST", "label-studio/predict"): PREDICT,
-    ("POST", "label-studio/webhook"): PUSH,
-}
-OF_NO_MODEL = (PREFIX, SEGMENT, PREVIEW, LIVE, "/v2")  # These touch no model, or show only those of the key.
 MAX_BUCKETS = 10_000
-LIVE_BURST = 5  # so that a dashboard's pages open at once, however low the rate
+POLLING_BURST = 5  # so that a dashboard's pages open at once, however low the rate
 
 
-class Target(NamedTuple):
+class Policy(NamedTuple):
+    """What a route asks of its callers. One that declares nothing is for admins."""
+
+    scopes: tuple[Scope, ...] = (Scope.admin,)  # Any one of them will do, and any key will if there are none.
+    is_public: bool = False  # It needs no key at all.
+    for_any_model: bool = False  # It touches no model, or shows only the key's, so a key for some models may ask.
+    basic_auth: bool = False  # The key may come as a password, which is all that Label Studio can send.
+    is_polled: bool = False  # An open dashboard asks all the time, so it has a rate limit apart from the key's work.
+    to_disk: bool = False  # Its body goes to a file, and may be as large as an exported model.
+
+
+def needs(*scopes: Scope, **exceptions: bool) -> Callable[[Endpoint], Endpoint]:
+    """Declare an endpoint's `Policy`, which the guard applies before any of the body is read."""
+
+    def declare(endpoint: Endpoint) -> Endpoint:
+        vars(endpoint)["policy"] = Policy(scopes, **exceptions)
+        return endpoint
+
+    return declare
+
+
+any_key, public = needs(), needs(is_public=True)
+
+
+class Action(NamedTuple):
     model: str | None
-    action: str
-    scopes: Scopes
-
-    @property
-    def scope(self) -> Scope | None:
-        """The one that the request is counted under."""
-        return self.scopes[0] if self.scopes else None
-
-
-def target_of(method: str, path: str) -> Target:
-    if not path.startswith((f"{PREFIX}/", "/v2/models/")):
-        return Target(None, path, () if method == "GET" else PREDICT if path in (SEGMENT, PREVIEW) else ADMIN)
-    model, _, action = path[len(PREFIX) + 1 :].partition("/")
-    route = action if action.startswith(STUDIO) else action[: action.find("/") + 1 or None]
-    return Target(model or None, action, SCOPES.get((method, route), ADMIN))
+    path: str  # after the model's name, if it has one
+    policy: Policy
 
 
 class Caller(NamedTuple):
@@ -91,7 +68,7 @@ class Access:
     """Only the event loop's thread uses it."""
 
     def __init__(self, settings: Settings) -> None:
-        self.needs_key = bool(settings.api_key or settings.keys_file)
+        self.needs_key = settings.needs_key
         self.origins = {origin.encode() for origin in settings.cors_origins}
         self._path, self._rate = settings.keys_file, settings.rate_limit
         secret = settings.api_key and settings.api_key.get_secret_value().encode()
@@ -101,27 +78,26 @@ class Access:
         self._complaint: str | None = None
         self._buckets: dict[tuple[str, bool], tuple[float, float]] = {}  # requests in hand, and when
 
-    def identify(self, authorization: bytes, target: Target) -> tuple[str, Key]:
+    def identify(self, authorization: bytes, policy: Policy) -> tuple[str, Key]:
         if self._path and self._rereading.due():
             self._reread()
         scheme, _, secret = authorization.partition(b" ")
-        if scheme.lower() == b"basic" and target.action.startswith(STUDIO):  # It can send a key only as a password.
+        if scheme.lower() == b"basic" and policy.basic_auth:
             with suppress(ValueError):
                 scheme, secret = b"bearer", base64.b64decode(secret).partition(b":")[2]
         if scheme.lower() == b"bearer" and (found := self._keys.find(secret)):
             return found
         raise Unauthorized("the API key is missing or wrong. Send the header Authorization: Bearer KEY.")
 
-    def permit(self, name: str, key: Key, target: Target) -> Caller:
+    def permit(self, name: str, key: Key, action: Action) -> Caller:
         """`name` is the key's or, without keys, the client's address."""
-        if target.scopes and not any(map(key.may, target.scopes)):
-            raise Forbidden(f"key {name!r} lacks the scope {' or '.join(target.scopes)}. Use a key that has it.")
-        if key.models is not None and not (key.covers(target.model) if target.model else target.action in OF_NO_MODEL):
+        policy = action.policy
+        if policy.scopes and not any(map(key.may, policy.scopes)):
+            raise Forbidden(f"key {name!r} lacks the scope {' or '.join(policy.scopes)}. Use a key that has it.")
+        if key.models is not None and not (key.covers(action.model) if action.model else policy.for_any_model):
             raise Forbidden(f"key {name!r} is only for the models {', '.join(key.models)}. Use another key.")
         if rate := key.rate_limit or self._rate:
-            # An open dashboard asks all the time, which must not use up what the key has for its work.
-            is_live = target.model is None and target.action == LIVE
-            self._spend((name, is_live), rate, most=max(rate, LIVE_BURST if is_live else 1))
+            self._spend((name, policy.is_polled), rate, most=max(rate, POLLING_BURST if policy.is_polled else 1))
         return Caller(name if self.needs_key else None, key, rate or None)
 
     def _spend(self, bucket: tuple[str, bool], rate: float, most: float) -> None:

@@ -16,10 +16,8 @@ from liveforest.errors import InvalidInput, TooLarge
 from liveforest.limits import MAX_BATCH, MAX_BODY_BYTES
 from liveforest.records import Label
 
-Item = dict[str, Any]
 
-
-async def read_object(request: Request) -> Item:
+async def read_object(request: Request) -> dict[str, Any]:
     """JSON whatever the Content-Type says, since `curl -d` calls everything a form."""
     body = parse_json("the body", await request.body() or b"{}")
     if not isinstance(body, dict):
@@ -49,7 +47,7 @@ async def read_items(request: Request) -> tuple[list[Any], bool]:
     return items, True
 
 
-async def _read_form(request: Request) -> list[Item]:
+async def _read_form(request: Request) -> list[dict[str, Any]]:
     """Repeated fields go together in order, and one of anything but an id serves all the images."""
     columns: dict[str, list[Any]] = {}
     files: list[str | None] = []

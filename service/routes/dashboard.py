@@ -11,10 +11,11 @@ from fastapi.responses import FileResponse
 from liveforest.data.samples import parse_json
 from liveforest.errors import NotFound
 from liveforest.limits import MAX_BATCH
-from liveforest.service.http.responses import Json, Name
+from liveforest.scopes import Scope
 
-from ..http.access import LIVE, PREFIX, PREVIEW, SEGMENT
-from ..http.bodies import read_items, read_object
+from ..http.access import needs, public
+from ..http.bodies import read_items
+from ..http.routing import MODEL, Json, ModelName, new_router
 from ..operations.container import Operations
 from ..operations.drawings import Drawing, preview
 from ..operations.seen_changes import LabelChange, SeenChanges, Shown, ThresholdChange, TuningJob
@@ -31,71 +32,76 @@ HEADERS = {
 
 
 def dashboard_routes(operations: Operations) -> APIRouter:
-    router, changes = APIRouter(include_in_schema=False), SeenChanges(operations)
+    router, changes = new_router(), SeenChanges(operations)
     few = CapacityLimiter(2)  # Each ranking holds a copy of much of its model.
 
     @router.get("/")
+    @public
     def page() -> Response:
-        return file("index.html")
+        return static("index.html")
 
-    @router.get("/static/{name}")
-    def file(name: str) -> Response:
-        if name not in FILES:
+    @router.get("/static/{file}")
+    @public
+    def static(file: str) -> Response:
+        if file not in FILES:
             raise NotFound("the dashboard has no such file.")
-        return FileResponse(FILES[name], headers=HEADERS, media_type=TYPES[FILES[name].suffix])
+        return FileResponse(FILES[file], headers=HEADERS, media_type=TYPES[FILES[file].suffix])
 
-    @router.get(LIVE)
+    @router.get("/dashboard/live")
+    @needs(for_any_model=True, is_polled=True)
     def live(request: Request, model: str | None = None, detail: Detail | None = None) -> Response:
         return Json(watch(operations, request.scope["caller"], model, detail))
 
-    @router.get(f"{PREFIX}/{{name}}/dashboard-review")
-    async def review(name: Name, limit: Annotated[int, Query(ge=1, le=MAX_BATCH)]) -> Response:
+    @router.get(f"{MODEL}/dashboard-review")
+    @needs(Scope.review)
+    async def review(name: ModelName, limit: Annotated[int, Query(ge=1, le=MAX_BATCH)]) -> Response:
         return Json(await to_thread.run_sync(to_review, operations, name, limit, limiter=few))
 
-    @router.post(f"{PREFIX}/{{name}}/dashboard-label")
-    async def label(name: Name, request: Request) -> Response:
-        change = LabelChange.parse(await read_object(request))
-        now, is_mine = await run_in_threadpool(changes.label, name, change)
+    @router.post(f"{MODEL}/dashboard-label")
+    @needs(Scope.review)
+    def label(name: ModelName, change: LabelChange) -> Response:
+        now, is_mine = changes.label(name, change)
         return Json({"label": now, "mine": is_mine})
 
-    @router.post(f"{PREFIX}/{{name}}/dashboard-dismiss")
-    async def dismiss(name: Name, request: Request) -> Response:
-        shown = Shown.parse(await read_object(request))
-        return Json({"dismissed": await run_in_threadpool(changes.dismiss, name, shown)})
+    @router.post(f"{MODEL}/dashboard-dismiss")
+    @needs(Scope.review)
+    def dismiss(name: ModelName, shown: Shown) -> Response:
+        return Json({"dismissed": changes.dismiss(name, shown)})
 
-    @router.post(f"{PREFIX}/{{name}}/dashboard-delete")
-    async def delete(name: Name, request: Request) -> Response:
-        await run_in_threadpool(changes.delete, name, Shown.parse(await read_object(request)))
+    @router.post(f"{MODEL}/dashboard-delete")
+    def delete(name: ModelName, shown: Shown) -> Response:
+        changes.delete(name, shown)
         return Json({})
 
-    @router.post(f"{PREFIX}/{{name}}/dashboard-teach")
-    async def teach(name: Name, request: Request) -> Response:
+    @router.post(f"{MODEL}/dashboard-teach")
+    @needs(Scope.push)
+    async def teach(name: ModelName, request: Request) -> Response:
         """One sample that a person has typed or picked. If the model has it, that one is corrected."""
         (item, *_), _ = await read_items(request)
         done = await run_in_threadpool(teach_typed, operations, name, item)
         learned = done.followed or await operations.progress.wait_until_learnt(name, done.position)
         return Json({"learned": learned, "corrected": done.position is None})
 
-    @router.post(f"{PREFIX}/{{name}}/dashboard-threshold")
-    async def threshold(name: Name, request: Request) -> Response:
-        await run_in_threadpool(changes.set_threshold, name, ThresholdChange.parse(await read_object(request)))
+    @router.post(f"{MODEL}/dashboard-threshold")
+    def threshold(name: ModelName, change: ThresholdChange) -> Response:
+        changes.set_threshold(name, change)
         return Json({})
 
-    @router.post(f"{PREFIX}/{{name}}/dashboard-tune")
-    async def tune(name: Name, request: Request) -> Response:
-        await run_in_threadpool(changes.start, name, TuningJob.parse(await read_object(request)))
+    @router.post(f"{MODEL}/dashboard-tune")
+    def tune(name: ModelName, job: TuningJob) -> Response:
+        changes.start(name, job)
         return Json({})
 
-    @router.post(PREVIEW)
+    @router.post("/dashboard/preview")
+    @needs(Scope.predict, for_any_model=True)
     async def show(request: Request) -> Response:
         jpeg, (width, height) = await run_in_threadpool(preview, await request.body())
         return Response(jpeg, media_type="image/jpeg", headers={"Image-Size": f"{width} {height}"})
 
-    @router.post(SEGMENT)
-    async def segment(image: UploadFile, drawing: Annotated[str, Form()]) -> Response:
+    @router.post("/segment")
+    @needs(Scope.predict, for_any_model=True)
+    def segment(image: UploadFile, drawing: Annotated[str, Form()]) -> Response:
         parsed = Drawing.parse(parse_json("drawing", drawing.encode()))
-        return Response(
-            await run_in_threadpool(operations.drawings.mask, await image.read(), parsed), media_type="image/png"
-        )
+        return Response(operations.drawings.mask(image.file.read(), parsed), media_type="image/png")
 
     return router

@@ -2,65 +2,62 @@
 
 import asyncio
 from contextlib import suppress
-from typing import Any
+from typing import Annotated, Any
 from weakref import WeakValueDictionary
 
-from fastapi import APIRouter, Request
+from fastapi import APIRouter, Body, Request
 from fastapi.concurrency import run_in_threadpool
 
 from liveforest.replies import Health, PreAnnotations, StudioModel
 from liveforest.scopes import Scope
 from liveforest.spec import check_name
-from liveforest.workers.runtime import Runtime
 
-from ..http.access import PREFIX
-from ..http.bodies import read_object
-from ..http.responses import Json, Name, new_router
+from ..http.access import needs
+from ..http.routing import MODEL, Json, ModelName, new_router
 from ..label_studio.backend import Backend
 from ..label_studio.messages import Event, Question, Setup
-from ..operations.container import Operations
+from ..operations.progress import Progress
 
 SETUP_PATIENCE_S = 1.5  # Label Studio gives up after 3.
-BODY: dict[str, Any] = {
-    "requestBody": {
-        "content": {"application/json": {"schema": {"type": "object", "title": "As Label Studio sends it"}}}
-    }
-}
+StudioBody = Annotated[dict[str, Any], Body(title="As Label Studio sends it")]
 
 
-def label_studio_routes(runtime: Runtime, operations: Operations) -> APIRouter:
-    router, backend = new_router(f"{PREFIX}/{{name}}/label-studio", "label studio"), Backend(runtime, operations)
+def label_studio_routes(backend: Backend, progress: Progress) -> APIRouter:
+    router = new_router(f"{MODEL}/label-studio", "label studio")
     turns = WeakValueDictionary[str, asyncio.Lock]()  # so that a deletion never overtakes an image's slow download
 
     def turn_of(name: str) -> asyncio.Lock:
         return turns.setdefault(name, asyncio.Lock())
 
     @router.get("/health")
-    async def health(name: Name) -> Json[Health]:
+    @needs(basic_auth=True)
+    async def health(name: ModelName) -> Json[Health]:
         """It answers at once, whether or not the model exists yet."""
         check_name(name)
         return Json({"status": "ok"})
 
-    @router.post("/setup", openapi_extra=BODY)
-    async def setup(name: Name, request: Request) -> Json[StudioModel]:
+    @router.post("/setup")
+    @needs(Scope.push, basic_auth=True)
+    async def setup(name: ModelName, body: StudioBody, request: Request) -> Json[StudioModel]:
         """Create the model for the labelling config's task, and give its version once the last annotation is learnt."""
         is_admin = request.scope["key"].may(Scope.admin)
-        await run_in_threadpool(backend.set_up, name, Setup.parse(await read_object(request)), is_admin)
+        await run_in_threadpool(backend.set_up, name, Setup.parse(body), is_admin)
         with suppress(TimeoutError):
             async with asyncio.timeout(SETUP_PATIENCE_S), turn_of(name):
-                await operations.progress.wait_until_learnt(name, None)
+                await progress.wait_until_learnt(name, None)
         return Json({"model_version": await run_in_threadpool(backend.version, name)})
 
-    @router.post("/predict", openapi_extra=BODY)
-    async def predict(name: Name, request: Request) -> Json[PreAnnotations]:
+    @router.post("/predict")
+    @needs(Scope.predict, basic_auth=True)
+    def predict(name: ModelName, body: StudioBody) -> Json[PreAnnotations]:
         """A pre-annotation for each task."""
-        question = Question.parse(await read_object(request))
-        return Json({"results": await run_in_threadpool(backend.predict, name, question)})
+        return Json({"results": backend.predict(name, Question.parse(body))})
 
-    @router.post("/webhook", openapi_extra=BODY)
-    async def webhook(name: Name, request: Request) -> Json[Health]:
+    @router.post("/webhook")
+    @needs(Scope.push, basic_auth=True)
+    async def webhook(name: ModelName, body: StudioBody) -> Json[Health]:
         """Learn, correct or forget annotations. Start Training learns all that the project has."""
-        event = Event.parse(await read_object(request))
+        event = Event.parse(body)
         if not (project := event.project):
             return Json({"status": "ok"})
         annotations, tasks = event.annotation + event.annotations, event.task + event.tasks
@@ -73,7 +70,7 @@ def label_studio_routes(runtime: Runtime, operations: Operations) -> APIRouter:
                 case "ANNOTATION_DELETED":
                     await run_in_threadpool(backend.forget, name, project, annotations)
                 case "TASK_DELETED":
-                    await operations.progress.wait_until_learnt(name, None)
+                    await progress.wait_until_learnt(name, None)
                     await run_in_threadpool(backend.forget_tasks, name, project, {task.id for task in tasks})
         return Json({"status": "ok"})
 

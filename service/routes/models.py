@@ -14,13 +14,13 @@ from fastapi.responses import StreamingResponse
 
 from liveforest.errors import Busy, Conflict, DamagedFile, InvalidInput, Unavailable
 from liveforest.replies import DeletedModel, Status, Statuses
+from liveforest.scopes import Scope
 from liveforest.spec import ModelSpec
 from liveforest.workers.runtime import Runtime
 
-from ..http.access import PREFIX
-from ..http.bodies import read_object
-from ..http.requests import FILE_BODY, SPEC_BODY
-from ..http.responses import Json, Name, new_router
+from ..http.access import any_key, needs
+from ..http.requests import FILE_CONTENT
+from ..http.routing import MODELS, Json, ModelName, new_router
 from ..operations.container import Operations
 from ..operations.transfers import export_file, import_file
 
@@ -44,32 +44,33 @@ def _chunks(path: Path, folder: tempfile.TemporaryDirectory[str]) -> Iterator[by
 
 
 def model_routes(operations: Operations) -> APIRouter:
-    router, models = new_router(PREFIX, "models"), operations.models
+    router, models = new_router(MODELS, "models"), operations.models
 
     @router.get("")
+    @needs(for_any_model=True)
     def list_models(request: Request) -> Json[Statuses]:
         """The status of every model that the key is for."""
         return Json({"models": [models.status_of(card) for card in models.cards(request.scope["key"].covers)]})
 
-    @router.put("/{name}", openapi_extra=SPEC_BODY)
-    async def put_model(name: Name, request: Request) -> Json[Status]:
+    @router.put("/{name}")
+    def put_model(name: ModelName, spec: ModelSpec) -> Json[Status]:
         """Create a model, or set its tuning, thresholds or column types. A first sample creates one too."""
-        spec = ModelSpec.parse(await read_object(request))
-        return Json(await run_in_threadpool(models.put, name, spec))
+        return Json(models.put(name, spec))
 
     @router.get("/{name}")
-    def get_model(name: Name) -> Json[Status]:
+    @any_key
+    def get_model(name: ModelName) -> Json[Status]:
         """A model's settings and how it is doing."""
         return Json(models.status(name))
 
     @router.delete("/{name}")
-    async def delete_model(name: Name) -> Json[DeletedModel]:
+    async def delete_model(name: ModelName) -> Json[DeletedModel]:
         """Remove a model and all that is stored of it. It stays deleted until it is PUT or imported."""
         await models.delete(name)
         return Json({"deleted": name})
 
     @router.post("/{name}/reset")
-    async def reset_model(name: Name) -> Json[Status]:
+    async def reset_model(name: ModelName) -> Json[Status]:
         """Forget all samples, classes, columns with their types, and generations. Settings and dead letters stay."""
         return Json(await models.reset(name))
 
@@ -77,12 +78,12 @@ def model_routes(operations: Operations) -> APIRouter:
 
 
 def transfer_routes(runtime: Runtime, operations: Operations) -> APIRouter:
-    router, catalog, progress = new_router(PREFIX, "models"), runtime.catalog, operations.progress
+    router, catalog, progress = new_router(MODELS, "models"), runtime.catalog, operations.progress
     turn = asyncio.Lock()  # Each export or import holds a few copies of its model.
 
-    @router.get("/{name}/export", response_class=StreamingResponse, responses={200: FILE_BODY["requestBody"]})
+    @router.get("/{name}/export", response_class=StreamingResponse, responses={200: FILE_CONTENT})
     async def export_model(
-        name: Name, wait: Annotated[bool, Query(description="First learn all that has been pushed.")] = True
+        name: ModelName, wait: Annotated[bool, Query(description="First learn all that has been pushed.")] = True
     ) -> Response:
         """The model as one file: forest, remembered samples, generations and backbone."""
         caught_up = partial(progress.has_learnt_all_at, name, (await run_in_threadpool(catalog.look, name)).tail)
@@ -101,8 +102,9 @@ def transfer_routes(runtime: Runtime, operations: Operations) -> APIRouter:
         headers = {"Content-Length": str(size), "Content-Disposition": f'attachment; filename="{name}.liveforest"'}
         return StreamingResponse(_chunks(path, folder), headers=headers, media_type="application/zip")
 
-    @router.post("/{name}/import", openapi_extra=FILE_BODY)
-    async def import_model(name: Name, request: Request) -> Json[Status]:
+    @router.post("/{name}/import", openapi_extra={"requestBody": FILE_CONTENT})
+    @needs(Scope.admin, to_disk=True)
+    async def import_model(name: ModelName, request: Request) -> Json[Status]:
         """Make a model of an exported file, which is the whole body. The name must be free."""
         await run_in_threadpool(catalog.check_vacant, name)
         with scratch_errors(), tempfile.TemporaryDirectory(prefix="liveforest-") as folder:

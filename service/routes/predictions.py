@@ -3,7 +3,7 @@
 import re
 import secrets
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
@@ -20,14 +20,13 @@ from liveforest.model.tasks.base import with_ids
 from liveforest.model.tasks.classification import likeliest
 from liveforest.options import Options
 from liveforest.replies import Prediction, Predictions
-from liveforest.service.http.responses import Json, Name
 from liveforest.store.formats import keys
-from liveforest.workers.runtime import Runtime
 
-from ..http.access import PREFIX
+from ..http.access import needs
 from ..http.bodies import is_form, read_items
+from ..http.proxies import own_path
 from ..http.requests import PREDICT_BODY, query_of
-from ..http.responses import new_router
+from ..http.routing import MODELS, Json, ModelName, new_router
 from ..operations.container import Operations
 from ..operations.explanations import add_novelty, add_reasons
 from ..operations.keeping import Keeper
@@ -35,7 +34,7 @@ from ..operations.predictions import AT_ONCE_INPUTS, Predicted
 from ..operations.review_queue import as_waiting
 
 T = TypeVar("T")
-_PATH = re.compile(f"{PREFIX}/([^/]+)/predict")
+_PATH = re.compile(f"{MODELS}/([^/]+)/predict")
 
 
 class PredictionQuery(Options):
@@ -62,9 +61,9 @@ def _query_of(request: Request) -> PredictionQuery:
 
 
 class PredictionHandler:
-    def __init__(self, runtime: Runtime, operations: Operations) -> None:
+    def __init__(self, operations: Operations, complaints: Container[str]) -> None:
         self._predictor, self._review_queue = operations.predictor, operations.review_queue
-        self._complaints, self._seconds = runtime.complaints, operations.metrics.prediction_seconds
+        self._complaints, self._seconds = complaints, operations.metrics.prediction_seconds
         # Their own, since requests that wait for a silent store use up the others.
         self._threads, self._keeper = CapacityLimiter(32), Keeper()
 
@@ -108,7 +107,7 @@ class PredictionHandler:
         """Takes the predictions in JSON. Forms go on to the app, which has the replies for their errors."""
 
         async def dispatch(scope: Scope, receive: Receive, send: Send) -> None:
-            match = scope.get("method") == "POST" and _PATH.fullmatch(scope["path"])
+            match = scope["method"] == "POST" and _PATH.fullmatch(own_path(scope))
             if match and not is_form(request := Request(scope, receive)):
                 await (await self.answer(match[1], request))(scope, receive, send)
             else:
@@ -137,10 +136,11 @@ class PredictionHandler:
 
 
 def prediction_routes(handler: PredictionHandler) -> APIRouter:
-    router = new_router(PREFIX, "predictions")
+    router = new_router(MODELS, "predictions")
 
     @router.post("/{name}/predict", openapi_extra=PREDICT_BODY | query_of(PredictionQuery))
-    async def predict(name: Name, request: Request) -> Json[Prediction | Predictions]:
+    @needs(keys.Scope.predict)
+    async def predict(name: ModelName, request: Request) -> Json[Prediction | Predictions]:
         """Predict one sample, or a list of them. Those with an id wait for a label."""
         return await handler.answer(name, request)
 

@@ -3,8 +3,9 @@
 from functools import partial
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Body, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
+from pydantic import Field
 
 from liveforest.data.images import for_browsers
 from liveforest.data.items import parse_samples
@@ -17,12 +18,11 @@ from liveforest.options import Options
 from liveforest.records import classes_of
 from liveforest.replies import Accepted, Changed, DeletedSamples, Erased, SamplePage, WholeSample
 from liveforest.scopes import Scope
-from liveforest.service.http.responses import Json, Name
 
-from ..http.access import PREFIX
-from ..http.bodies import read_items, read_labels, read_object
-from ..http.requests import LABELS_BODY, PUSH_BODY, options_body
-from ..http.responses import NOT_YET, Wait, new_router
+from ..http.access import needs
+from ..http.bodies import read_items, read_labels
+from ..http.requests import LABELS_BODY, PUSH_BODY
+from ..http.routing import MODEL, NOT_YET, Json, ModelName, Wait, new_router
 from ..operations.container import Operations
 from ..operations.edits import Done
 from ..operations.erasure import EraseRequest
@@ -30,7 +30,9 @@ from ..operations.samples import Filter, find_sample, list_samples, original_of,
 
 REBUILD_PATIENCE_S = 600
 IMAGE_TYPES: dict[str, Any] = {"image/jpeg": {}, "image/png": {}}
-Label = Annotated[str | None, Query(description="Only this class. Add `metadata.KEY=VALUE` to filter by metadata.")]
+ClassFilter = Annotated[
+    str | None, Query(description="Only this class. Add `metadata.KEY=VALUE` to filter by metadata.")
+]
 
 
 class SampleChange(Options):
@@ -43,7 +45,7 @@ class SampleChange(Options):
 
 
 class ClassChange(Options):
-    label: Any
+    label: Any = Field(examples=["scratch"])
     """The new name."""
     merge: bool = False
     """Allow a name that another class has, which makes the two one."""
@@ -74,7 +76,7 @@ def _changed(done: Done) -> Json[Changed]:
 
 
 def sample_routes(operations: Operations, device: str) -> APIRouter:
-    router = new_router(f"{PREFIX}/{{name}}", "samples and classes")
+    router = new_router(MODEL, "samples and classes")
     progress, editor = operations.progress, operations.editor
 
     async def deleted(name: str, done: Done, wait: bool) -> Json[DeletedSamples]:
@@ -95,7 +97,8 @@ def sample_routes(operations: Operations, device: str) -> APIRouter:
         return Json(reply, _status_of(done))
 
     @router.post("/samples", responses=NOT_YET, openapi_extra=PUSH_BODY)
-    async def push(name: Name, request: Request, wait: Wait = False) -> Json[Accepted]:
+    @needs(Scope.push)
+    async def push(name: ModelName, request: Request, wait: Wait = False) -> Json[Accepted]:
         """Store labelled samples: all of them, or none if one is refused."""
         items, _ = await read_items(request)
         position, warnings = await run_in_threadpool(lambda: operations.pushes.push(name, parse_samples(items), items))
@@ -106,7 +109,8 @@ def sample_routes(operations: Operations, device: str) -> APIRouter:
         return Json(reply, 200 if learned else 202)
 
     @router.post("/labels", responses=NOT_YET, openapi_extra=LABELS_BODY)
-    async def label(name: Name, request: Request, wait: Wait = False) -> Json[Accepted]:
+    @needs(Scope.push, Scope.review)
+    async def label(name: ModelName, request: Request, wait: Wait = False) -> Json[Accepted]:
         """Label earlier predictions, or correct samples, by id."""
         done = await run_in_threadpool(
             editor.label, name, await read_labels(request), request.scope["key"].may(Scope.push)
@@ -123,10 +127,11 @@ def sample_routes(operations: Operations, device: str) -> APIRouter:
         return Json(reply, _status_of(done))
 
     @router.get("/samples")
+    @needs(Scope.review)
     def get_samples(
-        name: Name,
+        name: ModelName,
         request: Request,
-        label: Label = None,
+        label: ClassFilter = None,
         pinned: bool | None = None,
         limit: Annotated[int, Query(ge=1, le=MAX_BATCH)] = 100,
         start: Annotated[int | None, Query(description="The `next` of the reply before.")] = None,
@@ -139,40 +144,44 @@ def sample_routes(operations: Operations, device: str) -> APIRouter:
 
     @router.delete("/samples", responses=NOT_YET)
     async def delete_samples(
-        name: Name, request: Request, label: Label = None, wait: Wait = False
+        name: ModelName, request: Request, label: ClassFilter = None, wait: Wait = False
     ) -> Json[DeletedSamples]:
         """Undo a batch: delete what it brought, queued and pinned samples too, and restore what it changed."""
         wanted = Filter(label, _metadata_filter(request, "label", "wait"))
         return await deleted(name, await run_in_threadpool(editor.delete_all, name, wanted), wait)
 
-    @router.post("/erase", responses=NOT_YET, openapi_extra=options_body(EraseRequest, {"ids": ["a1"]}))
-    async def erase(name: Name, request: Request) -> Json[Erased]:
+    @router.post("/erase", responses=NOT_YET)
+    async def erase(
+        name: ModelName, unwanted: Annotated[EraseRequest, Body(examples=[{"ids": ["a1"]}])]
+    ) -> Json[Erased]:
         """Erase samples and every trace of them, tuned weights included. It answers once that is so."""
-        erased = await operations.eraser.erase(name, EraseRequest.parse(await read_object(request)))
+        erased = await operations.eraser.erase(name, unwanted)
         return Json(erased, 200 if erased["erased"] else 202)
 
     @router.get("/samples/{id:text}")
-    def get_sample(name: Name, id: str) -> Json[WholeSample]:
+    @needs(Scope.review)
+    def get_sample(name: ModelName, id: str) -> Json[WholeSample]:
         """One remembered sample, with its features."""
         return Json(whole_sample(progress.caught_up(name), id, device))
 
-    @router.patch("/samples/{id:text}", responses=NOT_YET, openapi_extra=options_body(SampleChange, {"pinned": True}))
-    async def change_sample(name: Name, id: str, request: Request) -> Json[Changed]:
+    @router.patch("/samples/{id:text}", responses=NOT_YET)
+    @needs(Scope.review)
+    def change_sample(
+        name: ModelName, id: str, change: Annotated[SampleChange, Body(examples=[{"pinned": True}])]
+    ) -> Json[Changed]:
         """Correct a sample's label, add or remove one of several, or pin or unpin it."""
-        change = SampleChange.parse(await read_object(request))
         label = None if change.label is None else parse_label(change.label)
         add, remove = ([] if each is None else classes_of(parse_label(each)) for each in (change.add, change.remove))
-        return _changed(
-            await run_in_threadpool(editor.change, name, parse_text("id", id), label, change.pinned, add, remove)
-        )
+        return _changed(editor.change(name, parse_text("id", id), label, change.pinned, add, remove))
 
     @router.delete("/samples/{id:text}", responses=NOT_YET)
-    async def delete_sample(name: Name, id: str) -> Json[DeletedSamples]:
+    async def delete_sample(name: ModelName, id: str) -> Json[DeletedSamples]:
         """Take a sample out of the leaves and erase its original, and any prediction that waits under its id."""
         return await deleted(name, await run_in_threadpool(editor.delete, name, parse_text("id", id)), wait=False)
 
     @router.get("/images/{id:text}", response_class=Response, responses={200: {"content": IMAGE_TYPES}})
-    def get_image(name: Name, id: str, waiting: bool = False) -> Response:
+    @needs(Scope.review)
+    def get_image(name: ModelName, id: str, waiting: bool = False) -> Response:
         """The stored image of a sample or, with `waiting`, of a prediction."""
         replica = progress.caught_up(name)
         found = (
@@ -184,17 +193,13 @@ def sample_routes(operations: Operations, device: str) -> APIRouter:
             raise NotFound(f"model {name!r} has no image for {id[:80]!r}.")
         return _for_browsers(found.file, replica.view.schema.preprocessing.windows)
 
-    @router.patch(
-        "/classes/{label:text}", responses=NOT_YET, openapi_extra=options_body(ClassChange, {"label": "scratch"})
-    )
-    async def rename_class(name: Name, label: str, request: Request) -> Json[Changed]:
+    @router.patch("/classes/{label:text}", responses=NOT_YET)
+    def rename_class(name: ModelName, label: str, change: ClassChange) -> Json[Changed]:
         """Rename a class, or merge it into another."""
-        change = ClassChange.parse(await read_object(request))
-        new = parse_text("label", change.label)
-        return _changed(await run_in_threadpool(editor.rename_class, name, label, new, change.merge))
+        return _changed(editor.rename_class(name, label, parse_text("label", change.label), change.merge))
 
     @router.delete("/classes/{label:text}", responses=NOT_YET)
-    async def remove_class(name: Name, label: str, wait: Wait = False) -> Json[DeletedSamples]:
+    async def remove_class(name: ModelName, label: str, wait: Wait = False) -> Json[DeletedSamples]:
         """Remove a class, and delete its samples. One of several labels is only taken off them."""
         return await deleted(name, await run_in_threadpool(editor.remove_class, name, label), wait)
 

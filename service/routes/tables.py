@@ -17,9 +17,8 @@ from liveforest.limits import MAX_BODY_BYTES
 from liveforest.scopes import Scope
 from liveforest.spec import ModelSpec, TaskName
 
-from ..http.access import PREFIX
-from ..http.bodies import read_object
-from ..http.responses import Json, Name
+from ..http.access import needs
+from ..http.routing import MODEL, Json, ModelName, new_router
 from ..operations.container import Operations
 from ..operations.seen_changes import Ids
 from ..operations.uploads import read_upload
@@ -27,11 +26,12 @@ from .models import scratch_errors
 
 
 def table_routes(operations: Operations) -> APIRouter:
-    router = APIRouter(include_in_schema=False)
+    router = new_router(MODEL)
 
-    @router.post(f"{PREFIX}/{{name}}/read-table")
+    @router.post("/read-table")
+    @needs(Scope.push)
     async def read_table(
-        name: Name,
+        name: ModelName,
         request: Request,
         file: str = "table.csv",
         label: str = "label",
@@ -60,8 +60,9 @@ def table_routes(operations: Operations) -> APIRouter:
             reply["absent"] = comparison["absent"] if request.scope["key"].may(Scope.admin) else []
         return await run_in_threadpool(Json, reply)
 
-    @router.post(f"{PREFIX}/{{name}}/compare")
-    async def compare(name: Name, request: Request, file: str | None = None, replace: bool = False) -> Response:
+    @router.post("/compare")
+    @needs(Scope.push, to_disk=True)
+    async def compare(name: ModelName, request: Request, file: str | None = None, replace: bool = False) -> Response:
         """Which of a file's samples, one on each line, the model has. Nothing is stored."""
         if replace and not request.scope["key"].may(Scope.admin):
             raise Forbidden("replacing a file deletes samples, which needs the scope admin. Use a key that has it.")
@@ -73,13 +74,13 @@ def table_routes(operations: Operations) -> APIRouter:
             comparison = await operations.files.compare(name, items, file)
         return Json(comparison if replace else comparison | {"absent": []})
 
-    @router.post(f"{PREFIX}/{{name}}/delete-samples")
-    async def delete(name: Name, request: Request) -> Response:
-        ids = Ids.parse(await read_object(request)).ids
-        return Json({"deleted": await run_in_threadpool(operations.editor.delete_many, name, ids)})
+    @router.post("/delete-samples")
+    def delete(name: ModelName, chosen: Ids) -> Response:
+        return Json({"deleted": operations.editor.delete_many(name, chosen.ids)})
 
-    @router.get(f"{PREFIX}/{{name}}/files")
-    def files(name: Name) -> Response:
+    @router.get("/files")
+    @needs(Scope.review)
+    def files(name: ModelName) -> Response:
         return Json({"files": operations.files.listed(name)})
 
     return router

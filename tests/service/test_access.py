@@ -11,16 +11,36 @@ from typer.testing import CliRunner
 from liveforest.clients import Client
 from liveforest.clients.cli.commands import app
 from liveforest.errors import Forbidden, InvalidInput
+from liveforest.scopes import Scope
+from liveforest.service import app as service
 from liveforest.service.http import access
+from liveforest.service.http.guard import Guard
 from liveforest.service.server import serving
 from liveforest.settings import Settings
 
 GOOD = {"features": [1.0, 2.0], "label": "a"}
-NEEDS = {"post /predict": "predict", "post /infer": "predict", "post /samples": "push", "post /labels": "push review"}
-NEEDS |= dict.fromkeys(["get /samples", "get /samples/{id}", "patch /samples/{id}", "get /images/{id}"], "review")
-NEEDS |= dict.fromkeys(["get /review", "delete /review/{id}", "get /suspects"], "review")
-NEEDS |= dict.fromkeys(["post /label-studio/setup", "post /label-studio/webhook"], "push")
-NEEDS["post /label-studio/predict"] = "predict"
+MODEL = "/v1/models/{name}"
+# By the scopes of which a key needs one. All other routes are for admins. A path without a slash in front is a model's.
+NEEDS = {
+    "": [
+        *("GET /v1/models", f"GET {MODEL}", "GET rounds", "GET generations", "GET quality", "GET label-studio/health"),
+        *("GET /metrics", "GET /dashboard/live", "GET /v2", "GET /v2/models/{name}", "GET /v2/models/{name}/ready"),
+    ],
+    "predict": [
+        *("POST predict", "POST label-studio/predict", "POST /v2/models/{name}/infer"),
+        *("POST /segment", "POST /dashboard/preview"),
+    ],
+    "push": [
+        *("POST samples", "POST read-table", "POST compare", "POST dashboard-teach"),
+        *("POST label-studio/setup", "POST label-studio/webhook"),
+    ],
+    "push review": ["POST labels"],
+    "review": [
+        *("GET samples", "GET samples/{id}", "PATCH samples/{id}", "GET images/{id}", "GET files", "GET suspects"),
+        *("GET review", "DELETE review/{id}", "GET dashboard-review", "POST dashboard-label", "POST dashboard-dismiss"),
+    ],
+}
+PUBLIC = ["GET /", "GET /static/{file}", "GET /healthz", "GET /readyz", "GET /v2/health/live", "GET /v2/health/ready"]
 
 
 @pytest.fixture
@@ -41,41 +61,47 @@ def call(url, key, method, path, body=GOOD):
     return web.request(method, url + path, json=body, headers={"Authorization": f"Bearer {key}"}, timeout=60)
 
 
-def test_every_route_needs_its_scope_and_its_model(tmp_path, keys, caplog):
+@pytest.fixture
+def routes(monkeypatch):
+    """Those of the service that starts next, hidden ones too, under the names that NEEDS has."""
+    found = {}
+
+    def guard(app, routes, *rest):
+        found.update({f"{min(each.methods)} {each.path_format.removeprefix(MODEL + '/')}": each for each in routes})
+        return Guard(app, routes, *rest)
+
+    monkeypatch.setattr(service, "Guard", guard)
+    return found
+
+
+def test_every_route_needs_its_scope_and_its_model(tmp_path, keys, routes, caplog):
     caplog.set_level(logging.DEBUG, "liveforest")
-    secrets = {
-        scope: keys("add", scope, "--scope", scope, "--model", "line-*")
-        for scope in ("predict", "push", "review", "admin")
-    }
+    secrets = {scope: keys("add", scope, "--scope", scope, "--model", "line-*") for scope in map(str, Scope)}
     secrets["reader"] = keys("add", "reader")
+    needs = {route: scopes.split() for scopes, listed in NEEDS.items() for route in listed}
     with serving_with_keys(tmp_path, api_key="main") as url:
         Client(url, api_key="main").push("other", GOOD)
-        for path, methods in web.get(f"{url}/openapi.json").json()["paths"].items():
-            for method in methods if "{name}" in path else ():
-                action, mine = path.partition("{name}")[2], path.format(name="line-1", id="1-0", label="a")
-                allowed = {who for who, key in secrets.items() if call(url, key, method, mine).status_code != 403}
-                if method == "get" and action in (
-                    "",
-                    "/rounds",
-                    "/generations",
-                    "/quality",
-                    "/ready",
-                    "/label-studio/health",
-                ):
-                    assert allowed == set(secrets)
-                else:
-                    assert allowed == {"admin", *NEEDS.get(f"{method} {action}", "").split()}, path
-                assert (
-                    call(url, secrets["admin"], method, path.format(name="other", id="1-0", label="a")).status_code
-                    == 403
-                )
-                assert call(url, "wrong", method, mine).status_code == 401
+        assert routes.keys() > {*needs, *PUBLIC}
+        for name, route in routes.items():
+            method = name.split()[0]
+            mine, other = (
+                route.path_format.format(name=model, id="1-0", label="a", file="app.js")
+                for model in ("line-1", "other")
+            )
+            allowed = {who for who, key in secrets.items() if call(url, key, method, mine).status_code != 403}
+            if name in PUBLIC or needs.get(name) == []:
+                assert allowed == ({"reader"} if name == "GET /metrics" else set(secrets)), name
+            else:
+                assert allowed == {"admin", *needs.get(name, ())}, name
+            assert other == mine or call(url, secrets["admin"], method, other).status_code == 403, name
+            assert (call(url, "wrong", method, mine).status_code == 401) == (name not in PUBLIC), name
+            as_password = web.request(method, url + mine, auth=("any", secrets["reader"]))
+            assert (as_password.status_code != 401) == (name in PUBLIC or "label-studio" in name), name
+        assert {name for name, route in routes.items() if route.policy.to_disk} == {"POST import", "POST compare"}
         assert call(url, secrets["predict"], "POST", "/v1/models/line-1/predict?reasons=1").status_code == 403
         assert "other" not in call(url, secrets["push"], "GET", "/v1/models").text
-        assert [call(url, secrets[who], "GET", "/metrics").status_code for who in ("admin", "reader")] == [403, 200]
-        assert (
-            call(url, secrets["admin"], "GET", "/metrics%0A").status_code == 403
-        )  # which the router takes as the same
+        metrics = call(url, secrets["admin"], "GET", "/metrics%0A")  # which the router takes as /metrics
+        assert metrics.status_code == 403
         with pytest.raises(Forbidden, match="lacks the scope admin"):
             Client(url, api_key=secrets["push"]).delete("line-1")
     assert any(getattr(record, "fields", {}).get("caller") == "admin" for record in caplog.records)
@@ -128,28 +154,21 @@ def test_each_key_has_a_rate_limit_of_its_own(tmp_path, keys, monkeypatch):
         assert (polls, statuses(slow, 2)) == ([200] * 5 + [429], [200, 429])
 
 
-def test_the_dashboards_own_routes_need_their_scopes_and_their_model(tmp_path, keys):
-    scopes = ("predict", "push", "review", "admin")
-    secrets = {scope: keys("add", scope, "--scope", scope, "--model", "line") for scope in scopes}
-    needs = {"read-table": "push", "dashboard-label": "review"}
-    needs |= {"dashboard-dismiss": "review", "dashboard-delete": "admin"}
-    needs |= dict.fromkeys(["delete-samples", "erase", "dashboard-threshold", "dashboard-tune"], "admin")
+def test_a_client_cannot_dodge_the_rate_limit_by_naming_another_address(tmp_path):
+    with serving(Settings(data=tmp_path, port=0, workers=False, rate_limit=0.01)) as url:
+        replies = [web.get(f"{url}/v1/models", headers={"X-Forwarded-For": f"192.0.2.{i}"}) for i in (1, 2)]
+        assert [each.status_code for each in replies] == [200, 429]
+
+
+def test_the_dashboard_is_shown_only_the_models_of_its_key(tmp_path, keys):
+    pusher = keys("add", "push", "--scope", "push", "--model", "line")
     with serving_with_keys(tmp_path, api_key="main") as url:
-
-        def allowed(path):
-            return {who for who, key in secrets.items() if call(url, key, "POST", path).status_code != 403}
-
-        for action, scope in needs.items():
-            assert allowed(f"/v1/models/line/{action}") == {"admin", scope}
-            assert not allowed(f"/v1/models/other/{action}")
-        assert allowed("/segment") == allowed("/dashboard/preview") == {"admin", "predict"}
         Client(url, api_key="main").push("other", GOOD)
-        live = call(url, secrets["push"], "GET", "/dashboard/live?model=other&detail=quality").json()
+        live = call(url, pusher, "GET", "/dashboard/live?model=other&detail=quality").json()
         assert live == {
             "key": {"name": "push", "scopes": ["push"], "models": ["line"], "rate_limit": None},
             "models": [],
         }
-        assert call(url, "wrong", "GET", "/dashboard/live").status_code == 401
 
 
 def test_a_reviewer_labels_what_waits_and_a_pusher_pins_what_it_pushes(tmp_path, keys):

@@ -61,6 +61,24 @@ def test_a_body_in_gzip_is_read_and_limited_once_inflated(http):
     assert http.get("zipped").json()["samples_learned"] == 2
 
 
+@pytest.mark.parametrize("kind", ["application/x-www-form-urlencoded", "multipart/form-data", "text/plain"])
+def test_options_are_json_whatever_their_content_type_and_errors_name_the_field(http, kind):
+    def put(body):
+        reply = http.put("typed", content=body, headers={"Content-Type": kind})
+        return reply.status_code, reply.json().get("detail", "")
+
+    assert put(b"") == put(b'{"tuning": {"auto": false}}') == (200, "")
+    for body, status, start in [
+        (b'{"forest": {"n_trees": 0}}', 422, "forest.n_trees: "),
+        (b'{"forrest": {}}', 422, "unknown option 'forrest'"),
+        (b"{", 422, "the body is not valid JSON"),
+        (b"[]", 422, "the body is not a JSON object"),
+        (iter([b" " * MAX_BODY_BYTES, b"{}"]), 413, "the body is larger"),
+    ]:
+        got, detail = put(body)
+        assert (got, detail[: len(start)]) == (status, start)
+
+
 def test_a_prefix_works_whether_or_not_the_proxy_takes_it_off(behind):
     for base in (f"{behind}/forest", behind):
         with Client(base, api_key="key") as client:
