@@ -1,4 +1,4 @@
-"""Builds liveforest-lite from the folder above, so that code, version and lower bounds stand once."""
+"""Builds liveforest-lite from the folder above, so that code, version and bounds stand once."""
 
 import re
 import tomllib
@@ -7,7 +7,7 @@ from pathlib import Path
 from setuptools import setup
 
 CLIENT = "anyio chardet httpx pydantic pydantic-settings python-dateutil rich typer typing-extensions"
-FOREST = "filelock joblib numba numpy pillow river safetensors scikit-learn scipy threadpoolctl"
+FOREST = "filelock joblib numba numpy pillow platformdirs river safetensors scikit-learn scipy threadpoolctl"
 FILES = "numpy openpyxl pandas pi-heif pillow"
 EXTRAS = {
     "files": FILES,

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 import torch
+from platformdirs import user_cache_path
 
-from liveforest.caches import cache_folder
 from liveforest.devices import full_precision
 from liveforest.files import replacing
 from liveforest.spec import Weights
@@ -79,7 +79,7 @@ def checked_session(
         np.testing.assert_allclose(found, expected, atol=1e-3)
         return session
 
-    path = cache_folder() / "graphs" / f"{name}.onnx"
+    path = user_cache_path("liveforest") / "graphs" / f"{name}.onnx"
     if name and path.exists():
         with suppress(Exception):  # One that is outdated or damaged is made again.
             return checked(path.read_bytes())

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import huggingface_hub
 import safetensors.torch
 import torch
+from platformdirs import user_cache_path
 
-from liveforest.caches import cache_folder
 from liveforest.spec import Weights
 
 from .completeness import check_complete
@@ -172,7 +172,9 @@ def _downloaded(name: str, revision: str | None) -> Path:
     """The hub's cache may hold only some of a model's files, so a note says that all have been fetched."""
 
     def note(revision: str | None) -> Path:
-        return cache_folder() / "fetched" / hashlib.sha256(f"{name} {revision}".encode()).hexdigest()[:16]
+        return (
+            user_cache_path("liveforest") / "fetched" / hashlib.sha256(f"{name} {revision}".encode()).hexdigest()[:16]
+        )
 
     with suppress(OSError):
         if ((folder := Path(note(revision).read_text())) / "config.json").is_file():

@@ -17,8 +17,8 @@ import numba
 from filelock import FileLock
 from numba.core import caching
 from numba.core.compiler_lock import global_compiler_lock
+from platformdirs import user_cache_path
 
-from liveforest.caches import cache_folder
 from liveforest.logs import PROGRESS
 
 log = logging.getLogger(PROGRESS)
@@ -64,7 +64,7 @@ class _Locator(caching._CacheLocator):
 
     def get_cache_path(self) -> str:
         checked = "-checked" if numba.config.BOUNDSCHECK else ""
-        return str(Path(numba.config.CACHE_DIR or cache_folder(), f"kernels-{self._stamp}{checked}"))
+        return str(Path(numba.config.CACHE_DIR or user_cache_path("liveforest"), f"kernels-{self._stamp}{checked}"))
 
     def get_source_stamp(self) -> str:
         return self._stamp

@@ -103,7 +103,7 @@ def test_the_lock_pins_every_dependency_within_its_bounds_and_has_no_cuda():
     for requirement in map(
         Requirement, tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
     ):
-        assert [bound.operator for bound in requirement.specifier] == [">="]
+        assert {bound.operator for bound in requirement.specifier} - {"<"} == {">="}
         assert pins[requirement.name] in requirement.specifier
     assert not [name for name in pins if re.match("nvidia|cuda|triton", name)]
 

@@ -86,3 +86,4 @@ def test_the_service_for_tables_from_a_wheel(repository, tmp_path, monkeypatch):
         with pytest.raises(LiveForestError, match="images or text needs torch"):
             client.push("texts", ["some words"], ["a"])
         assert "<title>" in web.get(f"{url}/").text
+        assert web.get(f"{url}/v2").json()["version"] == web.get(f"{url}/openapi.json").json()["info"]["version"]
