@@ -45,7 +45,6 @@ def create_app(runtime: Runtime, siblings: Siblings | None = None) -> ASGIApp:
         version=next(chain(distributions(name="liveforest"), distributions(name="liveforest-lite"))).version,
         summary="A model that learns while it serves.",
         redoc_url=None,
-        separate_input_output_schemas=False,
     )
     # Behind the Guard, so that X-Forwarded-Proto reaches redirects, but X-Forwarded-For never the rate limit.
     app.add_middleware(ProxyHeadersMiddleware, trusted_hosts="*")

@@ -4,7 +4,7 @@ from collections.abc import Callable, Coroutine
 from typing import Annotated, Any, Generic, TypeVar, get_args, get_origin
 
 import pydantic_core
-from fastapi import APIRouter, Path, Query, Request, Response, params
+from fastapi import APIRouter, Body, Path, Query, Request, Response, params
 from fastapi.routing import APIRoute
 from starlette.convertors import PathConvertor, register_url_convertor
 
@@ -15,6 +15,7 @@ T = TypeVar("T")
 MODELS = "/v1/models"
 MODEL = MODELS + "/{name}"
 NOT_YET: dict[int | str, dict[str, Any]] = {202: {"description": "Stored, but not yet done."}}
+EMPTY_EXAMPLE = Body(examples=[{}])  # or the docs page would send a made-up value for every option
 
 ModelName = Annotated[
     str, Path(description="Up to 64 letters, digits, dots, dashes and underscores.", examples=["iris"])

@@ -3,14 +3,14 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Path, Query
-from pydantic import ConfigDict, Field
+from pydantic import Field
 
 from liveforest.limits import MAX_BATCH
 from liveforest.options import Options
 from liveforest.replies import DeadLetter, DeadLetterPage, Discarded, Replayed
 from liveforest.store.catalog import Catalog
 
-from ..http.routing import MODEL, Json, ModelName, new_router
+from ..http.routing import EMPTY_EXAMPLE, MODEL, Json, ModelName, new_router
 from ..operations.dead_letters import PAGE, find_letter, list_letters, settle, shown_letter
 from ..operations.pushes import Pushes
 
@@ -18,8 +18,6 @@ ID = r"^[1-9][0-9]{0,17}-(0|[1-9][0-9]{0,17})$"
 
 
 class Selection(Options):
-    model_config = ConfigDict(json_schema_extra={"examples": [{}]})
-
     ids: list[Annotated[str, Field(pattern=ID)]] | None = Field(None, max_length=MAX_BATCH)
     """All of them, if left out."""
 
@@ -37,14 +35,14 @@ def dead_letter_routes(catalog: Catalog, pushes: Pushes) -> APIRouter:
         return Json(list_letters(catalog.look(name), limit, start))
 
     @router.post("/replay")
-    def replay(name: ModelName, selection: Selection) -> Json[Replayed]:
+    def replay(name: ModelName, selection: Annotated[Selection, EMPTY_EXAMPLE]) -> Json[Replayed]:
         """Queue them again, oldest first. One that is still bad becomes a new dead letter."""
         card = catalog.look(name)
         pushes.check_room(name, card)
         return Json({"replayed": settle(card, selection.ids, True)})
 
     @router.post("/discard")
-    def discard(name: ModelName, selection: Selection) -> Json[Discarded]:
+    def discard(name: ModelName, selection: Annotated[Selection, EMPTY_EXAMPLE]) -> Json[Discarded]:
         """Remove them for good."""
         return Json({"discarded": settle(catalog.look(name), selection.ids, False)})
 

@@ -4,18 +4,17 @@ from collections.abc import Callable
 from functools import partial
 from typing import Annotated
 
-from fastapi import APIRouter, Body
+from fastapi import APIRouter
 from fastapi.concurrency import run_in_threadpool
 
 from liveforest.replies import KeptGenerations, Outcome, Requested, Rounds
 from liveforest.tuning_options import RollbackRequest, TuneRequest
 
 from ..http.access import any_key
-from ..http.routing import MODEL, NOT_YET, Json, ModelName, Wait, new_router
+from ..http.routing import EMPTY_EXAMPLE, MODEL, NOT_YET, Json, ModelName, Wait, new_router
 from ..operations.container import Operations
 
 PATIENCE_S = 3600
-EMPTY_EXAMPLE = Body(examples=[{}])  # or the docs page would send a made-up value for every option
 
 
 def tuning_routes(operations: Operations) -> APIRouter:
