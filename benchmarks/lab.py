@@ -10,13 +10,14 @@ from liveforest.encoders.head import Head
 from liveforest.encoders.recipe import Recipe
 from liveforest.encoders.training.images import TunableImages
 from liveforest.forest import OnlineForestClassifier
+from liveforest.forest.classes import ClassForest
 from liveforest.forest_options import ForestOptions
 from liveforest.model.gate import HELD_OUT_SHARE
 from liveforest.replies import Regrowth
 from liveforest.settings import FAST_BACKBONE
 from liveforest.tuning_options import RoundOptions
 from liveforest.workers.tuning.budget import Budget
-from liveforest.workers.tuning.mining import Miner, grow, leaves_of
+from liveforest.workers.tuning.mining import Miner, leaves_of
 from liveforest.workers.tuning.training import embed_again, first_head, train_head, train_trunk
 
 from .images import Images, frozen_features, image_set, joined
@@ -69,7 +70,8 @@ class Lab:
         live = self.first if live is None else live
         held = np.random.default_rng(seed).random(len(train)) < HELD_OUT_SHARE
         trained, labels = np.sort(train[~held]), self.labels
-        forest = grow(ForestOptions(seed=seed), live[train], labels[train], np.ones(len(train)), labels.max() + 1)
+        forest = ClassForest.blank(ForestOptions(seed=seed), live.shape[1], labels.max() + 1)
+        forest.learn(live[train], labels[train].tolist(), np.ones(len(train)))
         miner = Miner(
             labels, trained, train[held], leaves_of(forest, live[trained]), options.negatives, seed, regrowths.append
         )

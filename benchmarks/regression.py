@@ -16,7 +16,6 @@ from sklearn.preprocessing import StandardScaler
 
 from liveforest.forest import OnlineForestRegressor
 from liveforest.forest.targets.forests import NumberForest
-from liveforest.forest.targets.intervals import intervals
 from liveforest.forest_options import ForestOptions
 
 from .data import Rows
@@ -120,16 +119,17 @@ def speed(run: Run) -> None:
 
 def _play(rows: Rows, delay: int) -> tuple[np.ndarray, np.ndarray]:
     """As the service does: each row's answer waits for its label. Returns the values, and each level's hits."""
-    forest, waiting = NumberForest(ForestOptions()), list(rows.y)
+    forest, evidence = NumberForest(ForestOptions()), [None] * len(rows.y)
     values, held = np.zeros(len(rows.y)), np.full((len(rows.y), len(LEVELS)), np.nan)
     for i, label in enumerate(rows.y):
         if i > delay:
             estimate = forest.estimate(rows.x[i : i + 1])
-            low, high = np.vstack([intervals(forest.stacker.fit, estimate, level) for level in LEVELS]).T
-            values[i], waiting[i] = estimate[0, 0], forest.with_evidence(label, estimate[0])
+            low, high = np.vstack([forest.intervals(estimate, level) for level in LEVELS]).T
+            values[i], evidence[i] = estimate[0, 0], estimate[0].tolist()
             held[i] = np.where(np.isinf(high), np.nan, (low <= label) & (label <= high))
         if (known := i - delay) >= 0:
-            forest.learn(rows.x[known : known + 1], waiting[known : known + 1], np.ones(1))
+            row = slice(known, known + 1)
+            forest.learn(rows.x[row], rows.y[row], np.ones(1), evidence=evidence[row])
     return values, held
 
 

@@ -8,7 +8,6 @@ from sklearn.metrics import roc_auc_score
 
 from liveforest.model.insight.review import N_POOLED, most_worth_labelling
 from liveforest.model.insight.space import distances
-from liveforest.model.insight.suspects import suspects
 from liveforest.model.view import ModelView
 from liveforest.settings import DEFAULT_BACKBONE, FAST_BACKBONE
 
@@ -60,7 +59,7 @@ def review(train: Rows, test: Rows, seed: int) -> dict[str, float]:
         pool = train.x[waiting[:N_POOLED]]
         estimates = model.predict(pool)
         chosen = most_worth_labelling(
-            pool, estimates, model.task.doubt(model.forest, estimates), model.memory.contents()[1], N_AT_ONCE
+            pool, estimates, model.task.doubt(estimates), model.memory.contents()[1], N_AT_ONCE
         )
         teach(model, train.take(waiting[chosen]), served="")
         waiting = np.delete(waiting, chosen)
@@ -74,8 +73,8 @@ def wrong_labels(train: Rows, test: Rows, seed: int) -> dict[str, float]:
     flipped, n_classes = rng.permutation(len(y)) < len(y) // 10, y.max() + 1
     model = taught(Rows(x, (y + flipped * rng.integers(1, n_classes, len(y))) % n_classes), seed)
     was_flipped = dict(zip(model.memory.contents()[0], flipped, strict=True))
-    top = suspects(ModelView.of(model), len(y) * 15 // 100)
-    return {"flips in the top 15%": sum(was_flipped[suspect.record] for suspect in top) / flipped.sum()}
+    top = ModelView.of(model).suspects(len(y) * 15 // 100)
+    return {"flips in the top 15%": sum(was_flipped[record] for record, _ in top) / flipped.sum()}
 
 
 PARTS: dict[str, tuple[str, Callable[[Rows, Rows, int], dict[str, float]]]] = {

@@ -1,5 +1,6 @@
 """Putting the routes together."""
 
+from functools import cache, partial
 from importlib.metadata import distributions
 from itertools import chain
 from typing import Any
@@ -35,26 +36,25 @@ from .routes.tables import table_routes
 from .routes.tuning import tuning_routes
 
 
-def _problems(model: type) -> dict[int | str, dict[str, Any]]:
-    return {"4XX": {"model": model, "description": "Refused."}, 503: {"model": model, "description": "Try again."}}
+def _document(routes: list[ApiRoute], version: str, needs_key: bool) -> dict[str, Any]:
+    app = FastAPI(title="liveforest", version=version, summary="A model that learns while it serves.")
+    for route in (each for each in routes if each.include_in_schema):
+        # The Guard checks the key; this only gives the docs page its Authorize button.
+        security = [Security(HTTPBearer(auto_error=False))] if needs_key and not route.policy.is_public else []
+        route.document(app.router, InferenceProblem if route.path.startswith("/v2") else Problem, security)
+    return app.openapi()
 
 
 def create_app(runtime: Runtime, siblings: Siblings | None = None) -> ASGIApp:
-    app = FastAPI(
-        title="liveforest",
-        version=next(chain(distributions(name="liveforest"), distributions(name="liveforest-lite"))).version,
-        summary="A model that learns while it serves.",
-        redoc_url=None,
-    )
+    version = next(chain(distributions(name="liveforest"), distributions(name="liveforest-lite"))).version
+    app = FastAPI(title="liveforest", redoc_url=None)
     # Behind the Guard, so that X-Forwarded-Proto reaches redirects, but X-Forwarded-For never the rate limit.
     app.add_middleware(ProxyHeadersMiddleware, trusted_hosts="*")
     operations, settings = Operations(runtime), runtime.settings
     if siblings:
         operations.metrics.share_with(siblings)
     predictions = PredictionHandler(operations, runtime.complaints)
-    # The Guard checks the key; this only gives the docs page its Authorize button.
-    security = [Security(HTTPBearer(auto_error=False))] if settings.needs_key else []
-    own = [
+    routers = [
         model_routes(operations),
         prediction_routes(predictions),
         sample_routes(operations, settings.device),
@@ -65,12 +65,13 @@ def create_app(runtime: Runtime, siblings: Siblings | None = None) -> ASGIApp:
         table_routes(operations),
         label_studio_routes(Backend(runtime.catalog, settings, operations), operations.progress),
         dashboard_routes(operations),
+        inference_routes(operations, predictions, version),
+        health_routes(operations),
     ]
-    for router in own:
-        app.include_router(router, dependencies=security, responses=_problems(Problem))
-    inference, health = inference_routes(operations, predictions, app.version), health_routes(operations)
-    app.include_router(inference, dependencies=security, responses=_problems(InferenceProblem))
-    app.include_router(health, responses=_problems(Problem))
+    routes = [route for router in routers for route in router.routes if isinstance(route, ApiRoute)]
+    for router in routers:
+        app.include_router(router)
+    app.openapi = cache(partial(_document, routes, version, settings.needs_key))  # type: ignore[method-assign]
 
     @app.exception_handler(LiveForestError)
     async def refuse(request: Request, error: LiveForestError) -> Response:
@@ -89,5 +90,4 @@ def create_app(runtime: Runtime, siblings: Siblings | None = None) -> ASGIApp:
     async def fail(request: Request, error: Exception) -> Response:
         return problem("the service failed. Its log says why.", 500, request.scope)
 
-    routes = [route for router in (*own, inference, health) for route in router.routes if isinstance(route, ApiRoute)]
     return from_outside(Guard(predictions.in_front_of(app), routes, settings, operations.metrics.replies), settings)

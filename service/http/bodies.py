@@ -7,10 +7,10 @@ from fastapi import Request
 from python_multipart.exceptions import FormParserError
 from starlette.datastructures import UploadFile
 
+from liveforest.data.samples.inputs import parse_json
 from liveforest.data.samples.labels import Cell, parse_label
 from liveforest.data.samples.metadata import with_file
 from liveforest.data.samples.names import parse_text
-from liveforest.data.samples.inputs import parse_json
 from liveforest.data.tables.table import as_text
 from liveforest.errors import InvalidInput, TooLarge
 from liveforest.limits import MAX_BATCH, MAX_BODY_BYTES

@@ -21,6 +21,7 @@ ModelName = Annotated[
     str, Path(description="Up to 64 letters, digits, dots, dashes and underscores.", examples=["iris"])
 ]
 Wait = Annotated[bool, Query(description="Answer 200 once it is done, and not 202 once it is stored.")]
+PROBLEMS: dict[int | str, str] = {"4XX": "Refused.", 503: "Try again."}
 
 
 class _AnyText(PathConvertor):
@@ -57,16 +58,23 @@ class _ParsedRequest(Request):
 
 
 class ApiRoute(APIRoute):
-    """Documents a route that returns `Json[T]` as answering T, under each status that it lists without a model."""
+    """Its reply's type is left to the OpenAPI document, since making a schema of it is slow and not thread-safe."""
 
     def __init__(self, path: str, endpoint: Callable[..., Any], **options: Any) -> None:
         self.policy: Policy = getattr(endpoint, "policy", Policy())
-        returned = endpoint.__annotations__.get("return")
-        if get_origin(returned) is Json:
-            (options["response_model"],) = get_args(returned)
-            listed = (options.get("responses") or {}).items()
-            options["responses"] = {status: {"model": options["response_model"], **about} for status, about in listed}
         super().__init__(path, endpoint, **options)
+
+    def document(self, router: APIRouter, problem: type, dependencies: list[Any]) -> None:
+        """One that returns `Json[T]` answers T, under each status that it lists without a model."""
+        returned = self.endpoint.__annotations__.get("return")
+        model = get_args(returned)[0] if get_origin(returned) is Json else None
+        responses = {status: {"model": model, **about} for status, about in self.responses.items()}
+        for status, description in PROBLEMS.items():
+            responses[status] = {"model": problem, "description": description}
+        same = {name: getattr(self, name) for name in ("methods", "tags", "response_class", "openapi_extra")}
+        router.add_api_route(
+            self.path, self.endpoint, response_model=model, responses=responses, dependencies=dependencies, **same
+        )
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handler = super().get_route_handler()

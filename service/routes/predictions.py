@@ -12,8 +12,8 @@ from fastapi import APIRouter, Request
 from pydantic import Field
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from liveforest.data.samples.items import parse_inputs
 from liveforest.data.samples.inputs import Input
+from liveforest.data.samples.items import parse_inputs
 from liveforest.errors import Forbidden, TooLarge
 from liveforest.limits import COVERAGE, MAX_COVERAGE, MAX_EXPLAINED
 from liveforest.model.tasks.base import with_ids

@@ -8,10 +8,10 @@ from fastapi.concurrency import run_in_threadpool
 from pydantic import Field
 
 from liveforest.data.images.files import for_browsers
+from liveforest.data.images.windows import Windows
 from liveforest.data.samples.items import parse_samples
 from liveforest.data.samples.labels import parse_label
 from liveforest.data.samples.names import parse_text
-from liveforest.data.images.windows import Windows
 from liveforest.errors import InvalidInput, NotFound
 from liveforest.limits import MAX_BATCH, MAX_METADATA_BYTES
 from liveforest.options import Options

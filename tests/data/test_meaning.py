@@ -10,8 +10,7 @@ from liveforest.data.cells.spelling import check_spelling
 from liveforest.data.cells.values import text_code
 from liveforest.data.schemas.cautions import label_warnings
 from liveforest.data.schemas.questions import task_question
-from liveforest.data.schemas.schema import Schema
-from liveforest.data.schemas.upgrades import upgraded
+from liveforest.data.schemas.upgrades import stored_schema
 from liveforest.data.tables.files import parse_file
 from liveforest.data.tables.order import is_sorted_by_label
 from liveforest.data.tables.samples import ReadOptions, table_samples
@@ -134,7 +133,7 @@ def test_the_rarer_spelling_is_merged_into_the_commoner():
 def test_an_upgraded_column_keeps_the_meaning_of_what_it_has_learnt():
     learnt = {"filed": 1.0, "sent": text_code("true"), "code": text_code(" x"), "mixed": 7.0}
     rows = [list(learnt.values()), [0.0, text_code("false"), text_code("y"), text_code("none")]]
-    types = Schema(**upgraded({"columns": list(learnt), "named": True}, rows)).types
+    types = stored_schema({"columns": list(learnt), "named": True}, rows).columns.types
     for name in ("filed", "sent"):
         assert {read_cell(types[name], cell) for cell in ("true", "TRUE", True)} == {learnt[name]}
     assert [read_cell(types["code"], cell) for cell in (" x", "007", 7)] == [*map(text_code, (" x", "007", "7"))]

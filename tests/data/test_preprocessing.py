@@ -16,6 +16,7 @@ from liveforest.data.images.windows import Window, band_of, fitted_window
 from liveforest.data.samples.items import parse_samples
 from liveforest.data.schemas.footers import Outline, footer_changes, without_footers
 from liveforest.data.schemas.schema import Schema
+from liveforest.data.schemas.upgrades import stored_schema
 from liveforest.data.tables.columns import read_column
 from liveforest.model.admission import grown_schema
 from liveforest.spec import ModelSpec
@@ -32,7 +33,7 @@ def grown(schema, *rows):
 
 
 def features(schema, row):
-    return schema.plain_features(samples_of(row))[0]
+    return schema.columns.features(samples_of(row))[0]
 
 
 def test_the_calendar_agrees_with_pythons():
@@ -62,7 +63,7 @@ def test_a_zone_gets_through_a_table_and_through_python():
 def test_older_rows_are_only_shorter_when_a_column_turns_out_to_hold_dates():
     first = grown(Schema(), row := {"at": "2024-03-04", "due": None, "n": 7})
     later = grown(grown(first, row | {"z": 1}), row | {"due": "2024-05-06"})
-    np.testing.assert_equal(features(later, row)[: first.width], features(first, row))
+    np.testing.assert_equal(features(later, row)[: first.columns.width], features(first, row))
     names = np.array(list(later.columns))[later.feature_columns()].tolist()
     assert names == ["n", "at", "due", *["at"] * 4, "z", *["due"] * 4]
     np.testing.assert_equal(later.without_calendars(features(later, row)), later.rows(samples_of(row))[0])
@@ -70,9 +71,9 @@ def test_older_rows_are_only_shorter_when_a_column_turns_out_to_hold_dates():
 
 def test_a_model_of_an_earlier_release_keeps_its_features():
     stored = {"columns": ["at"], "named": True, "labels": ["a"], "types": {"at": ["date"]}, "version": 3}
-    schema = grown(Schema.from_stored(stored), {"at": "2024-03-04 09:00+01:00", "due": "2024-05-06"})
-    schema = Schema.from_stored(json.loads(json.dumps(schema.as_document())))
-    assert (schema.width, schema.preprocessing.is_on) == (2, False)
+    schema = grown(stored_schema(stored), {"at": "2024-03-04 09:00+01:00", "due": "2024-05-06"})
+    schema = stored_schema(json.loads(json.dumps(schema.as_document())))
+    assert (schema.columns.width, schema.preprocessing.is_on) == (2, False)
 
 
 def changes(texts, known=frozenset()):

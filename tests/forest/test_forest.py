@@ -324,7 +324,7 @@ def test_a_damaged_newer_or_lying_file_is_refused(tmp_path):
         "not a liveforest": pickle.dumps([1]),
         "version 99": pack("model file", 99, meta, arrays),
         "out of range": pack(
-            "model file", FILE_VERSION, meta, arrays | {"splits.feature": arrays["splits.feature"] + 99}
+            "model file", FILE_VERSION, meta, arrays | {"trees.splits.feature": arrays["trees.splits.feature"] + 99}
         ),
     }
     for cause, content in files.items():

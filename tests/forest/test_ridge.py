@@ -6,8 +6,8 @@ from parts import blobs
 from sklearn.linear_model import LogisticRegression
 
 from liveforest.forest import OnlineForestClassifier
+from liveforest.forest.classes import ClassForest
 from liveforest.forest_options import ForestOptions
-from liveforest.workers.tuning.mining import grow
 
 WIDE = {"n_features": 300, "n_classes": 8, "noise": 6}
 
@@ -92,8 +92,10 @@ def test_it_rests_where_it_adds_nothing():
 
 def test_it_never_rests_beside_an_encoder():
     x = np.random.default_rng(0).random((3000, 8))
-    rows = ForestOptions(n_trees=20), x, (x[:, 0] * 6).astype(int) % 2, np.ones(len(x)), 2
-    assert grow(*rows, spans=((0, 2),)).ridge.size > grow(*rows).ridge.size == 0
+    beside, alone = (ClassForest.blank(ForestOptions(n_trees=20), 8, 2, spans) for spans in (((0, 2),), ()))
+    for forest in (beside, alone):
+        forest.learn(x, (x[:, 0] * 6).astype(int) % 2, np.ones(len(x)))
+    assert beside.ridge.size > alone.ridge.size == 0
 
 
 def test_it_follows_a_change_of_meaning():

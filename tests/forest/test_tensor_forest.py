@@ -75,7 +75,7 @@ def test_it_splits_on_categories_gaps_and_sparse_columns(device):
     x = np.zeros((600, 300))
     x[:, 0], x[y == 2, 1], x[y == 3, 299] = np.where(y == 1, text_code("a"), text_code("b")), np.nan, 1
     blank = OnlineForestClassifier(10).partial_fit(np.zeros((1, 300)), [0])._forest
-    blank.add_classes([1, 1, 1])
+    blank.declare([1, 2, 3])
     twin = TensorTrees(blank, device)
     twin.learn(*(torch.tensor(array, device=device) for array in (x, y, np.ones(600))))
     assert np.array_equal(twin.to_forest().predict_proba(x).argmax(axis=1), y)

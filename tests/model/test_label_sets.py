@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from parts import tagged
 
-from liveforest.data.samples.labels import Cell, read_label, split_labels
+from liveforest.data.samples.labels import Cell, split_labels
+from liveforest.data.samples.targets import LabelSet
 from liveforest.data.schemas.schema import Schema
 from liveforest.encoders.recipe import Backbone
 from liveforest.forest_options import ForestOptions
@@ -151,4 +152,4 @@ def test_a_cell_is_split_into_its_labels(cells, expected):
 
 
 def test_a_list_in_json_keeps_its_commas():
-    assert read_label("multilabel", Cell('["b", "a, c"]')) == ["a, c", "b"]
+    assert LabelSet().read(Cell('["b", "a, c"]')) == ["a, c", "b"]

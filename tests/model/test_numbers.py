@@ -12,7 +12,6 @@ from liveforest.encoders.recipe import Backbone
 from liveforest.forest.targets.intervals import intervals
 from liveforest.forest_options import ForestOptions
 from liveforest.model.checkpoint import read_checkpoint, write_checkpoint
-from liveforest.model.insight.residuals import suspect_numbers
 from liveforest.model.live import LiveModel
 from liveforest.model.published.frames import Mirror
 from liveforest.model.published.publisher import Publisher
@@ -44,10 +43,10 @@ def series(n):
 def answered(model, row, coverage):
     """The prediction, and the fields that its label's record gets."""
     estimates = model.predict(row[None])
-    (prediction,) = model.task.describe(model.forest, estimates, ModelSpec(), coverage)
+    (prediction,) = model.task.describe(estimates, ModelSpec(), coverage)
     return prediction, {
         "served": prediction["value"],
-        "evidence": model.task.evidence(estimates[0], prediction, coverage, 0),
+        "evidence": model.task.evidence(estimates[0], prediction, 0),
     }
 
 
@@ -94,10 +93,9 @@ def test_readers_follow_when_a_first_label_turns_out_wild_and_when_the_level_jum
             mirror = Mirror([(publisher := Publisher(model, Schema())).whole()])
         view = ModelView(mirror, "0", Backbone.first())
         assert np.array_equal(view.estimates(x[:9])[1], model.predict(x[:9]))
-    with view.contents() as contents:
-        first, second, *_ = suspect_numbers(contents)
-    assert (first.record.id, first.suggested < 40) == ("s0", True)
-    assert abs(second.suggested - second.record.label) < 15
+    (wild, first), (usual, second) = view.suspects(2)
+    assert (wild.id, first.suggested < 40) == ("s0", True)
+    assert abs(second.suggested - usual.label) < 15
 
 
 def test_typos_are_counted_apart_from_the_errors():

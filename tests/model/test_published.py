@@ -13,7 +13,6 @@ from liveforest.data.schemas.schema import Schema
 from liveforest.encoders.recipe import Backbone
 from liveforest.forest.analysis.neighbours import shared_leaves
 from liveforest.forest_options import ForestOptions
-from liveforest.model.insight.suspects import suspects
 from liveforest.model.live import LiveModel
 from liveforest.model.published import tables
 from liveforest.model.published.changes import in_pieces
@@ -113,7 +112,9 @@ def test_a_reader_follows_learning_drift_edits_and_evictions(options, monkeypatc
         pair.check()
     assert pair.view.n_discards > 0
     assert pair.model.memory.overflowed == bool(options)
-    assert suspects(pair.view, 20) == suspects(ModelView.of(pair.model.copy()), 20)
+    assert [(record, found[1:]) for record, found in pair.view.suspects(20)] == [
+        (record, found[1:]) for record, found in ModelView.of(pair.model.copy()).suspects(20)
+    ]
 
 
 def test_a_large_tree_that_is_regrown_in_stages_is_followed():

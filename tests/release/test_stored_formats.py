@@ -20,11 +20,12 @@ from processes import RedisServer, wait_until
 from stored_files import unzipped
 
 from liveforest.clients import Client, ExportedModel
-from liveforest.encoders.image import ImageEncoder
+from liveforest.encoders.samples import Encoder
 from liveforest.errors import NotFound
 from liveforest.forest import OnlineForestClassifier
 from liveforest.service.server import serving
 from liveforest.settings import Settings
+from liveforest.spec import ModelSpec
 from liveforest.store.connect import connect
 from liveforest.store.formats.keys import Keys
 from liveforest.store.formats.originals import read_original
@@ -122,9 +123,10 @@ def test_a_version_2_database_opens_whole(tmp_path):
     generations = Generations(store.blobs, "parts")
     trunk = generations.backbone("1-a").trunk
     assert (trunk.pooled, trunk.scales, trunk.weights["layer4.1.bn2.bias"].sum()) == (("layer4",), (64,), 512)
-    vectors = Vectors(store, "parts", ImageEncoder(None, trunk, "cpu"))
+    vectors = Vectors(store, "parts", Encoder(ModelSpec(input="image"), trunk, "cpu"))
     vectors.recall(generations.lineage("1-a"))
-    vector, image, key, *_ = read_original(store.blobs.get("parts", "original"))
+    vector, key, _, parts = read_original(store.blobs.get("parts", "original"))
+    image = parts["image"]
     assert (vectors.embedded["1-0"].tolist(), vector.tolist(), image, key) == (
         [0, 1, 2, 3],
         [0, 1, 2, 3],

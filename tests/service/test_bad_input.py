@@ -193,7 +193,7 @@ def test_a_forged_export_is_refused_and_leaves_nothing_or_makes_a_working_model(
 def test_a_tree_that_loops_is_refused(tmp_path):
     OnlineForestClassifier(2).fit(*blobs(100)).save(path := tmp_path / "model")
     meta, arrays = unpack("model file", FILE_VERSION, path.read_bytes())
-    arrays["splits.child"] = np.zeros_like(arrays["splits.child"])
+    arrays["trees.splits.child"] = np.zeros_like(arrays["trees.splits.child"])
     path.write_bytes(pack("model file", FILE_VERSION, meta, arrays))
     with pytest.raises(DamagedFile, match="circles"):
         OnlineForestClassifier.load(path)

@@ -10,8 +10,7 @@ from PIL import Image
 from processes import wait_until
 
 from liveforest.clients import Client, ExportedModel
-from liveforest.data.samples.inputs import Input
-from liveforest.data.schemas.schema import Schema
+from liveforest.data.schemas.preprocessing import Preprocessing
 from liveforest.encoders.samples import Encoder
 from liveforest.settings import DEFAULT_TEXT_BACKBONE
 from liveforest.spec import ModelSpec
@@ -72,10 +71,12 @@ def test_scripts_and_emoji_are_learnt_after_english(client):
 
 def test_english_keeps_its_vector_and_tuning_sees_what_is_served():
     encoder = Encoder(ModelSpec(input="text", text_backbone=DEFAULT_TEXT_BACKBONE), None, "cpu")
-    inputs = [Input(text=text) for text in ("A café at 20 °C for €5", *ASKED)]
-    new, old = (encoder.encode(Schema(preprocessing={"is_on": is_on}), inputs) for is_on in (True, False))
+    encoder, texts = encoder.lone, ["A café at 20 °C for €5", *ASKED]
+    new, old = (encoder.embed(Preprocessing(is_on=is_on), texts) for is_on in (True, False))
     assert (new == old).all(axis=1).tolist() == [True] + [False] * len(ASKED)
-    tuned = encoder.tunable(encoder.serving, Schema(), inputs, False).vectors(np.arange(len(inputs)), training=False)
+    tuned = encoder.tunable(encoder.serving, Preprocessing(), texts, False).vectors(
+        np.arange(len(texts)), training=False
+    )
     np.testing.assert_allclose(tuned.numpy(), new, atol=2e-3)
 
 

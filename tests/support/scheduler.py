@@ -86,7 +86,9 @@ class Scheduler:
         self.rng, self.now, self.trace = random.Random(seed), 1000.0, []
         self.rates = {"crash": 0, "stop": 0, "delay": 0, "error": 0}  # for each call to the store
         self.errors = []  # that no worker expects
-        with patch.multiple(database, Notifier=lambda *_: SimpleNamespace(notify=lambda: None), _prepare=lambda folder: None):
+        with patch.multiple(
+            database, Notifier=lambda *_: SimpleNamespace(notify=lambda: None), _prepare=lambda folder: None
+        ):
             self.database = MemoryDatabase(Path(__file__).parent)
         self.store, self._without = SQLiteStore(self.database, 10**6), without
         self._main, self._actors = greenlet.getcurrent(), []

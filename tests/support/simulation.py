@@ -283,7 +283,7 @@ class Simulation:
         schema = self.catalog.look("m", SCHEMA).schema
         assert all(map(schema.covers, expected)), "the schema lacks a column or a class"
         if records:  # All may have been deleted.
-            rows = model.head.apply(schema.rows([by_digest[record.digest] for record in records]))
+            rows = model.head.apply(schema.columns.rows([by_digest[record.digest] for record in records]))
             assert np.array_equal(widened(x, rows.shape[1]), rows, equal_nan=True), "a row has the wrong features"
         originals = set(self.store.originals.keys("m"))
         assert originals >= model.memory.positions(), "an original is lost"

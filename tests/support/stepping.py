@@ -6,7 +6,6 @@ from types import MappingProxyType
 import numpy as np
 from parts import as_entry
 
-from liveforest.encoders.columns import ColumnEncoder
 from liveforest.spec import ModelSpec
 from liveforest.store.catalog import Catalog
 from liveforest.store.jobs import Job, Jobs
@@ -26,7 +25,7 @@ class Process:
         self.directory = Directory(store.registry, store.leases, self.catalog, roles=())
         self.directory.is_mine = lambda role, name: True
         self.reader = FeedReader(store.feed, self.directory)
-        self.extractor = Extractor(store.queue, self.catalog, self.directory, settings, ColumnEncoder)
+        self.extractor = Extractor(store.queue, self.catalog, self.directory, settings, "features")
         self.learner = Learner(store, self.directory, settings)
         self.stopping, self.jobs = threading.Event(), Jobs(store, "m")
         context = Context(self.catalog, settings, self.stopping)

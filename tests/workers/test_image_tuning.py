@@ -9,7 +9,7 @@ from parts import drawing
 from processes import wait_until
 
 from liveforest.clients import Client
-from liveforest.encoders.image import ImageEncoder
+from liveforest.encoders.samples import Encoder
 from liveforest.errors import InvalidInput
 from liveforest.service.server import serving
 from liveforest.settings import DEFAULT_BACKBONE, FAST_BACKBONE, Settings
@@ -87,7 +87,7 @@ def test_tuning_moving_and_rolling_back_drop_nothing_and_survive_a_restart(setti
 def test_a_swap_in_the_middle_of_a_prediction_mixes_nothing(settings, monkeypatch):
     with serving(settings) as url, Client(url) as client:
         teach(client)
-        image, embed = drawing("circle", 5000), ImageEncoder.encode
+        image, embed = drawing("circle", 5000), Encoder.encode
         before = client.predict("m", image=image)
 
         def embed_then_swap(*arguments):
@@ -96,7 +96,7 @@ def test_a_swap_in_the_middle_of_a_prediction_mixes_nothing(settings, monkeypatc
             return vectors
 
         with monkeypatch.context() as patch:
-            patch.setattr(ImageEncoder, "encode", embed_then_swap)
+            patch.setattr(Encoder, "encode", embed_then_swap)
             assert client.predict("m", image=image) == before
         assert client.predict("m", image=image)["generation"] == 1
 

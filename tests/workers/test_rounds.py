@@ -43,7 +43,7 @@ def test_categories_and_missing_values_go_around_the_head(process):
     ]
     process.learn([{"features": row, "label": label} for row, label in zip(rows, y, strict=True)])
     assert process.tune()["promoted"]
-    columns = list(process.replay.schema.columns)
+    columns = list(process.replay.schema.columns.names)
     assert [columns[i] for i in process.model.head.columns] == [f"x{j}" for j in range(24)]
     assert process.learn([{"features": {"x0": 1, "new": 2}, "label": 0}]).samples_learned == 901
 
