@@ -187,3 +187,70 @@ def test_a_table_gains_a_text_after_its_head_was_tuned_and_is_tuned_again(client
     asked = [{"text": each["text"]} for each in asked[:3]]
     assert client.tune("grown", force=True)["depth"] == "head"
     assert [each["label"] for each in client.predict_many("grown", asked)] == list(ASKED.values())
+
+
+def saved(folder, n=30, **columns):
+    """`columns` gives each one's cell from a ticket."""
+    rows = [{name: cell(i, each) for name, cell in columns.items()} for i, each in enumerate(tickets(n))]
+    pd.DataFrame(rows).to_csv(path := folder / f"{'-'.join(columns)}.csv", index=False)
+    return path
+
+
+CELLS = {
+    "id": lambda i, ticket: i,
+    "subject": lambda i, ticket: f"a question about my order, number {i}",
+    "message": lambda i, ticket: f"{ticket['text']}, as I wrote on day {i}",
+    "label": lambda i, ticket: ticket["label"],
+}
+
+
+@pytest.mark.parametrize("names", [["id", "message", "label"], ["subject", "message", "label"]])
+def test_a_files_texts_are_matched_to_the_one_that_was_typed(client, command, tmp_path, names):
+    client.create(model := f"typed-{names[0]}", **SMALL)
+    client.push(model, tickets(3), wait=True)
+    path = saved(tmp_path, **{name: CELLS[name] for name in names})
+    said = command("push", model, path, "--wait")
+    status = client.status(model)
+    assert (status["input"], status["parts"], status["samples_learned"]) == ("text", ["text"], 33)
+    assert ("'subject' and 'message' are joined" in said) == ("subject" in names)
+    assert answers(client, model) == list(ASKED.values())
+    assert "Accuracy 100.0%" in command("evaluate", model, path)
+    client.push(model, path, wait=True)
+    assert client.status(model)["samples_learned"] == 33
+
+
+def test_a_text_that_could_be_either_of_two_is_asked_about(client, command, tmp_path):
+    client.create("two", **SMALL)
+    command("push", "two", saved(tmp_path, **{name: CELLS[name] for name in ("subject", "message", "label")}), "--wait")
+    for ask in (lambda: client.predict("two", text="my parcel is lost"), lambda: client.push("two", tickets(3))):
+        with pytest.raises(InvalidInput, match="text could be for 'message' or 'subject'"):
+            ask()
+    with pytest.raises(InvalidInput, match="the model has the text 'message' and 'subject', which is not given"):
+        client.push("two", saved(tmp_path, body=CELLS["message"], label=CELLS["label"]))
+    beside = {"subject": "a question about my order"}
+    assert client.predict("two", beside, text="my parcel is lost") == client.predict(
+        "two", beside | {"message": "my parcel is lost"}
+    )
+    assert client.status("two")["parts"] == ["message", "subject"]
+
+
+def test_a_second_text_must_come_beside_the_first_or_be_stated(client):
+    client.create("one", **SMALL)
+    client.push("one", tickets(3), wait=True)
+    note = {"note": "the customer has called twice about this matter already"}
+    with pytest.raises(InvalidInput, match="the model has the text 'text', which is not given, and not 'note'"):
+        client.push("one", [{"features": note, "label": "login"}])
+    client.push("one", [{"features": note | {"text": None}, "label": "login"}], wait=True)
+    client.create("one", columns={"reply": "text"})
+    client.push("one", [{"features": {"reply": "we are on it"}, "label": "login"}], wait=True)
+    assert client.status("one")["parts"] == ["text", "note", "reply"]
+
+
+@pytest.mark.parametrize("name", ["text", "message"])
+def test_a_new_model_of_text_keeps_an_unlabelled_file(client, command, tmp_path, name):
+    client.create(model := f"new-{name}", input="text", **SMALL)
+    command("predict", model, saved(tmp_path, 6, id=CELLS["id"], **{name: CELLS["message"]}), "--keep")
+    assert len(waiting := client.review(model)) == 6
+    client.label(model, waiting[0]["id"], "billing")
+    assert [each["text"] for each in client.samples(model)] == [waiting[0]["text"]]
+    assert client.status(model)["input"] == "text"
