@@ -250,7 +250,8 @@ def test_a_second_text_must_come_beside_the_first_or_be_stated(client):
 def test_a_new_model_of_text_keeps_an_unlabelled_file(client, command, tmp_path, name):
     client.create(model := f"new-{name}", input="text", **SMALL)
     command("predict", model, saved(tmp_path, 6, id=CELLS["id"], **{name: CELLS["message"]}), "--keep")
-    assert len(waiting := client.review(model)) == 6
+    waiting = client.review(model)
+    assert len(waiting) == 6
     client.label(model, waiting[0]["id"], "billing")
     assert [each["text"] for each in client.samples(model)] == [waiting[0]["text"]]
     assert client.status(model)["input"] == "text"
