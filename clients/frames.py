@@ -60,9 +60,9 @@ def frame_samples(frame: Any, labels: Any, labelled: bool, status: Mapping[str, 
     elif hasattr(labels, "__len__") and len(labels) != len(frame):
         raise InvalidInput(f"there are {len(frame)} samples, and not as many labels. Give a list with one for each.")
     if is_typed(status) and not frame.empty:
-        rows, types = typed_features(_as_table(frame), status, labelled)
+        rows, types, warnings = typed_features(_as_table(frame), status, labelled)
     else:
-        rows, types = frame.to_dict("records"), {}
+        rows, types, warnings = frame.to_dict("records"), {}, []
     samples = [{"features": row} for row in rows]
     if labels is not None and target_of(status.get("task")).is_several:
         cells = [list(each) if isinstance(each, list | tuple | set | np.ndarray) else as_cell(each) for each in labels]
@@ -72,4 +72,5 @@ def frame_samples(frame: Any, labels: Any, labelled: bool, status: Mapping[str, 
     if not (labelled and types):
         return samples
     origin = origin_of(Path(NAME), samples, types, status) | {"label_column": column}
+    origin["warnings"] += warnings
     return list(with_origin(shuffled(samples) if is_sorted_by_label(samples, origin, status) else samples, origin))

@@ -126,7 +126,7 @@ def _type_asked(input: str | None, schema: Schema, first: Sample, batch: Sequenc
 
 def _check_texts_match(old: Schema, schema: Schema, sample: Sample, batch: Sequence[Sample]) -> None:
     """A new text must have been stated, or come beside one of the model's own in some sample."""
-    own = [part.name for part in old.parts if part.type == TEXT]
+    own = [part.name for part in schema.parts if part.type == TEXT]
     new = [name for name in schema.texts_of(sample) if name not in (*own, *old.columns.types)]
     if own and new and not any(names & {*own} and names & {*new} for names in map(set, map(schema.texts_of, batch))):
         raise InvalidInput(unmatched(new, own))

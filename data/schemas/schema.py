@@ -17,7 +17,7 @@ from ..cells.reading import Column
 from ..cells.spelling import check_spelling
 from ..samples.inputs import Input, Sample
 from ..samples.origins import Marks, Origin
-from ..samples.parts import TEXT, Part, PartKey, check_short_names, contents_of, new_parts
+from ..samples.parts import TEXT, Part, PartKey, check_short_names, contents_of, new_parts, unmatched
 from ..samples.targets import target_of
 from .cautions import MAX_WARNINGS, column_warnings
 from .columns import ColumnSchema, too_many_columns
@@ -27,6 +27,7 @@ from .proposals import propose_all
 from .questions import check_leaks
 
 VERSION = 5
+SENTENCE_WORDS = 3
 
 
 @dataclass(frozen=True)
@@ -176,7 +177,8 @@ class Schema:
 
     def check_for_learning(self, sample: Sample) -> None:
         """Each cell must fit its column, and one at least must have something to learn from."""
-        check_short_names(sample, self.parts, self.columns.texts)
+        if sample.served is None:  # A prediction may have waited since its text could be only one.
+            check_short_names(sample, self.parts, self.columns.texts)
         if not (self.columns.has_value(sample) or sample.parts or any(self.contents_of(sample).values())):
             raise InvalidInput("all of its features are empty, so there is nothing to learn. Fill in at least one.")
 
@@ -188,6 +190,16 @@ class Schema:
             known = ", ".join(list(self._learnt_names)[:5])
             raise InvalidInput(f"features has none of this model's names. Use names such as {known}.")
         self.check_spelling(given)
+        if self.parts and given.cells:
+            self._check_no_text_is_lost(given, given.cells)
+
+    def _check_no_text_is_lost(self, given: Input, cells: Mapping[str, Any]) -> None:
+        """Unknown names are ignored, but one with a sentence is most likely for the model's text that is missing."""
+        unknown = [name for name in cells if name not in self.columns.types and name not in self._learnt_names]
+        if new := [name for name in unknown if len(str(cells[name]).split()) >= SENTENCE_WORDS]:
+            given_texts = self.texts_of(given)
+            if absent := [part.name for part in self.parts if part.type == TEXT and part.name not in given_texts]:
+                raise InvalidInput(unmatched(new, absent))
 
 
 @cache

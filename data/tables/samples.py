@@ -1,7 +1,7 @@
 """From a table's rows to samples, as a request holds them."""
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -23,7 +23,7 @@ from ..schemas.questions import check_leaks, task_question
 from .columns import CellsByColumn, Formats, choose_columns, kept_format, read_column
 from .labels import Problems
 from .table import Table, cell_text
-from .texts import match_texts, with_texts_joined
+from .texts import is_few_words, match_texts, said_of, with_texts_joined
 
 StatusFields = Mapping[str, Any]  # the model's, or empty
 _TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
@@ -55,6 +55,7 @@ class Reading(NamedTuple):
     types: dict[str, Column]
     rows: list[dict[str, Any]]
     bad_cells: dict[str, Problems]  # by feature
+    warnings: list[str]
     stated: Collection[str]
     label: int | None  # its column's number
     label_format: dict[str, str]
@@ -161,7 +162,7 @@ def read_cells(
 
 def _read_typed(
     table: Table, names: dict[int, str], types: dict[str, Column], status: StatusFields, labelled: bool
-) -> tuple[dict[int, str], dict[str, Column], list[dict[str, Any]], dict[str, Problems]]:
+) -> tuple[dict[int, str], dict[str, Column], list[dict[str, Any]], dict[str, Problems], list[str]]:
     """The first fields of a `Reading`, with its texts under the model's names."""
     read = {name: read_column(types.get(name), cells) for name, cells in _cells(table, names, {}).items()}
     rows = [dict(zip(read, row, strict=True)) for row in zip(*(plain for plain, _ in read.values()), strict=True)]
@@ -173,6 +174,7 @@ def _read_typed(
         {matches.get(name, name): column for name, column in types.items()},
         [with_texts_joined(row, matches) for row in rows] if matches else rows,
         bad_cells,
+        said_of(matches),
     )
 
 
@@ -186,14 +188,17 @@ def _first_bad_cells(bad_cells: Mapping[str, Problems], status: StatusFields, la
 def _types(
     table: Table, cells: CellsByColumn, stated: Mapping[str, ColumnType], status: StatusFields, formats: Formats
 ) -> dict[str, Column]:
-    """A model of text takes a table's only column that is not ignored for that, whatever it looks like."""
+    """A model of text takes a table's only column that is not ignored for that, unless a few values fill it."""
     if not is_typed(status):
         for name, type in stated.items():
             raise type_conflict(status.get("name", "MODEL"), name, None, type)
         return {name: formats.settled(name, IN_A_LIST, each, False) for name, each in cells.items()}
     types = choose_columns(table, cells, stated, status, formats)
     learnt = [name for name in cells if len(cells) == 1 or name not in types or types[name].type != "ignored"]
-    return types | {learnt[0]: Column("text")} if status.get("input") == TEXT and len(learnt) == 1 else types
+    if status.get("input") != TEXT or len(learnt) != 1:
+        return types
+    is_own = learnt[0] in (TEXT, *status.get("parts", ()))
+    return types | {learnt[0]: Column("text")} if is_own or not is_few_words(cells[learnt[0]]) else types
 
 
 def _empty_rows(rows: Sequence[Mapping[str, Any]], types: Mapping[str, Column]) -> Problems:
@@ -254,10 +259,7 @@ def table_samples(table: Table, columns: ReadOptions, status: StatusFields, labe
     types = read.types if is_typed(status) else {}
     origin = origin_of(table.path, samples if labelled else [], types, status, read.stated, columns.task)
     origin |= {"label_column": None if label is None else table.names[label][:MAX_TEXT_LENGTH]}
-    for name, count in Counter(read.names.values()).items():
-        if count > 1:
-            joined = " and ".join(repr(table.names[i]) for i in read.names if read.names[i] == name)
-            origin["warnings"].append(f"columns {joined} are joined, and read as the model's text {name!r}."[:2000])
+    origin["warnings"] += read.warnings
     if read.label_format:
         origin["formats"][origin["label_column"]] = read.label_format
     return FileSamples(samples, kept, origin, [(table.lines[i], problems[i]) for i in sorted(problems)], table)
@@ -275,17 +277,17 @@ def _ignored_cells(table: Table, read: Reading) -> dict[str, list[str]]:
 
 def typed_features(
     table: Table, status: StatusFields, labelled: bool
-) -> tuple[list[dict[str, Any]], dict[str, Column]]:
-    """For a table that has nothing but features: each row's, and the columns' types."""
+) -> tuple[list[dict[str, Any]], dict[str, Column], list[str]]:
+    """For a table that has nothing but features: each row's, the columns' types, and warnings."""
     names = _feature_names(table, set(), status)
     types = _types(table, _cells(table, names, {}), {}, status, Formats(table, status))
-    _, types, rows, bad_cells = _read_typed(table, names, types, status, labelled)
+    _, types, rows, bad_cells, warnings = _read_typed(table, names, types, status, labelled)
     problems = (_empty_rows(rows, types) if labelled else {}) | _first_bad_cells(bad_cells, status, labelled)
     if problems:
         problem = problems[min(problems)]
         remedy = " Or state `formats` when you create the model." if _to_state(problem) else ""
         raise InvalidInput(f"{table.where(table.lines[min(problems)])}, {problem}{remedy}")
-    return rows, types
+    return rows, types, warnings
 
 
 def origin_of(

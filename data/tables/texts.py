@@ -1,6 +1,6 @@
 """Matching a table's columns of text to a model's, which may go by other names."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from liveforest.errors import InvalidInput
@@ -26,3 +26,15 @@ def match_texts(table: Table, types: Mapping[str, Column], status: Mapping[str, 
 def with_texts_joined(row: Mapping[str, Any], matches: Mapping[str, str]) -> dict[str, Any]:
     joined = "\n".join(filter(None, (cell_text(row[name]) for name in matches))) or None
     return {matches.get(name, name): joined if name in matches else cell for name, cell in row.items()}
+
+
+def said_of(matches: Mapping[str, str]) -> list[str]:
+    names = " and ".join(map(repr, matches))
+    subject = f"columns {names} are joined, and" if len(matches) > 1 else f"column {names} is"
+    return [f"{subject} read as the model's text {own!r}."[:2000] for own in set(matches.values())]
+
+
+def is_few_words(cells: Sequence[Any]) -> bool:
+    """Whether a few single words or numbers come again and again, as a category's do."""
+    values = set(map(cell_text, cells))
+    return 2 * len(values) < len(cells) and all(len(value.split()) < 2 for value in values)

@@ -212,7 +212,9 @@ def png_that_claims(side):
 @pytest.mark.skipif(sys.platform != "linux", reason="it changes another process's limits")
 def test_input_past_each_limit_is_refused_under_a_cap_on_memory(tmp_path, exported):
     meta, arrays = unpack("checkpoint", VERSION, exported["checkpoint"])
-    wide = pack("checkpoint", VERSION, meta, arrays | {"forest.leaves.size": np.zeros((0, 20_000), np.int32)})
+    wide = pack(
+        "checkpoint", VERSION, meta, arrays | {"task.forest.trees.leaves.size": np.zeros((0, 20_000), np.int32)}
+    )
     lying = json.dumps({"x": {"dtype": "F64", "shape": [2**37], "data_offsets": [0, 2**40]}}).encode()
     oversized = bytearray(zipped(exported))
     struct.pack_into("<II", oversized, oversized.index(b"PK\x01\x02") + 20, 2**31, 2**31)

@@ -157,7 +157,7 @@ def test_a_label_of_the_wrong_kind_is_refused_with_the_task(client, task, good, 
 def test_a_stream_entry_keeps_a_list_of_labels():
     sample = read_entry({b"features": b"[1]", b"labels": b'["b", "a"]', b"text": "né".encode()})
     again = read_entry(write_entry(sample, [1]))
-    assert (again.label, again.text, again.kind) == (["a", "b"], "né", "mixed")
+    assert (again.label, again.parts, again.fields) == (["a", "b"], {"text": "né"}, ["features", "text"])
 
 
 def test_the_command_reads_and_scores_both(command, client, tmp_path):

@@ -212,7 +212,7 @@ def test_a_files_texts_are_matched_to_the_one_that_was_typed(client, command, tm
     said = command("push", model, path, "--wait")
     status = client.status(model)
     assert (status["input"], status["parts"], status["samples_learned"]) == ("text", ["text"], 33)
-    assert ("'subject' and 'message' are joined" in said) == ("subject" in names)
+    assert ("'subject' and 'message' are joined" if "subject" in names else "column 'message' is read as") in said
     assert answers(client, model) == list(ASKED.values())
     assert "Accuracy 100.0%" in command("evaluate", model, path)
     client.push(model, path, wait=True)
@@ -255,3 +255,29 @@ def test_a_new_model_of_text_keeps_an_unlabelled_file(client, command, tmp_path,
     client.label(model, waiting[0]["id"], "billing")
     assert [each["text"] for each in client.samples(model)] == [waiting[0]["text"]]
     assert client.status(model)["input"] == "text"
+
+
+def test_no_text_is_lost_or_doubled_by_its_name(client, command, tmp_path):
+    client.create("named", **SMALL)
+    by_name = {"features": {"message": "I cannot sign in to my account"}, "label": "login"}
+    with pytest.raises(InvalidInput, match="which is not given"):
+        client.push("named", [*tickets(3), by_name])
+    client.push("named", tickets(3), wait=True)
+
+    def priority(i, _):
+        return ["low", "high"][i % 2]
+
+    with pytest.raises(InvalidInput, match="takes text"):
+        client.push("named", saved(tmp_path, id=CELLS["id"], priority=priority, label=CELLS["label"]))
+    client.push("named", saved(tmp_path, message=CELLS["message"], priority=priority, label=CELLS["label"]), wait=True)
+    with pytest.raises(InvalidInput, match="the model has the text 'text', which is not given, and not 'message'"):
+        client.predict("named", by_name["features"] | {"priority": "low"})
+
+
+def test_a_waiting_text_can_be_labelled_once_the_model_has_a_second(client, tmp_path):
+    client.create("grown", **SMALL)
+    client.push("grown", saved(tmp_path, message=CELLS["message"], label=CELLS["label"]), wait=True)
+    client.predict("grown", text="my parcel is lost", id="t")
+    client.push("grown", saved(tmp_path, **{name: CELLS[name] for name in ("subject", "message", "label")}), wait=True)
+    client.label("grown", "t", "delivery")
+    assert client.sample("grown", "t")["text"] == "my parcel is lost"

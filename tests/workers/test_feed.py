@@ -89,13 +89,13 @@ def test_a_damaged_change_is_published_again_while_the_old_model_answers(process
     assert agrees(reader, process)
 
 
-def test_another_releases_feed_is_named_and_left_alone(process, start, store, monkeypatch):
+def test_a_feed_of_another_version_is_published_again(process, start, store, monkeypatch):
     teach(process, 0)
     monkeypatch.setattr(changes, "VERSION", 99)
     reader, before = start(), store.blobs.get("m", SNAPSHOT)
     reader.read()
-    assert "one release in all processes" in reader.reader.replicas["m"].error
-    assert store.blobs.get("m", SNAPSHOT) == before
+    teach(process, 1)
+    assert agrees(reader, process) and store.blobs.get("m", SNAPSHOT) != before
 
 
 def test_a_large_change_goes_as_a_snapshot(process, start, store, monkeypatch):
