@@ -29,7 +29,7 @@ class Bundle(NamedTuple):
     originals: Iterable[BlobsByKey]
 
 
-def _shelves(bundle: Bundle) -> Iterator[tuple[BlobKind, BlobsByKey]]:
+def _blobs(bundle: Bundle) -> Iterator[tuple[BlobKind, BlobsByKey]]:
     tuning = TuningState(n_embedded=bundle.model.cursor.n_embedded)
     documents = {SCHEMA: bundle.schema.as_document(), STATE: tuning.model_dump()}
     yield "blobs", {SPEC: spec_document(bundle.spec)} | {key: dump_document(each) for key, each in documents.items()}
@@ -45,8 +45,8 @@ def install(registry: Registry, name: str, bundle: Bundle, epoch: str, revive: b
     token, n_staged, model = secrets.token_hex(8), 0, bundle.model
     tail = Tail(model.generation, epoch=epoch, **model.cursor._asdict())
     try:
-        for shelf, items in _shelves(bundle):
-            registry.stage(name, token, shelf, items)
+        for kind, items in _blobs(bundle):
+            registry.stage(name, token, kind, items)
             n_staged += len(items)
     except Exception:
         registry.unstage(name, token)

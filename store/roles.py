@@ -57,7 +57,7 @@ class Registry(Role, ABC):
         """Remove all but the dead letters, and start this epoch with these blobs."""
 
     @abstractmethod
-    def stage(self, name: str, token: str, shelf: BlobKind, items: BlobsByKey) -> None:
+    def stage(self, name: str, token: str, kind: BlobKind, items: BlobsByKey) -> None:
         """Put things aside for `install`. They are dropped if that never comes."""
 
     @abstractmethod
@@ -215,7 +215,7 @@ class WaitingPredictions(Role, ABC):
 
 
 class Blobs(Role, ABC):
-    """Values by key, on one of a model's shelves."""
+    """A model's values of one kind, by key."""
 
     @abstractmethod
     def get_many(self, name: str, keys: Sequence[str]) -> list[bytes | None]: ...

@@ -11,27 +11,27 @@ from .server import RedisRole, Server, counted, redis_key
 
 
 class RedisBlobs(RedisRole, Blobs):
-    def __init__(self, server: Server, fence: Fence, shelf: BlobKind) -> None:
+    def __init__(self, server: Server, fence: Fence, kind: BlobKind) -> None:
         super().__init__(server, fence)
-        self._shelf = shelf
+        self._kind = kind
 
     def get_many(self, name: str, keys: Sequence[str]) -> list[bytes | None]:
         with self._server.connected() as client:
-            return list(client.hmget(redis_key(name, self._shelf), keys)) if keys else []
+            return list(client.hmget(redis_key(name, self._kind), keys)) if keys else []
 
     def put(self, name: str, key: str, value: bytes) -> None:
-        self._write(scripts.PUT, name, self._shelf, key, value)
+        self._write(scripts.PUT, name, self._kind, key, value)
 
     def swap(self, name: str, key: str, old: bytes | None, new: bytes) -> bool:
-        return bool(self._write(scripts.SWAP, name, self._shelf, key, *counted([] if old is None else [old]), new))
+        return bool(self._write(scripts.SWAP, name, self._kind, key, *counted([] if old is None else [old]), new))
 
     def delete(self, name: str, keys: Sequence[str]) -> None:
         for start in range(0, len(keys), 5000):  # so that Redis answers others in between
-            self._write(scripts.DELETE, name, self._shelf, *counted(keys[start : start + 5000]))
+            self._write(scripts.DELETE, name, self._kind, *counted(keys[start : start + 5000]))
 
     def keys(self, name: str) -> list[str]:
         with self._server.connected() as client:
-            return [field.decode() for field in client.hkeys(redis_key(name, self._shelf))]
+            return [field.decode() for field in client.hkeys(redis_key(name, self._kind))]
 
 
 class RedisWaitingPredictions(RedisRole, WaitingPredictions):

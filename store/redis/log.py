@@ -17,19 +17,26 @@ def _block(id: bytes, fields: Fields) -> Block:
     return Block(int(id.partition(b"-")[0]), fields[b"previous"].decode(), fields[b"chain"].decode(), fields[b"data"])
 
 
-def _read_blocks(
-    server: Server, part: str, after: Mapping[str, int], count: int, block_ms: int
-) -> dict[str, list[Block]]:
-    def read(start: Mapping[str, str], block_ms: int) -> list[Any]:
-        with server.connected() as client:
-            streams = {redis_key(name, part): position for name, position in start.items()}
-            return client.xread(streams, count, block_ms or None) or []
+class _Blocks(RedisRole):
+    _part: str  # of the model's keys
 
-    found = server.read_streams(read, part, {name: f"{number}-0" for name, number in after.items()}, block_ms)
-    return {name: [_block(*entry) for entry in entries] for name, entries in found.items()}
+    def read(self, after: Mapping[str, int], count: int, block_ms: int) -> dict[str, list[Block]]:
+        def read(start: Mapping[str, str], block_ms: int) -> list[Any]:
+            with self._server.connected() as client:
+                streams = {redis_key(name, self._part): position for name, position in start.items()}
+                return client.xread(streams, count, block_ms or None) or []
+
+        start = {name: f"{number}-0" for name, number in after.items()}
+        found = self._server.read_streams(read, self._part, start, block_ms)
+        return {name: [_block(*entry) for entry in entries] for name, entries in found.items()}
+
+    def trim(self, name: str, through: int) -> None:
+        self._write(scripts.TRIM, name, self._part, f"{through + 1}-0")
 
 
-class RedisLog(RedisRole, FeatureLog):
+class RedisLog(_Blocks, FeatureLog):
+    _part = "features"
+
     def __init__(self, server: Server, fence: Fence, max_dead_bytes: int) -> None:
         super().__init__(server, fence)
         self._max_dead_bytes = max_dead_bytes
@@ -48,26 +55,16 @@ class RedisLog(RedisRole, FeatureLog):
     def promote(self, name: str, chain: str, generation: str, block: bytes) -> bool:
         return bool(self._write(scripts.PROMOTE, name, chain, generation, block_hash(block), block))
 
-    def read(self, after: Mapping[str, int], count: int, block_ms: int) -> dict[str, list[Block]]:
-        return _read_blocks(self._server, "features", after, count, block_ms)
-
     def reaches(self, name: str, number: int, chain: str) -> bool:
-        return bool(self._run(scripts.REACHES, name, number, chain))
-
-    def trim(self, name: str, through: int) -> None:
-        self._write(scripts.TRIM, name, f"{through + 1}-0")
+        return bool(self._run(scripts.REACHES, name, self._part, number, chain))
 
 
-class RedisFeed(RedisRole, Feed):
+class RedisFeed(_Blocks, Feed):
+    _part = "feed"
+
     def append(self, name: str, previous: str, chain: str, data: bytes) -> int | None:
         number: int | None = self._write(scripts.PUBLISH, name, previous, chain, data)
         return number
 
-    def read(self, after: Mapping[str, int], count: int, block_ms: int) -> dict[str, list[Block]]:
-        return _read_blocks(self._server, "feed", after, count, block_ms)
-
     def reaches(self, name: str, mark: Mark) -> bool:
-        return bool(self._run(scripts.FEED_REACHES, name, *mark))
-
-    def trim(self, name: str, through: int) -> None:
-        self._write(scripts.TRIM_FEED, name, f"{through + 1}-0")
+        return bool(self._run(scripts.REACHES, name, self._part, *mark))

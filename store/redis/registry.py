@@ -51,8 +51,8 @@ class RedisRegistry(RedisRole, Registry):
     def reset(self, name: str, epoch: str, blobs: BlobsByKey) -> None:
         self._write(scripts.RESET, name, epoch, *counted_pairs(blobs))
 
-    def stage(self, name: str, token: str, shelf: BlobKind, items: BlobsByKey) -> None:
-        self._run(scripts.STAGE, name, int(shelf == "originals"), STAGING_LIFE_S, *counted_pairs(items), staged=token)
+    def stage(self, name: str, token: str, kind: BlobKind, items: BlobsByKey) -> None:
+        self._run(scripts.STAGE, name, int(kind == "originals"), STAGING_LIFE_S, *counted_pairs(items), staged=token)
 
     def unstage(self, name: str, token: str) -> None:
         self._run(scripts.UNSTAGE, name, staged=token)

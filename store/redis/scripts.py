@@ -37,7 +37,7 @@ local function call_with_all(items, ...)  -- in pieces, since Lua's stack is sho
         redis.call(unpack(command))
     end
 end
-local function take_shelf() return take() == 'blobs' and blobs or originals end
+local function take_key() return ({{features=features, feed=feed, blobs=blobs, originals=originals}})[take()] end
 local function field(name, default) return redis.call('HGET', tail, name) or default end
 local function text(number) return string.format('%d', number) end
 -- How many entries we have taken off the queue, counted from wherever the tail's counts began.
@@ -54,10 +54,11 @@ local function queue_losses()
     if not info['entries-added'] then return nil end
     return info['entries-added'] - info.length, info['first-entry'] and info['first-entry'][1]
 end
-local function reaches(number, chain)
-    if field('number', '0') == number then return field('chain', '') == chain end
+local function reaches(stream, number, chain)
+    local prefix = stream == feed and 'feed_' or ''
+    if field(prefix .. 'number', '0') == number then return field(prefix .. 'chain', '') == chain end
     local id = text(number + 1) .. '-0'
-    local block = redis.call('XRANGE', features, id, id)[1]
+    local block = redis.call('XRANGE', stream, id, id)[1]
     return block ~= nil and block[2][2] == chain
 end
 """
@@ -72,7 +73,7 @@ local function fence_holds()
     for i = 1, #equal, 2 do
         if redis.call('HGET', blobs, equal[i]) ~= equal[i + 1] then return false end
     end
-    return (epoch == '' or field('epoch') == epoch) and (#block == 0 or reaches(unpack(block)))
+    return (epoch == '' or field('epoch') == epoch) and (#block == 0 or reaches(features, unpack(block)))
 end
 if not fence_holds() then return redis.error_reply('{OUTDATED} the fence does not hold') end
 """
@@ -157,8 +158,8 @@ open_queue()
 # These three take two more keys: the staged blobs and originals.
 STAGE = _script(
     """
-local shelf, life_s = KEYS[#KEYS - 1 + take()], take()
-call_with_all(take_list(), 'HSET', shelf)
+local hash, life_s = KEYS[#KEYS - 1 + take()], take()
+call_with_all(take_list(), 'HSET', hash)
 for i = #KEYS - 1, #KEYS do redis.call('EXPIRE', KEYS[i], life_s) end
 """,
     flags="",
@@ -313,9 +314,10 @@ return 1
     flags="",
 )
 
-REACHES = _script("return reaches(take(), take()) and 1 or 0", flags="no-writes")
+# These two serve the log and the feed alike.
+REACHES = _script("return reaches(take_key(), take(), take()) and 1 or 0", flags="no-writes")
 
-TRIM = _script(_FENCE, "redis.call('XTRIM', features, 'MINID', take())")
+TRIM = _script(_FENCE, "redis.call('XTRIM', take_key(), 'MINID', take())")
 
 PUBLISH = _script(
     _FENCE,
@@ -331,19 +333,6 @@ redis.call('HSET', tail, 'feed_chain', chain, 'feed_number', text(number))
 return number
 """,
 )
-
-FEED_REACHES = _script(
-    """
-local number, chain = take(), take()
-if field('feed_number', '0') == number then return field('feed_chain', '') == chain and 1 or 0 end
-local id = text(number + 1) .. '-0'
-local entry = redis.call('XRANGE', feed, id, id)[1]
-return entry and entry[2][2] == chain and 1 or 0
-""",
-    flags="no-writes",
-)
-
-TRIM_FEED = _script(_FENCE, "redis.call('XTRIM', feed, 'MINID', take())")
 
 SETTLE = _script(
     _FENCE,
@@ -427,19 +416,19 @@ for _, stream in ipairs({features, feed, dead}) do
 end
 """)
 
-PUT = _script(_FENCE, "redis.call('HSET', take_shelf(), take(), take())")
+PUT = _script(_FENCE, "redis.call('HSET', take_key(), take(), take())")
 
 SWAP = _script(
     _FENCE,
     """
-local shelf, key, old, new = take_shelf(), take(), take_list(), take()
-if redis.call('HGET', shelf, key) ~= (old[1] or false) then return 0 end
-redis.call('HSET', shelf, key, new)
+local hash, key, old, new = take_key(), take(), take_list(), take()
+if redis.call('HGET', hash, key) ~= (old[1] or false) then return 0 end
+redis.call('HSET', hash, key, new)
 return 1
 """,
 )
 
-DELETE = _script(_FENCE, "local shelf = take_shelf()\ncall_with_all(take_list(), 'HDEL', shelf)")
+DELETE = _script(_FENCE, "local hash = take_key()\ncall_with_all(take_list(), 'HDEL', hash)")
 
 # The rest take one key.
 ACQUIRE = """#!lua flags=allow-oom

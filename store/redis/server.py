@@ -116,7 +116,7 @@ class RedisRole:
         self._server, self.fence = server, fence
 
     def _run(self, script: str, name: str, *args: Any, staged: str | None = None) -> Any:
-        parts = [*PARTS, *(f"staged:{staged}:{shelf}" for shelf in ("blobs", "originals") if staged)]
+        parts = [*PARTS, *(f"staged:{staged}:{kind}" for kind in ("blobs", "originals") if staged)]
         return self._server.call(script, [redis_key(name, part) for part in parts], *args)
 
     def _write(self, script: str, name: str, *args: Any) -> Any:

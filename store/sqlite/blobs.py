@@ -8,41 +8,41 @@ from ..fences import Fence
 from ..roles import BlobKind, Blobs, WaitingPredictions
 from ..streams import Waiting
 from .database import Database
-from .statements import IN_LIST, SQLiteRole, counted, has_blob, shelve
+from .statements import IN_LIST, SQLiteRole, counted, has_blob, put_blobs
 
 DROP = "DELETE FROM waiting WHERE model = ? AND id = ?"
 
 
 class SQLiteBlobs(SQLiteRole, Blobs):
-    def __init__(self, database: Database, fence: Fence, shelf: BlobKind) -> None:
+    def __init__(self, database: Database, fence: Fence, kind: BlobKind) -> None:
         super().__init__(database, fence)
-        self._shelf = shelf
+        self._kind = kind
 
     def get_many(self, name: str, keys: Sequence[str]) -> list[bytes | None]:
         with self._transaction() as db:
             query = f"SELECT key, value FROM shelves WHERE model = ? AND shelf = ? AND key {IN_LIST}"
-            found = dict(db.execute(query, (name, self._shelf, json.dumps(keys))))
+            found = dict(db.execute(query, (name, self._kind, json.dumps(keys))))
         return [found.get(key) for key in keys]
 
     def put(self, name: str, key: str, value: bytes) -> None:
         with self._writing(name) as db:
-            shelve(db, name, self._shelf, {key: value})
+            put_blobs(db, name, self._kind, {key: value})
 
     def swap(self, name: str, key: str, old: bytes | None, new: bytes) -> bool:
         with self._writing(name) as db:
-            if as_expected := has_blob(db, name, self._shelf, key, old) == (old is not None):
-                shelve(db, name, self._shelf, {key: new})
+            if as_expected := has_blob(db, name, self._kind, key, old) == (old is not None):
+                put_blobs(db, name, self._kind, {key: new})
             return as_expected
 
     def delete(self, name: str, keys: Sequence[str]) -> None:
         with self._writing(name) as db:
             remove = f"DELETE FROM shelves WHERE model = ? AND shelf = ? AND key {IN_LIST}"
-            db.execute(remove, (name, self._shelf, json.dumps(keys)))
+            db.execute(remove, (name, self._kind, json.dumps(keys)))
 
     def keys(self, name: str) -> list[str]:
         with self._transaction() as db:
             query = "SELECT key FROM shelves WHERE model = ? AND shelf = ?"
-            return [key for (key,) in db.execute(query, (name, self._shelf))]
+            return [key for (key,) in db.execute(query, (name, self._kind))]
 
 
 class SQLiteWaitingPredictions(SQLiteRole, WaitingPredictions):

@@ -10,8 +10,9 @@ from liveforest.limits import MAX_DEAD_LETTERS
 from ..fences import Fence
 from ..roles import DEAD_SHARE, PAUSE, FeatureLog, Feed
 from ..streams import Batch, Block, Mark, block_hash
+from . import statements
 from .database import Database
-from .statements import IN_LIST, SQLiteRole, as_row_list, join_fields, lease_owner, log_reaches, read_tail, shelve
+from .statements import ENDS, IN_LIST, SQLiteRole
 
 TRIM_LETTERS = """
 DELETE FROM dead WHERE model = ?1 AND number <= (
@@ -22,17 +23,16 @@ DELETE FROM dead WHERE model = ?1 AND number <= (
 
 
 def _append(db: Connection, name: str, data: bytes) -> None:
-    _, number, previous, *_ = read_tail(db, name)
+    number, previous = statements.end_of(db, "blocks", name)
     chain = hashlib.sha1((previous + block_hash(data)).encode(), usedforsecurity=False).hexdigest()
     db.execute("INSERT INTO blocks VALUES (?, ?, ?, ?, ?)", (name, number + 1, previous, chain, data))
     db.execute("UPDATE models SET number = ?, chain = ? WHERE name = ?", (number + 1, chain, name))
 
 
 def _read_blocks(
-    database: Database, table: str, last: str, after: Mapping[str, int], count: int, block_ms: int
+    database: Database, table: str, after: Mapping[str, int], count: int, block_ms: int
 ) -> dict[str, list[Block]]:
-    """`last` is the models' column that has the table's last number."""
-    ahead = f"SELECT name FROM json_each(?) JOIN models ON name = key WHERE {last} > value"
+    ahead = f"SELECT name FROM json_each(?) JOIN models ON name = key WHERE {ENDS[table]}number > value"
     query = f"SELECT number, previous, chain, data FROM {table} WHERE model = ? AND number > ? ORDER BY number LIMIT ?"
 
     def read() -> dict[str, list[Block]]:
@@ -44,28 +44,26 @@ def _read_blocks(
     return database.wait_for(read, block_ms)
 
 
-def _end_of_feed(db: Connection, name: str) -> Mark:
-    return Mark(*db.execute("SELECT feed_number, feed_chain FROM models WHERE name = ?", (name,)).fetchone() or ())
-
-
 class SQLiteLog(SQLiteRole, FeatureLog):
     def __init__(self, database: Database, fence: Fence, max_dead_bytes: int) -> None:
         super().__init__(database, fence)
         self._max_dead_bytes = max_dead_bytes
 
     def commit(self, name: str, generation: str, batch: Batch) -> bool:
-        rows = as_row_list(batch.positions)
+        rows = statements.as_row_list(batch.positions)
         dead_bytes = min(self._max_dead_bytes, DEAD_SHARE * self._database.free_bytes()) if batch.dead_letters else 0
         with self._writing(name, wake=True) as db:
-            tail, query = read_tail(db, name), f"SELECT count(consumer) FROM samples WHERE position {IN_LIST}"
+            tail = statements.read_tail(db, name)
+            query = f"SELECT count(consumer) FROM samples WHERE position {IN_LIST}"
             still_pending = db.execute(query, (rows,)).fetchone()[0] == len(batch.positions)
             still_current = tail.generation == generation
-            if not (still_pending and still_current) or lease_owner(db, name, PAUSE):
+            if not (still_pending and still_current) or statements.lease_owner(db, name, PAUSE):
                 return False
             if batch.block:
                 _append(db, name, batch.block)
-            shelve(db, name, "originals", batch.originals)
-            if letters := [(name, tail.n_dead + i, join_fields(each)) for i, each in enumerate(batch.dead_letters, 1)]:
+            statements.put_blobs(db, name, "originals", batch.originals)
+            numbered = enumerate(map(statements.join_fields, batch.dead_letters), tail.n_dead + 1)
+            if letters := [(name, number, fields) for number, fields in numbered]:
                 db.executemany("INSERT INTO dead VALUES (?, ?, ?)", letters)
                 db.execute(TRIM_LETTERS, (name, MAX_DEAD_LETTERS, dead_bytes))
             update = "UPDATE models SET n_dead = n_dead + ?, n_embedded = n_embedded + ? WHERE name = ?"
@@ -75,18 +73,18 @@ class SQLiteLog(SQLiteRole, FeatureLog):
 
     def promote(self, name: str, chain: str, generation: str, block: bytes) -> bool:
         with self._writing(name, wake=True) as db:
-            caught_up = read_tail(db, name).chain == chain
+            caught_up = statements.read_tail(db, name).chain == chain
             if caught_up:
                 db.execute("UPDATE models SET generation = ? WHERE name = ?", (generation, name))
                 _append(db, name, block)
             return caught_up
 
     def read(self, after: Mapping[str, int], count: int, block_ms: int) -> dict[str, list[Block]]:
-        return _read_blocks(self._database, "blocks", "number", after, count, block_ms)
+        return _read_blocks(self._database, "blocks", after, count, block_ms)
 
     def reaches(self, name: str, number: int, chain: str) -> bool:
         with self._transaction() as db:
-            return log_reaches(db, name, number, chain)
+            return statements.reaches(db, "blocks", name, number, chain)
 
     def trim(self, name: str, through: int) -> None:
         with self._writing(name) as db:
@@ -96,7 +94,7 @@ class SQLiteLog(SQLiteRole, FeatureLog):
 class SQLiteFeed(SQLiteRole, Feed):
     def append(self, name: str, previous: str, chain: str, data: bytes) -> int | None:
         with self._writing(name, wake=True, durable=False) as db:
-            number, last = _end_of_feed(db, name)
+            number, last = statements.end_of(db, "feed", name)
             if last == chain:
                 return number
             same_feed = previous in ("", last)
@@ -107,12 +105,11 @@ class SQLiteFeed(SQLiteRole, Feed):
             return number + 1
 
     def read(self, after: Mapping[str, int], count: int, block_ms: int) -> dict[str, list[Block]]:
-        return _read_blocks(self._database, "feed", "feed_number", after, count, block_ms)
+        return _read_blocks(self._database, "feed", after, count, block_ms)
 
     def reaches(self, name: str, mark: Mark) -> bool:
         with self._transaction() as db:
-            following = db.execute("SELECT previous FROM feed WHERE model = ? AND number = ?", (name, mark.number + 1))
-            return following.fetchone() == (mark.chain,) or _end_of_feed(db, name) == mark
+            return statements.reaches(db, "feed", name, *mark)
 
     def trim(self, name: str, through: int) -> None:
         with self._writing(name, durable=False) as db:

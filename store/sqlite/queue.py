@@ -9,7 +9,7 @@ from liveforest.records import order_of
 
 from ..roles import DeadLetters, Queue
 from ..streams import BlobsByKey, Entry, Fields
-from .statements import IN_LIST, SQLiteRole, as_row_list, counted, join_fields, shelve, split_fields
+from .statements import IN_LIST, SQLiteRole, as_row_list, counted, join_fields, put_blobs, split_fields
 
 
 def _enqueue(db: Connection, name: str, fields: Fields) -> str:
@@ -33,7 +33,7 @@ class SQLiteQueue(SQLiteRole, Queue):
     def add(self, name: str, entries: Sequence[Fields], blobs: BlobsByKey | None = None) -> list[str]:
         with self._writing(name, wake=True) as db:
             db.execute("INSERT OR IGNORE INTO models (name) VALUES (?)", (name,))
-            shelve(db, name, "blobs", blobs or {})
+            put_blobs(db, name, "blobs", blobs or {})
             return [_enqueue(db, name, fields) for fields in entries]
 
     def new_position(self, name: str) -> str:

@@ -11,7 +11,7 @@ from liveforest.timers import poll
 
 from ..roles import N_NEWS_KEPT, STAGING_LIFE_S, BlobKind, Leases, Registry
 from ..streams import BlobsByKey, Mark, Tail
-from .statements import IN_LIST, SQLiteRole, lease_owner, read_tail, shelve
+from .statements import IN_LIST, SQLiteRole, lease_owner, put_blobs, read_tail
 
 TAILS = f"""
 SELECT name, generation, number, chain,
@@ -30,9 +30,8 @@ def _clear(db: Connection, name: str, *tables: str) -> None:
 
 def _unstage(db: Connection, token: str | None = None) -> None:
     """Drop what this token has staged, and whatever has expired."""
-    for gone in db.execute(
-        "SELECT token FROM stagings WHERE token = ? OR expires < ?", (token, time.time())
-    ).fetchall():
+    query = "SELECT token FROM stagings WHERE token = ? OR expires < ?"
+    for gone in db.execute(query, (token, time.time())).fetchall():
         db.execute("DELETE FROM staged WHERE token = ?", gone)
         db.execute("DELETE FROM stagings WHERE token = ?", gone)
 
@@ -80,13 +79,13 @@ class SQLiteRegistry(SQLiteRole, Registry):
             _clear(db, name, "samples", "blocks", "feed", "shelves", "leases", "waiting", "counts")
             n_dead = read_tail(db, name).n_dead
             db.execute("REPLACE INTO models (name, epoch, n_dead) VALUES (?, ?, ?)", (name, epoch, n_dead))
-            shelve(db, name, "blobs", blobs)
+            put_blobs(db, name, "blobs", blobs)
 
-    def stage(self, name: str, token: str, shelf: BlobKind, items: BlobsByKey) -> None:
+    def stage(self, name: str, token: str, kind: BlobKind, items: BlobsByKey) -> None:
         with self._transaction(write=True) as db:
             _unstage(db)
             db.execute("REPLACE INTO stagings VALUES (?, ?)", (token, time.time() + STAGING_LIFE_S))
-            db.executemany("REPLACE INTO staged VALUES (?, ?, ?, ?)", [(token, shelf, *item) for item in items.items()])
+            db.executemany("REPLACE INTO staged VALUES (?, ?, ?, ?)", [(token, kind, *item) for item in items.items()])
 
     def unstage(self, name: str, token: str) -> None:
         with self._transaction(write=True) as db:
@@ -94,8 +93,8 @@ class SQLiteRegistry(SQLiteRole, Registry):
 
     def install(self, name: str, token: str, n_staged: int, tail: Tail, revive: bool) -> bool:
         with self._transaction(write=True) as db:
-            old, shelved = read_tail(db, name), db.execute("SELECT 1 FROM shelves WHERE model = ?", (name,)).fetchone()
-            if free := not (old.epoch or shelved or (old.deleted and not revive)):
+            old, blob = read_tail(db, name), db.execute("SELECT 1 FROM shelves WHERE model = ?", (name,)).fetchone()
+            if free := not (old.epoch or blob or (old.deleted and not revive)):
                 if old.deleted:
                     _clear(db, name, "samples")
                 move = "INSERT INTO shelves SELECT ?, shelf, key, value FROM staged WHERE token = ?"

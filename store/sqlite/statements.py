@@ -10,10 +10,11 @@ from liveforest.records import order_of
 
 from ..fences import Fence, Outdated
 from ..roles import BlobKind
-from ..streams import BlobsByKey, Fields, Tail
+from ..streams import BlobsByKey, Fields, Mark, Tail
 from .database import Database
 
 IN_LIST = "IN (SELECT value FROM json_each(?))"
+ENDS = {"blocks": "", "feed": "feed_"}  # the prefix of the models' columns that have each table's last number and chain
 
 
 def join_fields(fields: Fields) -> bytes:
@@ -44,18 +45,23 @@ def counted(db: Connection, name: str, column: str) -> int:
     return int((db.execute(f"SELECT {column} FROM counts WHERE model = ?", (name,)).fetchone() or [0])[0])
 
 
-def log_reaches(db: Connection, name: str, number: int, chain: str) -> bool:
-    tail, query = read_tail(db, name), "SELECT previous FROM blocks WHERE model = ? AND number = ?"
-    return (tail.number, tail.chain) == (number, chain) or db.execute(query, (name, number + 1)).fetchone() == (chain,)
+def end_of(db: Connection, table: str, name: str) -> Mark:
+    query = f"SELECT {ENDS[table]}number, {ENDS[table]}chain FROM models WHERE name = ?"
+    return Mark(*db.execute(query, (name,)).fetchone() or ())
 
 
-def has_blob(db: Connection, name: str, shelf: BlobKind, key: str, value: bytes | None) -> bool:
+def reaches(db: Connection, table: str, name: str, number: int, chain: str) -> bool:
+    query = f"SELECT previous FROM {table} WHERE model = ? AND number = ?"
+    return end_of(db, table, name) == (number, chain) or db.execute(query, (name, number + 1)).fetchone() == (chain,)
+
+
+def has_blob(db: Connection, name: str, kind: BlobKind, key: str, value: bytes | None) -> bool:
     query = "SELECT 1 FROM shelves WHERE model = ? AND shelf = ? AND key = ? AND (?4 IS NULL OR value = ?4)"
-    return bool(db.execute(query, (name, shelf, key, value)).fetchone())
+    return bool(db.execute(query, (name, kind, key, value)).fetchone())
 
 
-def shelve(db: Connection, name: str, shelf: BlobKind, items: BlobsByKey) -> None:
-    db.executemany("REPLACE INTO shelves VALUES (?, ?, ?, ?)", [(name, shelf, *item) for item in items.items()])
+def put_blobs(db: Connection, name: str, kind: BlobKind, items: BlobsByKey) -> None:
+    db.executemany("REPLACE INTO shelves VALUES (?, ?, ?, ?)", [(name, kind, *item) for item in items.items()])
 
 
 def lease_owner(db: Connection, name: str, lease: str) -> str | None:
@@ -74,7 +80,7 @@ class SQLiteRole:
         epoch, block, blobs = self.fence
         with self._transaction(write=True, wake=wake, durable=durable) as db:
             same_model = not epoch or read_tail(db, name).epoch == epoch
-            same_branch = block is None or log_reaches(db, name, *block)
+            same_branch = block is None or reaches(db, "blocks", name, *block)
             same_blobs = all(has_blob(db, name, "blobs", key, value) for key, value in blobs.items())
             if not (same_model and same_branch and same_blobs):
                 raise Outdated(name)
