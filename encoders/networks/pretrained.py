@@ -12,8 +12,8 @@ from PIL import Image
 
 from liveforest.spec import Embedding, Weights
 
+from .cache import NetworkCache
 from .completeness import check_complete
-from .shelf import NetworkCache
 from .stages import first_list
 from .weights import FILE, announce_download, cached_file, hub_file, weights_in
 
@@ -172,5 +172,5 @@ def _load(name: str, revision: str | None) -> Network:
     return _from_hugging_face(name, revision) if "/" in short_name else _from_timm(short_name, revision)
 
 
-shelf = NetworkCache(_load)
-load_network = shelf.load
+cache = NetworkCache(_load)
+load_network = cache.load

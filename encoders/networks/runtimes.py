@@ -4,7 +4,7 @@ import io
 import logging
 import threading
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -20,6 +20,7 @@ from ..recipe import Recipe
 from .embedder import Embedder
 
 log = logging.getLogger(__name__)
+Inputs = dict[str, np.ndarray]  # by the names of the module's arguments
 Run = Callable[[torch.Tensor], list[np.ndarray]]
 # For good, since catching warnings for a while is undone by any other thread that does the same.
 warnings.filterwarnings("ignore", category=torch.jit.TracerWarning)
@@ -46,11 +47,11 @@ def graph_name(recipe: Recipe, pin: Weights | None) -> str | None:
     return f"{recipe.kind}-{pin.fingerprint}-{recipe.embedding}-{torch.__version__}"
 
 
-def _export(module: torch.nn.Module, inputs: Mapping[str, torch.Tensor], n_free_axes: int) -> bytes:
+def _export(module: torch.nn.Module, inputs: Inputs, n_free_axes: int) -> bytes:
     file, axes = io.BytesIO(), {name: {axis: f"axis{axis}" for axis in range(n_free_axes)} for name in inputs}
     with _exporting:
         options: dict[str, Any] = {"input_names": list(inputs), "dynamic_axes": axes, "dynamo": False}
-        torch.onnx.export(module, tuple(inputs.values()), file, **options)  # type: ignore[arg-type]
+        torch.onnx.export(module, tuple(map(torch.from_numpy, inputs.values())), file, **options)  # type: ignore[arg-type]
     return file.getvalue()
 
 
@@ -64,18 +65,13 @@ def _session(graph: bytes) -> Any:
 
 
 def checked_session(
-    module: torch.nn.Module,
-    traced: Mapping[str, torch.Tensor],
-    tried: Mapping[str, torch.Tensor],
-    expected: np.ndarray,
-    name: str | None,
-    n_free_axes: int = 1,
+    module: torch.nn.Module, traced: Inputs, tried: Inputs, expected: np.ndarray, name: str | None, n_free_axes: int = 1
 ) -> Any:
     """ONNX Runtime on the weights that the module has now. None unless it gives what torch does for `tried`."""
 
     def checked(graph: bytes) -> Any:
         session = _session(graph)
-        found = session.run(None, {key: each.numpy() for key, each in tried.items()})[0]
+        found = session.run(None, tried)[0]
         np.testing.assert_allclose(found, expected, atol=1e-3)
         return session
 
@@ -113,9 +109,7 @@ def fastest(
     """On a CPU that is ONNX Runtime, wherever it gives the vectors that torch does."""
     run = with_torch(embedder, device, keep)
     example = torch.randn(2, *shape, generator=torch.Generator().manual_seed(0))
-    expected = run(example)[0]
-    if device.type == "cpu" and (
-        session := checked_session(_Fixed(embedder, keep), {"pixels": example[:1]}, {"pixels": example}, expected, name)
-    ):
+    expected, traced, tried = run(example)[0], {"pixels": example[:1].numpy()}, {"pixels": example.numpy()}
+    if device.type == "cpu" and (session := checked_session(_Fixed(embedder, keep), traced, tried, expected, name)):
         return lambda pixels: session.run(None, {"pixels": pixels.contiguous().numpy()})
     return run

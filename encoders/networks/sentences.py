@@ -14,8 +14,8 @@ from platformdirs import user_cache_path
 
 from liveforest.spec import Weights
 
+from .cache import NetworkCache
 from .completeness import check_complete
-from .shelf import NetworkCache
 from .weights import FILE, announce_download, weights_in
 
 DECLARED, DENSE = "declared.json", "dense.safetensors"  # what `save` writes in place of the makers' own files
@@ -172,9 +172,8 @@ def _downloaded(name: str, revision: str | None) -> Path:
     """The hub's cache may hold only some of a model's files, so a note says that all have been fetched."""
 
     def note(revision: str | None) -> Path:
-        return (
-            user_cache_path("liveforest") / "fetched" / hashlib.sha256(f"{name} {revision}".encode()).hexdigest()[:16]
-        )
+        key = hashlib.sha256(f"{name} {revision}".encode()).hexdigest()[:16]
+        return user_cache_path("liveforest") / "fetched" / key
 
     with suppress(OSError):
         if ((folder := Path(note(revision).read_text())) / "config.json").is_file():

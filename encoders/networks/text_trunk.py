@@ -11,9 +11,9 @@ from liveforest.devices import pick_device
 
 from ..recipe import Recipe
 from ..scripts import Scripts
+from .cache import shared_trunk
 from .runtimes import checked_session, graph_name
 from .sentences import SentenceNetwork, load_sentence_network
-from .shelf import shared_trunk
 from .text_embedder import TextChunks, TextEmbedder, joined
 
 BATCH_TOKENS = {"cpu": 512, "cuda": 16384}
@@ -31,12 +31,8 @@ class TextTrunk:
         traced, tried = examples.padded(np.array([0, 3])), examples.padded(np.arange(3))
         expected, self.widths = self._run(tried), embedder.widths
         if self._device.type == "cpu":
-            first, second = (
-                {name: torch.from_numpy(each) for name, each in given.items()} for given in (traced, tried)
-            )
-            self._session = checked_session(
-                embedder, first, second, expected, graph_name(recipe, network.pin), n_free_axes=2
-            )
+            name = graph_name(recipe, network.pin)
+            self._session = checked_session(embedder, traced, tried, expected, name, n_free_axes=2)
             self._embedder = None if self._session else embedder
 
     def embed(self, texts: Sequence[str]) -> np.ndarray:

@@ -17,10 +17,10 @@ from liveforest.limits import MAX_FEATURES
 
 from ..head import folded
 from ..recipe import Recipe
+from .cache import shared_trunk
 from .embedder import Embedder
 from .pretrained import Network, load_network
 from .runtimes import fastest, graph_name
-from .shelf import shared_trunk
 
 
 def batch_size(device: torch.device) -> int:

@@ -50,6 +50,7 @@ class TunableImages(Tunable):
         self._network, self._images, self._windows = load_network(recipe.name, recipe.pin), images, windows
         recipe = replace(recipe, pooled=self._network.worth_pooling(), pin=self._network.pin)
         self.embedder = Embedder(self._network, recipe)
+        self.has_stages, self.batch_size = bool(recipe.pooled), batch_size(self.device)
         self._cache: list[np.ndarray] = []  # what the last stage is given, at each scale
         self._augment = False
 
@@ -67,10 +68,6 @@ class TunableImages(Tunable):
             self._cache = [np.empty((len(images), *each.shape[1:]), np.float16) for each in kept]
         self._run = fastest(self.embedder, pixels.shape[1:], self.device, keep=cache)
 
-    @property
-    def has_stages(self) -> bool:
-        return bool(self.recipe.pooled)
-
     def embed_frozen(self) -> Iterator[int]:
         self.frozen = np.empty((len(self._images), sum(self.recipe.widths)), np.float32)
         for rows in self.batches(np.arange(len(self._images))):
@@ -78,10 +75,6 @@ class TunableImages(Tunable):
             for cache, each in zip(self._cache, kept, strict=True):
                 cache[rows] = each
             yield int(rows[-1]) + 1
-
-    def batches(self, rows: np.ndarray) -> Iterator[np.ndarray]:
-        size = batch_size(self.device)
-        return (rows[start : start + size] for start in range(0, len(rows), size))
 
     def unfreeze(self, whole: bool, augment: bool) -> list[tuple[list[torch.nn.Parameter], float]]:
         self.embedder.model.load_state_dict(self._network.model.state_dict())

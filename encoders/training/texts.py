@@ -20,7 +20,6 @@ from .tunable import Tunable
 
 RATE = 1e-4
 WAY_BACK = 0.5
-TEXTS_AT_ONCE = 128
 TRAINED_PIECES = 2  # of a long text, drawn anew at each step
 
 
@@ -28,6 +27,7 @@ class TunableTexts(Tunable):
     """The words' own vectors stay as they are, since they are most of the weights and a round meets few of them."""
 
     is_light = True
+    batch_size = 128
 
     def __init__(self, recipe: Recipe, texts: Sequence[str], device: str, with_ngrams: bool) -> None:
         if recipe.scales:
@@ -39,20 +39,14 @@ class TunableTexts(Tunable):
         self._pretrained = network.model  # The embedder trains a copy.
         self._starts = self._pieces.owners.searchsorted(np.arange(len(texts) + 1))
         self._layers = [self.embedder.model.get_submodule(name) for name in first_list(self.embedder.model, "")]
+        self.has_stages = bool(self._layers)
         self.frozen = np.empty((len(texts), self.vectors(np.arange(1), training=False).shape[1]), np.float32)
         self.recipe = replace(recipe, widths=self.embedder.widths, pin=network.pin)
-
-    @property
-    def has_stages(self) -> bool:
-        return bool(self._layers)
 
     def embed_frozen(self) -> Iterator[int]:
         for rows in self.batches(np.arange(len(self.frozen))):
             self.frozen[rows] = self.vectors(rows, training=False).cpu().numpy()
             yield int(rows[-1]) + 1
-
-    def batches(self, rows: np.ndarray) -> Iterator[np.ndarray]:
-        return (rows[start : start + TEXTS_AT_ONCE] for start in range(0, len(rows), TEXTS_AT_ONCE))
 
     def unfreeze(self, whole: bool, augment: bool) -> list[tuple[list[torch.nn.Parameter], float]]:
         layers = self._layers if whole else self._layers[-max(1, len(self._layers) // 3) :]

@@ -22,17 +22,15 @@ class Tunable(ABC):
     recipe: Recipe
     embedder: Any
     frozen: np.ndarray  # each sample's vector before training
-
-    @property
-    @abstractmethod
-    def has_stages(self) -> bool: ...
+    has_stages: bool
+    batch_size: int
 
     @abstractmethod
     def embed_frozen(self) -> Iterator[int]:
         """Fill `frozen`. Yields after each batch how many samples are done."""
 
-    @abstractmethod
-    def batches(self, rows: np.ndarray) -> Iterator[np.ndarray]: ...
+    def batches(self, rows: np.ndarray) -> Iterator[np.ndarray]:
+        return (rows[start : start + self.batch_size] for start in range(0, len(rows), self.batch_size))
 
     @abstractmethod
     def unfreeze(self, whole: bool, augment: bool) -> list[tuple[list[torch.nn.Parameter], float]]:

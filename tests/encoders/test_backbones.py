@@ -190,7 +190,7 @@ def test_a_model_gives_the_vector_that_its_authors_intend(tmp_path, kind, settin
 @pytest.mark.parametrize("name", [FAST_BACKBONE, DEFAULT_BACKBONE])
 def test_a_cached_backbone_loads_at_its_revision_without_the_network(monkeypatch, name):
     pin, asked = load_network(name).pin, []
-    monkeypatch.setattr(pretrained.shelf, "networks", {})
+    monkeypatch.setattr(pretrained.cache, "networks", {})
     monkeypatch.setattr(socket.socket, "send", lambda *given: asked.append(given) or 1 / 0)
     monkeypatch.setattr(socket.socket, "connect", lambda *given: asked.append(given) or 1 / 0)
     monkeypatch.setattr(ssl.SSLSocket, "send", lambda *given: asked.append(given) or 1 / 0)

@@ -35,7 +35,7 @@ def save_backbone(folder, seed):
 @pytest.fixture
 def restart(monkeypatch):
     """As a new process would, it forgets the networks that were loaded."""
-    return lambda: monkeypatch.setattr(pretrained.shelf, "networks", {})
+    return lambda: monkeypatch.setattr(pretrained.cache, "networks", {})
 
 
 @pytest.fixture
@@ -63,7 +63,7 @@ def test_other_weights_under_the_same_name_are_refused_until_the_model_is_moved(
 
 def test_a_backbone_that_never_loads_holds_up_no_other_model(with_images, monkeypatch):
     given_up = threading.Event()
-    monkeypatch.setattr(pretrained.shelf, "_load", lambda *_: given_up.wait() and 1 / 0)
+    monkeypatch.setattr(pretrained.cache, "_load", lambda *_: given_up.wait() and 1 / 0)
     monkeypatch.setattr(reader, "WARMING_PATIENCE_S", 1)
     with serving(with_images) as url, Client(url, retries=0) as client:
         try:

@@ -1,6 +1,5 @@
 """Loading each pretrained network and each trunk once in a process."""
 
-import logging
 import threading
 import time
 from collections import defaultdict
@@ -13,7 +12,6 @@ from liveforest.spec import Weights
 
 from ..recipe import Recipe
 
-log = logging.getLogger(__name__)
 RETRY_S = 30  # after a network has failed to load, which may have taken as long
 
 
@@ -24,14 +22,6 @@ class Pinned(Protocol):
 
 N = TypeVar("N", bound=Pinned)
 T = TypeVar("T")
-
-
-class OtherWeights(Unavailable):
-    def __init__(self, name: str) -> None:
-        super().__init__(
-            f"backbone {name!r} has other weights than the model learnt with. Put the old ones back and restart, "
-            f"or move the model to these with `liveforest tune MODEL --backbone {name} --force`, or reset it."
-        )
 
 
 class NetworkCache(Generic[N]):
@@ -49,7 +39,10 @@ class NetworkCache(Generic[N]):
                 if key not in self.networks:
                     self._remember(*key)
         if pin and self.networks[key].pin != pin:
-            raise OtherWeights(name)
+            raise Unavailable(
+                f"backbone {name!r} has other weights than the model learnt with. Put the old ones back and restart, "
+                f"or move the model to these with `liveforest tune MODEL --backbone {name} --force`, or reset it."
+            )
         return self.networks[key]
 
     def _remember(self, name: str, revision: str | None) -> None:
