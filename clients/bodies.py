@@ -10,11 +10,10 @@ from liveforest.data.images.files import encode_image
 from liveforest.data.samples.inputs import parse_json
 from liveforest.errors import InvalidInput
 from liveforest.limits import MAX_BATCH
-from liveforest.optional import OnDemand, class_if_loaded
+from liveforest.optional import Image, ImageOps, class_if_loaded
 
 from .values import as_json, named_values
 
-Image, ImageOps = OnDemand("PIL.Image", "an array as an image"), OnDemand("PIL.ImageOps", "an array as an image")
 BATCH_BYTES = 4 * 2**20
 BATCH_IMAGES = 32
 

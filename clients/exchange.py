@@ -75,16 +75,15 @@ def _parse(url: str, response: httpx.Response) -> Reply:
     try:
         return dict(json.loads(response.content))
     except (ValueError, TypeError):
-        raise _ERRORS.get(response.status_code, LiveForestError)(
-            f"{url} answered {response.status_code}, and not in JSON."
-        ) from None
+        raise _error_in(url, response) from None
 
 
 def _error_in(url: str, response: httpx.Response) -> LiveForestError:
     try:
-        return _ERRORS.get(response.status_code, LiveForestError)(_parse(url, response).get("detail", response.text))
-    except LiveForestError as error:
-        return error
+        message = dict(json.loads(response.content)).get("detail", response.text)
+    except (ValueError, TypeError):
+        message = f"{url} answered {response.status_code}, and not in JSON."
+    return _ERRORS.get(response.status_code, LiveForestError)(message)
 
 
 class _Blocking(Protocol):

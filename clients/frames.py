@@ -5,7 +5,7 @@ from __future__ import annotations
 import datetime
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from liveforest.data.samples.targets import target_of
 from liveforest.data.tables.labels import read_label_sets
@@ -13,13 +13,8 @@ from liveforest.data.tables.order import is_sorted_by_label, shuffled
 from liveforest.data.tables.samples import is_typed, origin_of, typed_features, with_origin
 from liveforest.data.tables.table import Table, as_cell, check_names
 from liveforest.errors import InvalidInput
-from liveforest.optional import OnDemand
+from liveforest.optional import np
 from liveforest.spec import ColumnType
-
-if TYPE_CHECKING:
-    import numpy as np
-else:
-    np = OnDemand("numpy", "a DataFrame")
 
 NAME = "the DataFrame"
 

@@ -3,7 +3,7 @@
 import sys
 from importlib import import_module
 from importlib.util import find_spec
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .errors import LiveForestError
 
@@ -45,6 +45,17 @@ class OnDemand:
         require(self._module.partition(".")[0], self._use)
         setattr(self, name, found := getattr(import_module(self._module), name))
         return found
+
+
+# For code that a client loads. Its annotations must stay unevaluated, or they would import these at once.
+if TYPE_CHECKING:
+    import numpy as np
+    from PIL import Image, ImageOps, ImageSequence
+else:
+    np = OnDemand("numpy", "working with arrays")
+    Image = OnDemand("PIL.Image", "working with images")
+    ImageOps = OnDemand("PIL.ImageOps", "working with images")
+    ImageSequence = OnDemand("PIL.ImageSequence", "working with images")
 
 
 def class_if_loaded(module: str, name: str) -> Any:

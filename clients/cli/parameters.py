@@ -32,26 +32,10 @@ Data = Annotated[
     typer.Option(help="The embedded store's folder.", metavar="DIR", show_default="liveforest-data"),
 ]
 
-
-class TaskChoice(StrEnum):
-    classification = "classification"
-    regression = "regression"
-    multilabel = "multilabel"
-
-
+TaskChoice = StrEnum("TaskChoice", ["classification", "regression", "multilabel"])
 TaskOption = Annotated[TaskChoice | None, typer.Option(help="What a label is: a class, a number, or several classes.")]
-
-
-class DecimalMark(StrEnum):
-    point = "point"
-    comma = "comma"
-
-
-class DatePart(StrEnum):
-    day = "day"
-    month = "month"
-
-
+DecimalMark = StrEnum("DecimalMark", ["point", "comma"])
+DatePart = StrEnum("DatePart", ["day", "month"])
 Decimal = Annotated[
     DecimalMark | None, typer.Option(help="The decimal mark, where a table leaves it open, as in 1,200.")
 ]
@@ -59,10 +43,7 @@ First = Annotated[DatePart | None, typer.Option(help="What a date begins with, w
 
 
 def parse_marks(decimal: DecimalMark | None, first: DatePart | None) -> dict[str, Any]:
-    return {
-        "decimal": decimal and {DecimalMark.point: ".", DecimalMark.comma: ","}[decimal],
-        "first": first and first.value,
-    }
+    return {"decimal": decimal and {"point": ".", "comma": ","}[decimal], "first": first and first.value}
 
 
 def parse_types(given: list[str] | None) -> dict[str, "ColumnType"]:

@@ -36,10 +36,8 @@ def _summarise(found: Found, status: Reply) -> None:
     if target_of(found.origin.get("task"), status.get("task")).is_quantity:
         say(f"The label is a number{f', from {min(found.labels):g} to {max(found.labels):g}' if found.table else ''}.")
         return
-    counts = Counter(
-        str(label) for each in found.labels for label in (each if isinstance(each, list) else [each])
-    ).most_common()
-    say(f"Classes: {_some([f'{label} ({count})' for label, count in counts])}")
+    counts = Counter(str(label) for each in found.labels for label in (each if isinstance(each, list) else [each]))
+    say(f"Classes: {_some([f'{label} ({count})' for label, count in counts.most_common()])}")
 
 
 def learnt(status: Reply) -> str:
@@ -105,13 +103,8 @@ def predict_source(
 ) -> Iterator[tuple[SourceItem, Reply]]:
     """Each sample, and its prediction with its "row" or "path". A table's sample gains its row's "cells"."""
     status = client.status(model)
-    size = (
-        MAX_EXPLAINED
-        if options.get("reasons")
-        else BATCH_IMAGES
-        if "image" in (status["input"], *status["parts"])
-        else MAX_BATCH
-    )
+    has_images = "image" in (status["input"], *status["parts"])
+    size = MAX_EXPLAINED if options.get("reasons") else BATCH_IMAGES if has_images else MAX_BATCH
     with opened(source, lambda: status, labelled, report_skipped) as found:
         _note_sheet(source, found)
         rest, first = tracked(found.samples, "Predicting", len(found.labels)), True
@@ -120,9 +113,8 @@ def predict_source(
                 _point_out_absent(source, [name for name in status["features"] or () if name not in row])
             samples, first = [sample for _, sample in batch], False
             asked = samples if keep or source.columns.id else [sample | {"id": None} for sample in samples]
-            for (where, sample), prediction in zip(
-                batch, client.predict_many(model, asked, keep=keep, **options), strict=True
-            ):
+            predictions = client.predict_many(model, asked, keep=keep, **options)
+            for (where, sample), prediction in zip(batch, predictions, strict=True):
                 if found.table:
                     sample = sample | {"cells": zip(found.table.names, found.table.rows[where["row"] - 1], strict=True)}
                 if labelled:

@@ -12,13 +12,12 @@ import typer
 
 from liveforest.errors import InvalidInput
 from liveforest.files import file_errors, replacing
-from liveforest.optional import OnDemand
+from liveforest.optional import Image
 
 from .output import print_rows
 from .parameters import Csv
 from .terminal import say, tracked
 
-Image = OnDemand("PIL.Image", "segmenting")
 commands = typer.Typer()
 Device = Annotated[str, typer.Option(help="cpu, cuda or cuda:N.")]
 

@@ -19,6 +19,7 @@ from .folders import MAX_FILE_BYTES, TEXT_SUFFIXES, SkipReport, is_hidden
 ARCHIVES = (".zip", ".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
 MAX_GROWTH, FREE_BYTES = 100, 2**28  # Unpacked, it may take so many times its own size, and this much more.
 MAX_MEMBERS = 1_000_000
+DAMAGE = (OSError, EOFError, RuntimeError, zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError)
 Member = tuple[str, int, Callable[[], IO[bytes] | None]]  # its name, its size, and how to open it
 
 
@@ -61,15 +62,7 @@ def unpacked(path: Path, archive: Path, skip: SkipReport) -> Iterator[tuple[Path
     with tempfile.TemporaryDirectory(prefix="liveforest-") as scratch:
         try:
             _unpack(archive, Path(scratch), skip)
-        except (
-            OSError,
-            EOFError,
-            RuntimeError,
-            zipfile.BadZipFile,
-            tarfile.TarError,
-            zlib.error,
-            lzma.LZMAError,
-        ) as error:
+        except DAMAGE as error:
             raise InvalidInput(f"cannot unpack {archive}: {str(error).splitlines()[0]}") from None
         root = Path(scratch, path.relative_to(archive))
         if not root.exists():

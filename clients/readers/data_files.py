@@ -7,7 +7,7 @@ import io
 import json
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from liveforest.data.cells.reading import Column
 from liveforest.data.samples.identity import content_id, digest_of, numbered
@@ -22,14 +22,9 @@ from liveforest.data.tables.samples import FileSamples, ReadOptions, StatusField
 from liveforest.data.tables.table import Table, as_cell, as_text
 from liveforest.errors import InvalidInput
 from liveforest.files import file_errors
-from liveforest.optional import OnDemand
+from liveforest.optional import np
 
 from ..values import plain
-
-if TYPE_CHECKING:
-    import numpy as np
-else:
-    np = OnDemand("numpy", "reading an array")
 
 SampleList = list[dict[str, Any]]
 

@@ -5,7 +5,7 @@ import os
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence, Set
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -92,31 +92,33 @@ def find_labelled(
     return shuffled(files)
 
 
-def read_image(path: Path, skip: SkipReport) -> bytes | None:
-    """The file's bytes, or None after reporting why the service would refuse it."""
+@contextmanager
+def _skipping(path: Path, skip: SkipReport) -> Iterator[None]:
     try:
-        if path.stat().st_size > MAX_FILE_BYTES:
-            raise InvalidInput(f"the file is larger than {MAX_FILE_BYTES // 2**20} MB. Scale it down.")
-        decode_image(data := path.read_bytes(), one_page=True)
-        return data
+        yield
     except InvalidInput as error:
         skip(path, str(error))
     except OSError as error:
         skip(path, error.strerror or str(error))
+
+
+def read_image(path: Path, skip: SkipReport) -> bytes | None:
+    """The file's bytes, or None after reporting why the service would refuse it."""
+    with _skipping(path, skip):
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise InvalidInput(f"the file is larger than {MAX_FILE_BYTES // 2**20} MB. Scale it down.")
+        decode_image(data := path.read_bytes(), one_page=True)
+        return data
     return None
 
 
 def read_text(path: Path, skip: SkipReport) -> bytes | None:
     """As `read_image`, in UTF-8 with plain line ends."""
-    try:
+    with _skipping(path, skip):
         if path.stat().st_size > 4 * MAX_TEXT_CHARACTERS:
             raise InvalidInput(f"it has more than {MAX_TEXT_CHARACTERS:,} characters. Shorten it.")
         text = io.StringIO(as_text(path, path.read_bytes()), newline=None).read().strip()
         return str(make_input(None, {"text": text}).parts["text"]).encode()
-    except InvalidInput as error:
-        skip(path, str(error))
-    except OSError as error:
-        skip(path, error.strerror or str(error))
     return None
 
 

@@ -18,22 +18,13 @@ from liveforest.data.tables.samples import ReadOptions
 from liveforest.data.tables.table import Table
 from liveforest.errors import InvalidInput
 
+from . import folders
 from .archives import archive_of, unpacked
 from .data_files import read_data
-from .folders import (
-    TEXT_SUFFIXES,
-    LabelledFile,
-    SkipReport,
-    find_images,
-    find_labelled,
-    holds_texts,
-    read_image,
-    read_text,
-    with_digests,
-    without_copies,
-)
+from .folders import TEXT_SUFFIXES, LabelledFile, SkipReport
 
 SourceItem = dict[str, Any]
+NameOf = Callable[[Path], Path]  # what to call a file, which may have been unpacked elsewhere
 
 
 class Source(NamedTuple):
@@ -50,9 +41,7 @@ class Found(NamedTuple):
     samples: Iterator[tuple[dict[str, Any], SourceItem]]  # each with its "row" or "path"
     origin: dict[str, Any]  # for the first sample of a push
     table: Table | None = None
-    outlines: Sequence[
-        SourceItem
-    ] = ()  # the labelled samples as they are compared with a model: whole, or by their digests
+    outlines: Sequence[SourceItem] = ()  # labelled samples as they are compared with a model: whole, or as digests
     file: str | None = None  # the name of the one file that they are all in
 
 
@@ -104,12 +93,7 @@ def _standard_input(suffix: str) -> Iterator[Path]:
 
 
 def _files(
-    root: Path,
-    columns: ReadOptions,
-    task: str | None,
-    labelled: bool,
-    skip: SkipReport,
-    name_of: Callable[[Path], Path],
+    root: Path, columns: ReadOptions, task: str | None, labelled: bool, skip: SkipReport, name_of: NameOf
 ) -> Found:
     for flag, given, allowed in (("--group", columns.group, "folder"), ("--id", columns.id, "name")):
         if given and given.lower() != allowed:
@@ -126,21 +110,20 @@ def _files(
     def report(file: Path, reason: str) -> None:
         skip(name_of(file), reason)
 
-    is_text = holds_texts(root)
-    suffixes, read = (TEXT_SUFFIXES, read_text) if is_text else (SUFFIXES, read_image)
+    is_text = folders.holds_texts(root)
+    suffixes, read = (TEXT_SUFFIXES, folders.read_text) if is_text else (SUFFIXES, folders.read_image)
     if labelled:
-        files = find_labelled(root, report, bool(columns.group), suffixes)
+        files = folders.find_labelled(root, report, bool(columns.group), suffixes)
     else:
-        files = [LabelledFile(path, "") for path in find_images(root, report, suffixes)]
+        files = [LabelledFile(path, "") for path in folders.find_images(root, report, suffixes)]
     first: dict[str, Path] = {}
-    if twin := next(
-        (file.path for file in files if columns.id and first.setdefault(file.path.name, file.path) != file.path), None
-    ):
-        raise InvalidInput(f"{twin} and {first[twin.name]} have the same name, so it is no id. Leave out --id.")
+    for file in files if columns.id else ():
+        if (twin := first.setdefault(file.path.name, file.path)) != file.path:
+            raise InvalidInput(f"{file.path} and {twin} have the same name, so it is no id. Leave out --id.")
 
     if labelled:
-        files = with_digests(files, is_text)
-        files = files if columns.id else without_copies(files, report, name_of, task == "multilabel")
+        files = folders.with_digests(files, is_text)
+        files = files if columns.id else folders.without_copies(files, report, name_of, task == "multilabel")
 
     def outline(file: LabelledFile, digest: str) -> SourceItem:
         label = file.label and (split_labels([file.label])[0] if task == "multilabel" else file.label)

@@ -3,16 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-from liveforest.optional import OnDemand
+from liveforest.optional import np
 
 from .dates import DAY_S
-
-if TYPE_CHECKING:
-    import numpy as np
-else:
-    np = OnDemand("numpy", "checking samples")
 
 WIDTH = 4
 MAX_CALENDARS = 16  # of one model

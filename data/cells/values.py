@@ -10,9 +10,8 @@ from liveforest.errors import InvalidInput
 
 MAX_NUMBER = 3.4028234663852886e38  # float32's largest
 TEXT_FLOOR = 2.0**200  # Every text code is at least this, far above any number or sum of numbers.
-_NUMBER = re.compile(
-    r"[-+]?(\d{1,400}(\.\d{0,400})?|\.\d{1,400})([eE][-+]?\d{1,3})?", re.ASCII
-)  # as a CSV reader leaves it
+# As a CSV reader leaves it.
+_NUMBER = re.compile(r"[-+]?(\d{1,400}(\.\d{0,400})?|\.\d{1,400})([eE][-+]?\d{1,3})?", re.ASCII)
 
 
 def text_code(text: str) -> float:

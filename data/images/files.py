@@ -10,45 +10,30 @@ import warnings
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from liveforest.errors import InvalidInput, TooLarge
 from liveforest.files import file_errors
 from liveforest.limits import MAX_PIXELS
-from liveforest.optional import OnDemand, require
+from liveforest.optional import Image, ImageOps, ImageSequence, np, require
 from liveforest.spec import Crop
 
 from ..samples.inputs import Kept
 from .windows import NO_WINDOWS, Windows, are_readings, band_of, depth_of, fitted_window, levels_of
 
-if TYPE_CHECKING:
-    import numpy as np
-    from PIL import Image, ImageOps, ImageSequence
-else:
-    np = OnDemand("numpy", "reading images")
-    Image = OnDemand("PIL.Image", "reading images")
-    ImageOps = OnDemand("PIL.ImageOps", "reading images")
-    ImageSequence = OnDemand("PIL.ImageSequence", "reading images")
-
 # Pillow reads more, but some of those run other programs.
-FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "PPM", "AVIF", "HEIF")
-SUFFIXES = {
-    ".jpg",
-    ".jpeg",
-    ".jfif",
-    ".png",
-    ".webp",
-    ".gif",
-    ".bmp",
-    ".tif",
-    ".tiff",
-    ".ppm",
-    ".pgm",
-    ".pbm",
-    ".avif",
-    ".heic",
-    ".heif",
+FORMATS = {
+    "JPEG": (".jpg", ".jpeg", ".jfif"),
+    "PNG": (".png",),
+    "WEBP": (".webp",),
+    "GIF": (".gif",),
+    "BMP": (".bmp",),
+    "TIFF": (".tif", ".tiff"),
+    "PPM": (".ppm", ".pgm", ".pbm"),
+    "AVIF": (".avif",),
+    "HEIF": (".heic", ".heif"),
 }
+SUFFIXES = {suffix for suffixes in FORMATS.values() for suffix in suffixes}
 SUBFILE_TYPE, REDUCED, MASK = 254, 1, 4  # a TIFF tag, and two of its bits
 KEPT_SIDE = 256  # the shorter side of a stored original
 KEPT_BYTES = 32 * 1024  # A file up to this size is stored as it came.
@@ -67,7 +52,7 @@ def _set_up_pillow() -> None:
 def open_image(data: bytes) -> Image.Image:
     """Only its header is read."""
     _set_up_pillow()
-    return Image.open(io.BytesIO(data), formats=FORMATS)
+    return Image.open(io.BytesIO(data), formats=tuple(FORMATS))
 
 
 def check_image(data: bytes) -> None:

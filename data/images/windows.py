@@ -5,15 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from types import MappingProxyType
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-from liveforest.optional import OnDemand
-
-if TYPE_CHECKING:
-    import numpy as np
-    from PIL import Image
-else:
-    np = OnDemand("numpy", "reading images")
+from liveforest.optional import Image, np
 
 RARE_PIXELS, REACH = 0.005, 3  # Such a share at each end can widen the band of the others by so many times its width.
 STRAY_IMAGES = 0.1  # the share at each end that has no say

@@ -111,11 +111,8 @@ def parse_upload(path: Path, data: bytes, sheet: str | None) -> Table | Records:
     if suffix_of(path) not in (".xlsx", ".xlsm", ".parquet", ".pq"):
         check_size(path, sum(data.count(mark.encode()) for mark in f"{DELIMITERS}\n\r"), MAX_UPLOADED_CELLS)
     found = parse_file(path, data, sheet, MAX_UPLOADED_CELLS)
-    if (
-        isinstance(found, Records)
-        and any(each.keys() & {"features", "image"} for each in found.records.values())
-        and found.are_samples
-    ):
+    records = found.records.values() if isinstance(found, Records) and found.are_samples else ()
+    if any(each.keys() & {"features", "image"} for each in records):
         raise InvalidInput(f"{path} holds whole samples, and not a table. Send it with `liveforest push`.")
     return found
 

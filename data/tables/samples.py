@@ -145,10 +145,8 @@ def read_cells(
     """Rows that cannot be learnt have no say in the types."""
     label = _label_column(table, columns.label, status, labelled)
     names = _feature_names(table, {label, *left_out}, status)
-    formats, target = (
-        Formats(table, status, columns.decimal, columns.first),
-        target_of(columns.task, status.get("task")),
-    )
+    formats = Formats(table, status, columns.decimal, columns.first)
+    target = target_of(columns.task, status.get("task"))
     cells = [] if label is None else [row[label] for row in table.rows]
     written = formats.of_label(cells) if target.is_quantity else NUMBER
     labels, bad_labels = target.read_column(cells, status.get("classes", ()), written)
