@@ -98,10 +98,8 @@ class Haar:
         dx, dy = padded[..., 1:-1, 2:] - padded[..., 1:-1, :-2], padded[..., 2:, 1:-1] - padded[..., :-2, 1:-1]
         edges = torch.hypot(dx, dy)
         edges = edges / (_blurred(edges) + 0.02 * _blurred(grey) + 0.002)  # so that neither light nor contrast counts
-        turns = (
-            torch.atan2(dy, dx) * (N_DIRECTIONS / math.pi)
-            - torch.arange(N_DIRECTIONS, device=self._device)[:, None, None]
-        )
+        directions = torch.arange(N_DIRECTIONS, device=self._device)[:, None, None]
+        turns = torch.atan2(dy, dx) * (N_DIRECTIONS / math.pi) - directions
         nearness = (1 - ((turns + N_DIRECTIONS / 2) % N_DIRECTIONS - N_DIRECTIONS / 2).abs()).clamp(min=0)
         colours = torch.stack([patches[:, 0] - patches[:, 2], patches[:, 1] - grey[:, 0]], dim=1) / (grey + 0.1)
         return torch.cat([torch.log(grey + 0.05), colours, edges, edges * nearness], dim=1)

@@ -25,12 +25,8 @@ def as_tensor(image: Any, device: torch.device) -> Tensor:
     image = in_rgb(image) if isinstance(image, Image.Image) else image
     pixels = image if isinstance(image, Tensor) else np.asarray(image)
     shape = tuple(pixels.shape)
-    if not (
-        str(pixels.dtype).endswith("uint8")
-        and len(shape) >= 2
-        and shape[2:] in ((), (1,), (3,), (4,))
-        and min(shape[:2]) > 1
-    ):
+    is_picture = len(shape) >= 2 and shape[2:] in ((), (1,), (3,), (4,)) and min(shape[:2]) > 1
+    if not (is_picture and str(pixels.dtype).endswith("uint8")):
         given = "None" if image is None else f"{pixels.dtype} of shape {shape}"
         raise InvalidInput(f"the image is {given}. Give uint8 as [height, width] or [height, width, 3].")
     tensor = pixels if isinstance(pixels, Tensor) else torch.from_numpy(np.require(pixels, requirements=["C", "W"]))

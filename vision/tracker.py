@@ -69,11 +69,8 @@ class Tracker:
         """Start afresh on the object in this box."""
         pixels = as_tensor(frame, self._device)
         x, y, width, height = _checked(box, pixels.shape[2], pixels.shape[1])
-        self._shape, self._size, self._place = (
-            tuple(pixels.shape[1:]),
-            (width, height),
-            Place(x + width / 2, y + height / 2),
-        )
+        self._shape, self._size = tuple(pixels.shape[1:]), (width, height)
+        self._place = Place(x + width / 2, y + height / 2)
         self._rng = np.random.default_rng(self._options.seed)
         self._haar = Haar(width, height, not self._published, self._rng, self._device)
         self._forest = ObjectClassifier(self._options, N_FEATURES, self._device)
@@ -146,13 +143,10 @@ class Tracker:
     def _learn(self, frame: Tensor, first: bool = False) -> None:
         """The first frame's samples are pinned, since they alone are known to be right."""
         rng, place = self._rng, self._place
-        angles, distances = (
-            rng.uniform(0, 2 * math.pi, N_NEGATIVES),
-            NEAR_MISS * (FAR_MISS / NEAR_MISS) ** rng.random(N_NEGATIVES) ** 1.5,
-        )
-        misses = (
-            np.stack([np.cos(angles), np.sin(angles)], axis=1) * distances[:, None] * np.sqrt(self._haar.cells / SIDE)
-        )
+        angles = rng.uniform(0, 2 * math.pi, N_NEGATIVES)
+        distances = NEAR_MISS * (FAR_MISS / NEAR_MISS) ** rng.random(N_NEGATIVES) ** 1.5
+        directions = np.stack([np.cos(angles), np.sin(angles)], axis=1)
+        misses = directions * distances[:, None] * np.sqrt(self._haar.cells / SIDE)
         hits = np.vstack([[0, 0], rng.integers(-1, 2, (5, 2))])
         offsets = torch.tensor(np.vstack([hits, misses.round()]).astype(int), device=self._device)
         rows = self._haar.at(frame, [place], offsets)[0]

@@ -12,29 +12,8 @@ from ..kernels.blend import N_CELLS, OFFSET, WINDOW, Blend, improve_weights, los
 from ..kernels.layout import MAX_SPANS, TREE_STATE, resized
 from ..kernels.ridge import RIDGE_STATE, TEXT_WIDTH, Ridge, Scaling, remove_member
 from ..memory import Memory, survivors
+from . import fitting
 from .arrays import MAX_MEMBERS, Past, members_within, new_ridge, reserved_bytes, with_places
-from .fitting import (
-    GAMMAS,
-    GAMMAS_FOR_PARTS,
-    N_SCALED,
-    N_TRIED,
-    RIDGES,
-    USUAL_SAY,
-    choose_kernel,
-    choose_says,
-    choose_sharpness,
-    evenly,
-    inverse_of,
-    labels_have_changed,
-    left_out_error,
-    mean_squared_distance,
-    one_blas_thread,
-    one_hot,
-    points_of,
-    scaling_by_parts,
-    squared_distances,
-    trial_rows,
-)
 from .solved import SolvedRidge
 
 MIN_MEMBERS, MEMBERS_PER_CLASS = 128, 32
@@ -53,10 +32,10 @@ class KernelRidge(SolvedRidge):
 
     def __init__(self, memory_mb: float) -> None:
         self._memory_mb = memory_mb
-        self.says = np.full(MAX_SPANS, USUAL_SAY)  # the weight of each embedded part
+        self.says = np.full(MAX_SPANS, fitting.USUAL_SAY)  # the weight of each embedded part
         self.plan, self.watch = np.zeros(1, PLAN), np.zeros(1, TREE_STATE)
         self.plan["awake"], self.watch["alarm_level"] = 1, ALARM_LEVEL
-        self.choice = np.array([GAMMAS[0], RIDGES[0]])  # the entry of GAMMAS, and the ridge
+        self.choice = np.array([fitting.GAMMAS[0], fitting.RIDGES[0]])  # the entry of GAMMAS, and the ridge
         self.scaling = Scaling(np.zeros(0), np.zeros(0), np.zeros(0, np.int64))
         self.solution = new_ridge(1, 0, 0)
         weights = np.array([PRIORS["alone"], PRIORS["narrow"]])
@@ -138,7 +117,7 @@ class KernelRidge(SolvedRidge):
             if not (n := answer_and_learn(*arrays, memory.samples, memory.stuck(), rules, *rest, self.workspace())):
                 break
             done += n
-            with one_blas_thread():
+            with fitting.one_blas_thread():
                 self._step_in(past := Past.of(memory, rules, start + done))
             self._renew_caution(past)
         return unweighted
@@ -150,10 +129,8 @@ class KernelRidge(SolvedRidge):
 
     def add_classes(self, n: int) -> None:
         n_classes, n_places = self.solution.alpha.shape
-        alpha, counts = (
-            resized(self.solution.alpha, (n_classes + n, n_places)),
-            resized(self.solution.counts, (n_classes + n,)),
-        )
+        alpha = resized(self.solution.alpha, (n_classes + n, n_places))
+        counts = resized(self.solution.counts, (n_classes + n,))
         self.solution = self.solution._replace(alpha=alpha, counts=counts)
 
     def drop_class(self, past: Past) -> None:
@@ -186,7 +163,7 @@ class KernelRidge(SolvedRidge):
             improve_weights(self.blend, both)
 
     def refit(self, past: Past) -> None:
-        with one_blas_thread():
+        with fitting.one_blas_thread():
             self._refit(past)
         self._renew_caution(past)
 
@@ -227,11 +204,11 @@ class KernelRidge(SolvedRidge):
         """The ridge's error has risen. If labels now mean something else, set the horizon, and return True."""
         since, state = int(self.watch["alarm_since"][0]), self.solution.state[0]
         self.watch["alarm"] = 0
-        slots, old = past.current(0), evenly(np.flatnonzero(self.members < since), N_TRIED)
-        new = slots[past.samples.number[slots] >= since][-N_TRIED // 2 :]
+        slots, old = past.current(0), fitting.evenly(np.flatnonzero(self.members < since), fitting.N_TRIED)
+        new = slots[past.samples.number[slots] >= since][-fitting.N_TRIED // 2 :]
         labels = np.concatenate([self.solution.label[old], past.samples.label[new]])
-        points = self.solution.points[old], points_of(self.scaling, past.samples.x, new)
-        if not (len(old) and len(new) and labels_have_changed(*points, labels, state["gamma"], state["ridge"])):
+        points = self.solution.points[old], fitting.points_of(self.scaling, past.samples.x, new)
+        if not (len(old) and len(new) and fitting.labels_have_changed(*points, labels, state["gamma"], state["ridge"])):
             return False
         self.plan["horizon"], self.watch["age"] = since, 0
         return True
@@ -244,16 +221,16 @@ class KernelRidge(SolvedRidge):
             self.scaling = Scaling(np.zeros(0), np.zeros(0), np.zeros(0, np.int64))
             return
         x, labels = past.samples.x, past.samples.label
-        scaled = x[evenly(current, N_SCALED), : past.n_features]
-        self.scaling = scaling_by_parts(scaled, past.spans, self.says)
+        scaled = x[fitting.evenly(current, fitting.N_SCALED), : past.n_features]
+        self.scaling = fitting.scaling_by_parts(scaled, past.spans, self.says)
         if len(current) >= plan["choose_at"]:
-            self._choose(past, scaled, current[trial_rows(labels[current])])
-            plan["choose_at"] = len(current) * (2 if len(current) < N_TRIED else 4)
+            self._choose(past, scaled, current[fitting.trial_rows(labels[current])])
+            plan["choose_at"] = len(current) * (2 if len(current) < fitting.N_TRIED else 4)
         if not self.blend.n_noted[0]:
             self.blend.prior[1] = self.blend.weights[1] = PRIORS["wide" if past.n_features >= WIDE else "narrow"]
         plan["budget"] = self._budget(len(np.unique(labels[current])))
         self._solve(past, self._choose_members(past, current), current)
-        growth = 0.25 if self.size < N_TRIED else 0.5 if self.size < plan["budget"] else 2
+        growth = 0.25 if self.size < fitting.N_TRIED else 0.5 if self.size < plan["budget"] else 2
         plan["refit_at"] = past.newest + min(1 + int(growth * len(current)), REST)
         if self.size == plan["budget"] and past.newest < plan["awake_since"] + TRIAL:
             plan["refit_at"] = min(plan["refit_at"], plan["awake_since"] + TRIAL)
@@ -265,12 +242,14 @@ class KernelRidge(SolvedRidge):
         x, labels, spans = past.samples.x, past.samples.label[tried], past.spans
 
         def error_of(says: np.ndarray) -> float:
-            return left_out_error(points_of(scaling_by_parts(scaled, spans, says), x, tried), labels, 1.5, 0.1)
+            points = fitting.points_of(fitting.scaling_by_parts(scaled, spans, says), x, tried)
+            return fitting.left_out_error(points, labels, 1.5, 0.1)
 
         if spans not in ((), ((0, past.n_features),)) and len(tried) >= 16:
-            self.says = choose_says(error_of, len(spans))
-            self.scaling = scaling_by_parts(scaled, spans, self.says)
-        self.choice[:] = choose_kernel(points_of(self.scaling, x, tried), labels, GAMMAS_FOR_PARTS if spans else GAMMAS)
+            self.says = fitting.choose_says(error_of, len(spans))
+            self.scaling = fitting.scaling_by_parts(scaled, spans, self.says)
+        gammas = fitting.GAMMAS_FOR_PARTS if spans else fitting.GAMMAS
+        self.choice[:] = fitting.choose_kernel(fitting.points_of(self.scaling, x, tried), labels, gammas)
 
     def _budget(self, n_classes: int) -> int:
         """Wide rows and many classes need more members, and make the trees slower too."""
@@ -288,13 +267,16 @@ class KernelRidge(SolvedRidge):
 
     def _solve(self, past: Past, slots: np.ndarray, current: np.ndarray) -> None:
         x, n_classes = past.samples.x, len(self.solution.counts)
-        points, labels = points_of(self.scaling, x, slots), past.samples.label[slots]
-        gamma = self.choice[0] / mean_squared_distance(points_of(self.scaling, x, evenly(current, N_SCALED)))
-        inverse = inverse_of(np.exp(-gamma * squared_distances(points)), self.choice[1] / past.stakes(slots))
-        targets = one_hot(labels, n_classes)
+        points, labels = fitting.points_of(self.scaling, x, slots), past.samples.label[slots]
+        some = fitting.points_of(self.scaling, x, fitting.evenly(current, fitting.N_SCALED))
+        gamma, ridges = self.choice[0] / fitting.mean_squared_distance(some), self.choice[1] / past.stakes(slots)
+        inverse = fitting.inverse_of(np.exp(-gamma * fitting.squared_distances(points)), ridges)
+        targets = fitting.one_hot(labels, n_classes)
         alpha = np.ascontiguousarray(targets.T @ inverse)
         state = np.array([(len(slots), gamma, self.choice[1], 1.0)], RIDGE_STATE)
         packed = inverse[np.tri(len(slots), dtype=bool)]
         self.solution = Ridge(state, points, past.samples.number[slots], labels, packed, alpha, targets.sum(axis=0))
-        tried = evenly(current[np.bincount(past.samples.label[current])[past.samples.label[current]] > 1], N_SCALED)
-        state["sharpness"] = choose_sharpness(self.left_out_logits(past.samples, tried), past.samples.label[tried])
+        classes = past.samples.label[current]
+        tried = fitting.evenly(current[np.bincount(classes)[classes] > 1], fitting.N_SCALED)
+        logits = self.left_out_logits(past.samples, tried)
+        state["sharpness"] = fitting.choose_sharpness(logits, past.samples.label[tried])

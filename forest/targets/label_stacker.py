@@ -6,21 +6,10 @@ import numpy as np
 from scipy.special import expit
 
 from ..components import Array, DeclaredArrays
+from ..kernels import multilabel
 from ..kernels.layout import Samples, Trees, resized
 from ..kernels.mates import new_near
-from ..kernels.multilabel import (
-    N_CLUES,
-    N_COUNTS,
-    OLDER,
-    RETURNS,
-    WITH,
-    WITHOUT,
-    LabelFit,
-    LabelWork,
-    estimate_labels,
-    learn_labels,
-    read_clues,
-)
+from ..kernels.multilabel import N_CLUES, N_COUNTS, OLDER, RETURNS, WITH, WITHOUT, LabelFit, LabelWork
 from ..ridge.arrays import Past
 from .stacker import N_NOTES, Stacker
 
@@ -36,7 +25,7 @@ def clues_of(fit: LabelFit, has: np.ndarray, lacks: np.ndarray, scores: np.ndarr
     """The clues and the probabilities of rows that have no twins."""
     says, clues, out = np.zeros((len(has), 4, has.shape[1])), np.empty((*has.shape, N_CLUES)), np.empty(has.shape)
     says[:, 0], says[:, 1] = has, lacks
-    read_clues(fit, says, np.ascontiguousarray(scores, float), clues, out)
+    multilabel.read_clues(fit, says, np.ascontiguousarray(scores, float), clues, out)
     return clues, out
 
 
@@ -114,7 +103,7 @@ class LabelStacker(Stacker):
 
     def _estimate(self, arrays: tuple[Any, ...], x: np.ndarray, mates: np.ndarray) -> np.ndarray:
         out = np.empty((len(x), self.n_targets))
-        estimate_labels(*arrays, x, mates, *self._work(arrays[0]), np.empty((self.n_targets, N_CLUES)), out)
+        multilabel.estimate_labels(*arrays, x, mates, *self._work(arrays[0]), np.empty((self.n_targets, N_CLUES)), out)
         return out
 
     def learn(
@@ -131,7 +120,7 @@ class LabelStacker(Stacker):
         rows, n = slice(start, start + len(mates)), self.n_targets
         clues, out, fair = np.empty((len(mates), n, N_CLUES)), np.empty((len(mates), n)), scored.copy()
         arrays = trees.state, samples, rules, self.scaling, self.linear, self.fit, self.mass
-        learn_labels(*arrays, start, mates, *self._work(trees.state), clues, out, fair)
+        multilabel.learn_labels(*arrays, start, mates, *self._work(trees.state), clues, out, fair)
         self._note(samples.number[rows][fair], np.dstack([clues, samples.target[rows, :n]])[fair])
         return np.hstack([out, out >= self.fit.threshold])
 

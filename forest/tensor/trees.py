@@ -63,10 +63,8 @@ class TensorTrees:
         self._labels, self._numbers = self._put(labels[:size].astype(np.int64)), self._put(numbers[:size])
         self._voices = self._put(forest.trees.state["voice"])
         room = int(forest.trees.state["splits_end"].max()) + 1
-        self.splits, self._leaves = (
-            Splits.of(forest.trees, room, self.device),
-            Leaves.of(forest.trees, room, self.device),
-        )
+        self.splits = Splits.of(forest.trees, room, self.device)
+        self._leaves = Leaves.of(forest.trees, room, self.device)
         self.rng = torch.Generator(self.device).manual_seed(forest.options.seed)
         self._growth: Growth | None = None
         self._n_grown_on = 0

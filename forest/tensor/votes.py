@@ -6,24 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..kernels import votes as compiled
 from ..kernels.layout import FRESH, LATEST, N_VOICES, NONE, STEADY, VOTE, Trees
 from ..kernels.stakes import LIGHT, MAX_STAKE
-from ..kernels.votes import (
-    BLENDS,
-    CAME,
-    CLASS_PRIOR,
-    CLASS_SPAN,
-    CLEAR,
-    CORRECTION,
-    FRESH_SPAN,
-    GUARDED,
-    LONG_RUN,
-    SEEN,
-    VOTED,
-    WAVE,
-    Scores,
-    stance,
-)
+from ..kernels.votes import CAME, CORRECTION, SEEN, VOTED, Scores
 from .splits import spread_out
 
 
@@ -49,12 +35,9 @@ class Leaves(NamedTuple):
             owner, entries = owner[more], tallies[owner[more] // room, entries["next"][more]]
         owner, label, weight = map(np.concatenate, zip(*parts, strict=True))
         order = owner.argsort(kind="stable")
-        arrays = (
-            leaves["count"].astype(float),
-            leaves["newest"].astype(np.int64),
-            np.bincount(owner, minlength=len(leaves)),
-        )
-        arrays += (label[order].astype(np.int64), weight[order].astype(float))  # type: ignore[assignment]
+        count, newest = leaves["count"].astype(float), leaves["newest"].astype(np.int64)
+        n_tallies = np.bincount(owner, minlength=len(leaves))
+        arrays = count, newest, n_tallies, label[order].astype(np.int64), weight[order].astype(float)
         return cls(*(torch.from_numpy(array).to(device) for array in arrays))
 
     @classmethod
@@ -93,7 +76,7 @@ class Leaves(NamedTuple):
         steady = steady[(self.n_tallies[leaf[steady]] == 1) | (weights[self.newest[leaf[steady]]] >= LIGHT * usual)]
         total, newest = share.new_zeros(len(leaf)).index_add_(0, visit, share)[steady], self.newest[leaf[steady]]
         label, age = labels[newest], len(labels) - newest
-        cast(row[steady], label, FRESH, total * FRESH_SPAN / (FRESH_SPAN + latest[label] - newest))
+        cast(row[steady], label, FRESH, total * compiled.FRESH_SPAN / (compiled.FRESH_SPAN + latest[label] - newest))
         cast(row[steady], label, LATEST, total * (age <= 8) / age**2)
         return votes.view(n_rows, n_classes, N_VOICES)
 
@@ -106,20 +89,18 @@ def _normalised(p: Tensor, fallback: Tensor) -> Tensor:
 def trees_answers(votes: Tensor, scores: Scores) -> Tensor:
     """Before class weights."""
     trust = np.empty(len(scores.loss))
-    correct = stance(scores.loss, scores.classes, scores.run, trust)
-    classes, blends = (
-        torch.tensor(array, dtype=votes.dtype, device=votes.device) for array in (scores.classes, BLENDS)
-    )
-    prior = classes[CAME].sum() * CLASS_PRIOR / CLASS_SPAN + 1e-30
+    correct = compiled.stance(scores.loss, scores.classes, scores.run, trust)
+    classes, blends = votes.new_tensor(scores.classes), votes.new_tensor(compiled.BLENDS)
+    prior = classes[CAME].sum() * compiled.CLASS_PRIOR / compiled.CLASS_SPAN + 1e-30
     correction = ((classes[CAME] + prior) / (classes[VOTED] + prior)) ** int(correct)
     plain = _normalised(votes @ blends[0, :CORRECTION], classes[SEEN])
     total = plain * trust[0]
     for mix, weight in zip(blends[1:], trust[1:].tolist(), strict=False):
         total += weight * _normalised(votes @ mix[:CORRECTION] * correction ** mix[CORRECTION], plain)
     answers, (running, length, flags) = _normalised(total, plain), scores.run.tolist()
-    if flags & (GUARDED | WAVE) == GUARDED and length >= LONG_RUN:
-        is_clear = plain.amax(dim=1, keepdim=True) > CLEAR * plain[:, running, None]
-        return torch.where(is_clear | (length >= 2 * LONG_RUN), plain, answers)
+    if flags & (compiled.GUARDED | compiled.WAVE) == compiled.GUARDED and length >= compiled.LONG_RUN:
+        is_clear = plain.amax(dim=1, keepdim=True) > compiled.CLEAR * plain[:, running, None]
+        return torch.where(is_clear | (length >= 2 * compiled.LONG_RUN), plain, answers)
     return answers
 
 
