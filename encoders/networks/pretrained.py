@@ -15,7 +15,7 @@ from liveforest.spec import Embedding, Weights
 from .cache import NetworkCache
 from .completeness import check_complete
 from .stages import first_list
-from .weights import FILE, announce_download, cached_file, hub_file, weights_in
+from .weights import FILE, announce_download, cached_file, hub_file, quiet_transformers, weights_in
 
 MAX_ASPECT = 4
 N_POOLED_STAGES = 4
@@ -93,10 +93,7 @@ class _Pooled(torch.nn.Module):
 
 
 def _from_hugging_face(name: str, revision: str | None = None) -> Network:
-    import transformers
-
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
+    transformers = quiet_transformers()
     is_local = Path(name).is_dir()
     at_hand = is_local or all(cached_file(name, revision, file) for file in (FILE, "preprocessor_config.json"))
     if not at_hand:

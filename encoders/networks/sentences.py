@@ -16,7 +16,7 @@ from liveforest.spec import Weights
 
 from .cache import NetworkCache
 from .completeness import check_complete
-from .weights import FILE, announce_download, weights_in
+from .weights import FILE, announce_download, quiet_transformers, weights_in
 
 DECLARED, DENSE = "declared.json", "dense.safetensors"  # what `save` writes in place of the makers' own files
 POOLINGS = {
@@ -111,9 +111,7 @@ def _read_modules(folder: Path) -> tuple[Path, Declared, dict[str, torch.Tensor]
 
 def _transformer_in(folder: Path) -> Any:
     """Of an encoder and a decoder, the encoder."""
-    import transformers
-
-    whole, report = transformers.AutoModel.from_pretrained(
+    whole, report = quiet_transformers().AutoModel.from_pretrained(
         folder,
         use_safetensors=True,
         dtype=torch.float32,
@@ -142,10 +140,7 @@ def _pin_of(root: Path, revision: str | None, dense: dict[str, torch.Tensor]) ->
 
 
 def sentence_network_in(folder: Path, revision: str | None = None) -> SentenceNetwork:
-    import transformers
-
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
+    transformers = quiet_transformers()
     root, declared, dense = _read_modules(folder)
     if unknown := {*declared.layers, *declared.poolings} - {"Normalize", *ACTIVATIONS, *POOLINGS.values()}:
         raise ValueError(f"it has a step {min(unknown)!r}, which liveforest cannot run.")

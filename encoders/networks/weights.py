@@ -1,9 +1,11 @@
 """Finding a network's weights, in the hub's cache before the hub itself, and telling them from other weights."""
 
 import hashlib
+import importlib
 import logging
 import sys
 from pathlib import Path
+from typing import Any
 
 import huggingface_hub
 from huggingface_hub.utils.tqdm import disable_progress_bars, enable_progress_bars
@@ -39,3 +41,11 @@ def weights_in(folder: Path, revision: str | None) -> Weights:
         with path.open("rb") as file:
             hashlib.file_digest(file, lambda: digest)
     return Weights(revision=revision, fingerprint=digest.hexdigest()[:16])
+
+
+def quiet_transformers() -> Any:
+    """It replaces its own module as it loads, and an `import` statement that waited for that would get the old one."""
+    transformers = importlib.import_module("transformers")
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    return transformers

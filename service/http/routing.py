@@ -62,7 +62,8 @@ class ApiRoute(APIRoute):
 
     def __init__(self, path: str, endpoint: Callable[..., Any], **options: Any) -> None:
         self.policy: Policy = getattr(endpoint, "policy", Policy())
-        super().__init__(path, endpoint, **options | {"response_model": None})
+        options["response_model"] = None
+        super().__init__(path, endpoint, **options)
 
     def document(self, router: APIRouter, problem: type, dependencies: list[Any]) -> None:
         """One that returns `Json[T]` answers T, under each status that it lists without a model."""

@@ -78,7 +78,7 @@ def test_it_splits_on_categories_gaps_and_sparse_columns(device):
     blank.declare([1, 2, 3])
     twin = TensorTrees(blank, device)
     twin.learn(*(torch.tensor(array, device=device) for array in (x, y, np.ones(600))))
-    assert np.array_equal(twin.to_forest().predict_proba(x).argmax(axis=1), y)
+    assert np.array_equal(twin.to_forest([0, 1, 2, 3]).estimate(x).argmax(axis=1), y)
 
 
 @pytest.mark.parametrize("negatives", ["strengthened", "generalized"])
