@@ -65,7 +65,7 @@ class ExportedModel:
 
     def predict_many(self, samples: Any, *, coverage: float = COVERAGE) -> list[dict[str, Any]]:
         """As `Client.predict_many`."""
-        from liveforest.model.insight.novelty import answers
+        from liveforest.model.automation.serving import answers
         from liveforest.model.tasks.base import with_ids
 
         if not 0 < coverage <= MAX_COVERAGE:

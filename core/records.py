@@ -30,12 +30,13 @@ class Record(NamedTuple):
     replaces: str | None = None  # the same
     pushed_as: Label | None = None  # the label that it was last pushed with, if it has been corrected since
     earlier: list[Any] | None = None  # its `Version`s under the batches that brought it before, oldest first
+    check: list[float] | None = None  # as in `Sample`
 
     def trimmed(self) -> tuple[Any, ...]:
         """Without the last fields where they are unused, as they mostly are."""
-        if self[-6:] != (False, None, None, None, None, None):
+        if self[-7:] != (False, None, None, None, None, None, None):
             return self
-        return self[:-7] if self.metadata is None else self[:-6]
+        return self[:-8] if self.metadata is None else self[:-7]
 
     @property
     def pushed_label(self) -> Label:

@@ -151,10 +151,12 @@ class Prediction(_Reply):
     interval: NotRequired[list[float] | None]
     """Its two ends. Null while there are too few samples to promise the coverage."""
     note: NotRequired[str]
-    """Why there is no interval."""
+    """Why there is no interval, or why it is passed to a person."""
     generation: int
     abstained: NotRequired[bool]
-    """Only if the model has thresholds."""
+    """Only if the model has `abstain` set."""
+    audit: NotRequired[bool]
+    """Whether it is answered and also picked for a check. Only under `max_error` or `min_recall`."""
     novelty: NotRequired[float]
     """From 0 to 1: how unlike the remembered samples it is."""
     reasons: NotRequired[Reasons]
@@ -176,6 +178,8 @@ class WaitingPrediction(_Reply):
     interval: NotRequired[list[float] | None]
     served: Label | None
     """The label that the prediction gave."""
+    audit: NotRequired[Literal[True]]
+    """It was answered, and picked at random for a check."""
     text: NotRequired[str]
     has_image: NotRequired[bool]
     """Only for a mixed model."""
@@ -204,11 +208,76 @@ class ClassScores(_Reply):
     """How many of the scored samples have this label."""
 
 
+class RecallPoint(_Reply):
+    threshold: float
+    precision: float
+    recall: float
+
+
 class ClassQuality(ClassScores):
     remembered: int
     f1: NotRequired[float | None]
+    """Only for several labels."""
     threshold: NotRequired[float]
-    """Only for several labels, as is `f1`."""
+    """The one in force, if it has one."""
+    average_precision: NotRequired[float | None]
+    """The area under its curve, on the last 2,000 labels."""
+    curve: NotRequired[list[RecallPoint]]
+    """What each threshold would have given, at every tenth of recall."""
+
+
+Reason = Literal["drift", "new_class", "new_generation", "unanswered_audits", "too_few_labels", "too_many_mistakes"]
+
+
+class AutomationPoint(_Reply):
+    max_error: float | None
+    share: float
+    """Of the latest predictions, those that it would now decide alone."""
+    error: float | None
+    """The estimated share of those that are wrong. For several labels, that of the worst label."""
+    error_bound: float | None
+    """The error is below this, with 90% confidence."""
+
+
+class Automation(AutomationPoint):
+    reason: Reason | None
+    """Why it decides less than it might."""
+    note: str | None
+    """The same in words."""
+    passed: int
+    """Predictions that were passed to a person, and wait."""
+    audits: int
+    """Audits that wait."""
+    curve: list[AutomationPoint]
+    """What other values of `max_error` would give."""
+
+
+class MoreLabels(_Reply):
+    help: bool | None
+    """Whether the last doubling of the labels lowered the error. Null while that cannot be told."""
+    error_before: float | None
+    """The share of wrong answers, or a number's mean absolute error, over the doubling before the last."""
+    error_now: float | None
+
+
+class ShiftedColumn(_Reply):
+    name: str
+    shift: float
+    """The share of the inputs that would have to change for it to look as before."""
+
+
+class Traffic(_Reply):
+    """Of the latest predictions of the process that answers, without their labels."""
+
+    predictions: int
+    accuracy: float | None
+    """Estimated from how sure the model is of them. Only for classes."""
+    accuracy_interval: list[float] | None
+    unfamiliar: bool
+    """Whether they are unlike the remembered samples."""
+    columns: list[ShiftedColumn]
+    """Where, largest first. A text or an image counts as one."""
+    note: str
 
 
 class HistoryPoint(_Reply):
@@ -241,6 +310,10 @@ class QualityReport(_Reply):
     """Of always giving the commonest class."""
     scored_accuracy: NotRequired[float | None]
     """The share of those labels whose answer was right, as served or as predicted just before each was learnt."""
+    automation: NotRequired[Automation]
+    more_labels: NotRequired[MoreLabels]
+    traffic: NotRequired[Traffic | None]
+    """Null until there have been 100 predictions."""
     classes: dict[str, ClassQuality]
     confusion: dict[str, dict[str, int]] | None
     """Counts by label, then by prediction. Null unless the task is classification."""

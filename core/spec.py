@@ -25,12 +25,20 @@ IN_SCHEMA = {"columns", "formats", "label_column"}
 PINS = {"weights", "text_weights"}
 
 
+def _is_unset(given: object) -> bool:
+    return given is None
+
+
 class Abstain(Options):
+    max_error: float | None = Field(None, gt=0, lt=1, exclude_if=_is_unset)
+    """The share of its answers that may be wrong. The model passes the rest to a person, and has some audited."""
+    tolerance: float | None = Field(None, gt=0, allow_inf_nan=False, exclude_if=_is_unset)
+    """For a number: the widest interval with which it answers. For `max_error`, a value further off is wrong."""
     below: Probability = 0
     """The least probability at which a prediction gives a label."""
     classes: dict[Name, Probability] = Field({}, max_length=MAX_CLASSES)
     """Classes that have their own."""
-    novelty: Probability | None = Field(None, exclude_if=lambda given: given is None)
+    novelty: Probability | None = Field(None, exclude_if=_is_unset)
     """The novelty above which it gives no label. At 0.5 it turns away about one in twenty of the usual samples."""
 
     def threshold(self, label: str) -> float:
@@ -74,7 +82,9 @@ class ModelSpec(Options):
     task: TaskName | None = None
     """If left out: classes, or "multilabel" if the first label is a list. It is fixed once there are samples."""
     thresholds: dict[Name, Probability] | None = Field(None, max_length=MAX_LABELS)
-    """For "multilabel": the probability from which a label is given. The model chooses those that are left out."""
+    """The probability from which a class is given. For several labels, the model chooses those that are left out."""
+    min_recall: dict[Name, Annotated[float, Field(gt=0, lt=1)]] | None = Field(None, max_length=MAX_LABELS)
+    """The share of a class's samples that must get it. The model keeps a threshold for that."""
     columns: dict[Name, ColumnType] = Field({}, max_length=2 * MAX_FEATURES)
     """The types of named features. Those that are left out are proposed from their first data."""
     formats: dict[str, dict[str, str]] | None = Field(None, max_length=2 * MAX_FEATURES)
@@ -98,7 +108,7 @@ class ModelSpec(Options):
 
     def as_document(self) -> dict[str, Any]:
         """In full, so that a later release's defaults cannot change the model."""
-        optional = ("crop", "abstain", "task", "thresholds", "text_backbone", *PINS)
+        optional = ("crop", "abstain", "task", "thresholds", "min_recall", "text_backbone", *PINS)
         unused = {name for name in optional if not getattr(self, name)}
         return self.model_dump(mode="json", exclude=unused | IN_SCHEMA)
 
@@ -107,10 +117,22 @@ class ModelSpec(Options):
         """Whether a pretrained network embeds some part of its samples."""
         return self.input not in (None, FEATURES)
 
+    @property
+    def max_error(self) -> float | None:
+        return self.abstain.max_error if self.abstain else None
+
+    @property
+    def has_rules(self) -> bool:
+        """Whether an answer must be weighed before it is served."""
+        return bool(self.min_recall or (self.abstain and (self.abstain.max_error or self.abstain.tolerance)))
+
     def for_some_tasks(self) -> list[str]:
         """Of the settings that not every task takes, those that are set."""
-        abstain = {f"abstain.{name}": value for name, value in self.abstain or () if name != "novelty"}
-        return [name for name, value in ({"thresholds": self.thresholds} | abstain).items() if value]
+        abstain = {
+            f"abstain.{name}": value for name, value in self.abstain or () if name not in ("novelty", "max_error")
+        }
+        by_class = {"thresholds": self.thresholds, "min_recall": self.min_recall}
+        return [name for name, value in (by_class | abstain).items() if value]
 
 
 _NAME = re.compile(rf"[A-Za-z0-9][A-Za-z0-9._-]{{0,{MAX_NAME_LENGTH - 1}}}")

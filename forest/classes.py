@@ -42,8 +42,11 @@ class ClassForest(Forest):
     """An estimate is each class's probability."""
 
     task = "classification"
-    # The largest probabilities, and whether the answer would have been right without class weights.
-    DETAILS = np.dtype([("top", np.float32, N_RANKED), ("is_right_unweighted", bool)])
+    # The largest probabilities, their classes, the label's own, and whether it was right without class weights.
+    DETAILS = np.dtype(
+        [("top", "f4", N_RANKED), ("classes", "i4", N_RANKED), ("own", "f4"), ("is_right_unweighted", "?")]
+    )
+    is_detailed = False  # whether it fills those in
     scores: Scores
     ridge: KernelRidge | None = None
 
@@ -177,9 +180,12 @@ class ClassForest(Forest):
             rows = self._next_rows(weights, done, max(1, min(MAX_BATCH, MAX_VOTES // self.n_classes)))
             answers, unweighted = self._learn_batch(x[rows], classes[rows], weights[rows], scored[rows])
             predicted[rows] = np.where(answers.any(axis=1), answers.argmax(axis=1), NONE)
-            answers.sort(axis=1)
-            details["top"][rows, : self.n_classes] = answers[:, : -1 - N_RANKED : -1]
-            details["is_right_unweighted"][rows] = unweighted == classes[rows]
+            if self.is_detailed:
+                each, order = np.arange(len(answers)), np.argsort(-answers, axis=1, kind="stable")[:, :N_RANKED]
+                details["classes"][rows, : self.n_classes] = order
+                details["top"][rows, : self.n_classes] = answers[each[:, None], order]
+                details["own"][rows] = answers[each, classes[rows]]
+                details["is_right_unweighted"][rows] = unweighted == classes[rows]
             done = rows.stop
         return Forecasts([None if c == NONE else self.labels[c] for c in predicted.tolist()], details)
 

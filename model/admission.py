@@ -16,7 +16,6 @@ from liveforest.errors import Conflict, InvalidInput
 from liveforest.settings import Settings
 from liveforest.spec import IN_SCHEMA, MIXED, PINS, ModelSpec, check_input
 
-from .tasks.base import Task
 from .tasks.registry import task_named
 
 SpecFields = dict[str, Any]  # as stored: in full once the input is known, and until then only what has been set
@@ -62,12 +61,6 @@ def with_input(fields: SpecFields, input: str, settings: Settings) -> SpecFields
 
 def input_for(spec: ModelSpec, schema: Schema) -> str | None:
     return MIXED if spec.input == MIXED else schema.input or spec.input
-
-
-def check_task_takes(given: ModelSpec, task: type[Task]) -> None:
-    if foreign := [name for name in given.for_some_tasks() if name not in task.SETTINGS]:
-        own = ", ".join(sorted({*task.SETTINGS, "abstain.novelty"}))
-        raise InvalidInput(f"{foreign[0]} does not apply to the task {task.target.task}. That takes {own}.")
 
 
 def grown_schema(

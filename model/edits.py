@@ -35,7 +35,7 @@ def relabel(model: LiveModel, number: int, label: Label, known: Label | None = N
 def learn_correction(model: LiveModel, old: Record, record: Record, row: np.ndarray) -> None:
     """Of a sample that has just been taken out. It was scored when it first came, so that score is amended."""
     model.memory.learn([record], row, quiet=True, scored=np.zeros(1, bool))
-    model.task.quality.amend(old, record.label)
+    model.task.amend(old, record.label)
 
 
 def edit_sample(model: LiveModel, edit: Edit, id: str) -> None:
@@ -91,7 +91,7 @@ def _delete(model: LiveModel, numbers: Sequence[int]) -> None:
     for record in records:
         _strike(model, record.id)
         model.memory.released.append(record.position)
-    model.task.quality.withdraw(records)
+    model.task.withdraw(records)
     model.memory.remove_classes_if_empty(label for record in records for label in classes_of(record.label))
 
 
@@ -104,8 +104,7 @@ def _strike(model: LiveModel, id: str | None) -> None:
 def _rename(model: LiveModel, old: str, new: str | None) -> None:
     if old == new or old not in model.forest.labels:
         return
-    model.forest.rename(old, new)
-    model.task.quality.rename(old, new)
+    model.task.rename(old, new)
     if new is not None:  # A push under the old name comes under the new one, and must still count as a repeat.
         model.ledger.rename(old, new)
     for number, (record, _) in list(model.memory.remembered.items()):

@@ -28,6 +28,7 @@ def forget_the_rest(model: LiveModel, settled: str) -> None:
     model.task.quality.keep_only(
         lambda each: (each.id, each.digest) in remembered and classes.issuperset(classes_of(each.predicted or None))
     )
+    model.task.answers.keep_only(records, classes)
     for number, (record, _) in list(memory.remembered.items()):
         if record.served and not classes.issuperset(classes_of(record.served)):
             memory.rewrite(number, record._replace(served="", evidence=None))

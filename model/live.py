@@ -55,7 +55,8 @@ class LiveModel:
     @property
     def nbytes(self) -> int:
         """About what its checkpoint takes."""
-        return self.forest.nbytes + ROW_BYTES * (len(self.memory.remembered) + len(self.ledger.pushed))
+        n_rows = len(self.memory.remembered) + len(self.ledger.pushed)
+        return self.forest.nbytes + self.task.answers.rows.nbytes + ROW_BYTES * n_rows
 
     def find(self, handle: str) -> int | None:
         """A remembered sample's number."""

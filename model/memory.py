@@ -124,6 +124,8 @@ class SampleMemory:
         for number, (record, label) in enumerate(zip(records, predicted, strict=True), first):
             if record.pinned and not self.room.can_pin(1, record.size):
                 record = record._replace(pinned=False)
+            if record.check:  # The answer log has it.
+                record = record._replace(check=None)
             self.remembered[number] = Remembered(record, label == record.label)
             self._count(number, record, 1)
         if forest.memory.size != size + len(records):

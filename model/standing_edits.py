@@ -66,6 +66,9 @@ class StandingEdits:
         later = (edit for edit in self._sweeping if is_before(record.position, edit.position))
         return any(is_undo(edit) and selects(edit, record) for edit in later)
 
+    def old_names(self) -> set[str]:
+        return {str(edit.label) for edit in self._sweeping if edit.op == "rename"}
+
     def renamed(self, label: Label, kept: Container[str]) -> Label:
         """With what has become of each class that is not among those `kept`."""
         for edit in self._sweeping:

@@ -56,4 +56,3 @@ def _inherit(successor: LiveModel, model: LiveModel) -> None:
     successor.cursor, successor.samples_learned = model.cursor, model.samples_learned
     successor.memory.overflowed, successor.erased_after = model.memory.overflowed, model.erased_after
     successor.ledger, successor.standing = model.ledger.copy(), StandingEdits(model.standing.all())
-    successor.task.quality = model.task.quality.copy()

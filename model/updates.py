@@ -8,6 +8,7 @@ from liveforest.data.samples.identity import parse_content_id
 from liveforest.encoders.head import widened
 from liveforest.records import LEARN, Edit, Record, Spans, is_before
 
+from .automation.answer_log import State, state_of, with_classes_moved
 from .batches import sent_again
 from .edits import apply_edit, edit_sample, learn_correction, relabel
 from .ledger import DELETED, Pushed
@@ -139,11 +140,16 @@ def _learn_and_score(model: LiveModel, records: Sequence[Record], x: np.ndarray,
         as_served = [_under_current_name(model, record) for record in records]
         forecasts = model.memory.learn(records, x, quiet)
         model.task.calibrate(records, forecasts)
-        model.task.score(as_served, forecasts, quiet)
+        # What was passed on is harder than the rest, and would pass for a drift.
+        model.task.score(as_served, forecasts, quiet or state_of(records[0].check) is State.PASSED)
+        model.task.log(as_served, forecasts)
 
 
 def _under_current_name(model: LiveModel, record: Record) -> Record:
     """The class that was served may have been renamed while the prediction waited."""
-    if not record.served:
+    if not (record.served or record.check):
         return record
-    return record._replace(served=model.standing.renamed(record.served, +model.memory.class_sizes))
+    standing, kept = model.standing, +model.memory.class_sizes
+    moves = {old: str(standing.renamed(old, kept)) for old in standing.old_names()}
+    check = record.check and with_classes_moved(record.check, moves)
+    return record._replace(served=record.served and standing.renamed(record.served, kept), check=check)

@@ -42,6 +42,7 @@ class Answers(NamedTuple):
     estimates: np.ndarray | None = None  # None if the model had learnt nothing
     task: type[Task] = Task  # type: ignore[type-abstract]
     n_scored: int = 0  # labels, so far
+    checks: list[list[float]] | None = None  # for the answer log, if they are being kept
 
     def evidence(self, row: int) -> list[float] | None:
         if self.estimates is None:
@@ -115,6 +116,10 @@ class ModelView:
     @property
     def samples_learned(self) -> int:
         return self._figures.samples_learned
+
+    @property
+    def n_scored(self) -> int:
+        return self._figures.n_scored
 
     @property
     def n_remembered(self) -> int:

@@ -16,7 +16,6 @@ from liveforest.data.schemas.schema import Schema
 from liveforest.errors import Conflict, InvalidInput, NotFound, Unavailable
 from liveforest.model.admission import (
     SpecFields,
-    check_task_takes,
     grown_schema,
     input_for,
     merged_fields,
@@ -148,8 +147,8 @@ class Catalog:
         for field in ("backbone", "text_backbone"):
             if serving and wanted.get(field) == serving:
                 del wanted[field]  # Tuning has moved the model to it.
-        if given.for_some_tasks():
-            check_task_takes(given, task_named(given.task, self.look(name, SCHEMA).target.task))
+        if given.for_some_tasks() or given.abstain:
+            task_named(given.task, self.look(name, SCHEMA).target.task).check_settings(given)
         if given.columns or given.formats or given.label_column or given.task:
             self._merged(name, parse_document(SPEC, info.blobs.get(SPEC)), wanted)  # A refusal changes nothing.
             self._change_schema(self.look(name, SCHEMA), lambda old: old.stating(name, given))

@@ -26,11 +26,10 @@ def _move_thresholds(info: ModelInfo, moves: Mapping[str, str | None]) -> None:
 
     def change(document: Document) -> Document:
         spec = document.get("spec", {})
-        if spec.get("thresholds"):
-            spec["thresholds"] = moved(spec["thresholds"])
+        spec |= {field: moved(spec[field]) for field in ("thresholds", "min_recall") if spec.get(field)}
         if (spec.get("abstain") or {}).get("classes"):
             spec["abstain"]["classes"] = moved(spec["abstain"]["classes"])
         return document
 
-    if info.spec.thresholds or info.spec.abstain:
+    if info.spec.thresholds or info.spec.min_recall or info.spec.abstain:
         update_document(info.store.blobs, info.name, SPEC, change)

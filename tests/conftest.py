@@ -13,7 +13,9 @@ import pytest  # noqa: E402
 import redis  # noqa: E402
 from processes import RedisServer, wait_until, web  # noqa: E402
 from stepping import Process  # noqa: E402
+from typer.testing import CliRunner  # noqa: E402
 
+from liveforest.clients.cli.commands import app  # noqa: E402
 from liveforest.service.operations import transfers  # noqa: E402
 from liveforest.service.server import serving  # noqa: E402
 from liveforest.settings import FAST_BACKBONE, Settings  # noqa: E402
@@ -121,3 +123,8 @@ def process(start):
     process = start()
     process.create()
     return process
+
+
+@pytest.fixture
+def command(url):
+    return lambda *words: CliRunner().invoke(app, [*map(str, words), "--url", url], catch_exceptions=False).output

@@ -92,6 +92,7 @@ class Sample(Input):
     served: Label | None = None  # of a late label: what was predicted, or "" for nothing.
     origin: Origin | None = None
     evidence: list[float] | None = None  # of a late label: what its task kept of the answer, to judge that by
+    check: list[float] | None = None  # of a late label: its answer's columns for the model's answer log
     replaces: str | None = None  # the id of an edited row's old self
     whole_digest: str | None = None  # of a late label: that of its input before it was cropped, scaled or cut
     first_position: str | None = None  # of a dead letter that is queued again

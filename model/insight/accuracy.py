@@ -7,8 +7,11 @@ from scipy.special import expit, logit
 
 from liveforest.forest.classes import ClassForest
 from liveforest.forest.ridge.online import WIDE
+from liveforest.limits import ACCURACY_WINDOW
 from liveforest.records import FIRST_GENERATION
 
+from ..automation.answer_log import SAID, keys_in, scores_in
+from ..automation.claims import lacks
 from ..published.contents import Contents
 
 YOUNGEST = 0.1  # of the labels so far. Earlier ones were predicted by a model that says little about today's.
@@ -90,6 +93,15 @@ def _on_traffic(confidence: np.ndarray, right: np.ndarray, traffic: np.ndarray) 
     slope = np.array([(p * (1 - p)).mean(), (p * (1 - p) * asked).mean()])
     variance = slope @ covariance @ slope + p.var() / len(p)
     return Estimate(logit(p.mean()), np.sqrt(variance) / (p.mean() * (1 - p.mean())))
+
+
+def on_answers(rows: np.ndarray, traffic: np.ndarray) -> Estimate | None:
+    """The same, going by the latest rows of the answer log. It is of the likeliest class, whatever was served."""
+    rows, scores = rows[-ACCURACY_WINDOW:], scores_in(rows[-ACCURACY_WINDOW:], SAID)
+    if len(rows) < LEAST_BLOCK or not len(traffic):
+        return None
+    likeliest = keys_in(rows, SAID)[np.arange(len(rows)), scores.argmax(axis=1)]
+    return _on_traffic(scores.max(axis=1), 1.0 - lacks(rows, likeliest), traffic)
 
 
 def _mixed(one: Estimate, other: Estimate, share: float) -> Estimate:

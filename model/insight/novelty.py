@@ -5,13 +5,12 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from liveforest.limits import COVERAGE
 from liveforest.records import Spans
 from liveforest.replies import Prediction
 from liveforest.spec import ModelSpec
 
 from ..tasks.base import abstain
-from ..view import Answers, ModelView
+from ..view import ModelView
 from .space import Space, distances
 
 N_FITTED, N_COMPARED = 1500, 2000  # remembered samples: for the yardstick, and of one class for a score
@@ -84,12 +83,10 @@ def novelties(view: ModelView, vectors: np.ndarray, predictions: Sequence[Predic
     return scores
 
 
-def answers(view: ModelView, vectors: np.ndarray, spec: ModelSpec, coverage: float = COVERAGE) -> Answers:
-    """The predictions as they are served: with no answer for a sample that is more novel than the model allows."""
-    predictions = (served := view.answers(vectors, spec, coverage)).predictions
-    if spec.abstain and spec.abstain.novelty is not None and view.has_learnt:
+def turn_away_novel(view: ModelView, vectors: np.ndarray, spec: ModelSpec, predictions: Sequence[Prediction]) -> None:
+    """Take the answer from each sample that is more novel than the model allows."""
+    if spec.abstain and spec.abstain.novelty is not None:
         for prediction, score in zip(predictions, novelties(view, vectors, predictions).round(9).tolist(), strict=True):
             prediction["abstained"], prediction["novelty"] = prediction.get("abstained", False), score
             if score > spec.abstain.novelty:
                 abstain(prediction)
-    return served

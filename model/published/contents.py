@@ -65,7 +65,7 @@ class Contents:
         self.arrays: Arrays = frame.in_use()
         self.figures, self.about = Figures(*self._document("figures")), About(*self._document("about"))
         self.task = TASKS[self.about.task].reading(frame.arrays)
-        self.forest = self.task.forest
+        self.forest, self.task.answers.rows = self.task.forest, self.arrays["answers.rows"]  # without the spare room
         self.forest.options, self.forest.labels = _options(self.arrays["options"].tobytes()), self.about.labels
         self.numbers = self.forest.memory.samples.number  # of the samples, by slot
         self.records = RecordReader(self.arrays)

@@ -3,21 +3,38 @@
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from itertools import compress
+from itertools import compress, islice
 from typing import Any, ClassVar, NamedTuple, Self, cast
 
 import numpy as np
 
 from liveforest.data.samples.targets import Target
+from liveforest.errors import InvalidInput
 from liveforest.forest.analysis.neighbours import shared_leaves
 from liveforest.forest.base import Forecasts, Forest
 from liveforest.forest.components import Component, DeclaredArrays
 from liveforest.forest_options import ForestOptions
 from liveforest.packing import Arrays, prefixed, under
-from liveforest.records import Label, Record, Spans
+from liveforest.records import Label, Record, Spans, classes_of
 from liveforest.replies import Prediction, QualityReport
 from liveforest.spec import ModelSpec
 
+from ..automation.answer_log import (
+    CHANCE,
+    CHECK,
+    N_PAIRS,
+    SAID,
+    SAMPLE,
+    SERVED_AT,
+    TIME,
+    TRUE,
+    WIDTH,
+    AnswerLog,
+    as_pairs,
+    key_of,
+    sample_keys,
+)
+from ..automation.claims import Claims
 from ..gate import Verdict
 from ..insight.suspects import Suspicion
 from .quality import Quality
@@ -54,15 +71,18 @@ class Task(Component, ABC):
     QUALITY: ClassVar[type[Quality]] = Quality
     SETTINGS: ClassVar[frozenset[str]] = frozenset()  # of `ModelSpec.for_some_tasks`, those that it takes
     forest: Forest
+    answers: AnswerLog
 
     def __init__(self, options: ForestOptions) -> None:
-        self.forest, self.quality = self.FOREST(options), self.QUALITY()
+        self.forest, self.quality, self.answers = self.FOREST(options), self.QUALITY(), AnswerLog()
 
     def arrays(self) -> DeclaredArrays:
-        return prefixed("forest", self.forest.arrays())
+        return prefixed("forest", self.forest.arrays()) | prefixed("answers", self.answers.arrays())
 
     def restore(self, labels: list[str], arrays: Arrays) -> None:
         self.forest.restore(labels, under("forest", arrays))
+        if answers := under("answers", arrays):
+            self.answers.restore(answers)
 
     def copy(self) -> Self:
         return cast(Self, copy.deepcopy(self, {id(self.quality): self.quality.copy()}))
@@ -70,6 +90,8 @@ class Task(Component, ABC):
     def succeed(self, old: Self, is_tuned: bool) -> None:
         """Before it learns the old one's samples again, under another backbone."""
         self.forest.declare(old.forest.labels)
+        self.quality, self.answers = old.quality.copy(), copy.deepcopy(old.answers)
+        self.answers.generation_at = old.quality.n_scored
 
     def learn_at_once(self, device: str, old: Self, records: Sequence[Record], x: np.ndarray) -> int:
         """Learn as many of these first samples as it can on a torch device, as one batch. Returns how many."""
@@ -83,6 +105,12 @@ class Task(Component, ABC):
 
     def estimate(self, features: np.ndarray) -> np.ndarray:
         return self.forest.estimate(features)
+
+    @classmethod
+    def check_settings(cls, spec: ModelSpec) -> None:
+        if foreign := [name for name in spec.for_some_tasks() if name not in cls.SETTINGS]:
+            own = ", ".join(sorted({*cls.SETTINGS, "abstain.max_error", "abstain.novelty"}))
+            raise InvalidInput(f"{foreign[0]} does not apply to the task {cls.target.task}. That takes {own}.")
 
     @abstractmethod
     def describe(self, estimates: np.ndarray, spec: ModelSpec, coverage: float) -> list[Prediction]:
@@ -121,6 +149,67 @@ class Task(Component, ABC):
 
     def report(self, quality: Quality, spec: ModelSpec) -> QualityReport:
         return quality.report(self.class_sizes())
+
+    def amend(self, old: Record, label: Label) -> None:
+        """Score a sample by its corrected label."""
+        self.quality.amend(old, label)
+        if (place := self.answers.place_of(old)) is not None:
+            self.answers.rows[place, TRUE] = self._truth(label, self.answers.rows[place, SAID].tolist())
+
+    def withdraw(self, records: Sequence[Record]) -> None:
+        self.quality.withdraw(records)
+        self.answers.withdraw(records)
+
+    def rename(self, old: str, new: str | None) -> None:
+        for each in (self.forest, self.quality, self.answers):
+            each.rename(old, new)
+
+    # Deciding alone
+
+    @staticmethod
+    def said(estimate: np.ndarray, prediction: Prediction) -> list[float]:
+        """The pairs of a served answer, for the answer log."""
+        scores = prediction["probabilities"]
+        labels = dict.fromkeys([*classes_of(label_in(prediction)), *islice(scores, N_PAIRS)])
+        return as_pairs((key_of(label), scores[label]) for label in labels)
+
+    def _truth(self, label: Label, said: list[float]) -> list[float]:
+        """The pairs of a label. Of more classes than fit, those that were said stay."""
+        scores = dict(zip(said[::2], said[1::2], strict=True))
+        return as_pairs(
+            sorted(((key, scores.get(key, 0)) for key in map(key_of, classes_of(label))), key=lambda pair: -pair[1])
+        )
+
+    @abstractmethod
+    def _foreseen(self, records: Sequence[Record], forecasts: Forecasts) -> np.ndarray:
+        """For each sample, the pairs that it would have been served, and then those of its label."""
+
+    def _losses(self, records: Sequence[Record], forecasts: Forecasts) -> np.ndarray:
+        pairs = zip(records, forecasts.predicted, strict=True)
+        return np.array([record.label != (record.served or forecast) for record, forecast in pairs], float)
+
+    def log(self, records: Sequence[Record], forecasts: Forecasts) -> None:
+        """Once they have been scored."""
+        rows = np.zeros((len(records), WIDTH))
+        rows[:, SAMPLE], rows[:, CHANCE] = sample_keys(records), 1
+        rows[:, SERVED_AT] = np.arange(-len(records), 0) + self.quality.n_scored
+        rows[:, SAID.start :] = self._foreseen(records, forecasts)
+        for i, record in enumerate(records):
+            if record.check and any(record.check[SAID.start - CHECK.start :]):  # Else it had learnt nothing then.
+                row = rows[i]
+                row[CHECK] = record.check
+                row[TIME] = max(0, (record.at or 0) - row[TIME])
+                row[TRUE] = self._truth(record.label, row[SAID].tolist())
+        used = np.array([each is not None for each in forecasts.predicted], bool)
+        self.answers.add(rows[used], self._losses(records, forecasts)[used])
+
+    def as_served(self, rows: np.ndarray) -> np.ndarray:
+        """Rows of the answer log, with those of pushed samples made like the others, or else left out."""
+        return rows
+
+    @abstractmethod
+    def claimer(self, spec: ModelSpec) -> Callable[[np.ndarray], Claims]:
+        """What rows of the answer log would claim under these settings. It must hold nothing of the forest."""
 
     # Remembered samples
 

@@ -1,6 +1,7 @@
 """One label out of several classes. An estimate is each class's probability, in the order of the forest's labels."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import islice
 from typing import Any, Self
 
@@ -18,8 +19,22 @@ from liveforest.optional import require
 from liveforest.packing import Arrays, prefixed, under
 from liveforest.records import Record, Spans
 from liveforest.replies import Prediction
-from liveforest.spec import ModelSpec
+from liveforest.spec import Abstain, ModelSpec
 
+from ..automation.answer_log import (
+    N_PAIRS,
+    SAID,
+    STATE,
+    TRUE,
+    WIDTH,
+    State,
+    by_key,
+    key_of,
+    keys_in,
+    scores_in,
+    state_of,
+)
+from ..automation.claims import Claims, lacks, one_each
 from ..gate import Verdict, calibrated, judge
 from ..insight.suspects import Suspicion, suspect_classes
 from .base import Task, Trial
@@ -32,13 +47,14 @@ DOUBTFUL = 0.5
 
 
 class Classification(Task):
-    target, FOREST, SETTINGS = OneClass(), ClassForest, frozenset({"abstain.below", "abstain.classes"})
+    target, FOREST = OneClass(), ClassForest
+    SETTINGS = frozenset({"abstain.below", "abstain.classes", "thresholds", "min_recall"})
     forest: ClassForest
     calibration: Calibration
 
     def __init__(self, options: ForestOptions) -> None:
         super().__init__(options)
-        self.calibration = Calibration()
+        self.calibration, self.forest.is_detailed = Calibration(), True
 
     def arrays(self) -> DeclaredArrays:
         return super().arrays() | prefixed("calibration", self.calibration.arrays())
@@ -68,6 +84,7 @@ class Classification(Task):
         records = records[: forest.capacity]
         classes = [forest.class_of[str(record.label)] for record in records]
         self.forest = grown_on(device, forest, x[: len(records)], classes, [record.weight for record in records])
+        self.forest.is_detailed = True
         return len(records)
 
     # Predicting
@@ -80,10 +97,12 @@ class Classification(Task):
         probabilities = self.forest.estimate(features)
         if self.forest.n_classes_seen == 1:
             return probabilities * LONE_CLASS
-        # A blend is calibrated already. Class weights skew the votes on purpose, and calibrating would undo that.
-        if self.forest.ridge or self.forest.options.class_weight:
-            return probabilities
-        return self.calibration.apply(probabilities)
+        return self.calibration.apply(probabilities) if self._calibrates else probabilities
+
+    @property
+    def _calibrates(self) -> bool:
+        """A blend is calibrated already. Class weights skew the votes on purpose, and calibrating would undo that."""
+        return not (self.forest.ridge or self.forest.options.class_weight)
 
     def describe(self, estimates: np.ndarray, spec: ModelSpec, coverage: float) -> list[Prediction]:
         return [self._describe(each, spec) for each in estimates]
@@ -91,6 +110,9 @@ class Classification(Task):
     def _describe(self, estimate: np.ndarray, spec: ModelSpec) -> Prediction:
         probabilities = ranked(self.forest.labels, estimate)
         label = next(iter(probabilities))
+        if spec.thresholds:
+            least = np.array([spec.thresholds.get(each, np.nan) for each in probabilities])
+            label = list(probabilities)[_precedence(np.array([*probabilities.values()]), least).argmax()]
         prediction: Prediction = {"label": label, "probabilities": probabilities, "generation": 0}
         if spec.abstain:
             prediction["abstained"] = probabilities[label] < spec.abstain.threshold(label)
@@ -131,10 +153,12 @@ class Classification(Task):
         Class weights give up accuracy on purpose, and by more or less as the model learns. That is no drift.
         """
         is_weighted = bool(self.forest.options.class_weight)
-        for record, forecast, (top, is_right) in zip(records, *forecasts, strict=True):
+        tops, rights = (forecasts.details[name].tolist() for name in ("top", "is_right_unweighted"))
+        for record, forecast, top, is_right in zip(records, forecasts.predicted, tops, rights, strict=True):
             served, is_late = record.served, record.served is not None
             confidence, *_, n_then = record.evidence or (0, 0)
-            if served != "" or not record.evidence:  # An abstention is neither right nor wrong.
+            # An abstention is neither right nor wrong. But a model that passes all on would have no scores.
+            if served != "" or not record.evidence or state_of(record.check) is State.PASSED:
                 predicted, is_fresh = served or forecast, bool(served) and n_then >= FRESH * self.quality.n_scored
                 outcome = Scored(record.label == predicted, record.label, predicted, record.digest, record.id)._replace(
                     confidence=round(min(1, max(0, confidence if is_fresh else float(top[0]))), 4),
@@ -142,6 +166,28 @@ class Classification(Task):
                     is_late=is_late,
                 )
                 self.quality.score(outcome, record.at, not quiet, bool(is_right) if is_weighted else None)
+
+    # Deciding alone
+
+    def _foreseen(self, records: Sequence[Record], forecasts: Forecasts) -> np.ndarray:
+        rows, details = np.zeros((len(records), WIDTH)), forecasts.details
+        keys = np.array([*map(key_of, self.forest.labels)])
+        scores_in(rows, SAID)[:] = top = details["top"][:, :N_PAIRS]
+        keys_in(rows, SAID)[:] = keys[details["classes"][:, :N_PAIRS]] * (top > 0)
+        keys_in(rows, TRUE)[:, 0] = [key_of(str(record.label)) for record in records]
+        scores_in(rows, TRUE)[:, 0] = details["own"]
+        return rows[:, SAID.start :]
+
+    def as_served(self, rows: np.ndarray) -> np.ndarray:
+        if self._calibrates:
+            pushed, power = rows[:, STATE] == State.PUSHED, self.calibration.power
+            total = (scores_in(rows, SAID)[pushed] ** power).sum(axis=1, keepdims=True).clip(1e-300)
+            for scores in (scores_in(rows, SAID), scores_in(rows, TRUE)):
+                scores[pushed] = scores[pushed] ** power / total
+        return rows
+
+    def claimer(self, spec: ModelSpec) -> Callable[[np.ndarray], Claims]:
+        return partial(_claims, spec)
 
     # Remembered samples
 
@@ -181,6 +227,18 @@ class Classification(Task):
 
         serving, candidate = (probabilities(*side) for side in trial.sides)
         return judge(serving, candidate, labels[held], trial.among(held), trial.class_floor)
+
+
+def _precedence(scores: np.ndarray, least: np.ndarray) -> np.ndarray:
+    """Classes that reach their thresholds come first, and those that miss them last. NaN is for none."""
+    return np.where(np.isnan(least), scores, np.where(scores >= least, 2 + scores - least, scores - 2))
+
+
+def _claims(spec: ModelSpec, rows: np.ndarray) -> Claims:
+    keys, scores, abstain = keys_in(rows, SAID), scores_in(rows, SAID), spec.abstain or Abstain()
+    places = np.where(keys > 0, _precedence(scores, by_key(keys, spec.thresholds or {}, np.nan)), -3).argmax(axis=1)
+    said, confidence = (each[np.arange(len(rows)), places] for each in (keys, scores))
+    return one_each(confidence, lacks(rows, said), confidence < by_key(said, abstain.classes, abstain.below))
 
 
 def ranked(labels: Sequence[str], estimate: np.ndarray) -> dict[str, float]:

@@ -1,7 +1,8 @@
 """Any number of labels. An estimate is each label's own probability, in the order of the forest's labels."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import compress
 from statistics import fmean
 from typing import Any, cast
@@ -16,6 +17,8 @@ from liveforest.records import Label, Record, classes_of
 from liveforest.replies import Prediction, QualityReport
 from liveforest.spec import ModelSpec
 
+from ..automation.answer_log import N_PAIRS, SAID, as_pairs, by_key, key_of, keys_in, scores_in
+from ..automation.claims import Claims, lacks
 from ..gate import Verdict, judge_losses
 from ..insight.suspects import Suspicion, suspect_label_sets
 from .base import Side, Task, Trial, forecast_held_out
@@ -38,8 +41,16 @@ class LabelSetQuality(Quality):
         return cast(QualityReport, self._overall() | scores | {"classes": classes, "confusion": None, "note": note})
 
 
+def _claims(thresholds: Mapping[str, float], rows: np.ndarray) -> Claims:
+    """Each label that is given, in a group of its own."""
+    keys, scores = keys_in(rows, SAID), scores_in(rows, SAID)
+    row, _ = given = np.nonzero(scores >= by_key(keys, thresholds, np.inf))
+    return Claims(row, keys[given], scores[given], lacks(rows[row], keys[given]), np.zeros(len(rows), bool))
+
+
 class MultiLabel(Task):
-    target, FOREST, QUALITY, SETTINGS = LabelSet(), LabelSetForest, LabelSetQuality, frozenset({"thresholds"})
+    target, FOREST, QUALITY = LabelSet(), LabelSetForest, LabelSetQuality
+    SETTINGS = frozenset({"thresholds", "min_recall"})
     forest: LabelSetForest
 
     def _thresholds(self, spec: ModelSpec) -> dict[str, float]:
@@ -82,6 +93,17 @@ class MultiLabel(Task):
             scores = [f1 for each in report["classes"].values() if (f1 := each["f1"]) is not None]
             report["macro_f1"] = fmean(scores) if scores else None
         return report
+
+    def _foreseen(self, records: Sequence[Record], forecasts: Forecasts) -> np.ndarray:
+        keys, rows = np.array([*map(key_of, self.forest.labels)]), []
+        for record, scores in zip(records, forecasts.details["probabilities"], strict=True):
+            order = np.argsort(-scores, kind="stable")
+            pairs = np.column_stack([keys[order], scores[order]]).ravel().tolist()
+            rows.append(as_pairs([pairs[: 2 * N_PAIRS]]) + self._truth(record.label, pairs))
+        return np.array(rows)
+
+    def claimer(self, spec: ModelSpec) -> Callable[[np.ndarray], Claims]:
+        return partial(_claims, self._thresholds(spec))
 
     def members(self, label: str) -> np.ndarray:
         return np.flatnonzero(self.forest.remembered_targets()[:, self.forest.labels.index(label)] == 1)

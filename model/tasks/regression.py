@@ -1,13 +1,15 @@
 """A number. An estimate begins with a value and its spread."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, Self, cast
 
 import numpy as np
 
 from liveforest.data.samples.targets import Quantity
 from liveforest.data.scores import number_scores
+from liveforest.errors import InvalidInput
 from liveforest.forest.base import Forecasts
 from liveforest.forest.kernels.regression_layout import N_ANSWERED
 from liveforest.forest.targets.forests import NumberForest
@@ -15,6 +17,8 @@ from liveforest.records import Label, Record
 from liveforest.replies import DriftEvent, Prediction, QualityReport
 from liveforest.spec import ModelSpec
 
+from ..automation.answer_log import SAID, STATE, TRUE, WIDTH, State, as_pairs, scores_in
+from ..automation.claims import Claims, one_each
 from ..gate import Verdict, judge_losses
 from ..insight.suspects import Suspicion, suspect_numbers
 from .base import Side, Task, Trial, forecast_held_out
@@ -23,6 +27,7 @@ from .quality import Quality, Scored
 N_RANGES = 8  # of the target, that a round treats as classes
 N_PAIRS = 300
 USUAL_SPAN = 2000  # samples
+ENDLESS = 1e99
 
 
 def _errors(outcomes: Sequence[Scored]) -> np.ndarray:
@@ -88,9 +93,24 @@ class NumberQuality(Quality):
         return quality
 
 
+def _claims(tolerance: float | None, rows: np.ndarray) -> Claims:
+    """That the value is within the tolerance. The confidence is what it would be for errors with Laplace's law."""
+    if not tolerance:
+        return Claims(np.zeros(0, int), np.zeros(0), np.zeros(0), np.zeros(0, bool), np.zeros(len(rows), bool))
+    (value, spread, width, *_), truth = scores_in(rows, SAID).T, scores_in(rows, TRUE)[:, 0]
+    return one_each(-np.expm1(-tolerance / spread.clip(1e-300)), abs(value - truth) > tolerance, width > tolerance)
+
+
 class Regression(Task):
     target, FOREST, QUALITY = Quantity(), NumberForest, NumberQuality
+    SETTINGS = frozenset({"abstain.tolerance"})
     forest: NumberForest
+
+    @classmethod
+    def check_settings(cls, spec: ModelSpec) -> None:
+        super().check_settings(spec)
+        if spec.abstain and spec.abstain.max_error and not spec.abstain.tolerance:
+            raise InvalidInput("for a number, abstain.max_error needs abstain.tolerance, which says what is wrong.")
 
     def describe(self, estimates: np.ndarray, spec: ModelSpec, coverage: float) -> list[Prediction]:
         values = estimates[:, 0].tolist()
@@ -131,6 +151,29 @@ class Regression(Task):
             self.quality.score(
                 outcome._replace(is_wild=bool(is_wild), is_judged=bool(has_interval)), record.at, not quiet
             )
+
+    @staticmethod
+    def said(estimate: np.ndarray, prediction: Prediction) -> list[float]:
+        """The value, its spread, and the width of its interval."""
+        low, high = prediction["interval"] or (0, ENDLESS)
+        return as_pairs((0, each) for each in (estimate[0], estimate[1], high - low))
+
+    def _truth(self, label: Label, said: list[float]) -> list[float]:
+        return as_pairs([(0, cast(float, label))])
+
+    def _foreseen(self, records: Sequence[Record], forecasts: Forecasts) -> np.ndarray:
+        return np.zeros((len(records), WIDTH - SAID.start))
+
+    def _losses(self, records: Sequence[Record], forecasts: Forecasts) -> np.ndarray:
+        errors = np.array([record.label for record in records], float) - np.array(forecasts.predicted, float)
+        return np.where(forecasts.details["is_wild"], np.nan, np.abs(errors).clip(max=ENDLESS))
+
+    def as_served(self, rows: np.ndarray) -> np.ndarray:
+        """A pushed sample has had no interval."""
+        return np.asarray(rows[rows[:, STATE] != State.PUSHED])
+
+    def claimer(self, spec: ModelSpec) -> Callable[[np.ndarray], Claims]:
+        return partial(_claims, spec.abstain.tolerance if spec.abstain else None)
 
     def suspects(self, is_trusted: np.ndarray) -> Iterator[Suspicion]:
         return suspect_numbers(self.forest, is_trusted)

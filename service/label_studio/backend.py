@@ -57,7 +57,8 @@ class Backend:
             for task in question.tasks:
                 try:
                     given = parse_content(config.content(task.data, partial(studio.image, task.id)))
-                    result = config.pre_annotation(self._operations.predictor.predict(name, [given]).predictions[0])
+                    predicted = self._operations.predictor.predict(name, [given], alone=False)
+                    result = config.pre_annotation(predicted.predictions[0])
                 except InvalidInput as error:
                     log.warning("task %s gets no pre-annotation: %s", task.id, error, extra=about(name))
                     result = {"result": [], "score": None}

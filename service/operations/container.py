@@ -12,6 +12,7 @@ from .models import Models
 from .predictions import Predictor
 from .progress import Progress
 from .pushes import Pushes
+from .quality import QualityReports
 from .review_queue import ReviewQueue
 from .transfers import Transfers
 from .tuning import Tuning
@@ -22,7 +23,8 @@ class Operations:
         store, catalog, reader, settings = runtime.store, runtime.catalog, runtime.reader, runtime.settings
         self.progress = Progress(store.registry, catalog, reader, runtime.stopping, runtime.can_learn)
         self.review_queue = ReviewQueue(catalog, settings)
-        self.models = Models(store.registry, catalog, self.progress, Headlines(self.review_queue))
+        self.models = Models(store.registry, catalog, self.progress, headlines := Headlines(self.review_queue))
+        self.quality = QualityReports(headlines, settings.device)
         self.pushes = Pushes(store.registry, catalog, settings, self.progress)
         self.predictor = Predictor(catalog, reader, settings.device)
         self.editor = Editor(store.registry, catalog, self.progress, self.pushes, self.review_queue)
@@ -31,4 +33,4 @@ class Operations:
         self.transfers = Transfers(store.registry, catalog, settings)
         self.eraser = Eraser(catalog, self.progress, self.editor, self.review_queue, self.tuning)
         self.drawings = Drawings(settings.forest_device)
-        self.metrics = Metrics(store, reader, self.models, self.progress)
+        self.metrics = Metrics(store, reader, self.models, self.progress, self.quality)

@@ -242,6 +242,7 @@ class Editor:
         if classes:
             forget_classes(info, [each for each in classes if each not in info.schema.labels.renamed])
             self._catalog.announce(info.name)
+            self._progress.await_settings(self._catalog.look(info.name))
 
 
 def _needs_rebuild(view: ModelView, numbers: Sequence[int]) -> bool:

@@ -7,10 +7,12 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from liveforest.model.insight.accuracy import estimate_accuracy, may_be_picked
+from liveforest.model.automation.answer_log import SAID, scores_in
+from liveforest.model.insight.accuracy import estimate_accuracy, may_be_picked, on_answers
 from liveforest.model.live import Cursor
 from liveforest.workers.reading.replica import Replica
 
+from .backlog import assessed
 from .review_queue import ReviewQueue
 
 TRAFFIC_LIFE_S = 5  # for which a figure that rests on waiting predictions stands
@@ -18,6 +20,7 @@ TRAFFIC_LIFE_S = 5  # for which a figure that rests on waiting predictions stand
 
 class _Known(NamedTuple):
     cursor: Cursor
+    max_error: float | None
     until: float
     figures: dict[str, Any]
 
@@ -31,17 +34,20 @@ class Headlines:
         view, known = replica.view, self._known.get(replica)
         if not view.task.target.is_exclusive:
             return {}
-        if not (known and known.cursor == view.cursor and time.monotonic() < known.until):
+        if not (known and known[:2] == (view.cursor, replica.spec.max_error) and time.monotonic() < known.until):
             known = self._known[replica] = self._work_out(replica)
         return known.figures
 
     def _work_out(self, replica: Replica) -> _Known:
+        assessment = assessed(replica) if (max_error := replica.spec.max_error) else None
         with replica.view.unchanging() as view, view.contents() as contents:
             is_picked = may_be_picked(contents)
             n_unlabelled = replica.store.waiting.count(replica.name) if is_picked else 0
             labels, traffic = self._review_queue.estimates(replica, view) if n_unlabelled else ([], np.zeros((0, 0)))
             estimate = estimate_accuracy(contents, traffic.max(axis=1, initial=0), n_unlabelled)
             sizes = Counter[Any](each.label for each in contents.quality.outcomes if is_picked or not each.is_late)
+            if assessment:  # Those that wait are then the easy ones, and those with labels the hard ones.
+                estimate = on_answers(assessment.checked, scores_in(assessment.traffic, SAID).max(axis=1)) or estimate
             if len(traffic):
                 sizes.update(dict(zip(labels, n_unlabelled * traffic.mean(axis=0), strict=True)))
             figures = {
@@ -49,4 +55,5 @@ class Headlines:
                 "accuracy_interval": estimate and [round(end, 4) for end in estimate.interval],
                 "baseline_accuracy": round(float(max(sizes.values()) / sizes.total()), 4) if sizes else None,
             }
-            return _Known(view.cursor, time.monotonic() + (TRAFFIC_LIFE_S if is_picked else float("inf")), figures)
+            life_s = TRAFFIC_LIFE_S if is_picked or max_error else float("inf")
+            return _Known(view.cursor, max_error, time.monotonic() + life_s, figures)

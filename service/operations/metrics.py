@@ -21,6 +21,7 @@ from liveforest.workers.runtime import WORKERS
 
 from .models import Models
 from .progress import Progress
+from .quality import QualityReports
 from .siblings import Siblings
 
 ReplyCounts = Counter[tuple[str, int]]  # by the scope that the request needed, and the status
@@ -37,6 +38,15 @@ PER_MODEL = {
     "accuracy": (GaugeMetricFamily, "How often the model is estimated to be right now."),
     "rmse": (GaugeMetricFamily, "For a number, the root of the mean squared error on the last 1,000 samples."),
     "macro_f1": (GaugeMetricFamily, "For several labels, their mean F1 on the last 1,000 samples."),
+    "automation_max_error": (GaugeMetricFamily, "The share of its answers that may be wrong, if that is set."),
+    "automation_share": (GaugeMetricFamily, "Under max_error, the share of the traffic that it decides alone."),
+    "automation_error": (GaugeMetricFamily, "The estimated share of those that are wrong."),
+    "automation_error_bound": (GaugeMetricFamily, "Its upper bound, with 90% confidence."),
+    "passed_waiting": (GaugeMetricFamily, "Predictions that were passed to a person, and wait."),
+    "audits_waiting": (GaugeMetricFamily, "Audits that wait."),
+    "audits_unanswered": (GaugeMetricFamily, "Whether it answers less because its audits are overdue."),
+    "traffic_accuracy": (GaugeMetricFamily, "Accuracy on the latest predictions, estimated without their labels."),
+    "traffic_unfamiliar": (GaugeMetricFamily, "Whether the latest inputs are unlike the remembered samples."),
     "generation": (GaugeMetricFamily, "The serving generation."),
     "failing": (GaugeMetricFamily, "Whether the status has an error."),
     "unsaved_blocks": (GaugeMetricFamily, "Blocks of features since the last checkpoint."),
@@ -78,10 +88,12 @@ def _merged(metrics: Iterable[Metric]) -> Iterable[Metric]:
 
 
 class Metrics(Collector):
-    def __init__(self, store: Store, reader: Reader[Any], models: Models, progress: Progress) -> None:
+    def __init__(
+        self, store: Store, reader: Reader[Any], models: Models, progress: Progress, quality: QualityReports
+    ) -> None:
         self.replies = ReplyCounts()
         self._store, self._reader = store, reader
-        self._models, self._progress = models, progress
+        self._models, self._progress, self._quality = models, progress, quality
         self._totals = defaultdict[str, Total](Total)  # by field
         self._predictions, self._counting = Total(), threading.Lock()
         self._asking, self._lock = ThreadPoolExecutor(1, "metrics"), threading.Lock()
@@ -141,6 +153,12 @@ class Metrics(Collector):
             workers.add_metric([role], roles[role])
         yield workers
         yield from per_model
+        meaning = "For each unfamiliar column, the share of the inputs that would have to change."
+        shifts = GaugeMetricFamily("liveforest_traffic_shift", meaning, labels=["model", "column"])
+        for each in models:
+            for column, shift in each.get("traffic_shift", {}).items():
+                shifts.add_metric([each["name"], column], shift)
+        yield shifts
 
     def _count_roles(self) -> Counter[str]:
         """The first question to the store. One that hangs is waited for by later scrapes too, but only briefly."""
@@ -149,20 +167,27 @@ class Metrics(Collector):
         return self._roles.result(STORE_PATIENCE_S)
 
     def _metric_of(self, field: str, models: list[dict[str, Any]]) -> Metric:
-        (family, meaning), figures = PER_MODEL[field], {each["name"]: each[field] for each in models}
+        family, meaning = PER_MODEL[field]
+        figures: dict[str, Any] = {each["name"]: each.get(field) for each in models}
         figures = self._totals[field].of(figures) if family is CounterMetricFamily else figures
         return _per_model(family(f"liveforest_{field}", meaning, labels=["model"]), figures)
 
     def _figures(self, info: ModelInfo) -> dict[str, Any]:
         status, replica = self._models.status_of(info), self._progress.replica_of(info)
         tuning, kept = parse_state(info.blobs.get(STATE)), parse_manifest(info.blobs.get(MANIFEST))
-        return dict(status) | {
-            "queue_bytes": self._store.queue.size_bytes(info.name) if info.tail.n_queued else 0,
-            "failing": status.error is not None,
-            "unsaved_blocks": info.tail.number - (kept[-1].number if kept else 0),
-            "store_nearly_full": self._store.registry.is_nearly_full(info.name, replica.view.nbytes if replica else 0),
-            "tuning_jobs": tuning.n_jobs,
-            "tuning_running": tuning.running is not None,
-            "tuning_rejections": tuning.rejections,
-            "tuning_last_seconds": (tuning.outcome or {}).get("seconds"),
-        }
+        return (
+            dict(status)
+            | self._quality.gauges(replica)
+            | {
+                "queue_bytes": self._store.queue.size_bytes(info.name) if info.tail.n_queued else 0,
+                "failing": status.error is not None,
+                "unsaved_blocks": info.tail.number - (kept[-1].number if kept else 0),
+                "store_nearly_full": self._store.registry.is_nearly_full(
+                    info.name, replica.view.nbytes if replica else 0
+                ),
+                "tuning_jobs": tuning.n_jobs,
+                "tuning_running": tuning.running is not None,
+                "tuning_rejections": tuning.rejections,
+                "tuning_last_seconds": (tuning.outcome or {}).get("seconds"),
+            }
+        )

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
-from typing import Any, cast
+from typing import Any
 
 from anyio import to_thread
 
@@ -13,7 +13,7 @@ from liveforest.encoders.recipe import Recipe
 from liveforest.encoders.samples import PART_ENCODERS
 from liveforest.errors import DamagedFile, InvalidInput, NotFound
 from liveforest.records import generation_number
-from liveforest.replies import QualityReport, Status
+from liveforest.replies import Status
 from liveforest.spec import ModelSpec
 from liveforest.store.catalog import Catalog, Lost, ModelInfo
 from liveforest.store.checkpoints import MANIFEST
@@ -48,9 +48,7 @@ class Models:
         self._last_reasons: dict[str, tuple[tuple[str, int], str | None]] = {}
 
     def put(self, name: str, spec: ModelSpec) -> Status:
-        info = self._catalog.put(name, spec)
-        # So that new thresholds count at once.
-        self._progress.wait_until(lambda: (self._progress.replica_of(info) or info).spec == info.spec)
+        self._progress.await_settings(self._catalog.put(name, spec))
         return self.status(name)
 
     async def reset(self, name: str) -> Status:
@@ -118,13 +116,6 @@ class Models:
         if n_unused > 0:
             warnings.append(f"{n_unused} new columns are not learnt, as pinned samples need the memory. Unpin some.")
         return status.model_copy(update={"warnings": warnings})
-
-    def quality(self, name: str) -> QualityReport:
-        replica = self._progress.caught_up(name)
-        report, headline = replica.view.quality(replica.spec), self._headlines.of(replica)
-        if not headline:
-            return report
-        return cast(QualityReport, {**headline, "scored_accuracy": report["accuracy"], **report} | headline)
 
     def _last_reason(self, info: ModelInfo) -> str | None:
         """Read once for each new letter, which may be large."""

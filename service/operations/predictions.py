@@ -12,7 +12,7 @@ from liveforest.data.schemas.schema import Schema
 from liveforest.encoders.samples import Encoder
 from liveforest.errors import Unavailable
 from liveforest.limits import COVERAGE
-from liveforest.model.insight.novelty import answers
+from liveforest.model.automation.serving import answers, unanswered
 from liveforest.model.tasks.registry import task_named
 from liveforest.model.view import Answers, ModelView
 from liveforest.replies import Prediction
@@ -21,6 +21,9 @@ from liveforest.store.catalog import Catalog
 from liveforest.store.documents import SCHEMA
 from liveforest.workers.reading.reader import Reader
 from liveforest.workers.reading.replica import Replica
+
+from .backlog import backlog_of
+from .traffic import note_traffic
 
 START_PATIENCE_S = 60  # that a prediction waits for the models to load
 AT_ONCE_INPUTS = 16
@@ -42,7 +45,7 @@ class Predictor:
     def __init__(self, catalog: Catalog, reader: Reader[Any], device: str) -> None:
         self._reader, self._catalog, self._device = reader, catalog, device
 
-    def at_once(self, name: str, inputs: Sequence[Input], coverage: float) -> Predicted | None:
+    def at_once(self, name: str, inputs: Sequence[Input], keep: bool | None, coverage: float) -> Predicted | None:
         """For a few vectors, which take less time than handing them to a thread. None if it would take longer."""
         replica = self._reader.replicas.get(name)
         if not replica or len(inputs) > AT_ONCE_INPUTS or not replica.is_loaded:
@@ -50,22 +53,33 @@ class Predictor:
         view, spec = replica.view, replica.spec
         encoder = Encoder(spec, view.trunk, self._device)
         if (
-            encoder.spec.has_trunk
+            spec.has_trunk
+            or spec.has_rules
             or (spec.abstain and spec.abstain.novelty is not None)
             or any(given.parts for given in inputs)
         ):
             return None
-        return _predict(replica, view, encoder, inputs, coverage) if view.has_learnt else None
+        return _predict(replica, view, encoder, inputs, bool(keep), coverage) if view.has_learnt else None
 
     def predict(
-        self, name: str, inputs: Sequence[Input], keeping: bool = False, coverage: float = COVERAGE
+        self,
+        name: str,
+        inputs: Sequence[Input],
+        keep: bool | None = False,
+        coverage: float = COVERAGE,
+        alone: bool = True,
     ) -> Predicted:
-        """A trunk embeds what is being kept even before there is a forest, for the review queue's sake."""
+        """With None for `keep`, they are kept if the model has a `max_error`. That binds only answers given `alone`.
+
+        A trunk embeds what is being kept even before there is a forest, for the review queue's sake.
+        """
         if not self._reader.changed.wait_until(partial(self._has_started, name), START_PATIENCE_S):
             raise Unavailable("the service is still loading its models. Try again when /readyz answers 200.")
         replica = self._reader.replicas.get(check_name(name))
         spec = replica.spec if replica else self._catalog.look(name).spec
-        schema = replica.view.schema if replica else Schema()
+        if spec.max_error and not alone:
+            spec = spec.model_copy(update={"abstain": None})
+        schema, keeping = replica.view.schema if replica else Schema(), bool(spec.max_error if keep is None else keep)
         if not schema.has_samples and any(given.cells for given in inputs):  # which may be text
             with suppress(Unavailable):
                 schema = self._catalog.look(name, SCHEMA).schema
@@ -77,9 +91,11 @@ class Predictor:
             if (error := replica.trouble) and not view.has_learnt:
                 raise Unavailable(f"model {name!r} cannot be loaded: {error}")
             if view.has_learnt or (keeping and encoder.lone):
-                return _predict(replica, view, encoder, inputs, coverage, None if view.has_learnt else schema)
+                return _predict(replica, view, encoder, inputs, keeping, coverage, None if view.has_learnt else schema)
         no_answers = [task_named(schema.labels.task, spec.task).no_answer() for _ in inputs]
-        return Predicted(Answers(no_answers), Encoder(spec, None, self._device), np.zeros((len(inputs), 0)))
+        return Predicted(
+            unanswered(Answers(no_answers), spec), Encoder(spec, None, self._device), np.zeros((len(inputs), 0))
+        )
 
     def _has_started(self, name: str) -> bool:
         replica = self._reader.replicas.get(name)
@@ -91,9 +107,13 @@ def _predict(
     view: ModelView,
     encoder: Encoder,
     inputs: Sequence[Input],
+    keeping: bool,
     coverage: float,
     schema: Schema | None = None,
 ) -> Predicted:
     vectors = encoder.encode(schema or view.schema, inputs)
     replica.n_predictions += len(inputs)
-    return Predicted(answers(view, vectors, encoder.spec, coverage), encoder, vectors, replica, view)
+    served = answers(view, vectors, encoder.spec, coverage, keeping, lambda: backlog_of(replica).rows_soon())
+    if served.estimates is not None:
+        note_traffic(view, vectors, served.estimates)
+    return Predicted(served, encoder, vectors, replica, view)

@@ -43,6 +43,10 @@ class Progress:
         replica = self._reader.replicas.get(info.name)
         return replica if replica and replica.epoch == info.tail.epoch else None
 
+    def await_settings(self, info: ModelInfo) -> None:
+        """So that new thresholds count at once."""
+        self.wait_until(lambda: (self.replica_of(info) or info).spec == info.spec)
+
     def wait_until(self, find: Callable[[], T], patience_s: float = FOLLOW_PATIENCE_S) -> T:
         """For something that this process's replicas show. It must not ask the store."""
         return self._reader.changed.wait_until(find, patience_s)

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,6 +26,7 @@ from liveforest.encoders.head import widened
 from liveforest.encoders.recipe import key_of
 from liveforest.encoders.samples import Encoder
 from liveforest.errors import Busy, InvalidInput, NotFound
+from liveforest.model.automation.answer_log import State, state_of
 from liveforest.model.insight.review import N_LABELLED, N_POOLED, most_worth_labelling
 from liveforest.model.tasks.base import Task, label_in
 from liveforest.model.tasks.classification import likeliest
@@ -39,6 +41,7 @@ from liveforest.store.formats.predictions import Served, read_served, write_serv
 from liveforest.store.streams import Waiting
 from liveforest.workers.reading.replica import Replica
 
+from .backlog import backlog_of
 from .predictions import Predicted
 from .samples import text_of
 
@@ -97,6 +100,7 @@ def as_waiting(
             may_push=may_push,
             has_image=bool(file),
             evidence=answers.evidence(i),
+            check=answers.checks[i] if answers.checks else None,
         )
         return Unstored(served, file, given)
 
@@ -108,7 +112,7 @@ def labelled(id: str, waiting: Waiting, label: Label) -> tuple[Sample, dict[str,
     served = read_served(waiting.summary)
     item = served.as_item(waiting.file) | {"id": id, "label": label}
     sample = make_sample(parse_content(item), item, "" if served.label is None else served.label)
-    return replace(sample, evidence=served.evidence, whole_digest=served.digest), item
+    return replace(sample, evidence=served.evidence, check=served.check, whole_digest=served.digest), item
 
 
 def is_remembered(view: ModelView, id: str, served: Served) -> bool:
@@ -134,6 +138,8 @@ class ReviewQueue:
         store.waiting.keep(
             name, {id: each.as_stored(schema) for id, each in items.items()}, self._life_s, self._max_bytes
         )
+        if replica and replica.spec.has_rules:
+            backlog_of(replica).add({id: each.served for id, each in items.items()})
 
     def read(self, replica: Replica, ids: Sequence[str], files: bool) -> dict[str, Waiting]:
         """Those that are there and still in their time."""
@@ -148,6 +154,7 @@ class ReviewQueue:
     def drop(self, replica: Replica, ids: Sequence[str]) -> None:
         for start in range(0, len(ids), AT_ONCE):
             replica.store.waiting.drop(replica.name, ids[start : start + AT_ONCE])
+        backlog_of(replica).forget(ids)
 
     def drop_where(self, replica: Replica, is_unwanted: Callable[[str, Served], bool]) -> int:
         """Returns how many."""
@@ -169,15 +176,15 @@ class ReviewQueue:
             raise NotFound(f"model {replica.name!r} has no waiting prediction {id[:80]!r}.")
 
     def review(self, replica: Replica, limit: int) -> Review:
-        view, pool = replica.view, self._pool(replica)
+        view, (audits, pool) = replica.view, self._pools(replica, limit)
         encoder, schema = Encoder(replica.spec, view.trunk, self._device), view.schema
-        vectors = _recalled(encoder, schema, pool)
-        best = _best_to_label(view, replica.spec, vectors, limit) if vectors else {}
+        vectors = _recalled(encoder, schema, pool) if len(audits) < limit else {}
+        best = _best_to_label(view, replica.spec, vectors, limit - len(audits)) if vectors else {}
         # What another trunk embedded cannot be compared, so it goes by how sure its answer was, and gets its share.
         rest = sorted(pool.keys() - vectors, key=lambda id: (max(pool[id].likeliest.values(), default=0), id))
         places = {id: rank / len(vectors) for rank, id in enumerate(best)}
         places |= {id: rank / len(rest) for rank, id in enumerate(rest)}
-        chosen = sorted(places, key=places.__getitem__)[:limit]
+        chosen, pool = [*audits, *sorted(places, key=places.__getitem__)][:limit], pool | audits
         return {
             "predictions": [_shown(encoder, schema, view.task, id, pool[id], best.get(id)) for id in chosen],
             "waiting": replica.store.waiting.count(replica.name),
@@ -191,10 +198,19 @@ class ReviewQueue:
         vectors = _recalled(Encoder(replica.spec, view.trunk, self._device), view.schema, pool)
         return view.estimates(_as_rows(vectors)) if vectors else ([], np.zeros((0, 0)))
 
-    def _pool(self, replica: Replica) -> dict[str, Served]:
-        """The newest that wait. Those that have been pushed as samples since are dropped."""
-        ids = list(replica.store.waiting.newest(replica.name, N_POOLED))
-        pool = {id: read_served(each.summary) for id, each in self.read(replica, ids, files=False).items()}
+    def _pools(self, replica: Replica, limit: int) -> tuple[dict[str, Served], dict[str, Served]]:
+        """The oldest audits, and the newest of the rest. Under `max_error`, nobody need see what was decided alone."""
+        if not replica.spec.has_rules:
+            return {}, self._pool(replica, list(replica.store.waiting.newest(replica.name, N_POOLED)))
+        ids, audits = (backlog := backlog_of(replica)).read(), dict.fromkeys(backlog.audits())
+        rest = [id for id in ids if id not in audits and not (replica.spec.max_error and backlog.was_alone(id))]
+        first = dict(islice(self._pool(replica, list(audits)[:N_POOLED]).items(), limit))
+        return first, self._pool(replica, rest[:N_POOLED]) if len(first) < limit else {}
+
+    def _pool(self, replica: Replica, ids: Sequence[str]) -> dict[str, Served]:
+        """Those that have been pushed as samples since are dropped."""
+        found = self.read(replica, ids, files=False)
+        pool = {id: read_served(found[id].summary) for id in ids if id in found}
         labelled_since = {id for id, served in pool.items() if is_remembered(replica.view, id, served)}
         self.drop(replica, list(labelled_since))
         return {id: served for id, served in pool.items() if id not in labelled_since}
@@ -258,15 +274,18 @@ def _shown(
         "predicted_at": served.at,
         "metadata": served.fields["metadata"],
     }
+    if state_of(served.check) is State.AUDITED:
+        shown["audit"] = True
     if "value" in (answer := now or task.no_answer()):
         shown["value"], shown["interval"] = answer["value"], answer["interval"]
     if "labels" in answer:
         shown["labels"] = answer["labels"] if now else classes_of(served.label or None)
-    features, parts = (
-        served.fields.get(FEATURES),
-        {type: served.fields[type] for type in served.fields.keys() & PART_TYPES},
-    )
-    if text := text_of(schema, Input(parts=parts, cells=features if isinstance(features, dict) else None)):
+    features = served.fields.get(FEATURES)
+    parts = {type: served.fields[type] for type in served.fields.keys() & PART_TYPES}
+    given = Input(parts=parts, cells=features if isinstance(features, dict) else None)
+    if given.cells and not schema.has_samples:  # Some may be text.
+        schema = schema.proposing([named := parse_features(given.cells)], [named], encoder.spec.input)
+    if text := text_of(schema, given):
         shown["text"] = text
     if features or not encoder.spec.has_trunk:
         features = features or served.vector.tolist() or None

@@ -23,7 +23,7 @@ def watch(operations: Operations, caller: Caller, name: str | None, detail: Deta
         return reply
     if detail == "tuning":
         return reply | _tuning(operations, name)
-    quality = operations.models.quality(name) if detail == "quality" else None
+    quality = operations.quality.of(operations.progress.caught_up(name)) if detail == "quality" else None
     return reply | {"status": statuses[name], "quality": quality}
 
 

@@ -45,7 +45,7 @@ class PredictionQuery(Options):
     novelty: bool = False
     """Add a score from 0 to 1 for how unlike the remembered samples it is."""
     keep: bool | None = None
-    """Whether it waits for a label. By default those with an id do; with true, the others are given one."""
+    """Whether it waits for a label. By default those with an id do. With true or under `max_error`, all get one."""
     coverage: float = Field(COVERAGE, gt=0, le=MAX_COVERAGE)
     """For a number: the share of the true values that its interval is to hold."""
 
@@ -84,18 +84,22 @@ class PredictionHandler:
         inputs, ids = (
             parse_inputs(items) if len(items) <= AT_ONCE_INPUTS else await self._in_thread(parse_inputs, items)
         )
-        if query.keep:
+        keep = True if query.keep is None and any(ids) else query.keep
+        predicted = self._predictor.at_once(name, inputs, keep, query.coverage)
+        predicted = predicted or await self._in_thread(self._predictor.predict, name, inputs, keep, query.coverage)
+        if query.keep or (query.keep is None and predicted.encoder.spec.max_error):
             ids = [id or secrets.token_hex(12) for id in ids]
-        keeping = query.keep is not False and any(ids)
-        predicted = self._predictor.at_once(name, inputs, query.coverage)
-        predicted = predicted or await self._in_thread(self._predictor.predict, name, inputs, keeping, query.coverage)
         if query.reasons:
             await self._in_thread(add_reasons, predicted)
         if query.novelty:
             await self._in_thread(add_novelty, predicted)
-        if keeping and not await self._keep(name, predicted, items, inputs, ids, key):
-            for each in predicted.predictions:
-                each["kept"] = False
+        if keep is not False and any(ids):
+            is_kept = await self._keep(name, predicted, items, inputs, ids, key)
+            for each, id in zip(predicted.predictions, ids, strict=True):
+                if not is_kept:
+                    each["kept"] = False
+                if "audit" in each and not (is_kept and id):
+                    each["audit"] = False
         if query.top_k:
             for each in predicted.predictions:
                 if "probabilities" in each:

@@ -42,7 +42,7 @@ def review_routes(operations: Operations) -> APIRouter:
     @router.get("/quality")
     @any_key
     def quality(name: ModelName) -> Json[QualityReport]:
-        """Over the last 1,000 labels: accuracy, precision, recall and confusion, or a number's errors. And drifts."""
-        return Json(operations.models.quality(name))
+        """How right it is and how much it decides alone, each class's scores, what its traffic shows, and drifts."""
+        return Json(operations.quality.of(progress.caught_up(name)))
 
     return router

@@ -12,7 +12,8 @@ from liveforest.records import COUNT, LEARN, Edit, EditOp, Record, Spans
 
 # Version 1 has no groups, version 2 no sizes, and version 3 no edits and nothing after the size. Up to version 4 there
 # are no spans, and every label is a class. Up to version 5, filters are not hashed, and records end with `served`.
-VERSION = 6
+# Up to version 6 they have no check.
+VERSION = 7
 _EDIT_OPS = set(get_args(EditOp))
 
 

@@ -24,20 +24,24 @@ from liveforest.data.samples.labels import Cell
 from liveforest.data.samples.origins import Origin
 from liveforest.errors import InvalidInput, TooLarge
 from liveforest.limits import MAX_BODY_BYTES
+from liveforest.model.automation.answer_log import is_check
 from liveforest.records import Label
 
 from ..streams import Entry, Fields
 
-VERSION = 5  # Each version has only added fields, so all are read alike.
+VERSION = 6  # Each version has only added fields, so all are read alike.
 LABELS = b"labels"  # a list in JSON, in place of `label`
 ORIGIN, REPLACES, EVIDENCE, DIGEST, FIRST_POSITION = b"origin", b"replaces", b"evidence", b"digest", b"first_position"
+CHECK = b"check"
 BINARY = (b"features", b"features_f32", *map(str.encode, FILE_TYPES))
 KNOWN = (*BINARY[:2], *map(str.encode, PART_TYPES), b"label", LABELS, b"id", b"weight", b"group", b"metadata")
 KNOWN += (b"pinned", b"served", ORIGIN, b"version")
 VERSIONS = [b"%d" % n for n in range(1, VERSION + 1)]
-RESERVED = (REPLACES, EVIDENCE, DIGEST, FIRST_POSITION)
+RESERVED = (REPLACES, EVIDENCE, CHECK, DIGEST, FIRST_POSITION)
+_NUMBERS = re.compile(rb"(-?[0-9]{1,20}(\.[0-9]{1,30})?(e\+[0-9]{1,2}|e-[0-9]{1,3})? ){1,64}")
 _FORMS = {
-    EVIDENCE: re.compile(rb"(-?[0-9]{1,20}(\.[0-9]{1,30})?(e\+[0-9]{1,2}|e-[0-9]{1,3})? ){1,64}"),
+    EVIDENCE: _NUMBERS,
+    CHECK: _NUMBERS,
     DIGEST: re.compile(rb"[0-9a-f]{16}"),
     FIRST_POSITION: re.compile(rb"[0-9]{1,19}-[0-9]{1,19}"),
 }
@@ -48,7 +52,6 @@ KEPT_FIELDS, CUT_BYTES = 16, 2**20
 
 def write_entry(sample: Sample, features: Any = None) -> Fields:
     """`features` is the JSON value that the sample was made from, since its text cannot be decoded."""
-    evidence = "".join(f"{number!r} " for number in sample.evidence or ()).encode()
     fields = {
         b"version": VERSIONS[-1],
         LABELS if isinstance(sample.label, list) else b"label": _written(sample.label),
@@ -61,10 +64,17 @@ def write_entry(sample: Sample, features: Any = None) -> Fields:
         b"pinned": b"1" if sample.pinned else None,
         b"served": None if sample.served is None else _written(sample.served),
         REPLACES: sample.replaces,
-        EVIDENCE: evidence if evidence and _FORMS[EVIDENCE].fullmatch(evidence) else None,  # An infinity is left out.
+        EVIDENCE: _written_numbers(sample.evidence),
+        CHECK: _written_numbers(sample.check),
         DIGEST: sample.whole_digest,
     }
     return {name: each.encode() if isinstance(each, str) else each for name, each in fields.items() if each is not None}
+
+
+def _written_numbers(numbers: Sequence[float] | None) -> bytes | None:
+    """None if one is infinite."""
+    written = numbers and "".join(f"{number!r} " for number in numbers).encode()
+    return written if isinstance(written, bytes) and _NUMBERS.fullmatch(written) else None
 
 
 def _written(label: Label) -> str:
@@ -117,8 +127,10 @@ def _with_reserved(sample: Sample, fields: Fields) -> Sample:
         if name in fields and not form.fullmatch(fields[name]):
             raise InvalidInput(f"{name.decode()} is written by the service. Leave it out.")
     digest, position = (fields[name].decode() if name in fields else None for name in (DIGEST, FIRST_POSITION))
-    evidence = list(map(float, fields.get(EVIDENCE, b"").split())) or None
-    return replace(sample, evidence=evidence, whole_digest=digest, first_position=position)
+    evidence, check = (list(map(float, fields.get(name, b"").split())) or None for name in (EVIDENCE, CHECK))
+    if check and not (is_check(check) and sample.served is not None):
+        raise InvalidInput("check is written by the service. Leave it out.")
+    return replace(sample, evidence=evidence, check=check, whole_digest=digest, first_position=position)
 
 
 def _text(fields: Fields, name: bytes) -> str:

@@ -11,8 +11,9 @@ from liveforest.packing import narrowed, pack, unpack
 from liveforest.records import Label, classes_of
 from liveforest.spec import FEATURES
 
-# Version 1 has no `may_push`. Up to version 2 there is no text, and a label is a class. Up to 3 there is no evidence.
-VERSION = 4
+# Version 1 has no `may_push`. Up to version 2 there is no text, and a label is a class. Up to 3 there is no evidence,
+# and up to 4 no check.
+VERSION = 5
 
 
 class Served(NamedTuple):
@@ -26,6 +27,7 @@ class Served(NamedTuple):
     may_push: bool = False  # whether the key that asked for it could have pushed it as a sample
     has_image: bool = False
     evidence: list[float] | None = None  # as the task gives it
+    check: list[float] | None = None  # for the answer log
 
     @property
     def metadata(self) -> str | None:
@@ -36,8 +38,8 @@ class Served(NamedTuple):
         """None if it names no other. An answer that was another counts as not given."""
         likeliest = {label: p for label, p in self.likeliest.items() if label in classes}
         if not classes >= set(classes_of(self.label)):
-            return self._replace(label=None, likeliest=likeliest, evidence=None)
-        return None if likeliest == self.likeliest else self._replace(likeliest=likeliest)
+            return self._replace(label=None, likeliest=likeliest, evidence=None, check=None)
+        return None if likeliest == self.likeliest else self._replace(likeliest=likeliest, check=None)
 
     def as_item(self, file: bytes = b"") -> dict[str, Any]:
         """Its sample as a request would hold it. One that came as a list of values alone has only its vector."""

@@ -52,7 +52,8 @@ def test_accuracy_is_scored_on_what_was_served(client):
     served = client.predict_many("m", [{"id": i, "features": FAR} for i in range(20)])[0]["label"]
     client.label_many("m", dict.fromkeys(range(20), "new"))  # After the first, it would have been right.
     assert client.quality("m")["confusion"]["new"] == {served: 20}
-    assert client.quality("m")["classes"]["new"] == {"precision": None, "recall": 0, "support": 20, "remembered": 20}
+    scores = client.quality("m")["classes"]["new"]
+    assert [scores[name] for name in ("precision", "recall", "support", "remembered")] == [None, 0, 20, 20]
 
 
 def test_predictions_wait_within_their_time_and_budget_and_go_on_without_the_store(tmp_path):

@@ -5,10 +5,8 @@ import json
 import numpy as np
 import pytest
 from parts import as_samples, friedman, hidden_direction, tagged
-from typer.testing import CliRunner
 
 from liveforest.clients import Client, ExportedModel
-from liveforest.clients.cli.commands import app
 from liveforest.errors import Conflict, InvalidInput
 from liveforest.store.formats.entries import read_entry, write_entry
 
@@ -19,11 +17,6 @@ SMALL = {"forest": {"n_trees": 20}, "tuning": {"auto": False}}
 def client(url):
     with Client(url) as client:
         yield client
-
-
-@pytest.fixture
-def command(url):
-    return lambda *words: CliRunner().invoke(app, [*map(str, words), "--url", url], catch_exceptions=False).output
 
 
 def test_a_number_from_the_first_sample_to_an_export(client, http, tmp_path):

@@ -6,10 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from parts import drawing, tickets
-from typer.testing import CliRunner
 
 from liveforest.clients import Client, ExportedModel
-from liveforest.clients.cli.commands import app
 from liveforest.errors import InvalidInput, TooLarge
 from liveforest.limits import MAX_TEXT_CHARACTERS
 from liveforest.settings import DEFAULT_TEXT_BACKBONE
@@ -22,11 +20,6 @@ ASKED = {"I want my money back": "billing", "still waiting for the box": "delive
 def client(url):
     with Client(url) as client:
         yield client
-
-
-@pytest.fixture
-def command(url):
-    return lambda *words: CliRunner().invoke(app, [*map(str, words), "--url", url], catch_exceptions=False).output
 
 
 def answers(client, model):

@@ -63,6 +63,7 @@ def _record(position: str, schema: Schema, sample: Sample, original_bytes: int) 
         pinned=sample.pinned,
         served=_served(schema, sample.served),
         evidence=sample.evidence,
+        check=sample.check,
         replaces=sample.replaces,
     )
 
