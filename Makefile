@@ -64,6 +64,7 @@ benchmarks: .venv/installed-benchmarks .tools/installed
 	$(BIN)/python -m benchmarks.tuning --data "$(DATA)"
 	$(BIN)/python -m benchmarks.trust --data "$(DATA)"
 	$(BIN)/python -m benchmarks.day --data "$(DATA)"
+	$(BIN)/python -m benchmarks.automation --data "$(DATA)"
 	$(BIN)/python -m benchmarks.vision --data "$(DATA)"
 
 $(BIN)/python:

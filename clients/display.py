@@ -7,8 +7,10 @@ from typing import Any
 from liveforest.optional import require
 
 from .exchange import Reply
+from .summary import summary
 
 MAX_SHOWN = 30  # rows of a table, and items of a list
+BAR = 20  # characters, for all
 OVERVIEW = ("name", "input", "task", "samples_learned", "accuracy", "rmse", "lag", "error")
 
 
@@ -26,6 +28,15 @@ def _table(caption: str, header: Sequence[str], rows: Iterable[Sequence[Any]]) -
     return f"<table><caption>{escape(caption)}</caption><thead><tr>{head}</tr></thead>{''.join(lines)}</table>"
 
 
+def _curve(automation: Reply) -> str:
+    """A bar for each limit, since notebooks that do not trust a cell remove its drawings."""
+    rows = [
+        (f"{100 * each['max_error']:g}%", f"{each['share']:.1%}", "█" * round(BAR * each["share"]))
+        for each in automation["curve"]
+    ]
+    return _table("Deciding alone", ("at most wrong", "decided alone", ""), rows) if rows else ""
+
+
 class ShownStatus(dict[str, Any]):
     def _repr_html_(self) -> str:
         if "models" in self:
@@ -36,12 +47,14 @@ class ShownStatus(dict[str, Any]):
 
 class ShownQuality(dict[str, Any]):
     def _repr_html_(self) -> str:
-        tables = [_table("Quality", (), ((key, x) for key, x in self.items() if isinstance(x, int | float)))]
+        figures = [(key, x) for key, x in self.items() if isinstance(x, int | float)]
+        tables = [_table("Quality", (), summary(self)), _curve(self["automation"]), _table("Scores", (), figures)]
         names = sorted(self["classes"], key=lambda name: -self["classes"][name]["support"])[:MAX_SHOWN]
         if names:
             caption = "Classes" if len(names) == len(self["classes"]) else f"The {MAX_SHOWN} commonest classes"
-            rows = ([name, *self["classes"][name].values()] for name in names)
-            tables.append(_table(caption, ["", *self["classes"][names[0]]], rows))
+            fields = list(dict.fromkeys(key for name in names for key in self["classes"][name] if key != "curve"))
+            rows = ([name, *map(self["classes"][name].get, fields)] for name in names)
+            tables.append(_table(caption, ["", *fields], rows))
         if confusion := self["confusion"]:
             rows = ([name, *(confusion.get(name, {}).get(said) for said in names)] for name in names)
             tables.append(_table("Labels down, predictions across", ["", *names], rows))

@@ -66,6 +66,6 @@ def frame_samples(frame: Any, labels: Any, labelled: bool, status: Mapping[str, 
         samples = [sample | {"label": label} for sample, label in zip(samples, labels, strict=True)]
     if not (labelled and types):
         return samples
-    origin = origin_of(Path(NAME), samples, types, status) | {"label_column": column}
-    origin["warnings"] += warnings
+    origin = origin_of(Path(NAME), samples, types, status)
+    origin |= {"label_column": column, "warnings": origin["warnings"] + warnings}
     return list(with_origin(shuffled(samples) if is_sorted_by_label(samples, origin, status) else samples, origin))

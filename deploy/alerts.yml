@@ -52,6 +52,26 @@ groups:
         for: 15m
         labels: { severity: warn }
         annotations: { summary: "{{ $labels.model }} is ten points below its mean of the last day." }
+      - alert: LiveforestAuditsUnanswered
+        expr: max by (model) (liveforest_audits_unanswered) == 1
+        for: 15m
+        labels: { severity: warn }
+        annotations: { summary: "{{ $labels.model }} decides less alone, since nobody labels its audits." }
+      - alert: LiveforestDecidesLess
+        expr: max by (model) (avg_over_time(liveforest_automation_share[1d]) - liveforest_automation_share) > 0.2
+        for: 15m
+        labels: { severity: warn }
+        annotations: { summary: "{{ $labels.model }} passes far more to people than in the last day. Its quality says why." }
+      - alert: LiveforestTrafficHarder
+        expr: max by (model) (avg_over_time(liveforest_traffic_accuracy[1d]) - liveforest_traffic_accuracy) > 0.05
+        for: 15m
+        labels: { severity: warn }
+        annotations: { summary: "Going by its inputs alone, {{ $labels.model }} is five points below its mean of the last day." }
+      - alert: LiveforestTrafficUnfamiliar
+        expr: max by (model, column) (liveforest_traffic_shift) > 0.2
+        for: 30m
+        labels: { severity: warn }
+        annotations: { summary: "The inputs of {{ $labels.model }} are unlike its samples, in {{ $labels.column }}." }
       - alert: LiveforestDrift
         expr: max by (model) (increase(liveforest_discards_total[15m])) > 200
         for: 1m

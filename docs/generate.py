@@ -64,7 +64,8 @@ OPTIONS = {
     "Abstain": (
         "Abstain",
         "These go under `abstain`, and can change at any time. They make a model\n"
-        "[give no label when it is unsure](../how-to/trust-predictions.md#abstain-when-unsure).",
+        "[decide alone within an error](../how-to/decide-alone.md), or\n"
+        "[give no label below a probability](../how-to/trust-predictions.md#abstain-when-unsure).",
     ),
 }
 

@@ -23,6 +23,7 @@ from .data import commands as data_commands
 from .keys import commands as key_commands
 from .operator import commands as operator_commands
 from .parameters import Data, LabelColumn, Redis, Url, client_of, load_settings
+from .quality import commands as quality_commands
 from .review import commands as review_commands
 from .terminal import say
 from .tuning import commands as tuning_commands
@@ -184,6 +185,7 @@ def status(
 
 app.add_typer(data_commands)
 app.add_typer(review_commands)
+app.add_typer(quality_commands)
 app.add_typer(tuning_commands)
 app.add_typer(operator_commands)
 app.add_typer(vision_commands)

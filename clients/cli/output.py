@@ -22,10 +22,10 @@ def as_typed(cell: str) -> str:
 
 
 def _flat(row: Mapping[str, Any]) -> dict[str, Any]:
-    """Probabilities get a column for the first, since rows differ in their classes."""
+    """Probabilities get a column for the label's or else the first, since rows differ in their classes."""
     flat = dict(row)
-    if isinstance(flat.get("probabilities"), dict):
-        flat["probability"] = next(iter(flat["probabilities"].values()), None)
+    if isinstance(shares := flat.get("probabilities"), dict):
+        flat["probability"] = shares.get(flat.get("label"), next(iter(shares.values()), None))
     return flat
 
 
@@ -39,9 +39,8 @@ def beside_input(cells: Iterable[tuple[str, Any]] | None, prediction: Mapping[st
         added = {"predicted_labels": "|".join(prediction["labels"])}
     else:
         added = {"predicted_label": prediction["label"], "probability": _flat(prediction)["probability"]}
-    added |= {
-        name: prediction[key] for key, name in (("id", "prediction_id"), ("novelty", "novelty")) if key in prediction
-    }
+    names = {"id": "prediction_id", "novelty": "novelty", "audit": "audit"}
+    added |= {name: prediction[key] for key, name in names.items() if key in prediction}
     for name, value in added.items():
         while name in row:  # The input keeps its own.
             name += "_"

@@ -30,6 +30,10 @@ OfClass = Annotated[str | None, typer.Option(help="Only this class.")]
 Having = Annotated[list[str] | None, typer.Option(help="Only those with it. May be repeated.", metavar="KEY=VALUE")]
 
 
+def _samples(count: int) -> str:
+    return f"{count} {'sample' if count == 1 else 'samples'}"
+
+
 def _filter(metadata: list[str] | None) -> dict[str, str]:
     wanted = dict(each.split("=", 1) for each in metadata or () if "=" in each)
     if len(wanted) != len(metadata or ()):
@@ -103,7 +107,7 @@ def label(
             count = _label_known(client, model, labels) if skip_unknown else client.label_many(model, labels)
         except NotFound as error:
             raise NotFound(f"{error} --skip-unknown leaves out such ids." if file else str(error)) from None
-    print(f"Labelled {count} {'sample' if count == 1 else 'samples'}.")
+    print(f"Labelled {_samples(count)}.")
 
 
 @commands.command()
@@ -118,42 +122,6 @@ def suspects(model: Model, url: Url = None, limit: Limit = 20, as_csv: Csv = Fal
     """Print the samples whose labels look wrong, worst first."""
     with client_of(url) as client:
         print_rows(client.suspects(model, limit=limit), as_csv)
-
-
-@commands.command()
-def quality(model: Model, url: Url = None) -> None:
-    """Print rolling scores, the confusion matrix and drifts."""
-    with client_of(url) as client:
-        print(
-            json.dumps(
-                {key: value for key, value in client.quality(model).items() if key not in ("history", "pairs")},
-                indent=2,
-            )
-        )
-
-
-@commands.command()
-def abstain(
-    model: Model,
-    below: Annotated[float, typer.Argument(min=0, max=1, help="The least probability that gives a label.")],
-    label: OfClass = None,
-    url: Url = None,
-    novelty: Annotated[
-        bool, typer.Option("--novelty", help="The number is the novelty above which it abstains.")
-    ] = False,
-) -> None:
-    """Set the threshold below which the model abstains. It is for all classes, one class, or one of several labels."""
-    with client_of(url) as client:
-        status = client.status(model)
-        if status["task"] == "multilabel" and label is not None:
-            print(
-                json.dumps(client.create(model, thresholds=(status["thresholds"] or {}) | {label: below})["thresholds"])
-            )
-            return
-        now = status["abstain"] or {"below": 0, "classes": {}}
-        field = "novelty" if novelty else "below"
-        now |= {field: below} if label is None else {"classes": now["classes"] | {label: below}}
-        print(json.dumps(client.create(model, abstain=now)["abstain"]))
 
 
 @samples.command("list")
@@ -213,7 +181,7 @@ def undo(model: Model, url: Url = None, label: OfClass = None, metadata: Having 
         with console.status("Deleting"):
             done = client.delete_samples(model, label=label, metadata=wanted)
     restored = f", and restored {done['restored']} that it had before" if "restored" in done else ""
-    print(f"Deleted {done['deleted']} samples{restored}.")
+    print(f"Deleted {_samples(done['deleted'])}{restored}.")
     if "predictions" in done:
         print(f"Dropped {done['predictions']} waiting predictions.")
     for warning in done.get("warnings", ()):
@@ -247,7 +215,7 @@ def rename(
 ) -> None:
     """Give a class another name."""
     with client_of(url) as client:
-        print(f"Renamed {client.rename_class(model, label, new)['changed']} samples to {printable(new)}.")
+        print(f"Renamed {_samples(client.rename_class(model, label, new)['changed'])} to {printable(new)}.")
 
 
 @classes.command()
@@ -256,9 +224,8 @@ def merge(model: Model, label: Class, into: Class, url: Url = None) -> None:
     with client_of(url) as client:
         if from_system(into) not in client.status(model)["classes"]:
             raise InvalidInput(f"model {model!r} has no class {into!r} to merge into. To give a new name, use rename.")
-        print(
-            f"Merged {client.rename_class(model, label, into, merge=True)['changed']} samples into {printable(into)}."
-        )
+        done = client.rename_class(model, label, into, merge=True)
+    print(f"Merged {_samples(done['changed'])} into {printable(into)}.")
 
 
 @classes.command()
@@ -267,4 +234,4 @@ def remove(model: Model, label: Class, url: Url = None, yes: Yes = False) -> Non
     if not yes:
         typer.confirm(f"Remove {printable(label)} from {model}, and delete its samples?", abort=True, err=True)
     with client_of(url) as client, console.status("Removing"):
-        print(f"Removed {printable(label)} and its {client.remove_class(model, label)['deleted']} samples.")
+        print(f"Removed {printable(label)} and its {_samples(client.remove_class(model, label)['deleted'])}.")

@@ -104,6 +104,7 @@ def predict_source(
     """Each sample, and its prediction with its "row" or "path". A table's sample gains its row's "cells"."""
     status = client.status(model)
     has_images = "image" in (status["input"], *status["parts"])
+    keep = keep or (not labelled and "max_error" in (status["abstain"] or ()))  # or nothing could be audited
     size = MAX_EXPLAINED if options.get("reasons") else BATCH_IMAGES if has_images else MAX_BATCH
     with opened(source, lambda: status, labelled, report_skipped) as found:
         _note_sheet(source, found)

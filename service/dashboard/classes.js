@@ -6,10 +6,9 @@ import { ask } from "./dialog.js";
 import { button, caution, clip, empty, h, listing, table, toast } from "./dom.js";
 import { needing, unlessMay } from "./key.js";
 import { classList, lookalikes } from "./labels.js";
-import { count, counted, percent } from "./text.js";
+import { count, counted, inPercent, percent } from "./text.js";
 
 const MAX_LISTED = 200;
-const inPercent = (share) => +(100 * share).toFixed(2);
 
 export function classesPanel(name) {
   const list = panel("div.classes"), alike = panel();
@@ -17,7 +16,7 @@ export function classesPanel(name) {
 
   const isSet = () => status.task === "multilabel";
   const stated = (label) => new Map(Object.entries((isSet() ? status.thresholds : status.abstain?.classes) ?? {})).get(label);
-  const threshold = (label) => stated(label) ?? scores[label]?.threshold ?? status.abstain?.below ?? 0;
+  const threshold = (label) => stated(label) ?? (isSet() ? scores[label]?.threshold : status.abstain?.below) ?? 0;
 
   async function move(label, to, merge) {
     await api("PATCH", [name, "classes", label], { body: { label: to, merge } });
@@ -61,7 +60,8 @@ export function classesPanel(name) {
   function row([label, each]) {
     const abstains = control(list, threshold(label) ? `${isSet() ? "≥" : "<"} ${inPercent(threshold(label))}%` : "never", () => setThreshold(label));
     const changes = h("div.row", control(list, "Rename", () => rename(label)), control(list, "Remove", () => remove(label, each.remembered), ".danger"));
-    return [clip(label), count(each.remembered), percent(each.precision), percent(each.recall), abstains, changes];
+    const given = !isSet() && each.threshold !== undefined && h("small", ` given from ${inPercent(each.threshold)}%`);
+    return [clip(label), count(each.remembered), percent(each.precision), [percent(each.recall), given], abstains, changes];
   }
 
   function oldName([old, label]) {

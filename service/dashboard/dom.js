@@ -1,6 +1,6 @@
 // Building blocks. Text only ever becomes a text node, so nothing that a user wrote can become markup.
 
-const SVG_TAGS = new Set(["svg", "line", "polyline", "polygon", "text", "circle"]);
+const SVG_TAGS = new Set(["svg", "line", "polyline", "polygon", "text", "circle", "title"]);
 
 /** h("button.primary", {onclick}, "Save") */
 export function h(selector, ...children) {

@@ -1,5 +1,6 @@
 // How a model is doing, live.
 
+import { automationPanel, automationTiles, trafficNotice } from "./automation.js";
 import { confusionMatrix, lineChart, scatter } from "./charts.js";
 import { classesPanel } from "./classes.js";
 import { columnsCard, warningNotices } from "./columns.js";
@@ -12,10 +13,12 @@ const N_TICKS = 120, MAX_IN_MATRIX = 40;
 
 const compact = (y) => y.toLocaleString("en-US", { notation: "compact", maximumSignificantDigits: 2 });
 
+const tile = ([what, value, note]) => h("div.card", h("small", what), h("b", value), note && h("small", note));
+
 export function overview({ name, task }) {
   const isNumber = task === "regression", isSet = task === "multilabel";
-  const [warnings, tiles, accuracy, live, matrix, others] = ["div.stack", "div.tiles", "div", "div", "div", "div.columns"].map((each) => h(each));
-  const classes = classesPanel(name), ticks = [];
+  const [warnings, tiles, running, accuracy, live, matrix, others] = ["div.stack", "div.tiles", "div.tiles.running", "div", "div", "div", "div.columns"].map((each) => h(each));
+  const classes = classesPanel(name), alone = automationPanel(name, isNumber), ticks = [];
   let status, drawn = "";
 
   function drawQuality(quality) {
@@ -44,26 +47,24 @@ export function overview({ name, task }) {
 
   function update(now, { quality }) {
     status = now;
-    const displaced = now.displaced > 0 && h("small", `${count(now.displaced)} gave way to newer ones`);
-    const range = now.accuracy_interval && h("small", `${now.accuracy_interval.map(percent).join(" to ")}; the commonest class would get ${percent(now.baseline_accuracy)}`);
-    const figures = [
-      ...(isNumber ? [["RMSE", number(now.rmse)], ["Within 90% interval", percent(quality.coverage)]] : [isSet ? ["Macro F1", percent(now.macro_f1)] : ["Accuracy now", percent(now.accuracy), null, range]]),
-      ["Samples learnt", count(now.samples_learned)], ["Waiting for a label", count(now.waiting), null, displaced],
-      ["Lag", count(now.lag)], ["Trees discarded", count(now.discards)], ["Dead letters", count(now.dead_letters), now.last_dead_letter],
-    ];
-    fill(tiles, figures.map(([what, value, title, note]) => h("div.card", { title }, h("small", what), h("b", value), note)));
+    const range = now.accuracy_interval && `${now.accuracy_interval.map(percent).join(" to ")}; the commonest class would get ${percent(now.baseline_accuracy)}`;
+    const right = isNumber ? ["RMSE", number(now.rmse), `${percent(quality.coverage)} lie within their intervals`] : isSet ? ["Macro F1", percent(now.macro_f1)] : ["Accuracy now", percent(now.accuracy), range];
+    fill(tiles, [right, ...automationTiles(now, quality)].map(tile));
+    fill(running, [["Samples learnt", count(now.samples_learned)], ["Lag", count(now.lag)], ["Trees discarded", count(now.discards)], ["Dead letters", count(now.dead_letters), now.last_dead_letter]].map(tile));
     drawLive();
     const state = JSON.stringify([quality, now.abstain, now.renamed, now.columns, now.label_column, now.warnings]);
     if (state === drawn) return;
     drawn = state;
     drawQuality(quality);
     classes.draw(now, quality.classes);
-    fill(warnings, warningNotices(now.warnings));
+    alone.draw(now, quality.automation);
+    fill(warnings, warningNotices(now.warnings), trafficNotice(quality.traffic));
   }
 
   const node = h("div.stack", warnings, classes.alike, tiles,
-    h("div.columns", card(isNumber ? "Mean error" : isSet ? "All labels right" : "Accuracy", "over 100 labels at a time", accuracy), card("Lag and discards", "live", live)),
+    h("div.columns", card("Deciding alone", "the share that it can answer, at each limit", alone.node), card(isNumber ? "Mean error" : isSet ? "All labels right" : "Accuracy", "over 100 labels at a time", accuracy)),
     h("div.columns.wide", !isNumber && card(isSet ? "Labels" : "Classes", "scored on the last 1,000 labels", classes.list),
-      !isSet && (isNumber ? card("Predicted against true", "true across, predicted up", matrix) : card("Confusion", "labels down, predictions across", matrix))), others, startOver(() => status));
+      !isSet && (isNumber ? card("Predicted against true", "true across, predicted up", matrix) : card("Confusion", "labels down, predictions across", matrix))), others,
+    h("div.columns", running, card("Lag and discards", "live", live)), startOver(() => status));
   return { node, update };
 }

@@ -47,7 +47,7 @@ function predictor(status) {
 
   /** `taught` is {news, label, order}, once the sample has been given a label here. */
   async function show(sample, taught = {}) {
-    const answer = await api("POST", [name, "predict"], { body: bodyOf(sample), query: { reasons: may("review"), novelty: true, top_k: 5 } });
+    const answer = await api("POST", [name, "predict"], { body: bodyOf(sample), query: { reasons: may("review"), novelty: true, top_k: 5, keep: false } });
     if (current !== sample) return;
     const { reasons } = answer;
     fill(result, card("Prediction", null, h("div.stack", verdict(answer), unlessMay("push", "teach the right label") || correction(sample, answer, taught))),

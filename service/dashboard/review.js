@@ -149,7 +149,7 @@ export function review(status) {
     const content = [item.shown, item.text && passage(item.text), input !== "text" && (input === "features" || item.features) && featureTable(item.features)];
     const editor = !isExclusive && labelEditor(status, "Its label", { label: item.refused ?? item.given?.label ?? item.labels, probabilities: item.probabilities });
     const expected = item.value != null && h("p.soft", `It now expects ${number(item.value)}${item.interval ? `, from ${item.interval.map(number).join(" to ")}` : ""}.`);
-    const about = [...new Set([nameOf(item), item.id]), when(item.predicted_at), item.served !== null ? `answered ${labelText(item.served)}` : "gave no answer", otherMetadata(item)];
+    const about = [...new Set([nameOf(item), item.id]), when(item.predicted_at), item.audit && "picked for an audit", item.served !== null ? `answered ${labelText(item.served)}` : "gave no answer", otherMetadata(item)];
     const choice = ([text, share], i) => button([h("kbd", i + 1), clip(text), share !== null && h("small", percent(share))], () => label(() => text), ".choice");
     const onsubmit = (event) => (event.preventDefault(), label(editor ? editor.read : readOther));
     page.fill(h("div.columns",

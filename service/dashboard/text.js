@@ -1,6 +1,7 @@
 // Figures, times and metadata as people read and write them.
 
 export const percent = (share) => (share == null ? "–" : `${(100 * share).toFixed(1)}%`);
+export const inPercent = (share) => +(100 * share).toFixed(2);
 export const count = (n) => n.toLocaleString("en-US");
 export const counted = (n, one, many = `${one}s`) => `${count(n)} ${n === 1 ? one : many}`;
 export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);

@@ -65,10 +65,25 @@ def test_classes_are_merged_renamed_and_removed_in_a_narrow_window(visit, client
     expect(page.locator(".matrix thead")).to_have_text("constructorhighlowplain")
     press(page.locator(".classes tr", has_text="constructor"), "Remove")
     confirm(page, "Remove")
-    expect(page.locator(".tiles")).to_contain_text(re.compile("Samples learnt22"))
+    expect(page.locator(".tiles.running")).to_contain_text(re.compile("Samples learnt22"))
     press(page.locator("li", has_text="“Low” is learnt as “low”"), "Forget")
     expect(page.locator(".classes li")).to_have_count(1)
     assert list(client.status(taught)["renamed"].values()) == ["plain"]
     press(page, "Reset model")
     confirm(page, "Reset")
-    expect(page.locator(".tiles")).to_contain_text(re.compile("Samples learnt0"))
+    expect(page.locator(".tiles.running")).to_contain_text(re.compile("Samples learnt0"))
+
+
+def test_a_limit_on_the_error_is_picked_on_its_curve(visit, client, taught):
+    client.push(taught, rows(400, 100), wait=True)
+    client.create(taught, abstain={"below": 0.1})
+    page = visit(f"models/{taught}/overview")
+    tiles = page.locator(".tiles").first
+    expect(tiles).to_contain_text("no limit on the error is set")
+    page.locator("circle.point", has_text="At most 5% wrong").click()
+    press(page, "Set the limit")
+    expect(tiles).to_contain_text("with at most 5% wrong")
+    assert client.status(taught)["abstain"] == {"max_error": 0.05, "below": 0.1, "classes": {}}
+    expect(tiles).to_contain_text(f"Decided alone{client.quality(taught)['automation']['share']:.1%}")
+    press(page, "Remove the limit")
+    expect(tiles).to_contain_text("no limit on the error is set")
