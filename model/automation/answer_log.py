@@ -68,7 +68,8 @@ def by_key(keys: np.ndarray, values: Mapping[str, float], default: float) -> np.
 
 
 def is_check(numbers: Sequence[float]) -> bool:
-    return len(numbers) == CHECK.stop - CHECK.start and State.PLAIN <= numbers[0] <= State.ALONE and 0 < numbers[1] <= 1
+    is_whole = len(numbers) == CHECK.stop - CHECK.start
+    return is_whole and State.PLAIN <= numbers[0] <= State.ALONE and 0.01 <= numbers[1] <= 1 and 0 <= numbers[2] < 2**53
 
 
 def state_of(check: Sequence[float] | None) -> State:
@@ -111,6 +112,7 @@ class AnswerLog(Component):
         weight, loss = 1 / rows[used, CHANCE], losses[used]
         sums = np.array([weight, weight * loss, weight**2, weight**2 * loss, (weight * loss) ** 2]).T
         np.add.at(self.losses, step_of(rows[used, SERVED_AT]), sums)
+        rows = np.nan_to_num(rows)  # or no checkpoint of it would open
         while len(rows):
             some, rows = np.split(rows, [TIDY_EVERY - self.count % TIDY_EVERY])
             self.rows, self.count = np.concatenate([self.rows, some]), self.count + len(some)

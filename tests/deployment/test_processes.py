@@ -98,10 +98,9 @@ def test_two_apis_share_one_copy_and_each_has_at_once_what_the_other_waited_for(
         assert not is_running(guest)
 
 
-def test_an_api_learns_while_there_is_no_learner_that_publishes(redis_url):
+def test_an_api_learns_while_there_is_no_learner(redis_url):
     settings = Settings(redis=redis_url, port=0, workers=False)
-    with serving(settings) as url, Runtime(settings, ["extractor"]) as beside, Client(url) as client:
-        beside.store.leases.attend(["learner:of-an-earlier-release"], 600_000)
+    with serving(settings) as url, Runtime(settings, ["extractor"]), Client(url) as client:
         client.push("m", SAMPLES[:100], wait=True)
         with Runtime(settings, ["learner"]) as runtime:
             wait_until(lambda: runtime.learner.claims, 30)

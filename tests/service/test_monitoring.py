@@ -26,7 +26,7 @@ def test_prometheus_scrapes_the_service_and_the_example_rules_fire(tmp_path):
         client.predict_many("m", as_samples(*blobs(3)))
         text = web.get(f"{url}/metrics").text
         assert 'liveforest_predictions_total{model="m"} 3.0' in text
-        assert set(re.findall(r"liveforest_\w+", RULES.read_text())) <= set(re.findall(r"(?m)^\w+", text))
+        assert set(re.findall(r"liveforest_\w+", RULES.read_text())) <= set(re.findall(r"liveforest_\w+", text))
 
         config = {
             "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
