@@ -20,6 +20,7 @@ MAX_JSON_VALUES = 5_000_000  # counted as commas
 MAX_JSON_CONTAINERS = 500_000  # counted as opening brackets
 MAX_BODIES_BYTES = 8 * MAX_BODY_BYTES  # of all requests that a process has in hand
 ORIGINALS_FACTOR = 4  # A model's originals may take this many times its `memory_mb` in the store.
+EVICTED_FACTOR, MAX_EVICTED_KEPT = 2, 50_000  # Those of evicted samples may take this many times more, and be so many.
 COVERAGE, MAX_COVERAGE = 0.9, 0.995  # of an interval: unless another is asked for, and at most
 ACCURACY_WINDOW = 1000  # the samples that a model's accuracy covers
 MAX_METADATA_BYTES = 2048  # of one sample's, as JSON

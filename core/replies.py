@@ -236,7 +236,7 @@ class AutomationPoint(_Reply):
     error: float | None
     """The estimated share of those that are wrong. For several labels, that of the worst label."""
     error_bound: float | None
-    """The error is below this, with 90% confidence."""
+    """The error is below this, with 95% confidence."""
 
 
 class Automation(AutomationPoint):
@@ -391,7 +391,7 @@ class Requested(_Reply):
 
 
 class FinishedRound(Outcome):
-    action: Literal["tune", "rollback", "approve", "reject", "rebuild", "erase"]
+    action: Literal["tune", "rollback", "approve", "reject", "rebuild", "erase", "probation"]
     automatic: bool
     regrowths: list[Regrowth]
     finished_at: float
@@ -399,7 +399,7 @@ class FinishedRound(Outcome):
 
 
 class RunningRound(_Reply):
-    action: Literal["tune", "rollback", "approve", "rebuild", "erase"]
+    action: Literal["tune", "rollback", "approve", "rebuild", "erase", "probation"]
     started_at: float
     regrowths: list[Regrowth]
 

@@ -49,7 +49,7 @@ class TuneRequest(RoundOptions):
     backbone: str | None = Field(None, min_length=1, max_length=256)
     """Try another backbone than the serving one."""
     force: bool = False
-    """Promote whatever the gate finds, as when moving to a faster backbone that is less accurate."""
+    """Override the gate's verdict, as when moving to a faster backbone that is less accurate."""
 
 
 class RollbackRequest(Options):

@@ -6,6 +6,7 @@ from liveforest.forest_options import ForestOptions
 from liveforest.packing import pack, pack_rows, prefixed, under, unpack, unpack_rows
 from liveforest.records import Edit, Record, order_of
 
+from .evicted import Evicted
 from .ledger import Ledger, Pushed
 from .live import Cursor, LiveModel
 from .memory import Remembered, SampleMemory
@@ -23,6 +24,7 @@ def write_checkpoint(model: LiveModel) -> bytes:
         "cursor": model.cursor,
         "samples_learned": model.samples_learned,
         "overflowed": model.memory.overflowed,
+        "lost_through": model.memory.evicted.lost_through,
         "erased_after": model.erased_after,
         "quality": model.task.quality.as_document(),
         "labels": model.forest.labels,
@@ -33,6 +35,7 @@ def write_checkpoint(model: LiveModel) -> bytes:
         **prefixed("task", model.task.saved()),
         **prefixed("head", model.head._asdict()),
         "remembered": pack_rows((number, (record.trimmed(), hit)) for number, (record, hit) in remembered),
+        "evicted": pack_rows((number, record.trimmed()) for number, record in model.memory.evicted.numbered()),
         "ledger": pack_rows(model.ledger.pushed.items()),
         "edits": pack_rows(model.standing.all()),
     }
@@ -50,6 +53,8 @@ def read_checkpoint(data: bytes) -> LiveModel:
     model.ledger = Ledger((id, Pushed(*pushed)) for id, pushed in unpack_rows(arrays["ledger"]))
     model.standing = StandingEdits(Edit(*edit) for edit in unpack_rows(arrays["edits"]))
     model.samples_learned, model.erased_after = meta["samples_learned"], meta["erased_after"]
+    evicted = ((number, Record(*record)) for number, record in unpack_rows(arrays["evicted"]))
+    model.memory.evicted = Evicted(model.memory.evicted.budget, evicted, meta["lost_through"])
     model.memory.overflowed = meta["overflowed"]
     return model
 

@@ -42,6 +42,7 @@ def edit_sample(model: LiveModel, edit: Edit, id: str) -> None:
     number = model.find(id)
     if number is None:
         if edit.op == "delete" and model.knows(id):  # It has been evicted.
+            model.memory.release_evicted([model.ledger.pushed[id].original])
             _strike(model, id)
         return
     record = model.memory.remembered[number].record
@@ -52,7 +53,7 @@ def edit_sample(model: LiveModel, edit: Edit, id: str) -> None:
     elif edit.op == "relabel":
         relabel(model, number, edited(record.label, edit))
     elif edit.op in ("add_label", "drop_label"):
-        known = model.task.as_known(model.memory.slot_of(number), label := edited(record.label, edit))
+        (known,) = model.task.as_known([model.memory.slot_of(number)], [label := edited(record.label, edit)])
         if isinstance(known, Partly):
             known.unknown.discard(str(edit.label))
         relabel(model, number, label, known)
@@ -71,8 +72,21 @@ def _delete_all(model: LiveModel, edit: Edit) -> None:
     _delete(model, gone)
     for record in restored:
         _restore(model, record)
+    _delete_evicted(model, edit)
     if edit.label is not None:  # A push may have replaced its last sample.
         model.memory.remove_classes_if_empty([edit.label])
+
+
+def _delete_evicted(model: LiveModel, edit: Edit) -> None:
+    """They still count in the leaves, but no later generation learns them."""
+    for number, record in model.memory.evicted.numbered():
+        if (left := swept(record, edit)) is not record and is_before(record.position, edit.position):
+            if left:
+                model.memory.evicted.put(number, left)
+                model.ledger.relabel(str(left.id), left.pushed_label)
+            else:
+                model.memory.release_evicted([record.position])
+                _strike(model, record.id)
 
 
 def _restore(model: LiveModel, record: Record) -> None:
@@ -110,3 +124,6 @@ def _rename(model: LiveModel, old: str, new: str | None) -> None:
     for number, (record, _) in list(model.memory.remembered.items()):
         if old in classes_of(record.label) or record.earlier or record.pushed_as:
             model.memory.rewrite(number, with_class_renamed(record, old, new))
+    for number, record in model.memory.evicted.numbered():
+        if old in classes_of(record.label) or record.earlier or record.pushed_as:
+            model.memory.evicted.put(number, with_class_renamed(record, old, new))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import bdtrc, ndtr, stdtrit
+from scipy.special import bdtrc, stdtrit
 
 from liveforest.records import Record
 from liveforest.tuning_options import CannotTune
@@ -13,7 +13,9 @@ from liveforest.tuning_options import CannotTune
 HELD_OUT_SHARE = 0.15
 MIN_HELD_OUT, MIN_UNITS = 10, 3
 POWERS = 2 ** np.linspace(-3, 3, 25)  # to which probabilities may be raised to calibrate them
-CALIBRATED_SLACK = 1e-3
+# A gain is the share of the squared error that the candidate saves. A wrong refusal costs as much as a wrong promotion.
+LEAST_GAIN, LIKELY = 0.005, 0.55  # It must gain so much with this confidence,
+MOST_LOSS, SURE = 0.2, 0.95  # and lose less than this with this confidence.
 CLASS_CHANCE = 0.05  # that any class falls below its floor by luck alone
 
 
@@ -22,6 +24,9 @@ class Verdict(NamedTuple):
     reason: str
     accuracy_before: float
     accuracy_after: float
+    gain: float
+    error: float  # the standard one, of the gain
+    figures: str  # in words
 
 
 def _unit(record: Record) -> str:
@@ -70,16 +75,11 @@ def _brier(probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return scores
 
 
-def calibrated(probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:
+def _calibrated(probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Raised to the power that gives the best Brier score."""
-    powered = (probabilities**power for power in POWERS)
+    powered = (probabilities.clip(1e-12) ** power for power in POWERS)
     tried = (each / each.sum(axis=1, keepdims=True) for each in powered)
     return min(tried, key=lambda each: _brier(each, labels).mean())
-
-
-def _calibrated_brier(probabilities: np.ndarray, labels: np.ndarray) -> float:
-    """Bare votes are underconfident, and a candidate must not pass merely by being bolder."""
-    return float(_brier(calibrated(probabilities, labels), labels).mean())
 
 
 def _fallen_class(before: np.ndarray, after: np.ndarray, labels: np.ndarray, floor: float) -> int | None:
@@ -90,49 +90,47 @@ def _fallen_class(before: np.ndarray, after: np.ndarray, labels: np.ndarray, flo
     return int(chance.argmin()) if chance.min() < CLASS_CHANCE / len(np.unique(labels)) else None
 
 
+def judge_losses(
+    serving: tuple[np.ndarray, float],
+    candidate: tuple[np.ndarray, float],
+    records: Sequence[Record],
+    figure: str = "accuracy went from {:.1%} to {:.1%}",
+) -> Verdict:
+    """From each held-out sample's squared error under two forests, and a figure for each."""
+    (before, after), shown, units = (serving[0], candidate[0]), (serving[1], candidate[1]), _units(records)
+    gain, error = _mean_and_error((before - after) / (before.mean() or 1), units)
+    figures = (
+        f"on {len(records)} samples that it was not trained on, {figure.format(*shown)}, "
+        f"and the squared error {'fell' if gain >= 0 else 'rose'} by {abs(gain):.0%} ± {error:.0%}"
+    )
+    problem = ""
+    if not gain - stdtrit(units.max(), LIKELY) * error > LEAST_GAIN:
+        problem = "no clear gain: "
+    elif gain - stdtrit(units.max(), SURE) * error < -MOST_LOSS:
+        problem = "it might be much worse: "
+    return Verdict(not problem, problem + figures, *shown, gain, error, figures)
+
+
 def judge(
     serving: np.ndarray, candidate: np.ndarray, labels: np.ndarray, records: Sequence[Record], class_floor: float
 ) -> Verdict:
-    """Compare two forests' probabilities for the held-out records, pair by pair."""
-    units = _units(records)
-    gain, error = _mean_and_error(_brier(serving, labels) - _brier(candidate, labels), units)
-    calibrated_gain = _calibrated_brier(serving, labels) - _calibrated_brier(candidate, labels)
+    """From two forests' probabilities. Each is calibrated first, so that none passes merely by being bolder."""
     before, after = serving.argmax(axis=1) == labels, candidate.argmax(axis=1) == labels
-    change, noise = _mean_and_error(after.astype(float) - before, units)
-    figures = (
-        f"on {len(labels)} held-out samples the Brier score gained {gain:.4f} (standard error {error:.4f}; "
-        f"{calibrated_gain:.4f} once both are calibrated) "
-        f"and accuracy went from {before.mean():.1%} to {after.mean():.1%}"
-    )
-    problem = ""
-    if not gain > max(stdtrit(units.max(), ndtr(2)) * error, 1e-6):  # two standard errors, or more with few groups
-        problem = "no clear gain: "
-    elif change < -noise:
-        problem = "accuracy fell: "
-    elif calibrated_gain < -CALIBRATED_SLACK:
-        problem = "bolder but no better: "
-    elif (fallen := _fallen_class(before, after, labels, class_floor)) is not None:
+    losses = [_brier(_calibrated(each, labels), labels) for each in (serving, candidate)]
+    verdict = judge_losses((losses[0], float(before.mean())), (losses[1], float(after.mean())), records)
+    change, noise = _mean_and_error(after.astype(float) - before, _units(records))
+    if not verdict.passed:
+        return verdict
+    if change < -noise:
+        return verdict._replace(passed=False, reason=f"accuracy fell: {verdict.figures}")
+    if (fallen := _fallen_class(before, after, labels, class_floor)) is not None:
         its = labels == fallen
         problem = (
             f"class {records[int(its.argmax())].label!r} fell from {before[its].sum()} to {after[its].sum()} right "
-            f"of {its.sum()}, below its floor of {class_floor:.0%}: "
+            f"of {its.sum()}, below its floor of {class_floor:.0%}"
         )
-    return Verdict(not problem, problem + figures, float(before.mean()), float(after.mean()))
-
-
-def judge_losses(
-    serving: tuple[np.ndarray, float], candidate: tuple[np.ndarray, float], records: Sequence[Record], figure: str
-) -> Verdict:
-    """For numeric targets, from each held-out sample's squared error under two forests, and a figure for each."""
-    (before, after), figures, units = (serving[0], candidate[0]), (serving[1], candidate[1]), _units(records)
-    gain, error = _mean_and_error((before - after) / (before.mean() or 1), units)
-    passed = gain > max(stdtrit(units.max(), ndtr(2)) * error, 1e-6)
-    reason = (
-        f"{'' if passed else 'no clear gain: '}on {len(records)} held-out samples the squared error "
-        f"{'fell' if gain >= 0 else 'rose'} by {abs(gain):.1%} "
-        f"(standard error {error:.1%}) and {figure} went from {figures[0]:.3f} to {figures[1]:.3f}"
-    )
-    return Verdict(bool(passed), reason, *figures)
+        return verdict._replace(passed=False, reason=f"{problem}: {verdict.figures}")
+    return verdict
 
 
 def holds_its_own(live_hits: np.ndarray, candidate_hits: np.ndarray, records: Sequence[Record]) -> bool:

@@ -78,12 +78,13 @@ class Ledger:
     def is_too_long(self, capacity: int) -> bool:
         return len(self.pushed) > (LEDGER_FACTOR + 1) * capacity
 
-    def shorten(self, capacity: int, remembered: Collection[str]) -> None:
-        """Drop the oldest ids whose samples are not at one of the `remembered` positions."""
+    def shorten(self, capacity: int, remembered: Collection[str]) -> list[str]:
+        """Drop the oldest ids whose samples are not at one of the `remembered` positions. Returns their positions."""
         gone = (id for id, pushed in self.pushed.items() if pushed.original not in remembered)
-        for id in list(islice(gone, len(self.pushed) - LEDGER_FACTOR * capacity)):
+        ids = list(islice(gone, len(self.pushed) - LEDGER_FACTOR * capacity))
+        for id in ids:
             self._before_change(id)
-            del self.pushed[id]
+        return [self.pushed.pop(id).original for id in ids]
 
     def _before_change(self, id: str) -> None:
         if self.knew is not None and id not in self.knew:

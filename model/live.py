@@ -55,7 +55,7 @@ class LiveModel:
     @property
     def nbytes(self) -> int:
         """About what its checkpoint takes."""
-        n_rows = len(self.memory.remembered) + len(self.ledger.pushed)
+        n_rows = len(self.memory.remembered) + len(self.memory.evicted) + len(self.ledger.pushed)
         return self.forest.nbytes + self.task.answers.rows.nbytes + ROW_BYTES * n_rows
 
     def find(self, handle: str) -> int | None:

@@ -1,6 +1,7 @@
 """A forest together with the record of each sample that it remembers."""
 
 import copy
+import heapq
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Self, cast
@@ -8,8 +9,10 @@ from typing import NamedTuple, Self, cast
 import numpy as np
 
 from liveforest.forest.base import Forecasts, Forest
+from liveforest.limits import EVICTED_FACTOR
 from liveforest.records import Record, classes_of
 
+from .evicted import Evicted
 from .room import Room
 
 
@@ -22,14 +25,23 @@ class SampleMemory:
     def __init__(self, forest: Forest, remembered: Iterable[tuple[int, Remembered]] = ()) -> None:
         self.forest = forest
         self.remembered = dict(remembered)  # by the forest's sample number, oldest first
-        self.overflowed = False
+        self.overflowed, self.evicted = False, Evicted(EVICTED_FACTOR * forest.options.memory_mb * 1e6)
         self.released: list[str] = []  # positions whose originals are no longer needed
         self.touched: set[int] | None = None  # the numbers whose records have changed, if anyone asks
         self.reindex()
 
     def positions(self) -> set[str]:
-        """Of the remembered samples."""
-        return set(self.number_of)
+        """Of the samples whose originals it needs: the remembered ones, and the evicted ones that it keeps."""
+        return {*self.number_of, *self.evicted.by_position}
+
+    def all_records(self) -> list[Record]:
+        """Of those same samples, oldest first. A class may have gone while only evicted ones had it."""
+        labels, remembered = {*self.forest.labels}, ((number, kept.record) for number, kept in self.remembered.items())
+        evicted = (pair for pair in self.evicted.numbered() if labels.issuperset(classes_of(pair[1].label)))
+        return [record for _, record in heapq.merge(evicted, remembered, key=lambda pair: pair[0])]
+
+    def release_evicted(self, positions: Iterable[str]) -> None:
+        self.released += self.evicted.drop(positions)
 
     def contents(self) -> tuple[list[Record], np.ndarray]:
         """The remembered samples, oldest first, and the features that the forest has of them."""
@@ -52,7 +64,7 @@ class SampleMemory:
         twin = copy.copy(self)
         twin.forest, twin.remembered = forest, self.remembered.copy()
         twin.number_of, twin.class_sizes, twin.released = self.number_of.copy(), self.class_sizes.copy(), []
-        twin.touched = None
+        twin.touched, twin.evicted = None, self.evicted.copy()
         return twin
 
     def reindex(self) -> None:
@@ -136,7 +148,7 @@ class SampleMemory:
         memory = self.forest.memory
         evicted = self.remembered.keys() - memory.samples.number[memory.slots()].tolist()
         self.overflowed |= bool(evicted)
-        self.released += [self._drop(number).position for number in sorted(evicted)]
+        self.released += self.evicted.add([(number, self._drop(number)) for number in sorted(evicted)])
 
     def take_out(self, numbers: Sequence[int]) -> list[Record]:
         """Out of the leaves and the memory. Their originals are the caller's to release."""

@@ -1,4 +1,4 @@
-"""Growing a model's next generation on the samples that it remembers."""
+"""Growing a model's next generation on the samples whose originals it has."""
 
 from collections.abc import Sequence
 from itertools import compress
@@ -31,9 +31,11 @@ def grow_successor(
 ) -> LiveModel:
     """The same model under another backbone. A torch `device` grows the forest on the older samples."""
     successor, memory = LiveModel(options, generation, backbone, model.task.target.task), model.memory
-    successor.task.succeed(model.task, is_tuned=bool(backbone.trunk or len(backbone.head.columns)))
-    slots = (memory.slot_of(memory.number_of[record.position]) for record in records)
-    records = [r._replace(label=model.task.as_known(slot, r.label)) for r, slot in zip(records, slots, strict=True)]
+    successor.task.succeed(model.task, is_tuned := bool(backbone.trunk or len(backbone.head.columns)))
+    numbers = (memory.number_of.get(record.position) for record in records)
+    slots = [None if number is None else memory.slot_of(number) for number in numbers]
+    labels = model.task.as_known(slots, [record.label for record in records])
+    records = [record._replace(label=label) for record, label in zip(records, labels, strict=True)]
     features, successor.forest.spans = backbone.head.apply(vectors), spans
     features = features[:, : usable_width(options, sum(record.pinned for record in records), features.shape[1])]
     successor.forest.widen(features.shape[1])
@@ -43,7 +45,7 @@ def grow_successor(
         successor.memory = SampleMemory(successor.forest, enumerate(Remembered(r, False) for r in records[:n_older]))
         records, features = records[n_older:], features[n_older:]
     # A tuned backbone was trained on all but the held-out samples, so the others would flatter it.
-    fair = np.array([not len(backbone.head.columns) or is_held_out(record) for record in records], bool)
+    fair = np.array([not is_tuned or is_held_out(record) for record in records], bool)
     predicted, details = successor.memory.learn(records, features, scored=fair)
     successor.memory.take_released()
     successor.task.calibrate(list(compress(records, fair)), Forecasts(list(compress(predicted, fair)), details[fair]))

@@ -49,7 +49,8 @@ def _take(model: LiveModel, records: Sequence[Record], x: np.ndarray) -> None:
         if row not in gathered:
             _take_one(model, pushed, record, x[row : row + 1])
         if ledger.is_too_long(forest.capacity):
-            ledger.shorten(forest.capacity, model.memory.number_of)
+            # Nobody could delete a sample whose id is forgotten.
+            model.memory.release_evicted(ledger.shorten(forest.capacity, model.memory.number_of))
         gathered = {}
     _learn_and_score(model, list(gathered.values()), x[list(gathered)])
 
@@ -82,6 +83,7 @@ def _take_one(model: LiveModel, pushed: Record, record: Record | None, row: np.n
     model.ledger.enter(pushed if record else pushed._replace(digest=DELETED))
     if known and known.digest != DELETED:
         model.samples_learned -= 1
+        memory.release_evicted([known.original])
     replaced = None if number is None else memory.take_out([number])[0]
     if replaced:
         memory.released.append(replaced.position)

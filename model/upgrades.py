@@ -2,8 +2,8 @@
 
 Version 1 has no groups. Up to version 2, records have no sizes and are in the header. Up to 3 there are no edits and
 no calibration, and only hits in place of outcomes. Up to 4 there is no ridge, and up to 5 no task and no spans. Up to
-6, filters are not hashed, and records end with `served`. Up to 7 the arrays have other names, and a number's outcomes
-say in their confidence whether they are wild (-1) or judged (1).
+6, filters are not hashed, and records end with `served`. Up to 7 there is no answer log and no evicted sample, the
+arrays have other names, and a number's outcomes say in their confidence whether they are wild (-1) or judged (1).
 """
 
 from collections.abc import Sequence
@@ -33,11 +33,11 @@ def upgraded(meta: dict[str, Any], arrays: Arrays) -> tuple[dict[str, Any], Arra
     if "task.forest.memory.n_seen" in arrays:
         return meta, arrays
     quality = {"outcomes": [[hit] for hit in meta.get("hits", ())]}
-    meta = {"task": "classification", "erased_after": -1, "quality": quality, **meta}
+    meta = {"task": "classification", "erased_after": -1, "lost_through": -1, "quality": quality, **meta}
     meta["options"] = {"ridge": False} | meta["options"]
     if meta["task"] == "regression":
         meta["quality"]["outcomes"] = list(map(_number_outcome, meta["quality"]["outcomes"]))
-    new = prefixed("task.forest", upgrades.upgraded(under("forest", arrays)))
+    new = prefixed("task.forest", upgrades.upgraded(under("forest", arrays))) | {"evicted": pack_rows(())}
     if "calibration" in arrays:
         new |= prefixed(
             "task.calibration", {"losses": arrays["calibration"], "count": np.array([meta["n_calibrated"]])}

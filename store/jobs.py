@@ -24,7 +24,7 @@ FIGURES = ("depth", "accuracy_before", "accuracy_after", "loss", "strength", "co
 
 
 class Job(BaseModel):
-    action: Literal["tune", "rollback", "approve", "rebuild", "erase"] = "tune"
+    action: Literal["tune", "rollback", "approve", "rebuild", "erase", "probation"] = "tune"
     options: dict[str, Any] = {}  # of one round
     target: str | None = None  # the generation to roll back to, or to approve
     ticket: int | None = None  # None for an automatic round
@@ -44,11 +44,20 @@ class Running(BaseModel):
     regrowths: list[Regrowth] = []
 
 
+class Probation(BaseModel):
+    """Of the serving backbone."""
+
+    after: str  # the position of the newest sample that its round knew
+    due: int  # The next check comes when so many samples have been embedded.
+    n_checks: int = 0
+
+
 class TuningState(BaseModel):
     requested: int = 0  # the last ticket
     waiting: list[Job] = []  # A job stays here until it has an outcome.
     running: Running | None = None
     pending: str | None = None  # the candidate that waits for approval
+    probation: Probation | None = None
     outcome: dict[str, Any] | None = None  # as stored, which may lack fields of an `Outcome`
     finished_at: float | None = None
     n_embedded: int = 0  # when the last job began

@@ -61,7 +61,7 @@ def abstain(
         status = client.status(model)
         if status["task"] == "multilabel" and label is not None:
             return threshold(model, label, below, url=url)
-        now = ({} if off else status["abstain"] or {}) | limits
+        now: dict[str, Any] = ({} if off else status["abstain"] or {}) | limits
         if label is not None:
             now["classes"] = now.get("classes", {}) | {label: below}
         elif below is not None:

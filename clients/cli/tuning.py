@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from .parameters import Model, Url, client_of
-from .terminal import console
+from .terminal import console, say
 
 if TYPE_CHECKING:
     from ..client import Client
@@ -36,12 +36,15 @@ def tune(
     backbone: Annotated[str | None, typer.Option(help="Try this backbone in place of the serving one.")] = None,
     depth: Annotated[str | None, typer.Option(help="auto, head, last_stage or whole.", show_default=MODELS_OWN)] = None,
     budget_s: Annotated[float | None, typer.Option(help="The time to plan for.", show_default=MODELS_OWN)] = None,
-    force: Annotated[bool, typer.Option("--force", help="Promote whatever the gate finds.")] = False,
+    force: Annotated[bool, typer.Option("--force", help="Override the gate's verdict.")] = False,
 ) -> None:
     """Run a tuning round now, and print its outcome as JSON."""
     given = {"backbone": backbone, "depth": depth, "budget_s": budget_s, "force": force or None}
     options = {name: value for name, value in given.items() if value is not None}
-    _show(url, "Tuning", lambda client: client.tune(model, wait=True, **options))
+    if reason := (outcome := _show(url, "Tuning", lambda client: client.tune(model, wait=True, **options))).get(
+        "reason"
+    ):
+        say(f"Generation {outcome['generation']} {'now' if outcome['promoted'] else 'still'} serves: {reason}.")
 
 
 @commands.command()

@@ -232,9 +232,9 @@ class Task(Component, ABC):
         """How well each remembered sample was predicted just before it was learnt, given whether rightly."""
         return np.array(hits, float)
 
-    def as_known(self, slot: int, label: Label) -> Label:
-        """For learning a remembered sample again, with this label in place of its own."""
-        return label
+    def as_known(self, slots: Sequence[int | None], labels: Sequence[Label]) -> Sequence[Label]:
+        """For learning samples again with these labels, oldest first. An evicted one has no slot."""
+        return labels
 
     # Tuning
 

@@ -35,7 +35,7 @@ from ..automation.answer_log import (
     state_of,
 )
 from ..automation.claims import Claims, lacks, one_each
-from ..gate import Verdict, calibrated, judge
+from ..gate import Verdict, judge
 from ..insight.suspects import Suspicion, suspect_classes
 from .base import Task, Trial
 from .calibration import Calibration
@@ -221,9 +221,7 @@ class Classification(Task):
             forest.keep_ridge()
             forest.learn(features[~held], labels[~held].tolist(), trial.weights[~held])
             trial.rest()
-            answers = forest.estimate(features[held])
-            # A blend that has calibrated itself on the samples that a head was trained on is too sure.
-            return calibrated(answers, labels[held]) if forest.ridge else answers
+            return forest.estimate(features[held])
 
         serving, candidate = (probabilities(*side) for side in trial.sides)
         return judge(serving, candidate, labels[held], trial.among(held), trial.class_floor)

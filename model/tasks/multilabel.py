@@ -114,8 +114,15 @@ class MultiLabel(Task):
     def suspects(self, is_trusted: np.ndarray) -> Iterator[Suspicion]:
         return suspect_label_sets(self.forest, is_trusted)
 
-    def as_known(self, slot: int, label: Label) -> Label:
-        return Partly(classes_of(label), compress(self.forest.labels, np.isnan(self.forest.remembered_targets()[slot])))
+    def as_known(self, slots: Sequence[int | None], labels: Sequence[Label]) -> Sequence[Label]:
+        """An evicted sample says nothing of the labels that only later ones have."""
+        known, later, targets = list[Label](), set(self.forest.labels), self.forest.remembered_targets()
+        for slot, classes in zip(slots, map(classes_of, labels), strict=True):
+            later.difference_update(classes)
+            known.append(
+                Partly(classes, later if slot is None else compress(self.forest.labels, np.isnan(targets[slot])))
+            )
+        return known
 
     @staticmethod
     def kinds(labels: Sequence[Any]) -> np.ndarray:
@@ -142,4 +149,5 @@ class MultiLabel(Task):
             f1 = label_set_scores(zip(sets, predicted, strict=True))["macro_f1"]
             return np.square(np.array(details["probabilities"].tolist()) - truth) @ rarity, f1 or 0.0
 
-        return judge_losses(losses(trial.sides[0]), losses(trial.sides[1]), trial.among(trial.held), "macro F1")
+        figure = "macro F1 went from {:.3f} to {:.3f}"
+        return judge_losses(losses(trial.sides[0]), losses(trial.sides[1]), trial.among(trial.held), figure)

@@ -198,4 +198,4 @@ class Regression(Task):
             pairs = np.column_stack([[record.label for record in judged], predicted]).astype(float)
             return np.square(pairs[:, 0] - pairs[:, 1]), number_scores(pairs.tolist())["r2"] or 0.0
 
-        return judge_losses(losses(trial.sides[0]), losses(trial.sides[1]), judged, "R²")
+        return judge_losses(losses(trial.sides[0]), losses(trial.sides[1]), judged, "R² went from {:.3f} to {:.3f}")

@@ -19,7 +19,9 @@ function regrowthChart(regrowths) {
 }
 
 function roundRow(round) {
-  const verdict = h(round.promoted ? "span.chip" : "span.chip.warn", round.promoted ? `promoted ${round.generation}` : round.pending ? "held for approval" : "not promoted");
+  const isCheck = round.action === "probation";
+  const outcome = isCheck ? (round.promoted ? "rolled back" : "kept") : round.promoted ? `promoted ${round.generation}` : round.pending ? "held for approval" : "not promoted";
+  const verdict = h(round.promoted === isCheck ? "span.chip.warn" : "span.chip", outcome);
   const accuracy = round.accuracy_before === null ? "–" : `${percent(round.accuracy_before)} → ${percent(round.accuracy_after)}`;
   return [when(round.finished_at), round.action === "erase" ? "erase samples" : round.action, verdict, accuracy, figure(round.strength), figure(round.correlation), h("small", round.reason)];
 }

@@ -52,6 +52,7 @@ MAX_DIRECTORY_BYTES = 8 * 2**20  # of the archive's list of members
 def begin_export(path: Path, bundle: Bundle) -> dict[str, Any]:
     """Write all that needs no backbone. Returns the index, for `finish_export`."""
     spec, schema, model, generations, originals = bundle
+    model.memory.release_evicted(list(model.memory.evicted.by_position))  # The file has no originals of those.
     with zipfile.ZipFile(path, "w") as archive:
         archive.writestr("checkpoint", write_checkpoint(model))
         for generation, (trunk, head) in generations:

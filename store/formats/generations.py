@@ -8,7 +8,9 @@ from liveforest.packing import pack, unpack
 from liveforest.records import FIRST_GENERATION
 from liveforest.spec import Weights
 
-HEAD_VERSION = 4  # Version 1 has only the head's arrays. Up to 2 it has no gain, and up to 3 it always folds.
+# Version 1 has only the head's arrays. Up to 2 the head has no gain, and up to 3 it always folds. Up to 4 the
+# generation has no gain.
+HEAD_VERSION = 5
 
 TRUNK_VERSION = 3  # Version 1 names no embedding and no pin, and up to 2 it is for images.
 
@@ -24,6 +26,7 @@ class Generation(NamedTuple):
     depth: str | None = None
     accuracy: float | None = None  # on held-out samples
     created_at: float | None = None
+    gain: float | None = None  # as in its `Verdict`; it is negative only if it was forced
 
 
 def write_head(generation: Generation, head: Head) -> bytes:

@@ -66,7 +66,9 @@ def test_older_rows_are_only_shorter_when_a_column_turns_out_to_hold_dates():
     np.testing.assert_equal(features(later, row)[: first.columns.width], features(first, row))
     names = np.array(later.columns.names)[later.columns.feature_columns()].tolist()
     assert names == ["n", "at", "due", *["at"] * 4, "z", *["due"] * 4]
-    np.testing.assert_equal(later.columns.without_calendars(features(later, row)), later.columns.rows(samples_of(row))[0])
+    np.testing.assert_equal(
+        later.columns.without_calendars(features(later, row)), later.columns.rows(samples_of(row))[0]
+    )
 
 
 def test_a_model_of_an_earlier_release_keeps_its_features():

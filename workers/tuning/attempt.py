@@ -1,4 +1,4 @@
-"""One job from start to outcome: a round, an approval, a rollback or a rebuild."""
+"""One job from start to outcome: a round, an approval, a rollback, a rebuild, or a check on probation."""
 
 import logging
 import threading
@@ -16,19 +16,21 @@ from liveforest.settings import Settings
 from liveforest.store.catalog import Catalog, ModelInfo
 from liveforest.store.formats.generations import Generation
 from liveforest.store.generations import Generations
-from liveforest.store.jobs import ERASED, Jobs, Running, TuningState, as_outcome
+from liveforest.store.jobs import ERASED, Jobs, Probation, Running, TuningState, as_outcome
 from liveforest.store.schemas import change_schema
 from liveforest.tuning_options import CannotTune, RoundOptions, TuneRequest
 
 from ..learning.replay import Replay
 from .child_process import explain, run_in_child
 from .messages import RoundTask
+from .probation import CHECKS, begun, has_failed, judge_again, newer_records
 from .promotion import Promotion
 from .purge import Purge, settled_position
 from .vectors import Vectors
 
 log = logging.getLogger(__name__)
 AUTOMATIC_SHARE = 0.5
+LEAST_WAIT = 25  # samples, between two looks at a probation
 
 
 class Context(NamedTuple):
@@ -45,11 +47,12 @@ class Attempt:
         self._running, self._job = running, running.job
         self._jobs, self._generations = Jobs(self._store, self._name), Generations(self._store.blobs, self._name)
         self._outcome: dict[str, Any] = dict(as_outcome({}))
+        self._probation: Probation | None = None  # as this job leaves it, if it promotes or checks
 
     def run(self) -> None:
         self._jobs.update(lambda state: setattr(state, "running", self._running))
         actions = {"tune": self._tune, "approve": self._approve, "rollback": self._roll_back, "rebuild": self._rebuild}
-        actions["erase"] = self._erase
+        actions |= {"erase": self._erase, "probation": self._check}
         try:
             reason = actions[self._job.action]()
         except Exception as error:
@@ -78,7 +81,12 @@ class Attempt:
             pending = running.candidate if outcome["pending"] else None
 
         def finish(state: TuningState) -> None:
-            state.running, state.outcome, state.finished_at = None, outcome, time.time()
+            state.running = None
+            if job.action == "probation" or (outcome["promoted"] and job.action != "rebuild"):
+                state.probation = self._probation
+            if job.action == "probation" and not outcome["promoted"]:
+                return
+            state.outcome, state.finished_at = outcome, time.time()
             state.waiting = [each for each in state.waiting if each.ticket != job.ticket]
             state.n_embedded, state.n_jobs = running.n_embedded, state.n_jobs + 1
             if outcome["promoted"] or outcome["pending"]:
@@ -86,10 +94,13 @@ class Attempt:
             if job.action == "erase" and outcome["promoted"]:  # It has lost its tuning, so a round is due again.
                 state.n_embedded = state.rejections = 0
             elif not outcome["pending"] and job.action not in ("rebuild", "erase"):
-                state.rejections = 0 if outcome["promoted"] and job.action != "rollback" else state.rejections + 1
+                state.rejections = (
+                    0 if outcome["promoted"] and job.action in ("tune", "approve") else state.rejections + 1
+                )
 
         asked = {"action": job.action, "automatic": job.ticket is None, "ticket": job.ticket}
-        self._jobs.record(outcome | asked | {"regrowths": running.regrowths})
+        if not (job.action == "probation" and self._probation):
+            self._jobs.record(outcome | asked | {"regrowths": running.regrowths})
         self._jobs.update(finish)
         shown = {key: outcome[key] for key in ("promoted", "generation", "seconds")}
         log.info("tuning ended: %s", reason, extra=about(self._name, action=job.action, **shown))
@@ -132,43 +143,77 @@ class Attempt:
             scales=trunk.scales if trunk else (),
             depth=depth,
             accuracy=verdict.accuracy_after,
+            gain=verdict.gain,
         )
         vectors = self._vectors(backbone)
         if vectors.preprocessing.revision == self._replay.schema.preprocessing.revision:  # as before the round
             vectors.embedded = embedded
         reason = verdict.reason if verdict.passed else f"forced, despite {verdict.reason}"
-        if options.approval == "manual" and not options.force:
+        if options.approval == "manual":
             self._generations.save(generation._replace(created_at=time.time()), backbone)
             vectors.save(generation.id, model.memory.positions())
             self._outcome["pending"] = True
             return f"waiting for approval: {reason}"
-        self._promotion(backbone, vectors).run(generation, compare=not options.force, force=options.force)
+        self._probation = begun(model) if verdict.passed else None
+        self._promotion(backbone, vectors).run(generation, compare=True)
         return reason
 
     def _approve(self) -> str:
         if self._jobs.state().pending != self._running.candidate:
             raise CannotTune("another candidate has replaced the one that was approved")
         generation = self._generations.describe(self._running.candidate)
+        self._probation = begun(self._replay.catch_up()) if (generation.gain or 0) >= 0 else None
         self._swap(generation, generation.id, compare=True)
         self._outcome.update(depth=generation.depth, accuracy_after=generation.accuracy)
         return f"approved, with an accuracy of {generation.accuracy:.1%} on held-out samples"
 
-    def _roll_back(self) -> str:
+    def _kept(self, id: str | None) -> Generation:
         serving = self._replay.catch_up().generation
-        target = next((each for each in self._generations.lineage(serving) if each.id == self._job.target), None)
-        if target is None:
-            raise CannotTune(f"generation {generation_number(str(self._job.target))} is no longer kept")
-        number = generation_number(target.id)
-        self._swap(target._replace(id=self._running.candidate, previous=serving, restores=number), target.id, False)
-        n_samples = len(self._replay.model.memory.remembered)
-        return f"rolled back to the backbone of generation {number}, with {n_samples} samples"
+        if (found := next((each for each in self._generations.lineage(serving) if each.id == id), None)) is None:
+            raise CannotTune(f"generation {generation_number(str(id))} is no longer kept")
+        return found
+
+    def _roll_back(self) -> str:
+        return self._go_back(self._kept(self._job.target))
+
+    def _go_back(self, target: Generation, vectors: Vectors | None = None) -> str:
+        number, backbone = generation_number(target.id), self._generations.backbone(target.id)
+        generation = target._replace(
+            id=self._running.candidate, previous=self._replay.model.generation, restores=number
+        )
+        self._promotion(backbone, vectors or self._recalled(generation, backbone)).run(generation, False)
+        return f"rolled back to the backbone of generation {number}, with {self._n_samples} samples"
+
+    @property
+    def _n_samples(self) -> int:
+        return len(self._replay.model.memory.positions())
+
+    def _check(self) -> str:
+        """Repeats and corrections are no new labels, so it may be too early yet."""
+        model, probation = self._replay.catch_up(), self._jobs.state().probation
+        assert probation
+        n_new, n_checks = len(newer_records(model, probation)), probation.n_checks
+        if n_new >= min(CHECKS[n_checks][0], len(model.memory.remembered)):
+            target = self._kept((serving := self._generations.describe(model.generation)).fallback)
+            vectors = self._recalled(
+                serving._replace(previous=serving.id), backbone := self._generations.backbone(target.id)
+            )
+            verdict = judge_again(model, probation, vectors, backbone.head)
+            self._outcome.update(accuracy_before=verdict.accuracy_before, accuracy_after=verdict.accuracy_after)
+            if has_failed(verdict, n_checks):
+                return f"{self._go_back(target, vectors)}, since it did worse on probation: {verdict.figures}"
+            if (n_checks := n_checks + 1) == len(CHECKS):
+                return f"it has passed its probation: {verdict.figures}"
+        due = model.cursor.n_embedded + max(CHECKS[n_checks][0] - n_new, LEAST_WAIT)
+        self._probation = probation.model_copy(update={"due": due, "n_checks": n_checks})
+        return f"on probation, with {n_new} new samples"
 
     def _rebuild(self) -> str:
         serving = self._generations.describe(self._replay.catch_up().generation)
         restores = 0 if serving.id == FIRST_GENERATION else serving.restores
         rebuilt = serving._replace(id=self._running.candidate, previous=serving.id, restores=restores)
         self._swap(rebuilt, serving.id, compare=bool(self._job.options.get("unless_worse")))
-        return f"rebuilt the forest from {len(self._replay.model.memory.remembered)} samples"
+        return f"rebuilt the forest from {self._n_samples} samples"
 
     def _erase(self) -> str:
         """Any round may have trained on an erased sample, so it goes back to the pretrained backbone."""
@@ -177,7 +222,7 @@ class Attempt:
         change_schema(self._store, self._name, partial(schema_without_past, live))
         generation = Generation(self._running.candidate, previous=live.generation, restores=0)
         forget = partial(forget_the_rest, settled=settled)
-        self._promotion(backbone, self._recalled(generation, backbone), finish=forget).run(generation, False, True)
+        self._promotion(backbone, self._recalled(generation, backbone), erase=forget).run(generation, False)
         purge = Purge(self._store, self._name, partial(self._interruption, gives_way=False))
         return purge.run(self._replay.catch_up(), settled) or ERASED
 

@@ -46,20 +46,21 @@ class Promotion:
         backbone: Backbone,
         vectors: Vectors,
         device: str | None = None,
-        finish: Callable[[LiveModel], None] = lambda candidate: None,
+        erase: Callable[[LiveModel], None] | None = None,
     ) -> None:
+        """With `erase`, the candidate learns only what is remembered, however little, and is then passed to that."""
         self._store, self._replay, self._name, self._owner = store, replay, replay.name, owner
         self._backbone, self._vectors, self._device = backbone, vectors, device
-        self._finish, self._lacks_rows = finish, False
+        self._erase, self._lacks_rows = erase, False
 
-    def run(self, generation: Generation, compare: bool, force: bool = False) -> None:
-        """Without `force`, it refuses a candidate that lacks many of the live forest's samples."""
+    def run(self, generation: Generation, compare: bool) -> None:
+        """It refuses a candidate that lacks many of the remembered samples."""
         for _ in range(N_TRIES - 1):
             with suppress(_Overtaken):
-                return self._try(generation, compare, force)
-        self._try(generation, compare, force)
+                return self._try(generation, compare)
+        self._try(generation, compare)
 
-    def _try(self, generation: Generation, compare: bool, force: bool) -> None:
+    def _try(self, generation: Generation, compare: bool) -> None:
         if self._store.registry.is_nearly_full(self._name, self._replay.catch_up().nbytes):
             raise CannotTune("the store is nearly full, which leaves no room for another generation")
         with holding(self._store.leases, self._name, TRIM, self._owner, patience_s=10):
@@ -68,12 +69,13 @@ class Promotion:
             is_next = generation_number(generation.id) > generation_number(live.generation)
             if live.generation != generation.previous or not is_next:
                 raise CannotTune("another generation was promoted meanwhile")
-            records = live.memory.records()
+            records = live.memory.records() if self._erase else live.memory.all_records()
             vectors, there = self._vectors.of(records)
             self._lacks_rows = not there.all()
-            if records and (not there.any() or (not force and there.mean() < LEAST_KEPT)):
+            kept = there[[record.position in live.memory.number_of for record in records]]
+            if len(kept) and (not kept.any() or (not self._erase and kept.mean() < LEAST_KEPT)):
                 raise CannotTune(
-                    f"only {there.sum()} of the {len(records)} remembered samples still have their originals, "
+                    f"only {kept.sum()} of the {len(kept)} remembered samples still have their originals, "
                     "and a new generation would know only those"
                 )
             candidate = grow_successor(
@@ -86,9 +88,10 @@ class Promotion:
                 self._device,
                 self._backbone.head.moved(self._vectors.spans),
             )
-            self._finish(candidate)
-            if compare and live.memory.overflowed:
-                _compare_on_recent_samples(live, candidate)
+            if self._erase:
+                self._erase(candidate)
+            if compare and live.memory.overflowed and there.sum() < live.samples_learned:
+                _compare_on_recent_samples(live, candidate, max(0, -(generation.gain or 0)))
             generation = generation._replace(created_at=time.time())
             fence = Generations(self._store.blobs, self._name).save(generation, self._backbone)
             self._vectors.save(generation.id, candidate.memory.positions())
@@ -135,15 +138,16 @@ class Promotion:
         return Features(candidate.generation, records, x, edits, candidate.head.moved(self._vectors.spans)), cursor
 
 
-def _compare_on_recent_samples(live: LiveModel, candidate: LiveModel) -> None:
-    """Once memory has overflowed, the live forest knows samples that no rebuild can."""
-    recent = list(filter(is_held_out, candidate.memory.records()[-(len(candidate.memory.remembered) // 3) :]))
-    merits = [model.merits() for model in (live, candidate)]
+def _compare_on_recent_samples(live: LiveModel, candidate: LiveModel, forced_loss: float) -> None:
+    """The live forest knows samples whose originals are gone. A backbone that was forced may lose what the gate saw."""
+    merits, newest = [model.merits() for model in (live, candidate)], len(candidate.memory.remembered) // 3
+    recent = [each for each in candidate.memory.records()[-newest:] if is_held_out(each) and each.position in merits[0]]
     before, after = (np.array([each[record.position] for record in recent], float) for each in merits)
-    if not holds_its_own(before, after, recent):
+    errors = (before.sum() >= 0) - before  # Merits are hits, or a number's negated errors.
+    if not holds_its_own(before - forced_loss * errors, after, recent):
         figures = f"it got {before.sum():.0f} right, and the candidate {after.sum():.0f}"
         raise CannotTune(
-            f"the live forest knows more than memory holds: of {len(recent)} recent held-out samples "
+            f"the live forest knows more than the store holds: of {len(recent)} recent held-out samples "
             + (
                 figures
                 if before.sum() >= 0

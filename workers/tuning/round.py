@@ -50,9 +50,9 @@ class Round:
         self._pass_s = self._closing_s = 0.0  # the work of embedding the whole memory, and of ending the round
         torch.set_num_threads(math.ceil(task.cpu_share * N_CORES))
 
-        self._remembered, features = task.model.memory.contents()
+        (remembered, features), self._stored = task.model.memory.contents(), task.model.memory.all_records()
         self._encoder = encoder = Encoder(task.spec, task.model.trunk, self._device)
-        newest = self._remembered[-(MAX_FILES if encoder.spec.has_trunk else MAX_VECTORS) :]
+        newest = remembered[-(MAX_FILES if encoder.spec.has_trunk else MAX_VECTORS) :]
         originals = read_originals(store.originals, task.name, newest if encoder.lone else [])
         inputs = [original and original.as_input() for original in originals]
         # Read last, since originals only ever go: what is there now has its file too.
@@ -85,7 +85,7 @@ class Round:
         if trunk and (verdict.passed or self._options.force):
             cache = Vectors(self._store, self._task.name, Encoder(self._task.spec, backbone.trunk, self._device))
             cache.embedded = {record.position: row for record, row in zip(self._records, vectors, strict=True)}
-            cache.of(self._remembered[:-MAX_FILES], self._budget.rest)
+            cache.of([each for each in self._stored if each.position not in cache.embedded], self._budget.rest)
         return Candidate(backbone, depth, verdict, cache.embedded)
 
     def _embed_files(self) -> Tunable | None:
@@ -113,8 +113,8 @@ class Round:
         optional, started = options.depth == "auto" and not needed, self._budget.work_s
         for n_done in trunk.embed_frozen():
             self._budget.rest()
-            self._pass_s = (self._budget.work_s - started) / n_done * len(self._remembered)
-            to_come_s = self._pass_s * (1 - n_done / len(self._remembered)) + self._closing_s
+            self._pass_s = (self._budget.work_s - started) / n_done * len(self._stored)
+            to_come_s = self._pass_s * (1 - n_done / len(self._stored)) + self._closing_s
             if optional and n_done >= N_TIMED and self._budget.left_after(to_come_s) < 0:
                 return None
         return trunk
@@ -156,7 +156,7 @@ class Round:
         started, timed = budget.work_s, np.arange(min(N_TIMED, len(self._records)))
         embed_again(trunk, timed, trunk.frozen[timed], budget)
         again_s = (budget.work_s - started) / len(timed) * (len(self._records) + len(self._miner.watched))
-        older_s = self._pass_s * (1 - len(self._records) / len(self._remembered))
+        older_s = self._pass_s * (1 - len(self._records) / len(self._stored))
         closing_s = self._closing_s + again_s + older_s
         if depth == "auto":
             return "last_stage" if budget.left_after(closing_s) >= LEAST_TRAINING_S else "head", closing_s
