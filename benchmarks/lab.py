@@ -81,9 +81,10 @@ class Lab:
             return train_head(head, self.first, miner, options, "auto", budget).apply(self.first), regrowths
         vectors = self.trunk.frozen.copy()
         head = first_head(Head.untrained_for_trunk(vectors[trained], self.trunk.recipe.widths), vectors, miner)
-        head = train_trunk(self.trunk, head, "last_stage", miner, options, budget, 0)
+        train_trunk(self.trunk, head, "last_stage", miner, options, budget, 0)
         self.trunk.finish()
         embed_again(self.trunk, np.union1d(train, test), vectors, budget)
+        head = first_head(Head.untrained_for_trunk(vectors[trained], self.trunk.recipe.widths), vectors, miner)
         return head.apply(vectors), regrowths
 
     def score(self, features: np.ndarray, train: np.ndarray, test: np.ndarray, **options: Any) -> float:

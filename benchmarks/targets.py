@@ -3,7 +3,7 @@
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -12,17 +12,12 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 
 from liveforest.clients import Client
-from liveforest.encoders.recipe import Recipe
 from liveforest.forest import OnlineForestClassifier
-from liveforest.model.live import LiveModel
-from liveforest.settings import FAST_BACKBONE, Settings
-from liveforest.store.catalog import Catalog
-from liveforest.store.connect import connect
-from liveforest.workers.learning.replay import Replay
+from liveforest.settings import FAST_BACKBONE
 from tests.support.processes import Deployment, deployed, wait_until
 
 from . import data
-from .images import Images, embed, embedded, image_set
+from .images import Images, embedded, image_set, joined
 from .report import Run, print_table
 
 SPLITS = {
@@ -39,45 +34,39 @@ def _service() -> Iterator[Deployment]:
         yield deployment
 
 
-def _live_model(deployment: Deployment, name: str) -> LiveModel:
-    settings = Settings(redis=deployment.redis.url)
-    with closing(connect(settings)) as store:
-        return Replay(Catalog(store, settings).look(name)).catch_up()
-
-
-def _trunk_of(model: LiveModel, backbone: str) -> Recipe:
-    return model.trunk or Recipe(backbone, embedding="stages")
-
-
-def _by_split(model: LiveModel, backbone: str, test: Images, seeds: range) -> dict[str, str]:
-    """The serving forest, and others grown on its features. Embedding the test images once serves them all."""
-    vectors = embed(_trunk_of(model, backbone), test)
-    served = np.array(model.forest.labels)[model.predict(vectors).argmax(axis=1)]
-    (records, x), rows = model.memory.contents(), {"test accuracy": f"{np.mean(served == test.labels):.2%}"}
-    for split, options in SPLITS.items():
-        forests = (OnlineForestClassifier(seed=seed, **options) for seed in seeds)
-        scores = [
-            f.partial_fit(x, [r.label for r in records]).score(model.head.apply(vectors), test.labels) for f in forests
-        ]
-        rows[f"{split} split, grown again"] = f"{100 * np.mean(scores):.2f} ± {100 * np.std(scores):.2f}"
-    return rows
+def _sets(run: Run, name: str) -> tuple[Images, Images]:
+    """ "pacs-others" learns 500 images of each other domain, and is tested on sketches."""
+    if name != "pacs-others":
+        return image_set(run.data, name)
+    others = (image_set(run.data, f"pacs-{domain}")[0].first(500) for domain in ("photo", "art_painting", "cartoon"))
+    train = joined(*others)
+    order = np.random.default_rng(0).permutation(len(train.files))
+    return Images([train.files[i] for i in order], [train.labels[i] for i in order]), image_set(
+        run.data, "pacs-sketch"
+    )[1]
 
 
 def tune_once(run: Run, backbone: str, name: str) -> None:
-    train, test = image_set(run.data, name)
-    with _service() as deployment:
-        client = deployment.client
-        client.create("m", backbone=backbone, tuning={"auto": False})
-        client.push("m", train.samples(), wait=True)
-        outcome = client.tune("m")
-        regrowths, model = client.rounds("m")["rounds"][0]["regrowths"], _live_model(deployment, "m")
-        replies = client.predict_many("m", test.first(32).samples())
-    rows = {key: str(outcome[key]) for key in ("promoted", "depth", "seconds", "reason")}
-    rows["held-out accuracy at each regrowth"] = " ".join(f"{each['accuracy']:.1%}" for each in regrowths)
-    here = model.predict(embed(_trunk_of(model, backbone), test.first(32))).argmax(axis=1)
-    assert [reply["label"] for reply in replies] == [model.forest.labels[c] for c in here]
-    rows |= _by_split(model, backbone, test, run.seeds)
-    print_table(name, [backbone], {key: [cell] for key, cell in rows.items()})
+    (train, test), rows = _sets(run, name), {}
+
+    def accuracy() -> str:
+        replies = client.predict_many("m", test.samples(), top_k=1)
+        return (
+            f"{100 * np.mean([reply['label'] == label for reply, label in zip(replies, test.labels, strict=True)]):.1f}"
+        )
+
+    for seed in run.seeds:
+        with _service() as deployment:
+            client = deployment.client
+            client.create("m", backbone=backbone, forest={"seed": seed}, tuning={"auto": False})
+            client.push("m", train.samples(), wait=True)
+            before, outcome = accuracy(), client.tune("m")
+            rows[f"seed {seed}"] = [
+                before,
+                accuracy(),
+                *(str(outcome[key]) for key in ("promoted", "seconds", "reason")),
+            ]
+    print_table(f"{name}, {backbone}", ["no round", "one round", "promoted", "seconds", "reason"], rows)
 
 
 def frozen_baselines(run: Run, backbone: str, name: str) -> None:

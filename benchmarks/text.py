@@ -5,6 +5,7 @@ import statistics
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from itertools import count
 
 import numpy as np
@@ -65,9 +66,9 @@ def accuracy(client: Client, name: str, test: pd.DataFrame) -> str:
     return f"{100 * np.mean([each['label'] for each in client.predict_many(name, test, top_k=1)] == test['label']):.1f}"
 
 
-def _after_round(client: Client, name: str, score) -> list[str]:
+def _after_round(client: Client, name: str, score, **options) -> list[str]:
     """The round is forced, and its reason says what the gate would have done."""
-    outcome = client.tune(name, force=True)
+    outcome = client.tune(name, force=True, **options)
     assert outcome["promoted"], outcome["reason"]
     return [score(), "no" if outcome["reason"].startswith("forced") else "yes", f"{outcome['seconds']:.0f}"]
 
@@ -87,6 +88,21 @@ def classes(run: Run, splits: tuple[str, ...] = SPLITS) -> None:
                 "Accuracy, %", ["logistic regression", "no round", "one round", "passed", "seconds"], {each: row}
             )
             client.delete(name)
+
+
+def mining(run: Run) -> None:
+    """Batches and triplets from the leaves beside uniform ones, in rounds of equally many steps."""
+    table = {}
+    with service() as client:
+        for each in ("banking77-train10", "clinc150-train5"):
+            train, test = split(run, each)
+            for negatives in ("strengthened", "uniform"):
+                name = taught(client, train)
+                row = _after_round(client, name, partial(accuracy, client, name, test), negatives=negatives)
+                last = client.status(name)["last_tuning"]
+                table[f"{each}, {negatives}"] = [*row, *(f"{last[key]:.3f}" for key in ("strength", "correlation"))]
+                client.delete(name)
+    print_table("One round", ["accuracy, %", "passed", "seconds", "strength", "correlation"], table)
 
 
 def mixed(run: Run) -> None:
@@ -236,7 +252,7 @@ def setfit(run: Run) -> None:
     print_table("Accuracy, %", ["no round", "one round", "SetFit", "its encoder and logistic regression"], table)
 
 
-PARTS = {each.__name__: each for each in (classes, mixed, novelty, labels, speed, many, setfit)}
+PARTS = {each.__name__: each for each in (classes, mining, mixed, novelty, labels, speed, many, setfit)}
 
 
 def main() -> None:

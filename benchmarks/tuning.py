@@ -6,6 +6,7 @@ from collections.abc import Callable
 from liveforest.settings import DEFAULT_BACKBONE, FAST_BACKBONE
 
 from .embedding import embedding_speed
+from .gate import gate_as_classifier
 from .labels import against_labels, new_classes
 from .losses import compare_losses
 from .report import Run, parse_arguments
@@ -16,6 +17,7 @@ PARTS: dict[str, Callable[..., None]] = {
     "targets": tune_once,
     "frozen": frozen_baselines,
     "load": during_a_round,
+    "gate": gate_as_classifier,
     "triplets": compare_triplets,
     "losses": compare_losses,
     "labels": against_labels,
@@ -24,16 +26,14 @@ PARTS: dict[str, Callable[..., None]] = {
 }
 TARGETS = [
     *((backbone, name) for backbone in (FAST_BACKBONE, DEFAULT_BACKBONE) for name in ("scene15", "pacs-sketch")),
-    ("resnet50.a1_in1k", "scene15"),
-    (FAST_BACKBONE, "pacs-art_painting"),
-    (FAST_BACKBONE, "pacs-photo"),
+    (FAST_BACKBONE, "pacs-others"),
 ]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--target", nargs=2, action="append", metavar=("BACKBONE", "SET"), help="in place of the usual")
-    given = parse_arguments(parser, PARTS, "images/ and tabular/")
+    given = parse_arguments(parser, PARTS, "images/, tabular/ and text/")
     run = Run(given.data, given.out, range(given.seeds), range(given.seeds))
     for part in given.parts or PARTS:
         for arguments in given.target or TARGETS if part in ("targets", "frozen") else [()]:

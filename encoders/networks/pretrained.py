@@ -43,7 +43,8 @@ class Network(NamedTuple):
         return 1 if len(self.blocks) <= MAX_STAGES else max(1, len(self.blocks) // 6)
 
     def last_stage(self) -> list[str]:
-        return self.blocks[-self._stride :]
+        """What a round trains. In a network of a few large stages that is two, since the last alone adapts little."""
+        return self.blocks[-self._stride :] if self._stride > 1 else self.blocks[1:][-2:] or self.blocks
 
     def worth_pooling(self) -> tuple[str, ...]:
         """The ends of the last few stages, and the last one's first block, which is less bound to its pretraining."""

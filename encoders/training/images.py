@@ -1,7 +1,9 @@
 """A pretrained network whose last stage, or all of it, is being trained on a fixed list of images."""
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from statistics import median
 
 import numpy as np
 import torch
@@ -22,7 +24,7 @@ from ..recipe import Recipe
 from .tunable import Tunable
 
 MAX_CACHE_BYTES = 2 * 2**30
-CONVOLUTION_RATE, TRANSFORMER_RATE = 5e-4, 1e-4
+RATE = 0.008  # of the weights' usual size, which differs tenfold between networks
 EARLY_RATE = 0.1  # of the last stage's
 TOKENS_KEPT, COLUMNS_KEPT = 0.25, 0.7
 
@@ -52,7 +54,9 @@ class TunableImages(Tunable):
         self.embedder = Embedder(self._network, recipe)
         self.has_stages, self.batch_size = bool(recipe.pooled), batch_size(self.device)
         self._cache: list[np.ndarray] = []  # what the last stage is given, at each scale
-        self._augment = False
+        self._kept_pixels: dict[int, Tensor] = {}  # by row, for training without that cache
+        self._augment, self.pretrained = False, self._network.model
+        self._decoding = ThreadPoolExecutor(torch.get_num_threads())
 
         pixels = self._network.prepare(Image.new("RGB", (8, 8), "teal"), recipe.embedding).expand(3, -1, -1, -1)
         try:
@@ -62,6 +66,7 @@ class TunableImages(Tunable):
         self.recipe = replace(recipe, widths=self.embedder.widths)
         inputs = [torch.from_numpy(each[:2]).to(self.device) for each in kept]
         self._can_thin = self._resume(vectors[:2], [_thinned(each) for each in inputs]) is not None
+        self.suits_ridge = all(each.dim() == 4 for each in inputs)  # A quarter of the tokens are not near enough.
         resumed = self._resume(vectors[:2], inputs)
         fits = len(images) * sum(each[0].size for each in kept) * 2 <= MAX_CACHE_BYTES
         if cache := cache and fits and resumed is not None and np.allclose(resumed, vectors[:2], atol=1e-2):
@@ -85,13 +90,13 @@ class TunableImages(Tunable):
         early = [each for each in self.embedder.parameters() if whole and not any(each is other for other in last)]
         for parameter in last + early:
             parameter.requires_grad_()
-        rate = TRANSFORMER_RATE if any(parameter.dim() == 2 for parameter in last) else CONVOLUTION_RATE
+        rate = RATE * median(float(each.detach().std()) for each in last if each.dim() > 1)
         return [(last, rate), (early, rate * EARLY_RATE)]
 
     def vectors(self, rows: np.ndarray, training: bool) -> Tensor:
         with torch.set_grad_enabled(training), mixed_precision(self.device, training):
             if not self._cache:
-                pixels = self._pixels(rows, training and self._augment)
+                pixels = self._training_pixels(rows) if training else self._pixels(rows)
                 vectors: Tensor = self.embedder(pixels.to(self.device, memory_format=torch.channels_last))[0]
                 return vectors
             kept = [torch.from_numpy(cache[rows]).to(self.device) for cache in self._cache]
@@ -99,10 +104,19 @@ class TunableImages(Tunable):
             kept = [x.contiguous(memory_format=torch.channels_last) if x.dim() == 4 else x for x in kept]
             return self.embedder.resume(torch.from_numpy(self.frozen[rows]).to(self.device), kept)
 
-    def _pixels(self, rows: np.ndarray, augment: bool = False) -> Tensor:
-        images = (decode_image(self._images[row], windows=self._windows) for row in rows)
-        prepared = [self._network.prepare(image, self.recipe.embedding) for image in images]
-        if augment:
+    def _prepare(self, row: int) -> Tensor:
+        return self._network.prepare(decode_image(self._images[row], windows=self._windows), self.recipe.embedding)
+
+    def _pixels(self, rows: np.ndarray) -> Tensor:
+        return torch.stack(list(self._decoding.map(self._prepare, rows.tolist())))
+
+    def _training_pixels(self, rows: np.ndarray) -> Tensor:
+        """Each image is decoded once, as long as there is room to keep it."""
+        kept, new = self._kept_pixels, [row for row in rows.tolist() if row not in self._kept_pixels]
+        fresh = {row: each.half() for row, each in zip(new, self._decoding.map(self._prepare, new), strict=True)}
+        kept |= {row: each for row, each in fresh.items() if len(kept) * each.nbytes < MAX_CACHE_BYTES}
+        prepared = [(fresh[row] if row in fresh else kept[row]).float() for row in rows.tolist()]
+        if self._augment:
             crop = transforms.RandomResizedCrop(prepared[0].shape[1:], scale=(0.6, 1))
             prepared = [transforms.RandomHorizontalFlip()(crop(each)) for each in prepared]
         return torch.stack(prepared)

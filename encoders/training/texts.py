@@ -19,7 +19,6 @@ from ..scripts import Scripts, with_emoji_named
 from .tunable import Tunable
 
 RATE = 1e-4
-WAY_BACK = 0.5
 TRAINED_PIECES = 2  # of a long text, drawn anew at each step
 
 
@@ -36,7 +35,7 @@ class TunableTexts(Tunable):
         self.embedder = TextEmbedder(network, recipe).to(self.device)
         self._pieces = TextChunks(network, list(map(with_emoji_named, texts)) if with_ngrams else texts)
         self._texts, self._scripts = texts, Scripts(network.tokenizer) if with_ngrams else None
-        self._pretrained = network.model  # The embedder trains a copy.
+        self.pretrained = network.model
         self._starts = self._pieces.owners.searchsorted(np.arange(len(texts) + 1))
         self._layers = [self.embedder.model.get_submodule(name) for name in first_list(self.embedder.model, "")]
         self.has_stages = bool(self._layers)
@@ -51,13 +50,6 @@ class TunableTexts(Tunable):
     def unfreeze(self, whole: bool, augment: bool) -> list[tuple[list[torch.nn.Parameter], float]]:
         layers = self._layers if whole else self._layers[-max(1, len(self._layers) // 3) :]
         return [([parameter.requires_grad_() for layer in layers for parameter in layer.parameters()], RATE)]
-
-    def finish(self) -> Recipe:
-        """The weights go back part of the way, which keeps more of what the encoder knew of other texts."""
-        for name, parameter in self.embedder.model.named_parameters():
-            if parameter.requires_grad:
-                parameter.detach().lerp_(self._pretrained.get_parameter(name).detach().to(self.device), WAY_BACK)
-        return super().finish()
 
     def vectors(self, rows: np.ndarray, training: bool) -> Tensor:
         own = [np.arange(*self._starts[row : row + 2].tolist()) for row in rows.tolist()]

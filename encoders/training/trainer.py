@@ -55,12 +55,14 @@ class Trainer:
         mean, scale = (torch.tensor(each).to(vectors) for each in (self._head.mean, self._head.scale))
         return (vectors - mean) / scale
 
-    def step(self, inputs: Tensor, triplets: np.ndarray, progress: float, bare: bool = False) -> float:
+    def step(
+        self, inputs: Tensor, triplets: np.ndarray, progress: float, bare: bool = False, other_loss: Tensor | float = 0
+    ) -> float:
         """`inputs` are standardised or, if `bare`, skip the head. `progress` runs from 0 to 1. Returns the loss."""
         for group in self._optimiser.param_groups:
             group["lr"] = group["peak"] * min(0.1 + progress / WARM_UP, 1 - progress)
         embedded = normalize(inputs if bare else dropout(inputs.to(self._device), INPUT_DROPOUT) @ self._weight.T)
-        loss = triplet_loss(embedded, torch.from_numpy(triplets).to(self._device), self._margin)
+        loss = triplet_loss(embedded, torch.from_numpy(triplets).to(self._device), self._margin) + other_loss
         if not loss.isfinite():
             raise CannotTune("the loss became NaN")
         self._optimiser.zero_grad()

@@ -27,18 +27,20 @@ def verdict(labels, before, after, groups=None, floor=0.7):
 LABELS, ROWS = np.arange(300) % 10, np.arange(300)
 
 
-def test_a_clear_gain_passes_and_a_lucky_one_does_not():
+def test_a_likely_gain_passes_unless_it_might_be_a_large_loss():
     before = answers(LABELS, ROWS >= 60)
-    assert verdict(LABELS, before, answers(LABELS, ROWS >= 30)).reason.endswith("from 80.0% to 90.0%")
-    assert verdict(LABELS, before, answers(LABELS, ROWS >= 30)).passed
-    assert verdict(LABELS, before, answers(LABELS, ROWS < 245)).reason.startswith("no clear gain")
+    assert "accuracy went from 80.0% to 90.0%" in verdict(LABELS, before, answers(LABELS, ROWS >= 30)).reason
+    assert verdict(
+        LABELS, before, answers(LABELS, (ROWS >= 50) & (ROWS < 293))
+    ).passed  # a point, on one standard error
+    assert verdict(LABELS, before, answers(LABELS, ROWS < 245)).reason.startswith("it might be much worse")
     assert not verdict(LABELS, before, before).passed
 
 
 def test_boldness_does_not_make_up_for_being_worse():
     timid = answers(LABELS, ROWS >= 20, confidence=0.2)
-    assert verdict(LABELS, timid, answers(LABELS, ROWS >= 40)).reason.startswith("accuracy fell")
-    assert verdict(LABELS, timid, answers(LABELS, ROWS < 276)).reason.startswith("bolder but no better")
+    assert not verdict(LABELS, timid, answers(LABELS, ROWS >= 40)).passed
+    assert not verdict(LABELS, timid, answers(LABELS, ROWS >= 20)).passed
 
 
 def test_a_gain_overall_does_not_excuse_losing_a_rare_class():

@@ -5,17 +5,22 @@ import pytest
 from parts import as_samples, hidden_direction
 from stepping import accuracy
 
+from liveforest.data.samples.metadata import hashed
 from liveforest.encoders.head import Head
 from liveforest.encoders.recipe import Backbone, Recipe
 from liveforest.errors import Conflict
+from liveforest.model import evicted
 from liveforest.model.checkpoint import write_checkpoint
 from liveforest.model.live import LiveModel
+from liveforest.model.tasks.classification import Classification
 from liveforest.model.updates import apply_block
+from liveforest.records import Edit
 from liveforest.store.checkpoints import Checkpoints
+from liveforest.store.edits import try_edits
 from liveforest.store.formats.generations import Generation
 from liveforest.store.generations import N_GENERATIONS_KEPT, Generations
 from liveforest.store.jobs import as_outcome
-from liveforest.workers.tuning import promotion
+from liveforest.workers.tuning import promotion, round
 
 pytestmark = pytest.mark.usefixtures("trees_alone")
 
@@ -52,15 +57,72 @@ def test_a_promotion_under_pushes_drops_nothing_and_a_successor_agrees(process, 
     assert write_checkpoint(start().follow()) == write_checkpoint(process.model)
 
 
-def test_after_an_overflow_the_candidate_must_match_the_live_forest(start, monkeypatch):
+def test_a_round_learns_the_evicted_samples_that_were_not_deleted_since(start, monkeypatch):
+    process, (x, y) = start(), hidden_direction(2000)
+    process.create(n_trees=30, memory_mb=1)
+    samples = [each | {"metadata": {"batch": i // 100}} for i, each in enumerate(as_samples(x, y, prefix="s"))]
+    assert process.learn(samples).find("s300") is None
+    edits = [
+        Edit("delete_all", metadata=hashed({"batch": "1"})),
+        Edit("delete", id="s300"),
+        Edit("rename", label="2", to="two"),
+    ]
+    assert try_edits(process.store, "m", edits)
+    process.learn([samples[301] | {"label": "new"}])
+    monkeypatch.setattr(promotion, "holds_its_own", lambda *_: False)  # It has lost nothing, so it is not asked.
+    assert process.tune()["promoted"]
+    model = process.model
+    assert model.forest.memory.n_seen == model.samples_learned == 1899
+    assert sorted(model.forest.labels) == ["0", "1", "new", "two"]
+    process.save()
+    assert set(process.store.originals.keys("m")) == model.memory.positions()
+
+
+def test_once_originals_are_gone_even_a_forced_candidate_must_match_the_live_forest(start, monkeypatch):
+    monkeypatch.setattr(evicted, "MAX_EVICTED_KEPT", 100)
     process = start()
     process.create(n_trees=30, memory_mb=1)
-    assert process.learn(as_samples(*hidden_direction(2000))).memory.overflowed
+    process.learn(as_samples(*hidden_direction(2000)))
     with monkeypatch.context() as patch:
         patch.setattr(promotion, "holds_its_own", lambda *_: False)
-        assert "knows more than memory" in process.tune()["reason"]
+        assert "knows more than the store" in process.tune(force=True)["reason"]
     assert process.tune()["promoted"]
     assert process.model.samples_learned == 2000
+
+
+def on_probation(process, samples):
+    """Returns what the checks have recorded."""
+    for start in range(0, len(samples), 160):
+        process.learn(samples[start : start + 160])
+        process.serve(0)
+    return [each for each in process.jobs.rounds() if each["action"] == "probation"]
+
+
+def test_a_good_generation_passes_its_probation(process):
+    process.learn(as_samples(*hidden_direction(500), prefix="s"))
+    outcome = process.tune()
+    assert not on_probation(process, as_samples(*hidden_direction(320, seed=1), prefix="t"))
+    (check,) = on_probation(process, as_samples(*hidden_direction(320, seed=2), prefix="u"))
+    assert (check["promoted"], check["generation"], check["reason"][:27]) == (False, 1, "it has passed its probation")
+    assert (process.jobs.state().probation, process.jobs.state().outcome["reason"]) == (None, outcome["reason"])
+
+
+def test_a_generation_that_does_worse_on_new_labels_is_rolled_back_with_all_samples(process, monkeypatch):
+    process.learn(as_samples(*hidden_direction(500), prefix="s"))
+    judge, rng = Classification.judge, np.random.default_rng(0)
+
+    def noise(head, *_):
+        """A thousand columns of it, among which the trees lose the others."""
+        return head._replace(weight=rng.normal(size=(1, 24)).astype("f4"), rotation=np.ones((1000, 1), "f4"))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(round, "train_head", noise)
+        patch.setattr(Classification, "judge", lambda *given: judge(*given)._replace(passed=True))
+        assert process.tune()["promoted"]
+    (check,) = on_probation(process, as_samples(*hidden_direction(480, seed=1), prefix="t"))
+    assert (check["promoted"], check["generation"], "did worse on probation" in check["reason"]) == (True, 2, True)
+    assert (len(process.model.head.columns), len(process.model.memory.remembered)) == (0, 980)
+    assert (process.jobs.state().probation, process.jobs.state().rejections) == (None, 1)
 
 
 def test_a_rollback_has_the_earlier_backbone_and_todays_samples(process, start):

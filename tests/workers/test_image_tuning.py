@@ -103,6 +103,5 @@ def test_a_swap_in_the_middle_of_a_prediction_mixes_nothing(settings, monkeypatc
         with pytest.raises(InvalidInput, match="not allowed"):
             client.tune("m", backbone="/etc")
 
-        # Where embedding the memory again would not fit the budget, only the head is trained.
         monkeypatch.setattr(round, "CLOSING_S", 1e6)
-        assert client.tune("m", **QUICK)["depth"] == "head"
+        assert "Raise budget_s" in client.tune("m", **QUICK)["reason"]

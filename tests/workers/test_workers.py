@@ -183,7 +183,8 @@ def test_originals_keep_to_their_budget_however_samples_fall_into_blocks():
     released = apply_block(whole, records, x)
     for start in range(0, 300, 7):
         apply_block(pieces, records[start : start + 7], x[start : start + 7])
-    assert 100 < len(whole.memory.remembered) == 300 - len(released) <= 4e6 / 30_000
+    assert 100 < len(whole.memory.remembered) <= 4e6 / 30_000
+    assert len(whole.memory.evicted) == 2e6 // 30_000 == 300 - len(released) - len(whole.memory.remembered)
     assert "0-0" in whole.memory.positions()
     assert write_checkpoint(whole) == write_checkpoint(pieces)
 

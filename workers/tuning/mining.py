@@ -41,7 +41,7 @@ class Miner:
         report: Callable[[Regrowth], None],
         points: np.ndarray | None = None,
     ) -> None:
-        self.labels, self._points = labels, points
+        self.labels, self._points, self.has_classes = labels, points, points is None
         self.trained, self.watched = trained, held[-MAX_WATCHED:]
         self.rng = np.random.default_rng(seed)
         self._leaves, self._negatives, self._report = leaves, negatives, report

@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable
 from contextlib import closing
-from itertools import compress
+from itertools import compress, islice
 
 import numpy as np
 import torch
@@ -14,6 +14,7 @@ from liveforest.encoders.recipe import Backbone, Recipe
 from liveforest.encoders.samples import Encoder
 from liveforest.encoders.training.tunable import Tunable
 from liveforest.model.gate import Verdict, hold_out
+from liveforest.model.live import LiveModel
 from liveforest.model.tasks.base import Trial
 from liveforest.replies import Regrowth
 from liveforest.store.connect import connect
@@ -36,6 +37,10 @@ CLOSING_REGROWTHS, CLOSING_S = 20, 4
 LEAST_TRAINING_S = 20
 WHOLE_PASSES = 30  # that must fit for "auto" to train everything on a GPU; an epoch costs about three
 LIGHT_PASSES = 4
+LEAST_SUPPORT, MOST_LEFT_OUT = (
+    0.01,
+    0.05,
+)  # of a label that is trained on, and the share of the samples that may lack it
 
 
 def run_round(task: RoundTask, report: Callable[[Regrowth], None]) -> Candidate:
@@ -43,11 +48,20 @@ def run_round(task: RoundTask, report: Callable[[Regrowth], None]) -> Candidate:
         return Round(store, task, report).run()
 
 
+def _likely_wrong(model: LiveModel) -> set[str]:
+    """The positions of samples whose labels have next to no support. The leaves would offer those most of all."""
+    numbers, remembered = model.forest.memory.samples.number[: model.forest.memory.size], model.memory.remembered
+    suspects = model.task.suspects(np.isin(numbers, list(model.forest.memory.pinned)))
+    worst = islice(suspects, int(MOST_LEFT_OUT * len(remembered)))
+    return {remembered[numbers[each.slot]].record.position for each in worst if each.support < LEAST_SUPPORT}
+
+
 class Round:
     def __init__(self, store: Store, task: RoundTask, report: Callable[[Regrowth], None]) -> None:
         self._store, self._task, self._options, self._device = store, task, task.options, task.settings.device
         self._budget = Budget(task.options.budget_s, task.cpu_share, N_CORES, time.time() - task.started_at)
         self._pass_s = self._closing_s = 0.0  # the work of embedding the whole memory, and of ending the round
+        self._planned = "head", 0.0  # as `_plan` gives it
         torch.set_num_threads(math.ceil(task.cpu_share * N_CORES))
 
         (remembered, features), self._stored = task.model.memory.contents(), task.model.memory.all_records()
@@ -66,8 +80,10 @@ class Round:
 
         forest = task.model.forest
         seed = (forest.options.seed + task.model.samples_learned) % 2**62
-        leaves = leaves_of(forest, self._features[~self._held])
-        trained, held = np.flatnonzero(~self._held), np.flatnonzero(self._held)
+        doubted = _likely_wrong(task.model)
+        is_trained = ~self._held & [record.position not in doubted for record in self._records]
+        leaves = leaves_of(forest, self._features[is_trained])
+        trained, held = np.flatnonzero(is_trained), np.flatnonzero(self._held)
         self._miner = Miner(
             goal.kinds(labels), trained, held, leaves, task.options.negatives, seed, report, goal.points(labels)
         )
@@ -116,8 +132,20 @@ class Round:
             self._pass_s = (self._budget.work_s - started) / n_done * len(self._stored)
             to_come_s = self._pass_s * (1 - n_done / len(self._stored)) + self._closing_s
             if optional and n_done >= N_TIMED and self._budget.left_after(to_come_s) < 0:
+                self._check_head_helps(trunk)
                 return None
+        self._planned = self._plan(trunk)
+        if optional and self._planned[0] == "head":
+            self._check_head_helps(trunk)
         return trunk
+
+    def _check_head_helps(self, trunk: Tunable) -> None:
+        """On images it adds nothing, and costs a later class some recall."""
+        if not trunk.is_light:
+            lack = (
+                f"embedding {len(self._stored)} images and training on them does not fit in {self._budget.seconds:g} s"
+            )
+            raise CannotTune(f"{lack}. Raise budget_s" if trunk.has_stages else "this backbone has no stages to train")
 
     def _tune_head(self) -> tuple[Backbone, str, np.ndarray]:
         trunk, vectors = self._task.model.trunk, self._vectors
@@ -132,14 +160,13 @@ class Round:
     def _tune_trunk(self, trunk: Tunable) -> tuple[Backbone, str, np.ndarray]:
         vectors = trunk.frozen
         head = self._first_head(trunk, vectors)
-        depth, closing_s = self._plan(trunk)
+        depth, closing_s = self._planned
         if depth == "head":
             return Backbone(trunk.recipe, self._train_alone(head, vectors)), depth, vectors.astype(np.float16)
-        head = train_trunk(trunk, head, depth, self._miner, self._options, self._budget, closing_s)
+        train_trunk(trunk, head, depth, self._miner, self._options, self._budget, closing_s)
         recipe, vectors = trunk.finish(), vectors.copy()
         embed_again(trunk, np.arange(len(vectors)), vectors, self._budget)
-        head = self._first_head(trunk, vectors) if trunk.is_light else head
-        return Backbone(recipe, head), depth, vectors.astype(np.float16)
+        return Backbone(recipe, self._first_head(trunk, vectors)), depth, vectors.astype(np.float16)
 
     def _first_head(self, trunk: Tunable, vectors: np.ndarray) -> Head:
         return first_head(Head.untrained_for_trunk(vectors[~self._held], trunk.recipe.widths), vectors, self._miner)

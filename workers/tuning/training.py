@@ -10,6 +10,7 @@ from torch.nn.functional import normalize
 from liveforest.devices import pick_device
 from liveforest.encoders.head import Head
 from liveforest.encoders.training.discriminant import start_head
+from liveforest.encoders.training.ridge_loss import RidgeLoss
 from liveforest.encoders.training.trainer import Trainer
 from liveforest.encoders.training.tunable import Tunable
 from liveforest.tuning_options import CannotTune, RoundOptions
@@ -84,8 +85,8 @@ def embed_again(trunk: Tunable, rows: np.ndarray, vectors: np.ndarray, budget: B
 
 def train_trunk(
     trunk: Tunable, head: Head, depth: str, miner: Miner, options: RoundOptions, budget: Budget, closing_s: float
-) -> Head:
-    """Train the head and the trunk together, for a number of epochs or until only `closing_s` of work fits.
+) -> None:
+    """Train the trunk through the head, for a number of epochs or until only `closing_s` of work fits.
 
     The head must not have been trained alone first: it would fit the samples, and leave the trunk no loss.
     """
@@ -97,7 +98,11 @@ def train_trunk(
         budget.spent_s,
     )
     vectors, losses, n_regrowths, progress = trunk.frozen.copy(), list[float](), 0, 0.0
-    for step, (rows, triplets) in enumerate(miner.batches(size, confused=trunk.is_light)):
+    ridge = (
+        RidgeLoss(vectors, miner.labels, miner.trained, miner.rng) if trunk.suits_ridge and miner.has_classes else None
+    )
+    by_leaves = trunk.is_light and options.negatives != "uniform"
+    for step, (rows, triplets) in enumerate(miner.batches(size, confused=by_leaves)):
         spent_s = budget.spent_s - started
         seconds = max(
             spent_s + budget.left_after(closing_s), LEAST_SHARE * budget.seconds * (options.depth != "auto"), 1
@@ -115,7 +120,8 @@ def train_trunk(
         if len(triplets):
             embedded = trunk.vectors(rows, training=True)
             inputs = embedded if trunk.is_light else trainer.standardise(embedded)
-            losses.append(trainer.step(inputs, triplets, progress, bare=trunk.is_light))
+            losses.append(
+                trainer.step(inputs, triplets, progress, trunk.is_light, ridge(rows, embedded) if ridge else 0)
+            )
             vectors[rows] = embedded.detach().cpu().numpy()
         budget.rest()
-    return trainer.head
