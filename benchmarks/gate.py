@@ -1,6 +1,5 @@
 """The gate and the probation as a classifier, on candidates that are known to gain or lose about a point."""
 
-
 import numpy as np
 
 from liveforest.forest import OnlineForestClassifier

@@ -22,7 +22,7 @@ def summary(report: Reply) -> Lines:
     lines = [("Right now", _right(report)), ("Decided alone", f"{alone['share']:.1%}, with {limit}")]
     if alone["error"] is not None:
         lines.append(
-            ("Wrong of those", "{error:.1%}, and below {error_bound:.1%} with 95% confidence".format_map(alone))
+            ("Wrong of those", "{error:.1%}, and below {error_bound:.1%} with 90% confidence".format_map(alone))
         )
     if alone["note"]:
         lines.append(("Why not more", alone["note"]))

@@ -51,7 +51,7 @@ class DeletedSamples(_Reply):
     predictions: NotRequired[int]
     """Waiting predictions with this metadata, which are dropped too."""
     warnings: NotRequired[list[str]]
-    """Only if the model has evicted samples, which no filter can reach."""
+    """Only if the model has evicted samples, which count in its leaves until it is rebuilt."""
 
 
 class Erased(_Reply):
@@ -236,7 +236,7 @@ class AutomationPoint(_Reply):
     error: float | None
     """The estimated share of those that are wrong. For several labels, that of the worst label."""
     error_bound: float | None
-    """The error is below this, with 95% confidence."""
+    """The error is below this, with 90% confidence."""
 
 
 class Automation(AutomationPoint):

@@ -16,6 +16,7 @@ POWERS = 2 ** np.linspace(-3, 3, 25)  # to which probabilities may be raised to 
 # A gain is the share of the squared error that the candidate saves. A wrong refusal costs as much as a wrong promotion.
 LEAST_GAIN, LIKELY = 0.005, 0.55  # It must gain so much with this confidence,
 MOST_LOSS, SURE = 0.2, 0.95  # and lose less than this with this confidence.
+LEAST_BRIER = 0.02  # that a gain is a share of, since what a flawless model gains or loses is noise
 CLASS_CHANCE = 0.05  # that any class falls below its floor by luck alone
 
 
@@ -95,10 +96,11 @@ def judge_losses(
     candidate: tuple[np.ndarray, float],
     records: Sequence[Record],
     figure: str = "accuracy went from {:.1%} to {:.1%}",
+    least_loss: float = 0,
 ) -> Verdict:
     """From each held-out sample's squared error under two forests, and a figure for each."""
     (before, after), shown, units = (serving[0], candidate[0]), (serving[1], candidate[1]), _units(records)
-    gain, error = _mean_and_error((before - after) / (before.mean() or 1), units)
+    gain, error = _mean_and_error((before - after) / (max(before.mean(), least_loss) or 1), units)
     figures = (
         f"on {len(records)} samples that it was not trained on, {figure.format(*shown)}, "
         f"and the squared error {'fell' if gain >= 0 else 'rose'} by {abs(gain):.0%} ± {error:.0%}"
@@ -117,7 +119,9 @@ def judge(
     """From two forests' probabilities. Each is calibrated first, so that none passes merely by being bolder."""
     before, after = serving.argmax(axis=1) == labels, candidate.argmax(axis=1) == labels
     losses = [_brier(_calibrated(each, labels), labels) for each in (serving, candidate)]
-    verdict = judge_losses((losses[0], float(before.mean())), (losses[1], float(after.mean())), records)
+    verdict = judge_losses(
+        (losses[0], float(before.mean())), (losses[1], float(after.mean())), records, least_loss=LEAST_BRIER
+    )
     change, noise = _mean_and_error(after.astype(float) - before, _units(records))
     if not verdict.passed:
         return verdict

@@ -12,7 +12,7 @@ from scipy.special import gammaincinv
 
 from liveforest.replies import Reason
 
-LEVEL = 0.95  # of the upper bound
+LEVEL = 0.9  # of the upper bound
 UNSEEN = 0.5  # mistakes added to those that were found: Jeffreys' prior for a Poisson count
 HALF_LIFE = 4000  # outcomes, after which one counts half
 POWERS = np.array([0, 0.25, 0.5, 1, 2])  # of doubt, from which the risk of a mistake is made up

@@ -62,7 +62,7 @@ export function automationTiles({ waiting, displaced }, { automation: alone, mor
   const gaveWay = displaced > 0 ? `${count(displaced)} gave way to newer ones` : null;
   return [
     ["Decided alone", percent(alone.share), limit ? `with at most ${limit} wrong` : "no limit on the error is set"],
-    ["Wrong of those", percent(alone.error), alone.error_bound !== null && `below ${percent(alone.error_bound)}, with 95% confidence`],
+    ["Wrong of those", percent(alone.error), alone.error_bound !== null && `below ${percent(alone.error_bound)}, with 90% confidence`],
     ["Waiting for a person", count(limit ? alone.passed + alone.audits : waiting), [asked && `${count(alone.audits)} to audit`, gaveWay].filter(Boolean).join("; ")],
     ["More labels", more.help === null ? "Not known" : more.help ? "Still help" : "Help little", more.help === null ? "too few to tell" : "going by their last doubling"],
   ];

@@ -39,7 +39,7 @@ class Done(NamedTuple):
     replaced: Sequence[str] = ()  # ids whose samples give way to a prediction of other content
     n_restored: int = 0  # samples that stay as they were before an undone batch
     n_predictions: int = 0  # that waited, and are dropped
-    n_evicted: int = 0  # samples that a filter could not be tried on
+    n_evicted: int = 0  # samples that count in the leaves, whatever is deleted
 
 
 class Editor:
@@ -248,7 +248,7 @@ class Editor:
 def _needs_rebuild(view: ModelView, numbers: Sequence[int]) -> bool:
     """Trees that were discarded since the first of these samples come back only with a rebuild.
 
-    That knows only what is remembered. So if they have pushed most others out, the old trees are the better ones.
+    That may lack the oldest samples. So if they have pushed most others out, the old trees are the better ones.
     """
     most = view.n_remembered // 2 if view.n_evicted else view.n_remembered - 1
     return 0 < len(numbers) <= most and view.has_discarded_since(numbers[0])

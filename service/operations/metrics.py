@@ -41,7 +41,7 @@ PER_MODEL = {
     "automation_max_error": (GaugeMetricFamily, "The share of its answers that may be wrong, if that is set."),
     "automation_share": (GaugeMetricFamily, "Under max_error, the share of the traffic that it decides alone."),
     "automation_error": (GaugeMetricFamily, "The estimated share of those that are wrong."),
-    "automation_error_bound": (GaugeMetricFamily, "Its upper bound, with 95% confidence."),
+    "automation_error_bound": (GaugeMetricFamily, "Its upper bound, with 90% confidence."),
     "passed_waiting": (GaugeMetricFamily, "Predictions that were passed to a person, and wait."),
     "audits_waiting": (GaugeMetricFamily, "Audits that wait."),
     "audits_unanswered": (GaugeMetricFamily, "Whether it answers less because its audits are overdue."),

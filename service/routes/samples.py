@@ -92,7 +92,7 @@ def sample_routes(operations: Operations, device: str) -> APIRouter:
         if done.n_evicted:
             reply["warnings"] = [
                 f"{done.n_evicted} samples had been evicted, and any of these among them still count in the leaves. "
-                f"`liveforest rebuild {name}` forgets all evicted samples."
+                f"`liveforest rebuild {name}` grows the trees without them."
             ]
         return Json(reply, _status_of(done))
 

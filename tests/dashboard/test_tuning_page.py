@@ -4,6 +4,7 @@ import io
 import re
 import threading
 
+import numpy as np
 from parts import as_samples, drawing, file_bytes, hidden_direction
 from PIL import Image
 from playwright.sync_api import expect
@@ -14,7 +15,7 @@ from liveforest.store.jobs import Jobs
 from .pages import KEY, confirm, control, press
 
 
-def test_a_round_runs_once_and_shows_as_one_state(visit, url, client, monkeypatch):
+def test_a_round_runs_once_shows_as_one_state_and_is_rejected(visit, url, client, monkeypatch):
     recorded, may_end, record = threading.Event(), threading.Event(), Jobs.record
 
     def record_and_wait(self, round):
@@ -45,28 +46,30 @@ def test_a_round_runs_once_and_shows_as_one_state(visit, url, client, monkeypatc
     press(page, "Rebuild the forest")
     expect(page.locator("dialog")).to_contain_text("that candidate is lost")
     confirm(page, "Cancel")
+    press(page, "Reject")
+    expect(page.get_by_text("was rejected by request")).to_be_visible()
     expect(page.get_by_text(re.compile(r"● strength 0\.\d+"))).to_be_visible()
     assert [each["action"] for each in client.rounds("tuned")["rounds"]].count("tune") == 1
 
 
-def turned(i):
-    shape, angle = ("circle", "stripes")[i % 2], i // 2 % 2 * 45
-    image = Image.open(io.BytesIO(drawing(shape, i))).rotate(angle)
-    return {"image": file_bytes(image), "label": f"{shape} at {angle}"}
+def shaded(i):
+    """One half is a little darker."""
+    pixels = np.array(Image.open(io.BytesIO(drawing(("circle", "stripes")[i // 2 % 2], i))), float)
+    pixels[slice(32) if i % 2 else slice(32, None)] *= 0.8
+    return {"image": file_bytes(Image.fromarray(pixels.astype(np.uint8))), "label": "top" if i % 2 else "bottom"}
 
 
-def test_an_image_round_passes_and_is_rejected_approved_and_rolled_back(visit, client):
-    """So few trees make little of the frozen features."""
-    client.create("drawn", forest={"n_trees": 2, "ridge": False}, tuning={"approval": "manual", "auto": False})
-    client.push("drawn", map(turned, range(100)), wait=True)
+def test_an_image_round_passes_and_is_approved_and_rolled_back(visit, client):
+    """The backbone's own output hardly says where in an image something is."""
+    client.create("drawn", embedding="output", forest={"n_trees": 10, "ridge": False}, tuning={"approval": "manual"})
+    client.push("drawn", map(shaded, range(100)), wait=True)
     page = visit("models/drawn/tuning")
     rounds = page.locator(".card", has_text=re.compile("^Rounds"))
-    for choice, shown in (("Reject", "was rejected by request"), ("Approve", "promoted 1")):
-        press(page, "Tune now")
-        expect(control(page, choice)).to_be_visible(timeout=180_000)
-        expect(rounds).to_contain_text(re.compile(r"waiting for approval: on \d+ samples .* accuracy went from"))
-        press(page, choice)
-        expect(rounds).to_contain_text(shown)
+    press(page, "Tune now")
+    expect(rounds.locator("tbody tr")).to_have_count(1, timeout=180_000)
+    assert re.search(r"waiting for approval: on \d+ samples .* accuracy went from", rounds.inner_text())
+    press(page, "Approve")
+    expect(rounds).to_contain_text("promoted 1")
     expect(page.get_by_text("last stage tuned")).to_be_visible()
     press(page, "Roll back")
     confirm(page, "Roll back")

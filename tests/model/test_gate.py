@@ -33,7 +33,7 @@ def test_a_likely_gain_passes_unless_it_might_be_a_large_loss():
     assert verdict(
         LABELS, before, answers(LABELS, (ROWS >= 50) & (ROWS < 293))
     ).passed  # a point, on one standard error
-    assert verdict(LABELS, before, answers(LABELS, ROWS < 245)).reason.startswith("it might be much worse")
+    assert verdict(LABELS, before, answers(LABELS, ROWS < 243)).reason.startswith("it might be much worse")
     assert not verdict(LABELS, before, before).passed
 
 

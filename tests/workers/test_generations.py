@@ -1,5 +1,7 @@
 """Promotion, approval and rollback, stepped by hand on both stores."""
 
+import json
+
 import numpy as np
 import pytest
 from parts import as_samples, hidden_direction
@@ -60,7 +62,9 @@ def test_a_promotion_under_pushes_drops_nothing_and_a_successor_agrees(process, 
 def test_a_round_learns_the_evicted_samples_that_were_not_deleted_since(start, monkeypatch):
     process, (x, y) = start(), hidden_direction(2000)
     process.create(n_trees=30, memory_mb=1)
-    samples = [each | {"metadata": {"batch": i // 100}} for i, each in enumerate(as_samples(x, y, prefix="s"))]
+    samples = [
+        each | {"metadata": json.dumps({"batch": i // 100})} for i, each in enumerate(as_samples(x, y, prefix="s"))
+    ]
     assert process.learn(samples).find("s300") is None
     edits = [
         Edit("delete_all", metadata=hashed({"batch": "1"})),
