@@ -8,7 +8,6 @@ from liveforest.settings import DEFAULT_BACKBONE, FAST_BACKBONE
 from .embedding import embedding_speed
 from .gate import gate_as_classifier
 from .labels import against_labels, new_classes
-from .losses import compare_losses
 from .report import Run, parse_arguments
 from .targets import during_a_round, frozen_baselines, tune_once
 from .triplets import compare_triplets
@@ -19,7 +18,6 @@ PARTS: dict[str, Callable[..., None]] = {
     "load": during_a_round,
     "gate": gate_as_classifier,
     "triplets": compare_triplets,
-    "losses": compare_losses,
     "labels": against_labels,
     "new-classes": new_classes,
     "embedding": embedding_speed,
