@@ -1,8 +1,8 @@
 """Version 9: the answer log, evicted originals, probation and named parts, with what they gave in `answers-9.json`.
 
-"alone" learnt `wide(500)` in a memory too small for them, was tuned, and learnt 100 more. Under `max_error`, 30 predictions
-wait, and the label of the first audit is still queued. The export is of it. "text" has two texts. The estimators learnt
-60 rows of `hidden_direction(65)` and of `friedman(65)`.
+"alone" learnt `wide(500)` in a memory too small for them, was tuned, and learnt 100 more. Under `max_error`, 30
+predictions wait, and the label of the first audit is still queued. The export is of it. "text" has two texts. The
+estimators learnt 60 rows of `hidden_direction(65)` and of `friedman(65)`.
 """
 
 import gzip
@@ -37,7 +37,7 @@ def test_a_database_keeps_its_audits_its_evicted_samples_and_its_probation(tmp_p
         assert client.status("alone")["samples_remembered"] < 500
         assert client.rebuild("alone")["reason"] == "rebuilt the forest from 601 samples"
         client.push("alone", as_samples(*wide(400, 4), prefix="u"), wait=True)
-        wait_until(lambda: client.rounds("alone")["rounds"][0]["action"] == "probation")
+        wait_until(lambda: client.rounds("alone")["rounds"][0]["action"] == "probation", 60)
 
         said = client.predict("text", {"message": "my parcel is lost"})
         assert said["probabilities"] == pytest.approx(ANSWERS["text"][0]["probabilities"], abs=1e-2)

@@ -23,7 +23,7 @@ from liveforest.tuning_options import CannotTune, RoundOptions, TuneRequest
 from ..learning.replay import Replay
 from .child_process import explain, run_in_child
 from .messages import RoundTask
-from .probation import CHECKS, begun, has_failed, judge_again, newer_records
+from .probation import CHECKS, begun, count_newer, has_failed, judge_again
 from .promotion import Promotion
 from .purge import Purge, settled_position
 from .vectors import Vectors
@@ -192,17 +192,17 @@ class Attempt:
         """Repeats and corrections are no new labels, so it may be too early yet."""
         model, probation = self._replay.catch_up(), self._jobs.state().probation
         assert probation
-        n_new, n_checks = len(newer_records(model, probation)), probation.n_checks
-        if n_new >= min(CHECKS[n_checks][0], len(model.memory.remembered)):
+        n_new, n_checks = count_newer(model, probation), probation.n_checks
+        if (n_due := sum(n_new >= n for n, _ in CHECKS)) > n_checks:
             target = self._kept((serving := self._generations.describe(model.generation)).fallback)
             vectors = self._recalled(
                 serving._replace(previous=serving.id), backbone := self._generations.backbone(target.id)
             )
             verdict = judge_again(model, probation, vectors, backbone.head)
             self._outcome.update(accuracy_before=verdict.accuracy_before, accuracy_after=verdict.accuracy_after)
-            if has_failed(verdict, n_checks):
+            if has_failed(verdict, n_due - 1):
                 return f"{self._go_back(target, vectors)}, since it did worse on probation: {verdict.figures}"
-            if (n_checks := n_checks + 1) == len(CHECKS):
+            if (n_checks := n_due) == len(CHECKS):
                 return f"it has passed its probation: {verdict.figures}"
         due = model.cursor.n_embedded + max(CHECKS[n_checks][0] - n_new, LEAST_WAIT)
         self._probation = probation.model_copy(update={"due": due, "n_checks": n_checks})

@@ -26,8 +26,11 @@ def begun(model: LiveModel) -> Probation:
     return Probation(after=newest, due=model.cursor.n_embedded + CHECKS[0][0])
 
 
-def newer_records(model: LiveModel, probation: Probation) -> list[Record]:
-    return [record for record in model.memory.records() if is_before(probation.after, record.position)]
+def count_newer(model: LiveModel, probation: Probation) -> int:
+    """If the store has room for too few, enough for the last check once they are half of it."""
+    records = model.memory.all_records()
+    n_new = sum(is_before(probation.after, record.position) for record in records)
+    return CHECKS[-1][0] if model.memory.evicted.lost_through >= 0 and 2 * n_new > len(records) else n_new
 
 
 def judge_again(model: LiveModel, probation: Probation, earlier: Vectors, head: Head) -> Verdict:
