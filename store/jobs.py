@@ -35,6 +35,14 @@ class Job(BaseModel):
         return self.action != "tune"
 
 
+class Probation(BaseModel):
+    """Of the serving backbone."""
+
+    after: str  # the position of the newest sample that its round knew
+    due: int  # The next check comes when so many samples have been embedded.
+    n_checks: int = 0
+
+
 class Running(BaseModel):
     job: Job
     owner: str
@@ -42,14 +50,7 @@ class Running(BaseModel):
     n_embedded: int
     started_at: float
     regrowths: list[Regrowth] = []
-
-
-class Probation(BaseModel):
-    """Of the serving backbone."""
-
-    after: str  # the position of the newest sample that its round knew
-    due: int  # The next check comes when so many samples have been embedded.
-    n_checks: int = 0
+    probation: Probation | None = None  # as it leaves it, if it promotes a candidate or is a check
 
 
 class TuningState(BaseModel):

@@ -25,7 +25,8 @@ export function overview({ name, task }) {
     const points = quality.history.map((point) => [point.sample, point.accuracy ?? point.error]);
     const scale = isNumber ? { high: Math.max(...points.map(([, error]) => error)) || 1, format: compact } : { low: points.every(([, share]) => share >= 0.5) ? 0.5 : 0 };
     fill(accuracy, points.length ? lineChart([{ points }], { ...scale, marks: quality.drifts.map((drift) => drift.sample) })
-      : empty(["No labels yet. ", h("a", { href: `#/models/${name}/teach` }, "Teach it some.")]));
+      : empty(["No labels yet. ", h("a", { href: `#/models/${name}/teach` }, "Teach it some.")]),
+      quality.automation.max_error && h("small", "Under a limit, the labels are mostly of hard cases. So this and the scores below understate it."));
     const all = Object.entries(quality.classes);
     const scored = all.filter(([, each]) => each.support || each.precision !== null).slice(0, MAX_IN_MATRIX).map(([label]) => label);
     const pairs = quality.pairs?.length > 0 && scatter(quality.pairs, number);

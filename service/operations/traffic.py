@@ -10,12 +10,15 @@ from liveforest.encoders.head import widened
 from liveforest.encoders.samples import Encoder
 from liveforest.model.automation.answer_log import CHANCE, SAMPLE, STATE, State, sample_keys
 from liveforest.model.automation.assessment import Assessment
+from liveforest.model.gate import is_held_out
 from liveforest.model.insight.accuracy import on_answers
 from liveforest.model.insight.unfamiliar import LEAST_ROWS, shifted_columns
 from liveforest.model.view import ModelView
+from liveforest.records import Spans
 from liveforest.replies import ShiftedColumn, Traffic
 
-N_LATEST, N_COMPARED, N_NAMED = 400, 1500, 10  # predictions, remembered samples, and columns in the report
+N_LATEST, N_NAMED = 400, 10  # predictions, and columns in the report
+N_DRAWN, N_COMPARED = 5000, 1500  # remembered samples
 NOTE = "These figures see only the inputs. If the same inputs have come to need other labels, only labels can show it."
 
 
@@ -66,29 +69,44 @@ def traffic_report(view: ModelView, encoder: Encoder, assessment: Assessment) ->
 
 
 def _usual_rows(view: ModelView, assessment: Assessment) -> np.ndarray:
-    """What was passed on is mostly hard, and so is thinned until it is as rare as it was in the traffic."""
-    _, x, numbers = view.random_rows(N_COMPARED)
-    audited = assessment.rows[assessment.rows[:, STATE] == State.AUDITED]
-    if not len(audited):
-        return x
-    rows, keys = assessment.rows, np.array(sample_keys(view.records(numbers)))
-    weight_of = dict(zip(rows[:, SAMPLE].tolist(), assessment.weights(rows).tolist(), strict=True))
-    weights = np.array([weight_of.get(key, 0) for key in keys.tolist()])
-    return np.asarray(x[np.random.default_rng(0).random(len(x)) < weights * np.median(audited[:, CHANCE])])
+    """Remembered samples that look as the traffic did when they came.
+
+    What was passed on is mostly hard, and so is thinned. What a trunk was trained on lies unusually close together.
+    """
+    rows, random = assessment.latest, np.random.default_rng(0)
+    audited = rows[rows[:, STATE] == State.AUDITED]
+    with view.contents() as contents:
+        slots = random.permutation(contents.slots()[-len(rows) :] if len(audited) else contents.slots())[:N_DRAWN]
+        records = list(contents.records.of(contents.numbers[slots]))
+        chances = np.array([not view.trunk or is_held_out(record) for record in records], float)
+        if len(audited):
+            weight_of = dict(zip(rows[:, SAMPLE].tolist(), assessment.weights(rows).tolist(), strict=True))
+            chances *= [weight_of.get(key, 0) for key in sample_keys(records)]
+            chances *= max(np.median(audited[:, CHANCE]), N_LATEST / max(1, chances.sum()))
+        return contents.forest.rows(slots[random.random(len(slots)) < chances][:N_COMPARED])
+
+
+def _names(view: ModelView, encoder: Encoder, width: int) -> tuple[np.ndarray, Spans]:
+    """For each feature its column's or its part's name, or "" to leave it out, and where the parts are."""
+    schema, head = view.schema, view.head
+    parts, n_new = [*(part.name for part in schema.parts), encoder.spec.input], len(head.rotation)
+    if encoder.lone or (len(head.columns) and not head.gain[0]):  # Such a head has mixed the columns.
+        return np.full(width, parts[0], object), ((0, width),)
+    names, spans = np.full(width, "", object), encoder.spans(schema)
+    spans = tuple((n_new + start, n_new + end) for start, end in spans if n_new + end <= width)
+    for (start, end), name in zip(spans, parts, strict=False):
+        names[start:end] = name
+    plain = [schema.columns.names[i] if schema.columns.named else str(i) for i in schema.columns.feature_columns()]
+    places = np.flatnonzero(names == "")[n_new:][: len(plain)]
+    names[places] = plain[: len(places)]
+    dates = [name for name, column in schema.columns.types.items() if column.type == "date"]
+    return np.where(np.isin(names, dates), "", names), spans  # Time always moves on.
 
 
 def _unfamiliar(view: ModelView, encoder: Encoder, vectors: np.ndarray, assessment: Assessment) -> list[ShiftedColumn]:
-    remembered, schema = _usual_rows(view, assessment), view.schema
-    latest, width = widened(view.features(vectors), remembered.shape[1]).copy(), remembered.shape[1]
-    spans = ((0, width),) if encoder.lone else tuple(span for span in encoder.spans(schema) if span[1] <= width)
-    names = np.full(width, "", object)
-    for (start, end), name in zip(spans, [*(part.name for part in schema.parts), encoder.spec.input], strict=False):
-        names[start:end] = name
-    plain = [schema.columns.names[i] if schema.columns.named else str(i) for i in schema.columns.feature_columns()]
-    places = np.flatnonzero(names == "")[: len(plain)]
-    names[places] = plain[: len(places)]
-    dates = {name for name, column in schema.columns.types.items() if column.type == "date"}
-    is_left_out = np.isin(names, ["", *dates])  # Time always moves on.
-    remembered[:, is_left_out] = latest[:, :width][:, is_left_out] = 0
-    shifts = {names[each.start]: each.size for each in shifted_columns(remembered, latest[:, :width], spans)[::-1]}
+    remembered = _usual_rows(view, assessment)
+    names, spans = _names(view, encoder, width := remembered.shape[1])
+    latest = widened(view.features(vectors), width)[:, :width]
+    remembered, latest = (np.where(names == "", 0, x) for x in (remembered, latest))
+    shifts = {names[each.start]: each.size for each in shifted_columns(remembered, latest, spans)[::-1]}
     return [{"name": name, "shift": round(shifts[name], 3)} for name in sorted(shifts, key=lambda name: -shifts[name])]

@@ -93,7 +93,7 @@ def check_training(recipe, whole=False, augment=False, device="cpu"):
 @pytest.mark.parametrize(
     ("name", "options", "trained"),
     [
-        (FAST_BACKBONE, {}, {"layer4"}),
+        (FAST_BACKBONE, {}, {"layer3", "layer4"}),
         (FAST_BACKBONE, {"whole": True, "augment": True}, {"conv1", "bn1", "layer1", "layer2", "layer3", "layer4"}),
         (DEFAULT_BACKBONE, {}, {"model.encoder.layer.10", "model.encoder.layer.11"}),
     ],

@@ -180,6 +180,17 @@ def test_a_rare_class_gets_a_threshold_or_a_recall_at_any_time(client, command):
     assert "threshold" not in client.quality("m")["classes"]["theft"]
 
 
+def test_a_tuned_model_names_the_column_that_moved_and_no_date(client):
+    def dated(samples, day):
+        return [each | {"features": {"at": f"2024-{day}", **each["features"]}} for each in samples]
+
+    client.push("m", dated(rows(300, 0), "01-15") + dated(rows(300, 1), "02-20"), wait=True)
+    assert client.tune("m", force=True)["promoted"]
+    deep = [each for each in rows(1000, 2) if each["features"]["depth"] > 0.5]
+    client.predict_many("m", dated(deep, "09-25"), keep=False)
+    assert [each["name"] for each in client.quality("m")["traffic"]["columns"]] == ["depth"]
+
+
 def test_traffic_shows_its_accuracy_and_its_shift_without_labels(trusted, command, url):
     trusted.predict_many("m", rows(400, 1), keep=False)
     usual = trusted.quality("m")["traffic"]

@@ -102,10 +102,12 @@ def on_probation(process, samples):
     return [each for each in process.jobs.rounds() if each["action"] == "probation"]
 
 
-def test_a_good_generation_passes_its_probation(process):
+def test_a_good_generation_passes_its_probation_even_if_a_check_fails(process, monkeypatch):
     process.learn(as_samples(*hidden_direction(500), prefix="s"))
     outcome = process.tune()
-    assert not on_probation(process, as_samples(*hidden_direction(320, seed=1), prefix="t"))
+    with monkeypatch.context() as patch:
+        patch.setattr(Classification, "judge", lambda *_: 1 / 0)
+        assert not on_probation(process, as_samples(*hidden_direction(320, seed=1), prefix="t"))
     (check,) = on_probation(process, as_samples(*hidden_direction(320, seed=2), prefix="u"))
     assert (check["promoted"], check["generation"], check["reason"][:27]) == (False, 1, "it has passed its probation")
     assert (process.jobs.state().probation, process.jobs.state().outcome["reason"]) == (None, outcome["reason"])

@@ -47,7 +47,6 @@ class Attempt:
         self._running, self._job = running, running.job
         self._jobs, self._generations = Jobs(self._store, self._name), Generations(self._store.blobs, self._name)
         self._outcome: dict[str, Any] = dict(as_outcome({}))
-        self._probation: Probation | None = None  # as this job leaves it, if it promotes or checks
 
     def run(self) -> None:
         self._jobs.update(lambda state: setattr(state, "running", self._running))
@@ -80,12 +79,15 @@ class Attempt:
         if outcome["pending"] or outcome["promoted"]:
             pending = running.candidate if outcome["pending"] else None
 
+        is_only_a_check = job.action == "probation" and not outcome["promoted"]
+
         def finish(state: TuningState) -> None:
             state.running = None
-            if job.action == "probation" or (outcome["promoted"] and job.action != "rebuild"):
-                state.probation = self._probation
-            if job.action == "probation" and not outcome["promoted"]:
+            if is_only_a_check:
+                state.probation = running.probation
                 return
+            if outcome["promoted"] and job.action != "rebuild":
+                state.probation = None if job.action == "probation" else running.probation
             state.outcome, state.finished_at = outcome, time.time()
             state.waiting = [each for each in state.waiting if each.ticket != job.ticket]
             state.n_embedded, state.n_jobs = running.n_embedded, state.n_jobs + 1
@@ -99,7 +101,7 @@ class Attempt:
                 )
 
         asked = {"action": job.action, "automatic": job.ticket is None, "ticket": job.ticket}
-        if not (job.action == "probation" and self._probation):
+        if not (is_only_a_check and running.probation):
             self._jobs.record(outcome | asked | {"regrowths": running.regrowths})
         self._jobs.update(finish)
         shown = {key: outcome[key] for key in ("promoted", "generation", "seconds")}
@@ -154,7 +156,7 @@ class Attempt:
             vectors.save(generation.id, model.memory.positions())
             self._outcome["pending"] = True
             return f"waiting for approval: {reason}"
-        self._probation = begun(model) if verdict.passed else None
+        self._leave(begun(model) if verdict.passed else None)
         self._promotion(backbone, vectors).run(generation, compare=True)
         return reason
 
@@ -162,7 +164,7 @@ class Attempt:
         if self._jobs.state().pending != self._running.candidate:
             raise CannotTune("another candidate has replaced the one that was approved")
         generation = self._generations.describe(self._running.candidate)
-        self._probation = begun(self._replay.catch_up()) if (generation.gain or 0) >= 0 else None
+        self._leave(begun(self._replay.catch_up()) if (generation.gain or 0) >= 0 else None)
         self._swap(generation, generation.id, compare=True)
         self._outcome.update(depth=generation.depth, accuracy_after=generation.accuracy)
         return f"approved, with an accuracy of {generation.accuracy:.1%} on held-out samples"
@@ -190,22 +192,22 @@ class Attempt:
 
     def _check(self) -> str:
         """Repeats and corrections are no new labels, so it may be too early yet."""
-        model, probation = self._replay.catch_up(), self._jobs.state().probation
+        model, probation = self._replay.catch_up(), self._running.probation
         assert probation
         n_new, n_checks = count_newer(model, probation), probation.n_checks
         if (n_due := sum(n_new >= n for n, _ in CHECKS)) > n_checks:
-            target = self._kept((serving := self._generations.describe(model.generation)).fallback)
-            vectors = self._recalled(
-                serving._replace(previous=serving.id), backbone := self._generations.backbone(target.id)
-            )
+            serving = self._generations.describe(model.generation)
+            backbone = self._generations.backbone((target := self._kept(serving.fallback)).id)
+            vectors = self._recalled(serving, backbone)
             verdict = judge_again(model, probation, vectors, backbone.head)
             self._outcome.update(accuracy_before=verdict.accuracy_before, accuracy_after=verdict.accuracy_after)
             if has_failed(verdict, n_due - 1):
                 return f"{self._go_back(target, vectors)}, since it did worse on probation: {verdict.figures}"
             if (n_checks := n_due) == len(CHECKS):
+                self._leave(None)
                 return f"it has passed its probation: {verdict.figures}"
         due = model.cursor.n_embedded + max(CHECKS[n_checks][0] - n_new, LEAST_WAIT)
-        self._probation = probation.model_copy(update={"due": due, "n_checks": n_checks})
+        self._leave(probation.model_copy(update={"due": due, "n_checks": n_checks}))
         return f"on probation, with {n_new} new samples"
 
     def _rebuild(self) -> str:
@@ -250,6 +252,11 @@ class Attempt:
             None if device == "cpu" else device,
             **more,
         )
+
+    def _leave(self, probation: Probation | None) -> None:
+        """It is stored, so that a tuner which closes this job for a dead one finds it."""
+        self._running.probation = probation
+        self._show(self._running)
 
     def _report(self, regrowth: Regrowth) -> None:
         self._running.regrowths.append(regrowth)

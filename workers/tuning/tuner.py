@@ -16,6 +16,8 @@ from ..processes.leases import holding, worker_name
 from .attempt import Attempt, Context
 from .schedule import round_is_due
 
+RETRY_AFTER = 100  # samples, if a check on probation fails or is cut short
+
 
 class Tuner:
     """Does rounds or else swaps, so that one of each keeps a rollback from waiting for another model's round."""
@@ -66,6 +68,8 @@ class Tuner:
                 n_embedded=info.tail.n_embedded,
                 started_at=time.time(),
             )
+            if job.action == "probation" and (probation := parse_state(info.blobs.get(STATE)).probation):
+                running.probation = probation.model_copy(update={"due": running.n_embedded + RETRY_AFTER})
             Attempt(self._context, info, running).run()
             self._context.catalog.announce(name)
 
