@@ -5,11 +5,11 @@ from simulation import GUARDS, Simulation, try_schedule
 
 # For each guard, a schedule that fails without it. It is tried first.
 TELLING = {
-    "still_pending": 3,
+    "still_pending": 23,
     "still_current": 1,
-    "caught_up": 33,
-    "same_branch": 151,
-    "same_blobs": 42,
+    "caught_up": 40,
+    "same_branch": 215,
+    "same_blobs": 121,
     "same_feed": 52,
     "follows_on": 28,
 }

@@ -37,10 +37,8 @@ CLOSING_REGROWTHS, CLOSING_S = 20, 4
 LEAST_TRAINING_S = 20
 WHOLE_PASSES = 30  # that must fit for "auto" to train everything on a GPU; an epoch costs about three
 LIGHT_PASSES = 4
-LEAST_SUPPORT, MOST_LEFT_OUT = (
-    0.01,
-    0.05,
-)  # of a label that is trained on, and the share of the samples that may lack it
+LEAST_SUPPORT = 0.01  # of a label that is trained on
+MOST_LEFT_OUT = 0.05  # of the samples, for lack of it
 
 
 def run_round(task: RoundTask, report: Callable[[Regrowth], None]) -> Candidate:
