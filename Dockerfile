@@ -1,12 +1,13 @@
 FROM python:3.11-slim
 
-# "cpu" leaves out several gigabytes of CUDA libraries. The GPU override passes "cu130".
+# "cpu" leaves out several gigabytes of CUDA libraries. The GPU override passes "cuda", for torch's usual build.
 ARG TORCH=cpu
 ENV PIP_NO_CACHE_DIR=1
 WORKDIR /src
 COPY deploy/requirements.txt .
 RUN grep -vE '^torch(vision)?==' requirements.txt | pip install --no-deps -r /dev/stdin \
-    && pip install --index-url "https://download.pytorch.org/whl/$TORCH" -c requirements.txt torch torchvision
+    && index=$([ "$TORCH" = cuda ] || echo "--index-url https://download.pytorch.org/whl/$TORCH") \
+    && pip install $index -c requirements.txt torch torchvision
 COPY . .
 RUN pip install --no-deps . && pip check \
     && useradd --create-home --uid 1000 liveforest \

@@ -2,7 +2,7 @@
 x-gpu: &gpu
   build:
     args:
-      TORCH: cu130
+      TORCH: cuda
   environment:
     LIVEFOREST_DEVICE: cuda
   deploy:

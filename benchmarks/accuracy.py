@@ -6,7 +6,7 @@ import numpy as np
 
 from . import data
 from .data import Rows
-from .learners import AMF, ARF, LEARNERS, OFFLINE, OURS, SMALL_AMF, error
+from .learners import AMF, ARF, LEARNERS, MOA, OFFLINE, OURS, SMALL_AMF, error
 from .report import Curves, Run, draw, print_table
 
 LAST_LABEL = "repeat the last label"
@@ -58,7 +58,7 @@ def _test_then_train(run: Run, title: str, streams: dict[str, Rows], learners: I
 
 def streams(run: Run) -> None:
     loaded = {name: data.stream(run.data, name) for name in data.STREAMS}
-    _test_then_train(run, "Test-then-train accuracy", loaded, (OURS, ARF, SMALL_AMF))
+    _test_then_train(run, "Test-then-train accuracy", loaded, (OURS, ARF, SMALL_AMF, *MOA))
 
 
 def unseen_tables(run: Run) -> None:

@@ -31,7 +31,7 @@ Way = Callable[[torch.Tensor], np.ndarray]
 def _in_int8(embedder: Embedder, example: torch.Tensor) -> Way:
     spy = patch.object(onnxruntime, "InferenceSession", wraps=onnxruntime.InferenceSession)
     with spy as session, tempfile.TemporaryDirectory() as folder:
-        fastest(embedder, example.shape[1:], CPU)
+        fastest(embedder, example[0], CPU)
         model, *rest = session.call_args.args
         (path := Path(folder, "model.onnx")).write_bytes(model)
         quantize_dynamic(path, path, ["MatMul"], per_channel=True, reduce_range=True)
@@ -42,7 +42,7 @@ def _in_int8(embedder: Embedder, example: torch.Tensor) -> Way:
 
 def _ways(name: str, example: torch.Tensor) -> dict[str, Way]:
     eager, reordered, exported = (Embedder(load_network(name), Recipe(name)) for _ in range(3))
-    channels_last, onnx = with_torch(reordered, CPU), fastest(exported, example.shape[1:], CPU)
+    channels_last, onnx = with_torch(reordered, CPU), fastest(exported, example[0], CPU)
     ways = {
         "eager torch": lambda pixels: eager(pixels)[0].numpy(),
         "channels-last": lambda pixels: channels_last(pixels)[0],

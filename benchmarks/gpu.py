@@ -70,9 +70,9 @@ def backbone(device: torch.device, name: str, n_images: int) -> bool:
         Image.fromarray((pixels * 255 / 16).astype(np.uint8)).convert("RGB") for pixels in digits.images[:n_images]
     ]
     for where in ("cpu", str(device)):
-        trunk = load_trunk(Recipe(name), where)
+        trunk = load_trunk(Recipe(name, embedding="compact"), where)
         prepared = [trunk.prepare(image) for image in images]
-        trunk.embed(prepared[:32])
+        trunk.embed(prepared)  # A GPU records its work for each size of batch.
         embedded, seconds = timed(device, lambda: trunk.embed(prepared))  # noqa: B023
         vectors.append(embedded.astype(float))
         cells[where] = [f"{n_images / seconds:.0f}"]

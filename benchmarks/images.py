@@ -67,20 +67,22 @@ def _both_embeddings(backbone: str, images: Images) -> dict[str, np.ndarray]:
     from liveforest.encoders.networks.runtimes import fastest
 
     network = load_network(backbone)
-    embedder = Embedder(network, Recipe(backbone, embedding="stages"))
+    embedder = Embedder(network, Recipe(backbone, embedding="compact"))
 
     def pixels(files: list[bytes]) -> torch.Tensor:
-        return torch.stack([network.prepare(decode_image(file), embedding="stages") for file in files])
+        return torch.stack(
+            [network.prepare(decode_image(file, network.least_side("compact")), "compact") for file in files]
+        )
 
     embedder(example := pixels(images.files[:1]))
-    n_outputs, run = embedder.widths[-1], fastest(embedder, example.shape[1:], pick_device("auto"))
+    n_outputs, run = embedder.widths[-1], fastest(embedder, example[0], pick_device("auto"))
     rows = np.concatenate([run(pixels(images.files[at : at + 8]))[0] for at in range(0, len(images.files), 8)])
-    return {"stages": folded(rows).astype(np.float16), "output": normalize(rows[:, -n_outputs:])}
+    return {"compact": folded(rows).astype(np.float16), "output": normalize(rows[:, -n_outputs:])}
 
 
 def frozen_features(cache: Path, backbone: str, images: Images, embedding: Embedding = "output") -> np.ndarray:
-    """The backbone's own output, or with "stages" what generation 0 sees. It is kept on disk for the next time."""
-    key = repr([backbone, images.digests()])
+    """The backbone's own output, or with "compact" what generation 0 sees. It is kept on disk for the next time."""
+    key = repr([backbone, "compact", images.digests()])
     path = cache / f"{hashlib.blake2b(key.encode(), digest_size=8).hexdigest()}.npz"
     if not path.exists():
         cache.mkdir(parents=True, exist_ok=True)
@@ -99,7 +101,7 @@ class Embedded(NamedTuple):
 
 def embedded(run: Run, backbone: str, name: str) -> Embedded:
     images = image_set(run.data, name)
-    classes, embeddings = sorted(set(images[0].labels)), list[Embedding](["stages", "output"])
+    classes, embeddings = sorted(set(images[0].labels)), list[Embedding](["compact", "output"])
     return Embedded(
         *(
             Rows(frozen_features(run.out / "cache", backbone, each, embedding), np.searchsorted(classes, each.labels))

@@ -71,10 +71,10 @@ def _learner_rate(server: RedisServer, n_threads: int, n: int) -> float:
     learner, started = Learner(store, directory, settings), time.perf_counter()
     store.blobs.delete("m", ["learner"])
     directory.step()
-    while "m" not in learner.courses or learner.courses["m"].replay.model.samples_learned < n:
+    while "m" not in learner.claims or learner.claims["m"].replay.model.samples_learned < n:
         learner.step(0)
-        for course in learner.courses.values():
-            course.publication.publish(course.store())  # as if the blocks were arriving only now
+        for claimed in learner.claims.values():
+            claimed.publication.publish(claimed.store())  # as if the blocks were arriving only now
     directory.leave()
     return n / (time.perf_counter() - started)
 
@@ -108,7 +108,7 @@ def images(folder: Path) -> None:
 
     pictures, table = image_set(folder, "scene15")[0], {}
     for backbone, n in ((FAST_BACKBONE, 256), (DEFAULT_BACKBONE, 96)):
-        files, trunk = pictures.files[:n], Trunk(Recipe(backbone), "cpu")
+        files, trunk = pictures.files[:n], Trunk(Recipe(backbone, embedding="compact"), "cpu")
         samples = [{"image": file, "label": str(label)} for file, label in zip(files, pictures.labels, strict=False)]
         prepared = [trunk.prepare(decode_image(file)) for file in files]
         bodies = [{"image": base64.b64encode(file).decode()} for file in files]

@@ -42,8 +42,8 @@ class Lab:
         self.rows = np.split(np.arange(len(images.files)), np.cumsum([len(each.files) for each in sets])[:-1])
         self.labels = np.unique(images.labels, return_inverse=True)[1]
         self.frozen = np.concatenate([frozen_features(out / "cache", backbone, each) for each in sets])
-        self.first = np.concatenate([frozen_features(out / "cache", backbone, each, "stages") for each in sets])
-        self._recipe, self._files = Recipe(backbone, embedding="stages"), images.files
+        self.first = np.concatenate([frozen_features(out / "cache", backbone, each, "compact") for each in sets])
+        self._recipe, self._files = Recipe(backbone, embedding="compact"), images.files
 
     def only(self, *sets: np.ndarray) -> "Lab":
         """With just these rows, so that its trunk has less to embed."""

@@ -2,6 +2,7 @@
 
 import pickle
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,24 @@ class FromRiver:
         return np.array(predicted)
 
 
+class FromMoa:
+    """Through CapyMOA, which needs Java. MOA must be told of all the classes at the start."""
+
+    def __init__(self, name: str, seed: int) -> None:
+        self._name, self._seed = name, seed
+
+    def test_then_train(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        from capymoa import classifier
+        from capymoa.stream import NumpyStream
+
+        stream, predicted = NumpyStream(x, y), []
+        model = getattr(classifier, self._name)(stream.get_schema(), random_seed=self._seed, ensemble_size=100)
+        for instance in stream:
+            predicted.append(model.predict(instance))
+            model.train(instance)
+        return np.array(predicted)
+
+
 class Offline(RandomForestClassifier):
     def partial_fit(self, x: np.ndarray, y: np.ndarray) -> Any:
         return self.fit(x, y)
@@ -50,6 +69,9 @@ SMALL_AMF = "river AMF, defaults (10 trees)"
 BOOSTING = "river online AdaBoost (10 trees)"
 LEARNERS[SMALL_AMF] = lambda seed: FromRiver(forest.AMFClassifier(seed=seed))
 LEARNERS[BOOSTING] = lambda seed: FromRiver(ensemble.AdaBoostClassifier(tree.HoeffdingTreeClassifier(), seed=seed))
+
+MOA = {"MOA ARF": "AdaptiveRandomForestClassifier", "MOA Streaming Random Patches": "StreamingRandomPatches"}
+LEARNERS |= {title: partial(FromMoa, name) for title, name in MOA.items()}
 
 
 def error(model: Any, test: Rows) -> float:

@@ -43,11 +43,11 @@ class Figures(NamedTuple):
     p99_ms: float
 
 
-def jittered(rows: Rows, n: int, seed: int = 0) -> Rows:
-    """More rows than there are. Exact copies would be too easy to learn, so each gets a tenth of a column's spread."""
+def jittered(rows: Rows, n: int, seed: int = 0, spread: float = 0.1) -> Rows:
+    """More rows than there are. Exact copies would be too easy to learn, so each gets a share of a column's spread."""
     rng = np.random.default_rng(seed)
     x, y = rows.take(rng.integers(len(rows.y), size=n))
-    return Rows((x + rng.normal(size=x.shape) * rows.x.std(axis=0) / 10).round(4), y)
+    return Rows((x + rng.normal(size=x.shape) * rows.x.std(axis=0) * spread).round(4), y)
 
 
 def entries_of(rows: Rows, binary: bool = False) -> list[dict[str, Any]]:

@@ -13,7 +13,7 @@ from .options import Options
 from .tuning_options import TuningOptions
 
 Crop = tuple[float, float, float, float]  # left, top, right and bottom, as shares of the width and the height
-Embedding = Literal["stages", "output"]
+Embedding = Literal["compact", "stages", "output"]
 Probability = Annotated[float, Field(ge=0, le=1)]
 Name = Annotated[str, Field(max_length=MAX_TEXT_LENGTH)]
 ColumnType = Literal["number", "category", "date", "text", "ignored"]
@@ -72,8 +72,8 @@ class ModelSpec(Options):
     """The backbone's, as the first sample met them. Other weights are refused. A request cannot set this."""
     text_weights: Weights | None = None
     """The same for `text_backbone`."""
-    embedding: Embedding = "stages"
-    """With "stages" it pools several of the backbone's. "output" is the backbone's own, and of an image the centre."""
+    embedding: Embedding = "compact"
+    """"stages" pools several of the backbone's, and "compact" narrows that. "output" is the backbone's own."""
     forest: ForestOptions = ForestOptions()
     tuning: TuningOptions = TuningOptions()
     crop: Crop | None = None

@@ -20,7 +20,7 @@ class PartEncoder(ABC):
     """How one type of part is checked, kept, made a vector and tuned. It loads its network only when it needs it."""
 
     type: ClassVar[str]
-    batch_size: ClassVar[int]  # of the entries that an extractor takes at once
+    batch_size: ClassVar[int]  # of the entries that an extractor takes at once, until it finds that more are quick too
     usual_width: ClassVar[int]  # for planning memory, before a network is loaded
     backbone_field: ClassVar[str]  # of the spec and of the server's settings
     pin_field: ClassVar[str]  # of the spec

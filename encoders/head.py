@@ -1,6 +1,7 @@
 """The trainable part of a backbone. Applying it needs no torch, so vector models never load that to serve."""
 
 import hashlib
+import sys
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
@@ -39,7 +40,7 @@ class Head(NamedTuple):
     # Unless it is 0, no column is replaced: the m new ones come first, times the gain. What the training did not need
     # then stays for a class that comes later.
     gain: np.ndarray = np.zeros(1)
-    folds: np.ndarray = np.ones(1)  # 0 if it keeps all of its columns apart, however many
+    folds: np.ndarray = np.ones(1)  # Its own columns are folded onto MAX_FEATURES over this. 0 keeps all apart.
 
     @classmethod
     def identity(cls) -> Self:
@@ -62,6 +63,10 @@ class Head(NamedTuple):
         scales = [np.sqrt(part.sum() * len(parts) / x.shape[1]) + 1e-30 for part in parts]
         return cls(np.arange(x.shape[1]), x.mean(axis=0, dtype=float), np.repeat(scales, widths), _NO_MAP, _NO_MAP)
 
+    @property
+    def _most_own(self) -> int:
+        return int(MAX_FEATURES / self.folds[0]) if self.folds[0] else sys.maxsize
+
     def standardise(self, x: np.ndarray) -> np.ndarray:
         """A value that is missing or text after all counts as the mean."""
         values = widened(x, self.columns[-1] + 1)[:, self.columns]
@@ -77,7 +82,7 @@ class Head(NamedTuple):
         if self.gain[0]:
             own, later = np.split(widened(x, self.columns[-1] + 1).astype(float), [self.columns[-1] + 1], axis=1)
             new = self.gain[0] * np.einsum("ij,kj->ik", mapped, self.rotation)
-            return np.hstack([new, folded(own) if self.folds[0] else own, later])
+            return np.hstack([new, folded(own, self._most_own), later])
         filled, dropped = np.split(self.columns, [len(self.rotation)])
         out = np.delete(widened(x, self.columns[-1] + 1), dropped, axis=1).astype(float, order="C")
         out[:, filled] = np.einsum("ij,kj->ik", mapped, self.rotation)
@@ -92,6 +97,6 @@ class Head(NamedTuple):
         def place(edge: int) -> int:
             if not self.gain[0]:
                 return edge + n_new - len(self.columns)
-            return n_new + edge - (max(0, end - MAX_FEATURES) if self.folds[0] and edge >= end else 0)
+            return n_new + edge - (max(0, end - self._most_own) if edge >= end else 0)
 
         return tuple((start and place(start), place(stop)) for start, stop in spans)

@@ -1,15 +1,20 @@
 """Images, through a pretrained vision network. torch is loaded at the first use, since other models do without."""
 
+from collections import deque
 from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from joblib import cpu_count
 from PIL import Image
 
-from liveforest.data.images.files import check_image, decode_cropped, decode_deep, shrink
+from liveforest.data.images.files import KEPT_SIDE, check_image, decode_cropped, decode_deep, shrink
+from liveforest.data.images.windows import NO_WINDOWS, Windows
 from liveforest.data.samples.inputs import each_in_turn
 from liveforest.data.samples.parts import IMAGE
 from liveforest.data.schemas.preprocessing import Preprocessing
@@ -22,6 +27,8 @@ from .recipe import Recipe
 if TYPE_CHECKING:
     from .networks.trunk import Trunk
     from .training.tunable import Tunable
+
+_decoding = ThreadPoolExecutor(cpu_count(), "decoding")
 
 
 class ImageEncoder(PartEncoder):
@@ -44,21 +51,32 @@ class ImageEncoder(PartEncoder):
 
     def keep(self, content: bytes) -> bytes:
         crop = self.spec.crop
-        return shrink(content, decode_deep(content, crop) or decode_cropped(content, crop), crop)
+        return shrink(content, decode_deep(content, crop) or decode_cropped(content, crop, least_side=KEPT_SIDE), crop)
 
     def prepare(self, content: bytes) -> tuple[Any, bytes]:
         """A deep image waits as it came, since its batch may yet move the window."""
-        image = (deep := decode_deep(content, self.spec.crop)) or decode_cropped(content, self.spec.crop)
+        image = (deep := decode_deep(content, self.spec.crop)) or self._decode(content, NO_WINDOWS)
         return content if deep else self._trunk.prepare(image), shrink(content, image, self.spec.crop)
+
+    def _decode(self, content: bytes, windows: Windows) -> Image.Image:
+        return decode_cropped(content, self.spec.crop, windows, least_side=self._trunk.least_side)
 
     def embed(self, preprocessing: Preprocessing, contents: Sequence[Any]) -> np.ndarray:
         """A few at a time, since a prepared image is far larger than its file may be."""
-        trunk, crop, windows = self._trunk, self.spec.crop, preprocessing.windows
+        trunk = self._trunk
 
         def pixels(each: Any) -> Any:
-            return trunk.prepare(decode_cropped(each, crop, windows)) if isinstance(each, bytes) else each
+            return trunk.prepare(self._decode(each, preprocessing.windows)) if isinstance(each, bytes) else each
 
-        return trunk.embed(each_in_turn(contents, pixels))
+        if sum(isinstance(each, bytes) for each in contents) < 2:
+            return trunk.embed(each_in_turn(contents, pixels))
+        coming, begun = iter(contents), deque[Future[Any]]()
+
+        def next_pixels(_: object) -> Any:
+            begun.extend(_decoding.submit(pixels, each) for each in islice(coming, 2 * trunk.capacity - len(begun)))
+            return begun.popleft().result()
+
+        return trunk.embed(each_in_turn(contents, next_pixels))
 
     def probe(self) -> np.ndarray:
         linear, radial = Image.linear_gradient("L"), Image.radial_gradient("L")
@@ -79,4 +97,5 @@ class ImageEncoder(PartEncoder):
     def tunable(self, recipe: Recipe, preprocessing: Preprocessing, kept: Sequence[bytes], cache: bool) -> "Tunable":
         from .training.images import TunableImages
 
-        return TunableImages(replace(recipe, embedding="stages"), kept, self.device, cache, preprocessing.windows)
+        whole = replace(recipe, embedding="stages") if recipe.embedding == "output" else recipe
+        return TunableImages(whole, kept, self.device, cache, preprocessing.windows)

@@ -19,10 +19,15 @@ class Recipe:
     widths: tuple[int, ...] = ()  # of the vector's parts
     scales: tuple[int, ...] = ()
     weights: Arrays = field(default_factory=dict)  # in float16, of the parameters that were tuned
-    # "stages" sees the whole image. Without `pooled` it takes the stages worth pooling, and the network's own output.
+    # All but "output" see the whole image. Without `pooled` they take the stages worth pooling, and the output.
     embedding: Embedding = "output"
     pin: Weights | None = None  # the pretrained weights; None for whichever go by the name now
-    kind: str = "image"  # or "text", for which "stages" adds the mean of the words' own vectors
+    kind: str = "image"  # or "text", for which all but "output" add the mean of the words' own vectors
+
+    @property
+    def folds(self) -> float:
+        """For its head. A transformer's stages say much the same, so they bear a narrower vector."""
+        return 4.0 if self.embedding == "compact" and len(self.pooled) > 1 and len(set(self.widths)) == 1 else 1.0
 
 
 def key_of(trunk: Recipe | None) -> str:

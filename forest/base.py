@@ -26,7 +26,7 @@ from .memory import Memory, row_width
 from .ridge.arrays import Past
 from .rules import memory_capacity, plant
 
-ALGORITHM = 6  # Raise this whenever the same samples would give another forest.
+ALGORITHM = 7  # Raise this whenever the same samples would give another forest.
 MIN_THREADED_BATCH = 8
 NO_MARKS = np.zeros((0, 0), np.uint8)
 

@@ -1,5 +1,6 @@
 """Growing a model's next generation on the samples whose originals it has."""
 
+import logging
 from collections.abc import Sequence
 from itertools import compress
 
@@ -15,6 +16,9 @@ from .live import LiveModel
 from .memory import Remembered, SampleMemory
 from .room import usable_width
 from .standing_edits import StandingEdits
+from .tasks.base import OnlyInOrder
+
+log = logging.getLogger(__name__)
 
 N_IN_ORDER = 2000  # The newest samples are always learnt one by one, which scores and calibrates the forest.
 
@@ -41,9 +45,14 @@ def grow_successor(
     successor.forest.widen(features.shape[1])
     n_older = len(records) - (max(N_IN_ORDER, len(records) // 3) if memory.overflowed else N_IN_ORDER)
     if device and n_older > 0:
-        n_older = successor.task.learn_at_once(device, model.task, records[:n_older], features)
-        successor.memory = SampleMemory(successor.forest, enumerate(Remembered(r, False) for r in records[:n_older]))
-        records, features = records[n_older:], features[n_older:]
+        try:
+            n_older = successor.task.learn_at_once(device, model.task, records[:n_older], features)
+        except OnlyInOrder as reason:
+            log.warning("Growing a forest on the CPU and not on LIVEFOREST_FOREST_DEVICE, because %s.", reason)
+        else:
+            learnt = (Remembered(record, False) for record in records[:n_older])
+            successor.memory = SampleMemory(successor.forest, enumerate(learnt))
+            records, features = records[n_older:], features[n_older:]
     # A tuned backbone was trained on all but the held-out samples, so the others would flatter it.
     fair = np.array([not is_tuned or is_held_out(record) for record in records], bool)
     predicted, details = successor.memory.learn(records, features, scored=fair)

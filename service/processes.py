@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 
 from liveforest.encoders.samples import INPUTS, encoders_for
+from liveforest.encoders.sharing import offer_networks
 from liveforest.errors import InvalidInput
 from liveforest.settings import Settings
 from liveforest.startup import prepare_process
@@ -48,8 +49,11 @@ def serving_apart(settings: Settings) -> Iterator[str]:
         if settings.workers:
             work = _calling(run_workers, settings, level, set(INPUTS) - set(WITH_TRUNK))
             children.append(Supervised("the workers", work, runtime.can_learn))
+        device = offer_networks(siblings[0].folder, settings.device) if siblings else settings.device
         for guest in siblings[1:]:
-            serve = _calling(_run_guest, settings, level, guest, listener.fileno())
+            serve = _calling(
+                _run_guest, settings.model_copy(update={"device": device}), level, guest, listener.fileno()
+            )
             children.append(Supervised("an API", serve, threading.Event(), after, [listener.fileno()]))
         for child in children:
             stack.enter_context(child)

@@ -8,6 +8,7 @@ import os
 import threading
 import warnings
 from collections.abc import Iterator
+from contextlib import nullcontext
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -35,7 +36,10 @@ FORMATS = {
 }
 SUFFIXES = {suffix for suffixes in FORMATS.values() for suffix in suffixes}
 SUBFILE_TYPE, REDUCED, MASK = 254, 1, 4  # a TIFF tag, and two of its bits
+FULL_SIDE = 1024  # down to which a JPEG is scaled while it is decoded, unless less is asked for
+MANY_PIXELS = 4_000_000
 KEPT_SIDE = 256  # the shorter side of a stored original
+NEARLY = 0.9  # of its size, to which an image is not worth scaling
 KEPT_BYTES = 32 * 1024  # A file up to this size is stored as it came.
 _decoding = threading.Semaphore(min(4, os.cpu_count() or 1))  # One image may take 800 MB on the way.
 
@@ -60,7 +64,7 @@ def check_image(data: bytes) -> None:
 
 
 def decode_image(
-    data: bytes, least_side: int = 1024, as_is: bool = False, one_page: bool = False, windows: Windows = NO_WINDOWS
+    data: bytes, least_side: int = FULL_SIDE, as_is: bool = False, one_page: bool = False, windows: Windows = NO_WINDOWS
 ) -> Image.Image:
     """An upright image, in RGB unless `as_is`. A JPEG may come scaled down, which is faster.
 
@@ -74,7 +78,7 @@ def decode_image(
         if one_page and image.format == "TIFF" and _has_more_pages(image):
             raise InvalidInput("image is a TIFF of several pages. Save each page as a file of its own.")
         image.draft(None, (least_side, least_side))
-        with _decoding:
+        with _decoding if image.width * image.height > MANY_PIXELS else nullcontext():
             ImageOps.exif_transpose(image, in_place=True)
             return image if as_is else as_shown(image, windows)
     except InvalidInput:
@@ -105,11 +109,13 @@ def read_picture(path: Path) -> Image.Image:
         raise type(error)(f"{path}: {error}") from None
 
 
-def decode_cropped(data: bytes, crop: Crop | None, windows: Windows = NO_WINDOWS, as_is: bool = False) -> Image.Image:
+def decode_cropped(
+    data: bytes, crop: Crop | None, windows: Windows = NO_WINDOWS, as_is: bool = False, least_side: int = FULL_SIDE
+) -> Image.Image:
     if crop is None or isinstance(data, Kept):
-        return decode_image(data, as_is=as_is, one_page=not isinstance(data, Kept), windows=windows)
+        return decode_image(data, least_side, as_is, not isinstance(data, Kept), windows)
     left, top, right, bottom = crop
-    image = decode_image(data, int(1024 / max(1e-3, min(right - left, bottom - top))), as_is, True, windows)
+    image = decode_image(data, int(least_side / max(1e-3, min(right - left, bottom - top))), as_is, True, windows)
     width, height = image.size
     x, y = min(round(left * width), width - 1), min(round(top * height), height - 1)
     return image.crop((x, y, max(x + 1, round(right * width)), max(y + 1, round(bottom * height))))
@@ -134,7 +140,8 @@ def as_shown(image: Image.Image, windows: Windows = NO_WINDOWS) -> Image.Image:
         image = Image.fromarray(levels_of(image, windows))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image.convert("RGB")
+    image.load()
+    return image if image.mode == "RGB" else image.convert("RGB")
 
 
 def for_browsers(data: bytes, windows: Windows) -> tuple[bytes, str]:
@@ -150,10 +157,11 @@ def shrink(data: bytes, image: Image.Image, crop: Crop | None = None) -> bytes:
     """The file to keep for tuning, given the one that came and its decoded image. A deep one keeps its values."""
     if len(data) <= KEPT_BYTES and (crop is None or isinstance(data, Kept)):
         return data
-    scale = min(1, KEPT_SIDE / min(image.size), 4 * KEPT_SIDE / max(image.size))
+    scale = min(KEPT_SIDE / min(image.size), 4 * KEPT_SIDE / max(image.size))
+    scale = 1 if scale > NEARLY else scale
     size = (max(1, round(image.width * scale)), max(1, round(image.height * scale)))
     if not is_deep(image):
-        return encode_image(image.resize(size, Image.Resampling.BICUBIC), "JPEG", quality=90)
+        return encode_image(image.resize(size, Image.Resampling.BICUBIC, reducing_gap=2), "JPEG", quality=90)
     values = _scaled_values(np.asarray(image), size)
     if values.itemsize == 2:
         return encode_image(Image.fromarray(values.astype(np.uint16)), "PNG")

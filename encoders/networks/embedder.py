@@ -12,6 +12,8 @@ from torch.nn.functional import interpolate, layer_norm, normalize
 from ..recipe import Recipe
 from .pretrained import Network
 
+SUMMED_SHARE = 0.4  # which leaves the sum about as long as the output
+
 
 def _main_output(output: Any) -> Tensor:
     tensor: Tensor = output[0] if isinstance(output, tuple) else output
@@ -42,9 +44,11 @@ class Embedder(torch.nn.Module):
         self.last_stage = [self.model.get_submodule(name) for name in network.last_stage()]
         self.widths: tuple[int, ...] = ()  # of the vector's parts, once it has run
         self._with_output = not recipe.pooled
-        pooled = network.worth_pooling() if recipe.embedding == "stages" and not recipe.pooled else recipe.pooled
+        pooled = network.worth_pooling() if recipe.embedding != "output" and not recipe.pooled else recipe.pooled
         self._pooled = [self.model.get_submodule(name) for name in pooled]
         self._scales = recipe.scales
+        self._is_compact = recipe.embedding == "compact"
+        self._normalise = network.normalising() if self._is_compact else None
         self._channels_last = getattr(self.model, "output_fmt", None) == "NHWC"
         self._arguments: dict[tuple[int, int], tuple[Sequence[Any], dict[str, Any]]] = {}  # by scale and block
         self.eval()
@@ -52,6 +56,8 @@ class Embedder(torch.nn.Module):
     def forward(self, pixels: Tensor, keep: bool = False) -> tuple[Tensor, ...]:
         """The vectors and, with `keep`, what the last stage was given at each scale."""
         vectors, kept = [], list[Tensor]()
+        if self._normalise:
+            pixels = self._normalise(pixels.float())
         for scale, size in enumerate(self._scales or [0]):
             scaled = interpolate(pixels, (size, size), mode="bicubic") if size else pixels
             with ExitStack() as hooks:
@@ -95,4 +101,8 @@ class Embedder(torch.nn.Module):
         if not self._with_output:
             return parts
         # The output gets a third of the say. With less, the stages' textures drown it while labels are few.
-        return [*parts, normalize(output.float()) * max(1, len(parts) / 2) ** 0.5]
+        output = normalize(output.float()) * max(1, len(parts) / 2) ** 0.5
+        if self._is_compact and len({int(part.shape[1]) for part in parts}) == 1:
+            # A transformer's blocks all add to the same channels, so its stages can be summed and lose nothing.
+            return [torch.stack(parts).sum(0) / (SUMMED_SHARE * len(parts)) ** 0.5, output]
+        return [*parts, output]

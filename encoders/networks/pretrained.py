@@ -3,13 +3,17 @@
 import inspect
 import json
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import safetensors
 import torch
 from PIL import Image
+from torch.nn.functional import interpolate
 
+from liveforest.data.images.files import FULL_SIDE
 from liveforest.spec import Embedding, Weights
 
 from .cache import NetworkCache
@@ -30,7 +34,30 @@ class Network(NamedTuple):
     save: Callable[[Path], None]  # as a folder for `network_in`
     pin: Weights | None  # None for a timm model that is not on the hub
 
+    size: tuple[int, int]  # the width and the height that it takes
+
+    def least_side(self, embedding: Embedding) -> int:
+        """Down to which a JPEG may be scaled while it is decoded."""
+        return max(self.size) if embedding == "compact" else FULL_SIDE
+
+    def normalising(self) -> torch.nn.Module:
+        """What its preprocessing does to each pixel's three levels, as found from black and the primary colours."""
+        black, *primaries = (
+            self.preprocess_whole(Image.new("RGB", self.size, colour))[:, self.size[1] // 2, self.size[0] // 2]
+            for colour in ("black", "red", "lime", "blue")
+        )
+        layer = torch.nn.Conv2d(3, 3, 1).requires_grad_(False)
+        weight = torch.stack([(each - black) / 255 for each in primaries], 1)
+        layer.load_state_dict({"weight": weight[..., None, None], "bias": black})
+        return layer
+
     def prepare(self, image: Image.Image, embedding: Embedding = "output") -> torch.Tensor:
+        """For "compact" it stays in bytes, a quarter of the size, and is normalised on the network's device."""
+        if embedding == "compact":
+            factors = [max(1, side // (2 * wanted)) for side, wanted in zip(image.size, self.size, strict=True)]
+            levels = np.array(image.reduce((factors[0], factors[1])) if max(factors) > 1 else image)
+            pixels = torch.from_numpy(levels).permute(2, 0, 1)[None]  # torch scales bytes far faster than Pillow.
+            return interpolate(pixels, self.size[::-1], mode="bicubic", antialias=True)[0]
         if embedding == "stages":
             return self.preprocess_whole(image)
         # Scaling a thin strip's short side up to the model's size would make its long side enormous.
@@ -127,7 +154,7 @@ def _from_hugging_face(name: str, revision: str | None = None) -> Network:
     check_complete(model, report["missing_keys"], lambda: pooled.eval()(blank))
     blocks = pooled.eval().blocks(blank)
     pin = weights_in(folder, None if is_local else folder.name)
-    return Network(pooled, preprocess, preprocess_whole, blocks, save, pin)
+    return Network(pooled, preprocess, preprocess_whole, blocks, save, pin, (width, height))
 
 
 def _from_timm(name: str, revision: str | None = None) -> Network:
@@ -150,9 +177,8 @@ def _from_timm(name: str, revision: str | None = None) -> Network:
     whole = timm.data.create_transform(**config | {"crop_pct": 1.0, "crop_mode": "squash"})
     modules = dict(model.named_modules())
     blocks = [stage["module"] for stage in getattr(model, "feature_info", ()) if stage["module"] in modules]
-    return Network(
-        model.eval(), preprocess, whole, blocks, lambda folder: save_for_hf(model, folder, safe_serialization=True), pin
-    )
+    save, (_, height, width) = partial(save_for_hf, model, safe_serialization=True), config["input_size"]
+    return Network(model.eval(), preprocess, whole, blocks, save, pin, (width, height))
 
 
 def network_in(folder: Path) -> Network:

@@ -17,10 +17,10 @@ from liveforest.files import replacing
 from liveforest.spec import Weights
 
 from ..recipe import Recipe
+from .cuda import Inputs
 from .embedder import Embedder
 
 log = logging.getLogger(__name__)
-Inputs = dict[str, np.ndarray]  # by the names of the module's arguments
 Run = Callable[[torch.Tensor], list[np.ndarray]]
 # For good, since catching warnings for a while is undone by any other thread that does the same.
 warnings.filterwarnings("ignore", category=torch.jit.TracerWarning)
@@ -60,7 +60,7 @@ def _session(graph: bytes) -> Any:
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = torch.get_num_threads(), 3
-    options.add_session_config_entry("session.force_spinning_stop", "1")  # Decoding needs the cores between runs.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # Decoding and learning need the cores.
     return onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
 
 
@@ -103,13 +103,19 @@ class _Fixed(torch.nn.Module):
         return tuple(self.embedder(pixels, self.keep))
 
 
+def noise_like(example: torch.Tensor) -> torch.Tensor:
+    """Two prepared images."""
+    noise = torch.randn(2, *example.shape, generator=torch.Generator().manual_seed(0))
+    return noise if example.is_floating_point() else (128 + 50 * noise).clamp(0, 255).to(example.dtype)
+
+
 def fastest(
-    embedder: Embedder, shape: torch.Size, device: torch.device, keep: bool = False, name: str | None = None
+    embedder: Embedder, example: torch.Tensor, device: torch.device, keep: bool = False, name: str | None = None
 ) -> Run:
     """On a CPU that is ONNX Runtime, wherever it gives the vectors that torch does."""
     run = with_torch(embedder, device, keep)
-    example = torch.randn(2, *shape, generator=torch.Generator().manual_seed(0))
-    expected, traced, tried = run(example)[0], {"pixels": example[:1].numpy()}, {"pixels": example.numpy()}
+    noise = noise_like(example)
+    expected, traced, tried = run(noise)[0], {"pixels": noise[:1].numpy()}, {"pixels": noise.numpy()}
     if device.type == "cpu" and (session := checked_session(_Fixed(embedder, keep), traced, tried, expected, name)):
         return lambda pixels: session.run(None, {"pixels": pixels.contiguous().numpy()})
     return run

@@ -37,7 +37,7 @@ class TextEmbedder(torch.nn.Module):
             self.model.get_parameter(name).copy_(torch.tensor(weight))
         for name, tensor in network.dense.items():
             self.register_buffer(name.replace(".", "_"), tensor)
-        self._declared, self._with_words = network.declared, recipe.embedding == "stages"
+        self._declared, self._with_words = network.declared, recipe.embedding != "output"
         self.widths: tuple[int, ...] = ()  # of the vector's parts, once it has run
         self.eval()
 
@@ -65,19 +65,19 @@ class TextChunks:
     """Texts as runs of tokens that fit the network's window. Each has the prefix, and the network's own marks."""
 
     def __init__(self, network: SentenceNetwork, texts: Sequence[str]) -> None:
-        declared, tokenizer, self._pad = network.declared, network.tokenizer, network.pad
+        declared, tokenizer, self._network = network.declared, network.tokenizer, network
         marked = tokenizer.encode("a")
         n_before, n_after = marked.special_tokens_mask.index(0), marked.special_tokens_mask[::-1].index(0)
         before, after = marked.ids[:n_before], marked.ids[len(marked.ids) - n_after :]
         prefix, *whole = (text.lower() if declared.lower_case else text for text in (declared.prefix, *texts))
         n_prefix = len(tokenizer.encode(prefix.strip(), add_special_tokens=False).ids)
-        self._n_unpooled = 0 if declared.pools_prefix or not n_prefix else n_before + n_prefix
+        self.n_unpooled = 0 if declared.pools_prefix or not n_prefix else n_before + n_prefix
         self.tokens, owners, room = list[list[int]](), [], declared.window - n_before - n_after - n_prefix
         for i, text in enumerate(whole):
             ids = tokenizer.encode(prefix + text, add_special_tokens=False).ids
             n_pieces = max(1, -(-(len(ids) - n_prefix) // room))
             edges = [n_prefix + (len(ids) - n_prefix) * k // n_pieces for k in range(n_pieces + 1)]
-            self.tokens += [(before + ids[:n_prefix] + ids[a:b] + after) or [self._pad] for a, b in pairwise(edges)]
+            self.tokens += [(before + ids[:n_prefix] + ids[a:b] + after) or [network.pad] for a, b in pairwise(edges)]
             owners += [i] * n_pieces
         self.owners = np.array(owners)  # each piece's text
 
@@ -92,12 +92,19 @@ class TextChunks:
         yield np.array(batch)
 
     def padded(self, batch: np.ndarray) -> dict[str, np.ndarray]:
-        """The embedder's arguments."""
-        ids = np.full((len(batch), max(len(self.tokens[piece]) for piece in batch)), self._pad)
-        mask = np.zeros_like(ids)
-        for row, piece in enumerate(batch):
-            ids[row, : len(self.tokens[piece])], mask[row, : len(self.tokens[piece])] = self.tokens[piece], 1
-        return {"ids": ids, "mask": mask, "pooled": mask * (np.arange(ids.shape[1]) >= self._n_unpooled)}
+        return padded(self._network, self.n_unpooled, [self.tokens[piece] for piece in batch])
+
+
+def padded(
+    network: SentenceNetwork, n_unpooled: int, pieces: Sequence[list[int]], step: int = 1
+) -> dict[str, np.ndarray]:
+    """The embedder's arguments. Their length is a multiple of `step`, or the window."""
+    longest = max(map(len, pieces))
+    ids = np.full((len(pieces), max(longest, min(-(-longest // step) * step, network.declared.window))), network.pad)
+    mask = np.zeros_like(ids)
+    for row, tokens in enumerate(pieces):
+        ids[row, : len(tokens)], mask[row, : len(tokens)] = tokens, 1
+    return {"ids": ids, "mask": mask, "pooled": mask * (np.arange(ids.shape[1]) >= n_unpooled)}
 
 
 def joined(pieces: Tensor, owners: Tensor, n_texts: int) -> Tensor:

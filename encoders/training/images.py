@@ -19,10 +19,10 @@ from liveforest.tuning_options import CannotTune
 from ..networks.embedder import Embedder
 from ..networks.pretrained import load_network
 from ..networks.runtimes import fastest, with_torch
-from ..networks.trunk import batch_size
 from ..recipe import Recipe
 from .tunable import Tunable
 
+BATCH_IMAGES = {"cpu": 8, "cuda": 32}
 MAX_CACHE_BYTES = 2 * 2**30
 RATE = 0.008  # of the weights' usual size, which differs tenfold between networks
 EARLY_RATE = 0.1  # of the last stage's
@@ -52,7 +52,7 @@ class TunableImages(Tunable):
         self._network, self._images, self._windows = load_network(recipe.name, recipe.pin), images, windows
         recipe = replace(recipe, pooled=self._network.worth_pooling(), pin=self._network.pin)
         self.embedder = Embedder(self._network, recipe)
-        self.has_stages, self.batch_size = bool(recipe.pooled), batch_size(self.device)
+        self.has_stages, self.batch_size = bool(recipe.pooled), BATCH_IMAGES[self.device.type]
         self._cache: list[np.ndarray] = []  # what the last stage is given, at each scale
         self._kept_pixels: dict[int, Tensor] = {}  # by row, for training without that cache
         self._augment, self.pretrained = False, self._network.model
@@ -71,7 +71,7 @@ class TunableImages(Tunable):
         fits = len(images) * sum(each[0].size for each in kept) * 2 <= MAX_CACHE_BYTES
         if cache := cache and fits and resumed is not None and np.allclose(resumed, vectors[:2], atol=1e-2):
             self._cache = [np.empty((len(images), *each.shape[1:]), np.float16) for each in kept]
-        self._run = fastest(self.embedder, pixels.shape[1:], self.device, keep=cache)
+        self._run = fastest(self.embedder, pixels[0], self.device, keep=cache)
 
     def embed_frozen(self) -> Iterator[int]:
         self.frozen = np.empty((len(self._images), sum(self.recipe.widths)), np.float32)

@@ -14,10 +14,12 @@ from .ridge import (
     Ridge,
     Scaling,
     admit_member,
+    dismiss_member,
     least_needed,
     place_row,
     remove_member,
     score_point,
+    settle,
     to_logits,
 )
 from .stakes import stake_of
@@ -45,6 +47,7 @@ class Workspace(NamedTuple):
     point: np.ndarray  # float32[ridge.points.shape[1]]
     by_member: np.ndarray  # float64[2, places]
     by_class: np.ndarray  # float64[4, classes]: the rows TREES and RIDGE, the ridge's scores, and a spare one
+    deferred: np.ndarray  # as in `ridge.py`. A kernel that teaches settles it before it returns.
 
 
 SCORES, SPARE_ROW = 2, 3
@@ -87,7 +90,7 @@ def answer_rows(
     It takes bare arrays because unpacking tuples of them would double the time of one prediction.
     """
     ridge = Ridge(state, points, texts, texts, counts, alpha, counts)  # Answering reads no numbers, labels or inverse.
-    scaling, work = Scaling(mean, factor, texts), Workspace(point, by_member, by_class)
+    scaling, work = Scaling(mean, factor, texts), Workspace(point, by_member, by_class, by_member)
     class_weights = by_class[SPARE_ROW]
     for c in range(len(class_weights)):
         class_weights[c] = classes[WEIGHT, c] * (classes[SEEN, c] > 0)
@@ -116,12 +119,12 @@ def note_rows(
 
 
 @step
-def drop_outdated(ridge: Ridge, label: int, horizon: int, column: np.ndarray) -> bool:
+def drop_outdated(ridge: Ridge, label: int, horizon: int, deferred: np.ndarray) -> bool:
     """Remove a class's members from before the horizon, and return whether there were any."""
     size = ridge.state[0].size
     for i in range(size - 1, -1, -1):
         if ridge.label[i] == label and ridge.number[i] < horizon:
-            remove_member(ridge, i, column)
+            remove_member(ridge, i, deferred)
     return bool(ridge.state[0].size < size)
 
 
@@ -171,15 +174,15 @@ def _teach_ridge(ridge: Ridge, plan: Any, label: int, number: int, stake: float,
     scores = work.by_class[SCORES]
     is_wrong = _lead(work.by_class[RIDGE], label) < 0
     # As with the trees, a class that has only stopped coming keeps its samples: a mistake on it shows them outdated.
-    if is_wrong and plan.horizon and drop_outdated(ridge, label, plan.horizon, work.by_member[1]):
+    if is_wrong and plan.horizon and drop_outdated(ridge, label, plan.horizon, work.deferred):
         score_point(ridge, work.point, work.by_member[0], scores)
     has_room = ridge.state[0].size < plan.budget or (in_run and not _has_its_share(ridge, label))
     if has_room or _lead(scores, label) < CLEAR_MARGIN:
-        admit_member(ridge, work.point, number, label, stake, scores, work.by_member)
+        admit_member(ridge, work.point, number, label, stake, scores, work.by_member, work.deferred)
         if ridge.state[0].size > plan.budget:
             # In a run, keeping the hardest would leave a class with nothing but its outliers.
-            gone = _oldest_of_largest(ridge, label) if in_run else least_needed(ridge)
-            remove_member(ridge, gone, work.by_member[1])
+            gone = _oldest_of_largest(ridge, label) if in_run else least_needed(ridge, work.deferred)
+            dismiss_member(ridge, gone, work.deferred)
 
 
 @kernel
@@ -197,6 +200,7 @@ def offer_slots(
         slot = slots[i]
         _listen(ridge, scaling, samples.x[slot], ridge.counts, work)  # The trees' say is not read.
         _teach_ridge(ridge, plans[0], samples.label[slot], samples.number[slot], stakes[i], False, work)
+    settle(ridge, work.deferred)
 
 
 @kernel
@@ -255,5 +259,7 @@ def answer_and_learn(
         renew_caution(caution, ridge, blend, plans, slot + 1)
         is_full = plan.awake and ridge.state[0].size == len(ridge.number)
         if alarmed or is_full or number >= plan.refit_at or (plan.awake and not heard) or not (plan.awake or is_known):
+            settle(ridge, work.deferred)
             return i + 1
+    settle(ridge, work.deferred)
     return 0

@@ -6,7 +6,7 @@ import numpy as np
 
 from .draws import mix
 from .jit import kernel, step
-from .ridge import Scaling, add_multiple, add_outer, dot, place_row, times_inverse
+from .ridge import Scaling, add_multiple, dot, place_row, row_start
 
 
 class Linear(NamedTuple):
@@ -36,9 +36,12 @@ def place_all(scaling: Scaling, x: np.ndarray, slots: np.ndarray, point: np.ndar
 def update_linear(linear: Linear, z: np.ndarray, targets: np.ndarray, stake: float, work: np.ndarray) -> None:
     """A negative stake takes the sample out again. An unknown target counts as 0."""
     n = len(z)
-    times_inverse(linear.inverse, n, z, work)
+    for i in range(n):
+        work[i] = dot(linear.inverse[row_start(i) :], z, i + 1)
+        add_multiple(work, linear.inverse[row_start(i) :], z[i], i)
     gain = 1 / (1 / stake + dot(z, work, n))
-    add_outer(linear.inverse, n, work, -gain)
+    for i in range(n):
+        add_multiple(linear.inverse[row_start(i) :], work, -gain * work[i], i + 1)
     for c in range(len(linear.weights)):
         target = targets[c] if targets[c] == targets[c] else 0.0
         add_multiple(linear.weights[c], work, gain * (target - dot(linear.weights[c], z, n)), n)

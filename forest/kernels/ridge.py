@@ -2,6 +2,10 @@
 
 With K the members' kernel matrix and R their ridges on its diagonal, it holds A = (K + R)^-1 and alpha = A Y. A member
 comes or goes by one rank-one update of both. Member i's leave-one-out residual is alpha[i] / A[i, i].
+
+A large A takes longer to fetch from memory than to compute with. So the updates of one coming and one going are put off
+until the next pass over it, in `deferred`: float64[2, places + 1], with each one's vector and then its factor. Every
+element gets the same sums in the same order as it would at once, so when that happens cannot matter.
 """
 
 import math
@@ -15,6 +19,7 @@ from .jit import inline, kernel, step, vectorised
 
 TEXT_WIDTH = 8  # coordinates that stand for one category
 FARTHEST = 8.0  # standard deviations
+CAME, WENT = range(2)  # the rows of `deferred`
 SMALL_CLASS = 50.0  # members. Well above it, a class's scores need no raising.
 
 RIDGE_STATE = np.dtype(
@@ -120,34 +125,53 @@ def to_logits(ridge: Ridge, scores: np.ndarray, logits: np.ndarray) -> None:
         logits[c] = ridge.state[0].sharpness * scores[c] * boost(ridge.counts[c], largest)
 
 
+@inline
+def _catch_up(row: np.ndarray, i: int, deferred: np.ndarray) -> None:
+    for k in range(2):
+        if deferred[k, -1]:
+            add_multiple(row, deferred[k], deferred[k, -1] * deferred[k, i], i + 1)
+
+
 @step
-def times_inverse(inverse: np.ndarray, n: int, vector: np.ndarray, out: np.ndarray) -> None:
-    for i in range(n):
-        row = inverse[row_start(i) :]
-        out[i] = dot(row, vector, i + 1)
-        add_multiple(out, row, vector[i], i)
+def settle(ridge: Ridge, deferred: np.ndarray) -> None:
+    for i in range(ridge.state[0].size if deferred[CAME, -1] or deferred[WENT, -1] else 0):
+        _catch_up(ridge.inverse[row_start(i) :], i, deferred)
+    deferred[CAME, -1] = deferred[WENT, -1] = 0
 
 
 @inline
-def add_outer(inverse: np.ndarray, n: int, vector: np.ndarray, factor: float) -> None:
-    for i in range(n):
-        add_multiple(inverse[row_start(i) :], vector, factor * vector[i], i + 1)
+def _element(ridge: Ridge, i: int, j: int, deferred: np.ndarray) -> float:
+    """Of A, while only a coming is deferred."""
+    return float(
+        ridge.inverse[row_start(max(i, j)) + min(i, j)] + deferred[CAME, -1] * deferred[CAME, i] * deferred[CAME, j]
+    )
 
 
 @step
 def admit_member(
-    ridge: Ridge, point: np.ndarray, number: int, label: int, stake: float, scores: np.ndarray, work: np.ndarray
+    ridge: Ridge,
+    point: np.ndarray,
+    number: int,
+    label: int,
+    stake: float,
+    scores: np.ndarray,
+    work: np.ndarray,
+    deferred: np.ndarray,
 ) -> None:
     """`scores` and work[0] are as `score_point` left them for this point. `work` is float64[2, places]."""
     state, similarity, solved = ridge.state[0], work[0], work[1]
     n = state.size
-    times_inverse(ridge.inverse, n, similarity, solved)
+    for i in range(n):
+        row = ridge.inverse[row_start(i) :]
+        _catch_up(row, i, deferred)
+        solved[i] = dot(row, similarity, i + 1)
+        add_multiple(solved, row, similarity[i], i)
     own_ridge = state.ridge / stake
     variance = max(1 - dot(similarity, solved, n), 0.0) + own_ridge
-    add_outer(ridge.inverse, n, solved, 1 / variance)
     for j in range(n):
-        ridge.inverse[row_start(n) + j] = -solved[j] / variance
-    ridge.inverse[row_start(n) + n] = 1 / variance
+        ridge.inverse[row_start(n) + j], deferred[CAME, j] = -solved[j] / variance, solved[j]
+    ridge.inverse[row_start(n) + n], deferred[CAME, n] = 1 / variance, 0
+    deferred[CAME, -1], deferred[WENT, -1] = 1 / variance, 0
     for c in range(len(scores)):
         ridge.alpha[c, n] = ((c == label) - scores[c]) / variance
         add_multiple(ridge.alpha[c], solved, -ridge.alpha[c, n], n)
@@ -158,34 +182,44 @@ def admit_member(
     state.size += 1
 
 
-@kernel
-def remove_member(ridge: Ridge, gone: int, column: np.ndarray) -> None:
-    """What is left is what the others alone give. The last member takes its place. `column` is float64[places]."""
-    state = ridge.state[0]
+@step
+def dismiss_member(ridge: Ridge, gone: int, deferred: np.ndarray) -> None:
+    """What is left is what the others alone give. The last member takes its place. No going may be deferred yet."""
+    state, column = ridge.state[0], deferred[WENT]
     last = state.size - 1
     for j in range(state.size):
-        column[j] = ridge.inverse[row_start(max(j, gone)) + min(j, gone)]
-    add_outer(ridge.inverse, state.size, column, -1 / column[gone])
+        column[j] = _element(ridge, j, gone, deferred)
+    column[-1] = -1 / column[gone]
     for c in range(len(ridge.alpha)):
         add_multiple(ridge.alpha[c], column, -ridge.alpha[c, gone] / column[gone], state.size)
         ridge.alpha[c, gone] = ridge.alpha[c, last]
     ridge.counts[ridge.label[gone]] -= 1
+    _catch_up(ridge.inverse[row_start(last) :], last, deferred)
     for j in range(last if gone < last else 0):
         ridge.inverse[row_start(max(j, gone)) + min(j, gone)] = ridge.inverse[
             row_start(last) + (last if j == gone else j)
         ]
+    deferred[CAME, gone] = deferred[WENT, gone] = 0
     for j in range(ridge.points.shape[1]):
         ridge.points[gone, j] = ridge.points[last, j]
     ridge.number[gone], ridge.label[gone] = ridge.number[last], ridge.label[last]
     state.size = last
 
 
+@kernel
+def remove_member(ridge: Ridge, gone: int, deferred: np.ndarray) -> None:
+    """At once."""
+    settle(ridge, deferred)
+    dismiss_member(ridge, gone, deferred)
+    settle(ridge, deferred)
+
+
 @step
-def least_needed(ridge: Ridge) -> int:
+def least_needed(ridge: Ridge, deferred: np.ndarray) -> int:
     """The member whose own class the others predict best."""
     chosen, least = 0, math.inf
     for i in range(ridge.state[0].size):
-        residual = ridge.alpha[ridge.label[i], i] / ridge.inverse[row_start(i) + i]
+        residual = ridge.alpha[ridge.label[i], i] / _element(ridge, i, i, deferred)
         if residual < least:
             chosen, least = i, residual
     return chosen

@@ -125,7 +125,7 @@ class KernelRidge(SolvedRidge):
     def warm_up(self) -> None:
         """Load the kernels that only a large ridge comes to need. It must have a member, which it loses."""
         loss_where_heard(self.blend, 1)
-        remove_member(self.solution, 0, np.empty(self.size))
+        remove_member(self.solution, 0, self.workspace().deferred)
 
     def add_classes(self, n: int) -> None:
         n_classes, n_places = self.solution.alpha.shape
@@ -144,7 +144,7 @@ class KernelRidge(SolvedRidge):
         gone = np.flatnonzero(np.isin(self.members, numbers))
         if len(numbers) == 1 and self.size > CHEAP_REFIT:
             for member in gone.tolist():
-                remove_member(self.solution, member, np.empty(self.size))
+                remove_member(self.solution, member, self.workspace().deferred)
             return
         if self.plan["horizon"][0] >= min(numbers):  # The change may have been theirs.
             self.plan["horizon"] = 0

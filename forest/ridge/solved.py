@@ -39,14 +39,17 @@ class SolvedRidge(Component):
         return self.solution.number[: self.size]
 
     def workspace(self) -> Workspace:
+        return Workspace(*self._room_to_answer(), np.zeros((2, self.solution.alpha.shape[1] + 1)))
+
+    def _room_to_answer(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         (n_classes, n_places), width = self.solution.alpha.shape, self.solution.points.shape[1]
-        return Workspace(np.empty(width, np.float32), np.empty((2, n_places)), np.empty((4, n_classes)))
+        return np.empty(width, np.float32), np.empty((2, n_places)), np.empty((4, n_classes))
 
     def answer(self, x: np.ndarray, answers: np.ndarray, classes: np.ndarray) -> None:
         """`answers` has the trees' probabilities, and gets the blend's."""
         state, points, _, _, _, alpha, counts = self.solution
         blend = self.weights, self.caution, classes
-        answer_rows(state, points, alpha, counts, *self.scaling, *blend, x, *self.workspace(), answers)
+        answer_rows(state, points, alpha, counts, *self.scaling, *blend, x, *self._room_to_answer(), answers)
 
     def nearest(self, row: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The sample numbers of the members nearest to a row, and the say that each has in its scores.

@@ -42,6 +42,10 @@ from .quality import Quality
 Side = tuple[np.ndarray, Spans]  # each record's features, and their parts
 
 
+class OnlyInOrder(Exception):
+    """Why a model cannot learn its samples as one batch."""
+
+
 class Trial(NamedTuple):
     """A tuned candidate against the serving generation, whose forest has learnt the held-out samples too."""
 
@@ -95,7 +99,7 @@ class Task(Component, ABC):
 
     def learn_at_once(self, device: str, old: Self, records: Sequence[Record], x: np.ndarray) -> int:
         """Learn as many of these first samples as it can on a torch device, as one batch. Returns how many."""
-        return 0
+        raise OnlyInOrder(f"its task is {self.target.task}")
 
     # Predicting
 

@@ -37,7 +37,7 @@ from ..automation.answer_log import (
 from ..automation.claims import Claims, lacks, one_each
 from ..gate import Verdict, judge
 from ..insight.suspects import Suspicion, suspect_classes
-from .base import Task, Trial
+from .base import OnlyInOrder, Task, Trial
 from .calibration import Calibration
 from .quality import Scored
 
@@ -74,10 +74,13 @@ class Classification(Task):
             self.forest.keep_ridge()
 
     def learn_at_once(self, device: str, old: Self, records: Sequence[Record], x: np.ndarray) -> int:
-        """None after a drift, which only their order shows."""
         forest = self.forest
-        if forest.spans or not can_grow_at_once(old.forest.options) or old.forest.horizons.any():
-            return 0
+        if forest.spans:
+            raise OnlyInOrder("it takes text or several parts")
+        if not can_grow_at_once(old.forest.options):
+            raise OnlyInOrder("of its options")
+        if old.forest.horizons.any():
+            raise OnlyInOrder("it has seen a drift, which only the order of its samples shows")
         require("torch", "LIVEFOREST_FOREST_DEVICE")
         from liveforest.forest.tensor.trees import grown_on
 

@@ -39,7 +39,7 @@ def test_redis_is_durable_and_private_and_the_gpu_override_applies():
     ]  # so that any other can be scaled
     assert all(service["restart"] == "unless-stopped" for service in services.values())
     for role in ("api", "extractor", "tuner"):
-        assert services[role]["build"]["args"] == {"TORCH": "cu130"}
+        assert services[role]["build"]["args"] == {"TORCH": "cuda"}
         assert "/home/liveforest/.cache" in [volume["target"] for volume in services[role]["volumes"]]
         assert services[role]["deploy"]["resources"]["reservations"]["devices"][0]["capabilities"] == ["gpu"]
         assert {"LIVEFOREST_REDIS", "LIVEFOREST_DEVICE"} <= services[role]["environment"].keys()

@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 import httpx
-from parts import as_samples, blobs
+from parts import as_samples, blobs, tickets
 from processes import children_of, served, wait_until
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -91,6 +91,12 @@ def test_two_apis_share_one_copy_and_each_has_at_once_what_the_other_waited_for(
         pair[1].post("/m/rebuild", params={"wait": True}).raise_for_status()
         assert answers()[1]["generation"] == 1
         assert answers()[0] == answers()[1]
+        pair[0].post("/t/samples", json={"samples": tickets(6)}, params={"wait": True}).raise_for_status()
+        wait_until(lambda: pair[1].get("/t").json()["samples_learned"] == 6)
+        first, second = (each.post("/t/predict", json={"text": "charged twice"}).json() for each in pair)
+        assert (first, first["label"]) == (second, "billing")
+        assert ["onnxruntime" in Path(f"/proc/{pid}/maps").read_text() for pid in (host.pid, guest)] == [True, False]
+
         pair[1].post("/m/reset").raise_for_status()
         wait_until(lambda: [each["label"] for each in answers()] == [None, None], 20)
         host.terminate()

@@ -2,13 +2,13 @@
 
 import time
 from collections import Counter
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from liveforest.data.samples.inputs import FILE_TYPES, Input, Sample
+from liveforest.data.samples.inputs import FILE_TYPES, Sample
 from liveforest.data.schemas.schema import Schema
+from liveforest.encoders.batching import in_background
 from liveforest.encoders.recipe import Recipe, key_of
 from liveforest.encoders.samples import Encoder, check_parts
 from liveforest.errors import InvalidInput
@@ -17,10 +17,11 @@ from liveforest.spec import FEATURES
 from liveforest.store.catalog import Catalog, ModelInfo
 from liveforest.store.documents import SCHEMA
 from liveforest.store.fences import Outdated
-from liveforest.store.formats.entries import dead_letter, read_entry
+from liveforest.store.formats.entries import dead_letter
 from liveforest.store.formats.originals import write_originals
-from liveforest.store.streams import BlobsByKey, Entry, Fields
+from liveforest.store.streams import BlobsByKey, Fields
 
+from .preparation import Preparation, Prepared
 from .survey import Survey
 
 
@@ -88,29 +89,22 @@ def _encoder(info: ModelInfo, input: str, trunk: Recipe | None, device: str) -> 
 def embed_entries(
     catalog: Catalog,
     info: ModelInfo,
-    entries: Sequence[Entry],
+    preparation: Preparation,
     trunk: Recipe | None,
     device: str,
     input: str,
     survey: Survey,
 ) -> Embedded:
-    samples: dict[str, Sample] = {}  # by position, as are the next two
-    reasons: dict[str, str] = {}
-    prepared: dict[str, tuple[Input, dict[str, Any]]] = {}
-    for entry in entries:
-        try:
-            samples[entry.position] = read_entry(entry.fields)
-        except InvalidInput as error:
-            reasons[entry.position] = str(error)
-
+    entries, samples, reasons = preparation.entries, dict(preparation.samples), dict(preparation.reasons)
+    prepared: dict[str, Prepared] = {}  # by position
     first, batch = info, list(samples.values())
     for position in list(samples) if info.schema.has_samples else _usual_first(samples):
-        sample = samples[position]
+        sample, begun = samples[position], preparation.begun.get(position)
         try:
-            if sample.fields != [info.spec.input] or not info.schema.has_samples:
+            if not begun and (sample.fields != [info.spec.input] or not info.schema.has_samples):
                 check_parts(sample)  # A damaged sample must not settle what the model takes.
                 info = catalog.admit(info, [sample], batch)
-            prepared[position] = _encoder(info, input, trunk, device).prepare(sample)
+            prepared[position] = begun.result() if begun else _encoder(info, input, trunk, device).prepare(sample)
             info = catalog.admit(info, [sample], batch)
         except InvalidInput as error:
             reasons[position] = str(error)
@@ -127,7 +121,8 @@ def embed_entries(
         info = catalog.pin_weights(info, pins)
         encoder = Encoder(info.spec, trunk, device)
     (ready, kept), batch = zip(*map(prepared.__getitem__, samples), strict=True), list(samples.values())
-    vectors = encoder.vectors(schema, ready)
+    with in_background():
+        vectors = encoder.vectors(schema, ready)
     cells = [schema.cells_to_keep(sample) for sample in batch] if schema.columns.named or schema.parts else []
     written = write_originals(vectors, schema.preprocessing.tagged(key_of(trunk)), cells, kept)
     places = [sample.first_position or position for position, sample in samples.items()]

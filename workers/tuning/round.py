@@ -167,7 +167,8 @@ class Round:
         return Backbone(recipe, self._first_head(trunk, vectors)), depth, vectors.astype(np.float16)
 
     def _first_head(self, trunk: Tunable, vectors: np.ndarray) -> Head:
-        return first_head(Head.untrained_for_trunk(vectors[~self._held], trunk.recipe.widths), vectors, self._miner)
+        untrained = Head.untrained_for_trunk(vectors[~self._held], trunk.recipe.widths)
+        return first_head(untrained._replace(folds=np.array([trunk.recipe.folds])), vectors, self._miner)
 
     def _plan(self, trunk: Tunable) -> tuple[str, float]:
         """The depth, and the work that must fit in the budget after training."""

@@ -6,6 +6,7 @@ from contextlib import suppress
 import numpy as np
 
 from liveforest.data.schemas.schema import Schema
+from liveforest.encoders.batching import in_background
 from liveforest.encoders.head import widened
 from liveforest.encoders.recipe import key_of
 from liveforest.encoders.samples import Encoder
@@ -88,7 +89,8 @@ class Vectors:
             elif original:
                 stale[position] = original
         if missing := [position for position in stale if position not in self.embedded]:
-            rows = self._encoder.vectors(self.schema, [stale[position].as_input() for position in missing])
+            with in_background():
+                rows = self._encoder.vectors(self.schema, [stale[position].as_input() for position in missing])
             self.embedded.update(zip(missing, rows, strict=True))
         vectors |= {position: self.embedded[position] for position in stale}
         return [vectors.get(position) for position in positions]
