@@ -4,13 +4,16 @@ BIN = .venv/bin
 unexport PYTHONDONTWRITEBYTECODE
 PARALLEL = -n 3 --dist loadfile --no-loadscope-reorder
 
-.PHONY: demo demo-text docs test-quick test test-slow test-lowest test-label-studio simulate lint lock benchmarks
+.PHONY: demo demo-text demo-inspection docs test-quick test test-slow test-lowest test-label-studio simulate lint lock benchmarks
 
 demo: .venv/installed
 	$(BIN)/liveforest demo $(if $(FOLDER),"$(FOLDER)")
 
 demo-text: .venv/installed
 	$(BIN)/liveforest demo --text $(if $(TEXTS),"$(TEXTS)") $(if $(LABEL),--label "$(LABEL)")
+
+demo-inspection: .venv/installed
+	$(BIN)/liveforest demo --inspection $(if $(FOLDER),"$(FOLDER)")
 
 test: .venv/installed-test .tools/installed
 	OMP_NUM_THREADS=1 $(BIN)/pytest $(PARALLEL) -m "not slow"
@@ -65,6 +68,8 @@ benchmarks: .venv/installed-benchmarks .tools/installed
 	$(BIN)/python -m benchmarks.trust --data "$(DATA)"
 	$(BIN)/python -m benchmarks.day --data "$(DATA)"
 	$(BIN)/python -m benchmarks.automation --data "$(DATA)"
+	$(BIN)/python -m benchmarks.inspection --data "$(DATA)"
+	$(BIN)/python -m benchmarks.ceiling --data "$(DATA)"
 	$(BIN)/python -m benchmarks.vision --data "$(DATA)"
 
 $(BIN)/python:

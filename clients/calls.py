@@ -140,12 +140,14 @@ class Calls:
         top_k: int | None = None,
         reasons: bool | None = None,
         novelty: bool | None = None,
+        map: bool | None = None,
         keep: bool | None = None,
         coverage: float | None = None,
     ) -> Steps[Reply]:
         """The `label`, `value` or `labels` of one sample, by the task. With an `id`, it waits for a label."""
         (sample,) = completed([one_sample(features, image, text) | {"id": id}], metadata)
         options = {"top_k": top_k, "reasons": reasons, "novelty": novelty, "keep": keep, "coverage": coverage}
+        options["map"] = map
         return self._ask("POST", model, "/predict", encode_sample(sample), True, **options)
 
     @call
@@ -158,6 +160,7 @@ class Calls:
         top_k: int | None = None,
         reasons: bool | None = None,
         novelty: bool | None = None,
+        map: bool | None = None,
         keep: bool | None = None,
         coverage: float | None = None,
         as_frame: bool = False,
@@ -169,6 +172,7 @@ class Calls:
         """
         predictions: list[Reply] = []
         options = {"top_k": top_k, "reasons": reasons, "novelty": novelty, "keep": keep, "coverage": coverage}
+        options["map"] = map
         given = as_samples(samples, status=(yield from self._status_for(model, samples)))
         for body, _ in bodies(completed(given, metadata), MAX_EXPLAINED if reasons else MAX_BATCH):
             predictions += (yield from self._ask("POST", model, "/predict", body, True, **options))["predictions"]
@@ -184,9 +188,13 @@ class Calls:
     # Labels, samples and classes
 
     @call
-    def label(self, model: str, id: Any, label: Any, *, wait: bool = True) -> Steps[Reply]:
-        """Label an earlier prediction, or correct a sample. With `wait`, return once it is learnt."""
-        return self._ask("POST", model, "/labels", as_json({"id": id, "label": label}), True, wait=wait)
+    def label(self, model: str, id: Any, label: Any, *, regions: Any = None, wait: bool = True) -> Steps[Reply]:
+        """Label an earlier prediction, or correct a sample. With `wait`, return once it is learnt.
+
+        `regions` are boxes around a defect, each with left, top, right and bottom as shares of the image.
+        """
+        item = {"id": id, "label": label} | ({} if regions is None else {"regions": regions})
+        return self._ask("POST", model, "/labels", as_json(item), True, wait=wait)
 
     @call
     def label_many(self, model: str, labels: Mapping[Any, Any], *, wait: bool = True) -> Steps[int]:

@@ -58,12 +58,18 @@ class ExportedModel:
         return sorted(self._view.class_sizes())
 
     def predict(
-        self, features: Any = None, *, image: Any = None, text: str | None = None, coverage: float = COVERAGE
+        self,
+        features: Any = None,
+        *,
+        image: Any = None,
+        text: str | None = None,
+        coverage: float = COVERAGE,
+        map: bool = False,
     ) -> dict[str, Any]:
         """As `Client.predict`."""
-        return self.predict_many([one_sample(features, image, text)], coverage=coverage)[0]
+        return self.predict_many([one_sample(features, image, text)], coverage=coverage, map=map)[0]
 
-    def predict_many(self, samples: Any, *, coverage: float = COVERAGE) -> list[dict[str, Any]]:
+    def predict_many(self, samples: Any, *, coverage: float = COVERAGE, map: bool = False) -> list[dict[str, Any]]:
         """As `Client.predict_many`."""
         from liveforest.model.automation.serving import answers
         from liveforest.model.tasks.base import with_ids
@@ -75,6 +81,9 @@ class ExportedModel:
         while batch := list(islice(rest, MAX_BATCH)):
             inputs, ids = parse_inputs(as_items(batch))
             each_sample(inputs, lambda given: check_input(self._name, self._spec.input, self._schema.types_in(given)))
-            vectors = self._encoder.encode(self._schema, inputs)
-            replies += map(dict, with_ids(answers(self._view, vectors, self._spec, coverage).predictions, ids))
+            vectors, patches = self._encoder.encode(self._schema, inputs), self._encoder.patches(self._schema, inputs)
+            served = answers(self._view, vectors, self._spec, coverage, patches=patches)
+            if map:
+                served.add_maps()
+            replies += [dict(each) for each in with_ids(served.predictions, ids)]
         return replies

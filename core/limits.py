@@ -26,3 +26,7 @@ ACCURACY_WINDOW = 1000  # the samples that a model's accuracy covers
 MAX_METADATA_BYTES = 2048  # of one sample's, as JSON
 MAX_EXPLAINED = 32  # samples in a request that asks for reasons
 MAX_SUSPECTS = 10_000  # in one reply
+MAX_REGIONS = 32  # of a sample, of a prediction, and that a model leaves out
+RESOLUTION, MAX_RESOLUTION = 448, 1792  # of inspection, in pixels a side: unless another is asked for, and at most
+FALSE_ALARMS = 0.02  # unless another share is asked for
+PATCH_SIDE, PATCH_WIDTH = 14, 384  # its pixels, and the values in each half of its vector

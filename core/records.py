@@ -8,7 +8,16 @@ LEARN, COUNT = "learn", "count"  # A record's `op`. COUNT is a sample that count
 
 Spans = tuple[tuple[int, int], ...]  # the start and end of each embedded part of a row, in order
 EditOp = Literal["relabel", "pin", "unpin", "delete", "delete_all", "erase_all", "rename", "add_label", "drop_label"]
+Box = list[float]  # left, top, right and bottom, as shares of an image's width and height
+GOOD, DEFECT = "good", "defect"  # under inspection: a part's label, and that for a defect of no known kind
 Label = str | float | list[str]  # a class, a number, or several classes in sorted order
+
+
+class Patches(NamedTuple):
+    """The small squares of one image, as numpy's arrays."""
+
+    points: Any  # int8[n, 2 * PATCH_WIDTH]: what the backbone's middle makes of each, and then its end
+    places: Any  # float32[n, 2]: where their centres are, across and down, as shares
 
 
 class Record(NamedTuple):
@@ -31,12 +40,14 @@ class Record(NamedTuple):
     pushed_as: Label | None = None  # the label that it was last pushed with, if it has been corrected since
     earlier: list[Any] | None = None  # its `Version`s under the batches that brought it before, oldest first
     check: list[float] | None = None  # as in `Sample`
+    regions: list[Box] | None = None  # the same
+    patches: Any = None  # its `Patches` under inspection, until it has been learnt
 
     def trimmed(self) -> tuple[Any, ...]:
-        """Without the last fields where they are unused, as they mostly are."""
-        if self[-7:] != (False, None, None, None, None, None, None):
-            return self
-        return self[:-8] if self.metadata is None else self[:-7]
+        """For JSON: without its patches, and without the last fields where they are unused, as they mostly are."""
+        if self[-9:-1] != (False, None, None, None, None, None, None, None):
+            return self[:-1]
+        return self[:-10] if self.metadata is None else self[:-9]
 
     @property
     def pushed_label(self) -> Label:

@@ -85,6 +85,8 @@ class RememberedSample(_Reply):
     label: Label
     text: NotRequired[str]
     """If it has any. Several columns of text are joined by line breaks."""
+    regions: NotRequired[list[list[float]]]
+    """Where its defect is, if that was given."""
     metadata: dict[str, Any]
     weight: float
     group: str | None
@@ -135,6 +137,12 @@ class Reasons(_Reply):
     """That probability less the contributions."""
 
 
+class Region(_Reply):
+    box: list[float]
+    """Left, top, right and bottom, as shares of the image."""
+    score: float
+
+
 class Prediction(_Reply):
     """Of a class it has `label`, of a number `value` and `interval`, and of several labels `labels`."""
 
@@ -150,8 +158,16 @@ class Prediction(_Reply):
     """Null if the model abstains, or has learnt nothing."""
     interval: NotRequired[list[float] | None]
     """Its two ends. Null while there are too few samples to promise the coverage."""
+    score: NotRequired[float | None]
+    """Under inspection: how odd its oddest spot is. Above 1 it is a defect."""
+    regions: NotRequired[list[Region]]
+    """Where a defect is, worst first."""
+    map: NotRequired[list[list[float]]]
+    """With `map`: rows of scores that cover the image."""
+    nearest_good: NotRequired[str]
+    """With `reasons`: the id of the good sample that it resembles most."""
     note: NotRequired[str]
-    """Why there is no interval, or why it is passed to a person."""
+    """Why there is no interval, why it is passed to a person, or what cannot be promised yet."""
     generation: int
     abstained: NotRequired[bool]
     """Only if the model has `abstain` set."""

@@ -8,7 +8,7 @@ from pydantic import ConfigDict, Field, field_validator
 
 from .errors import InvalidInput
 from .forest_options import ForestOptions
-from .limits import MAX_CLASSES, MAX_FEATURES, MAX_LABELS, MAX_NAME_LENGTH, MAX_TEXT_LENGTH
+from .limits import MAX_CLASSES, MAX_FEATURES, MAX_LABELS, MAX_NAME_LENGTH, MAX_REGIONS, MAX_RESOLUTION, MAX_TEXT_LENGTH
 from .options import Options
 from .tuning_options import TuningOptions
 
@@ -18,11 +18,12 @@ Probability = Annotated[float, Field(ge=0, le=1)]
 Name = Annotated[str, Field(max_length=MAX_TEXT_LENGTH)]
 ColumnType = Literal["number", "category", "date", "text", "ignored"]
 InputKind = Literal["features", "image", "text", "mixed"]
-TaskName = Literal["classification", "regression", "multilabel"]
+TaskName = Literal["classification", "regression", "multilabel", "inspection"]
 FEATURES, MIXED = "features", "mixed"  # The other inputs are types of part.
 # These are stated with the settings, but kept and forgotten with what is learnt.
 IN_SCHEMA = {"columns", "formats", "label_column"}
 PINS = {"weights", "text_weights"}
+INSPECTION, FOR_INSPECTION = "inspection", ("false_alarms", "resolution", "ignore")
 
 
 def _is_unset(given: object) -> bool:
@@ -85,6 +86,12 @@ class ModelSpec(Options):
     """The probability from which a class is given. For several labels, the model chooses those that are left out."""
     min_recall: dict[Name, Annotated[float, Field(gt=0, lt=1)]] | None = Field(None, max_length=MAX_LABELS)
     """The share of a class's samples that must get it. The model keeps a threshold for that."""
+    false_alarms: float | None = Field(None, ge=0.005, le=0.5)
+    """For inspection: the share of the good parts that may be called defects. By default 0.02."""
+    resolution: int | None = Field(None, ge=112, le=MAX_RESOLUTION)
+    """For inspection: the pixels a side at which an image is seen and kept. By default 448."""
+    ignore: list[Crop] | None = Field(None, max_length=MAX_REGIONS)
+    """For inspection: the regions to leave out, each given as `crop` is."""
     columns: dict[Name, ColumnType] = Field({}, max_length=2 * MAX_FEATURES)
     """The types of named features. Those that are left out are proposed from their first data."""
     formats: dict[str, dict[str, str]] | None = Field(None, max_length=2 * MAX_FEATURES)
@@ -99,6 +106,13 @@ class ModelSpec(Options):
             raise ValueError("give left, top, right and bottom as shares from 0 to 1, such as [0.25, 0, 0.75, 1]")
         return crop
 
+    @field_validator("ignore")
+    @classmethod
+    def _check_ignored(cls, regions: list[Crop] | None) -> list[Crop] | None:
+        for region in regions or ():
+            cls._check_crop(region)
+        return regions
+
     @classmethod
     def from_stored(cls, fields: Mapping[str, Any]) -> Self:
         """A model that was stored without `embedding` or `forest.ridge` has what there was before them."""
@@ -108,7 +122,7 @@ class ModelSpec(Options):
 
     def as_document(self) -> dict[str, Any]:
         """In full, so that a later release's defaults cannot change the model."""
-        optional = ("crop", "abstain", "task", "thresholds", "min_recall", "text_backbone", *PINS)
+        optional = ("crop", "abstain", "task", "thresholds", "min_recall", "text_backbone", *PINS, *FOR_INSPECTION)
         unused = {name for name in optional if not getattr(self, name)}
         return self.model_dump(mode="json", exclude=unused | IN_SCHEMA)
 
@@ -131,8 +145,8 @@ class ModelSpec(Options):
         abstain = {
             f"abstain.{name}": value for name, value in self.abstain or () if name not in ("novelty", "max_error")
         }
-        by_class = {"thresholds": self.thresholds, "min_recall": self.min_recall}
-        return [name for name, value in (by_class | abstain).items() if value]
+        own = {name: getattr(self, name) for name in ("thresholds", "min_recall", *FOR_INSPECTION)}
+        return [name for name, value in (own | abstain).items() if value]
 
 
 _NAME = re.compile(rf"[A-Za-z0-9][A-Za-z0-9._-]{{0,{MAX_NAME_LENGTH - 1}}}")

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from liveforest.data.schemas.preprocessing import Preprocessing
+from liveforest.records import Patches
 from liveforest.spec import ModelSpec, Weights
 
 from .recipe import Recipe
@@ -53,6 +54,10 @@ class PartEncoder(ABC):
     @abstractmethod
     def embed(self, preprocessing: Preprocessing, contents: Sequence[Any]) -> np.ndarray:
         """Each is as it came, as it was kept, or as it was prepared."""
+
+    def patches(self, preprocessing: Preprocessing, contents: Sequence[Any]) -> list[Patches] | None:
+        """Of the same contents, if it sees them patch by patch."""
+        return None
 
     def shown(self, vector: np.ndarray) -> np.ndarray:
         """The network's own part of a vector."""

@@ -72,7 +72,7 @@ class Batcher:
         return served
 
     def _serve(self, served: list[_Request]) -> None:
-        results: Sequence[np.ndarray | BaseException]
+        results: Sequence[Any]
         try:
             rows = self._run([item for each in served for item in each.items])
             results = np.split(rows, np.cumsum([len(each.items) for each in served])[:-1])

@@ -31,6 +31,11 @@ if TYPE_CHECKING:
 _decoding = ThreadPoolExecutor(cpu_count(), "decoding")
 
 
+def probe_picture() -> Image.Image:
+    linear, radial = Image.linear_gradient("L"), Image.radial_gradient("L")
+    return Image.merge("RGB", (linear, radial, linear.rotate(90)))
+
+
 class ImageEncoder(PartEncoder):
     type, batch_size, usual_width, is_span_alone = IMAGE, 32, MAX_FEATURES, False
     backbone_field, pin_field = "backbone", "weights"
@@ -79,9 +84,7 @@ class ImageEncoder(PartEncoder):
         return trunk.embed(each_in_turn(contents, next_pixels))
 
     def probe(self) -> np.ndarray:
-        linear, radial = Image.linear_gradient("L"), Image.radial_gradient("L")
-        picture = Image.merge("RGB", (linear, radial, linear.rotate(90)))
-        return np.asarray(self._trunk.embed([self._trunk.prepare(picture)])[0])
+        return np.asarray(self._trunk.embed([self._trunk.prepare(probe_picture())])[0])
 
     def network(self, name: str, pin: Weights | None = None) -> Any:
         from .networks.pretrained import load_network

@@ -13,16 +13,18 @@ from liveforest.data.samples.inputs import Input, each_sample, parse_json
 from liveforest.data.schemas.schema import Schema
 from liveforest.errors import Unavailable
 from liveforest.limits import MAX_FEATURES
-from liveforest.records import Spans
-from liveforest.spec import FEATURES, MIXED, ModelSpec, Weights
+from liveforest.records import Patches, Spans
+from liveforest.spec import FEATURES, INSPECTION, MIXED, ModelSpec, Weights
 
 from .base import PartEncoder
 from .head import Head, widened
 from .image import ImageEncoder
+from .patches import PatchEncoder
 from .recipe import Recipe
 from .text import TextEncoder
 
 PART_ENCODERS: dict[str, type[PartEncoder]] = {each.type: each for each in (ImageEncoder, TextEncoder)}
+FOR_TASKS: dict[tuple[str | None, str], type[PartEncoder]] = {(INSPECTION, PatchEncoder.type): PatchEncoder}
 INPUTS = (FEATURES, *PART_ENCODERS, MIXED)
 PLAIN_BATCH = 256
 
@@ -63,7 +65,8 @@ class Encoder:
     def _of(self, type: str) -> PartEncoder:
         if type not in self._made:
             recipe = self.recipe if self.recipe and self.recipe.kind == type else None
-            self._made[type] = PART_ENCODERS[type](self.spec, recipe, self._device)
+            encoder = FOR_TASKS.get((self.spec.task, type), PART_ENCODERS[type])
+            self._made[type] = encoder(self.spec, recipe, self._device)
         return self._made[type]
 
     def in_use(self, schema: Schema) -> list[PartEncoder]:
@@ -105,6 +108,10 @@ class Encoder:
                 x[list(given), start:end] = self._of(part.type).embed(schema.preprocessing, list(given.values()))
         x[:, is_plain] = plain
         return x
+
+    def patches(self, schema: Schema, inputs: Sequence[Input]) -> list[Patches] | None:
+        """Beside the vectors, for a task that needs them."""
+        return self.lone.patches(schema.preprocessing, self.lone_contents(schema, inputs)) if self.lone else None
 
     def encode(self, schema: Schema, inputs: Sequence[Input]) -> np.ndarray:
         """The vectors for predictions."""

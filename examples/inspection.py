@@ -1,4 +1,4 @@
-"""An inspection line: learn two kinds of part from ten photos, and then a new defect from its first three."""
+"""An inspection line: learn from eight good parts, find a defect and its place, and learn its kind."""
 
 import random
 import tempfile
@@ -24,13 +24,13 @@ def photo(kind: str) -> Image.Image:
 
 
 with tempfile.TemporaryDirectory() as folder, liveforest.open(folder) as live:
-    live.create("line", backbone="resnet18.a1_in1k")
-    kinds = ["good", "cracked"] * 5
-    live.push("line", [photo(kind) for kind in kinds], kinds, wait=True)
-    print("A cracked part is called", live.predict("line", image=photo("cracked"))["label"])
+    live.create("line", task="inspection", resolution=224)
+    live.push("line", [photo("good") for _ in range(8)], ["good"] * 8, wait=True)
+    answer = live.predict("line", image=photo("cracked"))
+    print("In the box", answer["regions"][0]["box"], "a cracked part has a", answer["label"])
 
     for part in range(3):  # A prediction with an id waits for its label.
         live.predict("line", image=photo("rusty"), id=f"part-{part}")
     for waiting in live.review("line"):
         live.label("line", waiting["id"], "rusty")
-    print("After three corrections, a rusty part is called", live.predict("line", image=photo("rusty"))["label"])
+    print("After three labels, a rusty part is called", live.predict("line", image=photo("rusty"))["label"])

@@ -12,7 +12,7 @@ import numpy as np
 from liveforest.errors import DamagedFile
 from liveforest.forest_options import ForestOptions
 from liveforest.packing import Arrays
-from liveforest.records import Spans
+from liveforest.records import Patches, Record, Spans
 
 from .components import Array, Component, DeclaredArrays, shared
 from .integrity import check_trees, spans_of
@@ -70,6 +70,7 @@ class Forest(Component, ABC):
     memory: Memory
     marks = NO_MARKS  # see `start_marking`
     n_rewrites = 0  # of remembered samples' targets, which a copy cannot follow
+    keeps_evicted: ClassVar[bool] = True  # whether their originals are worth keeping for its next generation
     spans: Spans = ()  # They count from the next widening on.
 
     def __init__(self, options: ForestOptions, n_jobs: int = 1) -> None:
@@ -237,6 +238,15 @@ class Forest(Component, ABC):
         self.class_of = {label: c for c, label in enumerate(self.labels)}
 
     # Learning
+
+    @staticmethod
+    def evidence_of(record: Record) -> Any:
+        """For `learn`."""
+        return record.evidence
+
+    def patches_of(self, number: int) -> Patches | None:
+        """What it has of a remembered sample beside its row, to learn it again."""
+        return None
 
     def learn(
         self,

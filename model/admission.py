@@ -6,8 +6,8 @@ from typing import Any
 
 from liveforest.data.samples.inputs import FILE_TYPES, Sample, each_sample
 from liveforest.data.samples.labels import as_number
-from liveforest.data.samples.parts import TEXT, unmatched
-from liveforest.data.samples.targets import task_of
+from liveforest.data.samples.parts import IMAGE, TEXT, unmatched
+from liveforest.data.samples.targets import target_of, task_of
 from liveforest.data.schemas.proposals import written_as
 from liveforest.data.schemas.questions import check_classes
 from liveforest.data.schemas.schema import Schema
@@ -28,6 +28,10 @@ def wanted_fields(given: ModelSpec, stored_input: str | None, settings: Settings
     if given.backbone and is_text:
         wanted["text_backbone"] = wanted.pop("backbone")
     for_images, input = [field for field in ("backbone", "crop") if field in wanted], given.input
+    if target_of(given.task).is_located:
+        if (other := input or stored_input or ("text" if is_text else IMAGE)) != IMAGE:
+            raise InvalidInput(f'the task {given.task} takes images, but input is "{other}". Use another model name.')
+        wanted["input"] = input = "image"
     if for_images and input in ("features", "text"):
         raise InvalidInput(f'{for_images[0]} is for images, but input is "{input}". Leave one of them out.')
     if input is None and (for_images or (given.backbone and not given.columns)):
@@ -133,7 +137,8 @@ def _check_fits(spec: ModelSpec, schema: Schema) -> None:
 def _check_only_tuning_changes(name: str, stored: SpecFields, fields: SpecFields) -> None:
     def fixed(spec: SpecFields) -> SpecFields:
         forest = {name: value for name, value in spec["forest"].items() if name != "ridge"}
-        return {name: spec.get(name) for name in ("input", "backbone", "text_backbone", "embedding", "crop")} | forest
+        names = "input", "backbone", "text_backbone", "embedding", "crop", "resolution", "ignore"
+        return {name: spec.get(name) for name in names} | forest
 
     was, now = fixed(stored), fixed(fields)
     if changed := next((field for field in now if now[field] != was.get(field)), None):

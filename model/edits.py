@@ -27,8 +27,9 @@ def relabel(model: LiveModel, number: int, label: Label, known: Label | None = N
     memory = model.memory
     if memory.remembered[number].record.label != label or isinstance(label, list):  # A list also says what is not.
         row = model.forest.rows(np.array([memory.slot_of(number)]))
-        (old,) = memory.take_out([number])
-        learn_correction(model, old, old.labelled(label if known is None else known, old.pushed_label), row)
+        patches, (old,) = model.forest.patches_of(number), memory.take_out([number])
+        new = old.labelled(label if known is None else known, old.pushed_label)
+        learn_correction(model, old, new._replace(patches=patches), row)
         memory.remove_classes_if_empty(classes_of(old.label))
 
 

@@ -25,7 +25,10 @@ class SampleMemory:
     def __init__(self, forest: Forest, remembered: Iterable[tuple[int, Remembered]] = ()) -> None:
         self.forest = forest
         self.remembered = dict(remembered)  # by the forest's sample number, oldest first
-        self.overflowed, self.evicted = False, Evicted(EVICTED_FACTOR * forest.options.memory_mb * 1e6)
+        self.overflowed, self.evicted = (
+            False,
+            Evicted(forest.keeps_evicted * EVICTED_FACTOR * forest.options.memory_mb * 1e6),
+        )
         self.released: list[str] = []  # positions whose originals are no longer needed
         self.touched: set[int] | None = None  # the numbers whose records have changed, if anyone asks
         self.reindex()
@@ -128,7 +131,8 @@ class SampleMemory:
         widths = np.max(~np.isnan(x) * np.arange(1, x.shape[1] + 1), axis=1, initial=forest.n_features)
         widths, starts = np.unique(np.maximum.accumulate(widths), return_index=True)
         for width, start, end in zip(widths, starts, [*starts[1:], len(x)], strict=True):
-            labels, weights, evidence = zip(*((r.label, r.weight, r.evidence) for r in records[start:end]), strict=True)
+            given = ((record.label, record.weight, forest.evidence_of(record)) for record in records[start:end])
+            labels, weights, evidence = zip(*given, strict=True)
             runs.append(
                 forest.learn(x[start:end, :width], labels, np.array(weights), quiet, scored[start:end], evidence)
             )
@@ -136,8 +140,8 @@ class SampleMemory:
         for number, (record, label) in enumerate(zip(records, predicted, strict=True), first):
             if record.pinned and not self.room.can_pin(1, record.size):
                 record = record._replace(pinned=False)
-            if record.check:  # The answer log has it.
-                record = record._replace(check=None)
+            if record.check or record.patches:  # The answer log has the one, and the forest the other.
+                record = record._replace(check=None, patches=None)
             self.remembered[number] = Remembered(record, label == record.label)
             self._count(number, record, 1)
         if forest.memory.size != size + len(records):

@@ -76,7 +76,10 @@ def _take_one(model: LiveModel, pushed: Record, record: Record | None, row: np.n
     if record and record.replaces:
         record = _in_place_of_old_self(model, record, record.replaces)
     number = memory.number_of.get(known.original) if known else None
-    if known and record and _is_repeat(known, pushed, record, is_remembered=number is not None):
+    is_redrawn = (
+        record and number is not None and record.regions not in (None, memory.remembered[number].record.regions)
+    )
+    if known and record and not is_redrawn and _is_repeat(known, pushed, record, is_remembered=number is not None):
         _take_repeat(model, record, number)
         return
 

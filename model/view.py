@@ -13,7 +13,7 @@ from liveforest.encoders.head import widened
 from liveforest.encoders.recipe import Backbone
 from liveforest.forest.kernels.layout import spans_in
 from liveforest.limits import COVERAGE
-from liveforest.records import Record, Spans, generation_number
+from liveforest.records import GOOD, Patches, Record, Spans, generation_number
 from liveforest.replies import Prediction, QualityReport
 from liveforest.spec import ModelSpec
 
@@ -23,7 +23,7 @@ from .published.contents import Contents, Figures
 from .published.frames import Frames, Mirror
 from .published.publisher import Publisher
 from .published.tables import DESCRIBED, PINNED, has_id, has_ids
-from .tasks.base import Task
+from .tasks.base import Looked, Task
 from .tasks.registry import task_named
 
 
@@ -43,6 +43,11 @@ class Answers(NamedTuple):
     task: type[Task] = Task  # type: ignore[type-abstract]
     n_scored: int = 0  # labels, so far
     checks: list[list[float]] | None = None  # for the answer log, if they are being kept
+    looked: Looked | None = None  # if they were made from patches
+
+    def add_maps(self) -> None:
+        for prediction, located in zip(self.predictions, self.looked.located if self.looked else (), strict=False):
+            prediction["map"] = located.map()
 
     def evidence(self, row: int) -> list[float] | None:
         if self.estimates is None:
@@ -185,16 +190,21 @@ class ModelView:
         """Without regard to novelty."""
         return self.answers(vectors, spec, coverage).predictions
 
-    def answers(self, vectors: np.ndarray, spec: ModelSpec, coverage: float) -> Answers:
+    def answers(
+        self, vectors: np.ndarray, spec: ModelSpec, coverage: float, patches: Sequence[Patches] | None = None
+    ) -> Answers:
         with self._frames.pin() as frame:
             contents, generation = Contents.of(frame), generation_number(self.generation)
             if not contents.can_answer:
                 return Answers([task_named(spec.task, contents.about.task).no_answer() for _ in vectors])
-            estimates = contents.task.estimate(self._features(contents, vectors))
+            looked = contents.task.look(patches, spec, contents.records.one) if patches else None
+            estimates = contents.task.estimate(self._features(contents, looked.vectors if looked else vectors))
             predictions = contents.task.describe(estimates, spec, coverage)
         for each in predictions:
             each["generation"] = generation
-        return Answers(predictions, estimates, type(contents.task), contents.figures.n_scored)
+        for each, located in zip(predictions, looked.located if looked else (), strict=False):
+            each["regions"] = [] if each["label"] == GOOD else located.regions()
+        return Answers(predictions, estimates, type(contents.task), contents.figures.n_scored, looked=looked)
 
     @property
     def spans(self) -> Spans:

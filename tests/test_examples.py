@@ -17,7 +17,7 @@ def run(capsys):
 
 
 def test_inspection(run):
-    assert [line.split()[-1] for line in run("inspection")] == ["cracked", "rusty"]
+    assert [line.split()[-1] for line in run("inspection")] == ["defect", "rusty"]
 
 
 def test_ticket_routing(run):

@@ -158,15 +158,24 @@ def demo(
     port: Port = None,
     text: Annotated[bool, typer.Option("--text", help="Stream texts in place of images.")] = False,
     label: LabelColumn = "label",
+    inspection: Annotated[
+        bool, typer.Option("--inspection", help="Find defects from good parts, drawn or in MVTec's layout.")
+    ] = False,
 ) -> None:
     """Stream real images or texts through a temporary service."""
     require("torch", "the demo")
     from liveforest.service.server import serving
+    from liveforest.settings import DEFAULT_BACKBONE
 
-    from .demo import demo_settings, run_demo
+    from .demo import demo_settings, run_demo, run_inspection_demo
     from .demo_data import images_in, texts_in, write_digits
+    from .demo_parts import write_washers
 
     with _until_stopped(logging.WARNING), tempfile.TemporaryDirectory(prefix="liveforest-") as scratch:
+        if inspection:
+            with serving(demo_settings(Path(scratch), port, DEFAULT_BACKBONE)) as url:
+                run_inspection_demo(url, path or write_washers(Path(scratch, "washers")))
+                _sleep()
         material = texts_in(path, label) if text else images_in(path or write_digits(Path(scratch, "digits")))
         settings = demo_settings(Path(scratch), port)
         with serving(settings) as url:

@@ -178,7 +178,7 @@ def evaluate(
     from .transfers import predict_source
 
     said = ReadOptions(label, id, None, _split(metadata)[1], skip_bad_rows=skip_bad_rows, **parse_marks(decimal, first))
-    source = Source(path, said, labels, format, sheet=sheet)
+    source = Source(path, said, labels, format, sheet=sheet, part="test")
     with client_of(url) as client:
         if not (status := client.status(model))["samples_remembered"] and not status["classes"]:
             raise InvalidInput(f"model {model!r} has learnt nothing yet. Push some samples first.")

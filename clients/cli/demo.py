@@ -4,23 +4,27 @@ import math
 import socket
 from pathlib import Path
 
+from liveforest.data.tables.samples import ReadOptions
 from liveforest.limits import ACCURACY_WINDOW
 from liveforest.logs import printable
 from liveforest.settings import DEFAULT_TEXT_BACKBONE, FAST_BACKBONE, Settings
+from liveforest.spec import INSPECTION
 
 from ..client import Client
+from ..readers.sources import Source
 from .demo_data import Material
+from .evaluation import EVALUATIONS
 from .terminal import console, tracked
-from .transfers import wait_until_learnt
+from .transfers import predict_source, push_source, wait_until_learnt
 
 MODEL = "demo"
 TUNING_BUDGET_S = 90
 FIRST_STAGE = 10  # samples; each later stage doubles the total
 
 
-def demo_settings(data: Path, port: int | None) -> Settings:
+def demo_settings(data: Path, port: int | None, backbone: str = FAST_BACKBONE) -> Settings:
     """On loopback and its own store, whatever the environment says, and on a free port if 8000 is taken."""
-    settings = Settings.load(data=data, port=port, host="127.0.0.1", workers=True, backbone=FAST_BACKBONE)
+    settings = Settings.load(data=data, port=port, host="127.0.0.1", workers=True, backbone=backbone)
     if "port" not in settings.model_fields_set:
         try:
             socket.create_server((settings.host, settings.port)).close()
@@ -68,3 +72,17 @@ def run_demo(url: str, material: Material, keyed: bool) -> None:
     print(f"\nThe service runs until you press Ctrl-C. In another terminal, try one of class {printable(label)}:\n")
     print(f"curl{key} {arguments} {url}/v1/models/{MODEL}/predict")
     print(f"\nDashboard: {url}/  All routes: {url}/docs", flush=True)
+
+
+def run_inspection_demo(url: str, folder: Path) -> None:
+    """The test images stay in the review queue, to be tried in the dashboard."""
+    with Client(url) as client:
+        train = Source(folder, ReadOptions(task=INSPECTION))
+        print(f"Learning from {push_source(client, MODEL, train, {}, False, False).n_pushed} parts.", flush=True)
+        wait_until_learnt(client, MODEL, math.inf)
+        answers = predict_source(client, MODEL, Source(folder, part="test"), labelled=True, keep=True)
+        print(f"\n{EVALUATIONS[INSPECTION](MODEL, answers).as_text()}")
+    print(
+        f"\nThe service runs until you press Ctrl-C. See where the defects are, and teach it: {url}/#/{MODEL}/review",
+        flush=True,
+    )

@@ -1,5 +1,7 @@
 """Scoring predictions against known labels, for each task."""
 
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
 from collections.abc import Iterable
 from statistics import fmean, pstdev
 from typing import Any
@@ -7,6 +9,7 @@ from typing import Any
 from liveforest.data.scores import Pairs, class_scores, label_set_scores, number_scores
 from liveforest.errors import InvalidInput
 from liveforest.limits import COVERAGE
+from liveforest.records import GOOD, Box
 
 from ..exchange import Reply
 from ..readers.sources import SourceItem
@@ -140,4 +143,53 @@ def _label_sets(model: str, predictions: PredictedItems) -> Evaluation:
     return Evaluation(report, sentences, {"Labels": _class_rows(report, "f1"), "The worst mistakes": worst}, "Labels")
 
 
-EVALUATIONS = {"classification": _classes, "regression": _numbers, "multilabel": _label_sets}
+def _overlap(a: Box, b: Box) -> bool:
+    return a[0] < b[2] and b[0] < a[2] and a[1] < b[3] and b[1] < a[3]
+
+
+def _inspection(model: str, predictions: PredictedItems) -> Evaluation:
+    answers = [(sample, each) for sample, each in predictions if each["score"] is not None]
+    good = sorted(each["score"] for sample, each in answers if sample["label"] == GOOD)
+    bad = [(sample, each) for sample, each in answers if sample["label"] != GOOD]
+    if not answers:
+        raise InvalidInput(f"model {model!r} has no good image yet. Push some first.")
+    below = [(bisect_left(good, each["score"]) + bisect_right(good, each["score"])) / 2 for _, each in bad]
+    found = [
+        any(_overlap(box, region["box"]) for box in sample["regions"] for region in each["regions"])
+        for sample, each in bad
+        if sample.get("regions") and each["score"] > 1
+    ]
+    alarms = defaultdict[str, list[bool]](list)
+    for sample, each in answers:
+        alarms[sample["label"]].append(each["score"] > 1)
+    mistakes = [
+        {"sample": _where(each), "label": sample["label"], "score": each["score"]}
+        for sample, each in answers
+        if (sample["label"] == GOOD) == (each["score"] > 1)
+    ]
+    report: Reply = {
+        "model": model,
+        "generation": answers[-1][1]["generation"],
+        "samples": len(answers),
+        "auroc": fmean(below) / len(good) if good and bad else None,
+        "caught": fmean(each["score"] > 1 for _, each in bad) if bad else None,
+        "false_alarms": fmean(alarms[GOOD]) if good else None,
+        "located": fmean(found) if found else None,
+        "classes": {label: {"alarms": fmean(each), "support": len(each)} for label, each in sorted(alarms.items())},
+        "mistakes": sorted(mistakes, key=lambda each: -abs(each["score"] - 1))[:N_MISTAKES],
+    }
+    sentences = {
+        "caught": f"It catches {{:.1%}} of {len(bad)} defects.",
+        "false_alarms": f"It raises a false alarm on {{:.1%}} of {len(good)} good parts.",
+        "auroc": "A defect scores above a good part in {:.1%} of the pairs (AUROC).",
+        "located": "Of the caught defects that have a mask, {:.1%} have a box on it.",
+    }
+    kinds = [[label, f"{each['alarms']:.1%}", each["support"]] for label, each in report["classes"].items()]
+    worst = _mistake_rows(report["mistakes"], "sample", "label", "score")
+    said = [text.format(report[name]) for name, text in sentences.items() if report[name] is not None]
+    return Evaluation(
+        report, said, {"Kinds": [["label", "alarms", "samples"], *kinds], "The worst mistakes": worst}, "Kinds"
+    )
+
+
+EVALUATIONS = {"classification": _classes, "regression": _numbers, "multilabel": _label_sets, "inspection": _inspection}

@@ -56,12 +56,19 @@ def create(
     input: Annotated[
         str | None, typer.Option(help="features, image, text or mixed.", show_default="the first sample's")
     ] = None,
+    false_alarms: Annotated[
+        float | None, typer.Option(help="For inspection: the share of good parts to flag.", show_default="0.02")
+    ] = None,
+    resolution: Annotated[int | None, typer.Option(help="For inspection: pixels a side.", show_default="448")] = None,
+    ignore: Annotated[
+        list[str] | None, typer.Option(help="For inspection: a region to leave out.", metavar="LEFT,TOP,RIGHT,BOTTOM")
+    ] = None,
 ) -> None:
     """Create an empty model. A first push does that too, except under a name that was deleted."""
     with client_of(url) as client:
-        client.create(
-            model, backbone=backbone, crop=crop and crop.split(","), columns=parse_types(column), task=task, input=input
-        )
+        regions = {"crop": crop and crop.split(","), "ignore": [each.split(",") for each in ignore or ()] or None}
+        looks = {"backbone": backbone, "false_alarms": false_alarms, "resolution": resolution, **regions}
+        client.create(model, columns=parse_types(column), task=task, input=input, **looks)
     print(f"Created {model}.")
 
 

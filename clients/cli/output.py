@@ -39,7 +39,7 @@ def beside_input(cells: Iterable[tuple[str, Any]] | None, prediction: Mapping[st
         added = {"predicted_labels": "|".join(prediction["labels"])}
     else:
         added = {"predicted_label": prediction["label"], "probability": _flat(prediction)["probability"]}
-    names = {"id": "prediction_id", "novelty": "novelty", "audit": "audit"}
+    names = {"id": "prediction_id", "score": "score", "novelty": "novelty", "audit": "audit"}
     added |= {name: prediction[key] for key, name in names.items() if key in prediction}
     for name, value in added.items():
         while name in row:  # The input keeps its own.

@@ -32,8 +32,11 @@ Data = Annotated[
     typer.Option(help="The embedded store's folder.", metavar="DIR", show_default="liveforest-data"),
 ]
 
-TaskChoice = StrEnum("TaskChoice", ["classification", "regression", "multilabel"])
-TaskOption = Annotated[TaskChoice | None, typer.Option(help="What a label is: a class, a number, or several classes.")]
+TaskChoice = StrEnum("TaskChoice", ["classification", "regression", "multilabel", "inspection"])
+TaskOption = Annotated[
+    TaskChoice | None,
+    typer.Option(help="What a label is: a class, a number, several classes, or good and the kinds of defect."),
+]
 DecimalMark = StrEnum("DecimalMark", ["point", "comma"])
 DatePart = StrEnum("DatePart", ["day", "month"])
 Decimal = Annotated[

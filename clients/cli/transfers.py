@@ -64,6 +64,9 @@ def push_source(
         except NotFound:
             return {}
 
+    if target_of(task := source.columns.task).is_located and source.path.exists() and status().get("task") != task:
+        client.create(model, task=task)
+        status.cache_clear()
     with opened(source, status, True, report_skipped) as found:
         _note_sheet(source, found)
         is_table = bool(found.origin)

@@ -13,6 +13,7 @@ from liveforest.data.images.files import SUFFIXES
 from liveforest.data.samples.identity import content_id, digest_of
 from liveforest.data.samples.labels import split_labels
 from liveforest.data.samples.metadata import with_file
+from liveforest.data.samples.targets import target_of
 from liveforest.data.tables.order import is_sorted_by_label, shuffled
 from liveforest.data.tables.samples import ReadOptions
 from liveforest.data.tables.table import Table
@@ -22,6 +23,7 @@ from . import folders
 from .archives import archive_of, unpacked
 from .data_files import read_data
 from .folders import TEXT_SUFFIXES, LabelledFile, SkipReport
+from .inspection import part_of, regions_of
 
 SourceItem = dict[str, Any]
 NameOf = Callable[[Path], Path]  # what to call a file, which may have been unpacked elsewhere
@@ -34,6 +36,7 @@ class Source(NamedTuple):
     format: str | None = None  # of standard input, as a suffix
     shuffle: bool | None = False  # a table's rows, or with None if they are sorted by label; images always are
     sheet: str | None = None  # of a workbook
+    part: str = "train"  # of a folder in MVTec's layout
 
 
 class Found(NamedTuple):
@@ -59,13 +62,11 @@ def opened(
             yield found._replace(file=None)
     elif archive := archive_of(path):
         with unpacked(path, archive, skip) as (root, name_of):
-            yield _files(root, source.columns, source.columns.task or status().get("task"), labelled, skip, name_of)
+            yield _files(source._replace(path=root), status(), labelled, skip, name_of)
     elif not path.exists():
         raise InvalidInput(f"there is no file or folder {path}.")
     elif path.is_dir() or path.suffix.lower() in SUFFIXES:
-        yield _files(
-            path, source.columns, source.columns.task or status().get("task"), labelled, skip, lambda file: file
-        )
+        yield _files(source, status(), labelled, skip, lambda file: file)
     else:
         batch = read_data(path, source.columns, status(), labelled, source.labels, source.sheet)
         for line, reason in batch.skipped:
@@ -92,9 +93,9 @@ def _standard_input(suffix: str) -> Iterator[Path]:
             raise type(error)(str(error).replace(str(path), "standard input")) from None
 
 
-def _files(
-    root: Path, columns: ReadOptions, task: str | None, labelled: bool, skip: SkipReport, name_of: NameOf
-) -> Found:
+def _files(source: Source, status: Mapping[str, Any], labelled: bool, skip: SkipReport, name_of: NameOf) -> Found:
+    columns, target = source.columns, target_of(source.columns.task, status.get("task"))
+    root = part_of(source.path, source.part if labelled else "test") if target.is_located else source.path
     for flag, given, allowed in (("--group", columns.group, "folder"), ("--id", columns.id, "name")):
         if given and given.lower() != allowed:
             raise InvalidInput(f"{flag} is {given!r}, but files in folders have no columns. Give {flag} {allowed}.")
@@ -123,10 +124,10 @@ def _files(
 
     if labelled:
         files = folders.with_digests(files, is_text)
-        files = files if columns.id else folders.without_copies(files, report, name_of, task == "multilabel")
+        files = files if columns.id else folders.without_copies(files, report, name_of, target.is_several)
 
     def outline(file: LabelledFile, digest: str) -> SourceItem:
-        label = file.label and (split_labels([file.label])[0] if task == "multilabel" else file.label)
+        label = file.label and (split_labels([file.label])[0] if target.is_several else file.label)
         return {"id": from_system(file.path.name) if columns.id else content_id(digest), "label": label}
 
     def samples() -> Iterator[tuple[dict[str, Any], SourceItem]]:
@@ -135,6 +136,7 @@ def _files(
             if data := read(path := file.path, report):
                 n_read += 1
                 given = outline(file, digest_of(data)) | {"group": file.group, "metadata": with_file(None, path.name)}
+                given["regions"] = regions_of(path) if labelled and target.is_located else None
                 content = {"text": data.decode()} if is_text else {"image": data}
                 yield {"path": str(name_of(path))}, content | {key: text for key, text in given.items() if text}
         if not n_read:

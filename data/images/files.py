@@ -153,15 +153,19 @@ def for_browsers(data: bytes, windows: Windows) -> tuple[bytes, str]:
     return encode_image(as_shown(image, windows), "PNG"), "PNG"
 
 
-def shrink(data: bytes, image: Image.Image, crop: Crop | None = None) -> bytes:
+def shrink(data: bytes, image: Image.Image, crop: Crop | None = None, side: int = KEPT_SIDE) -> bytes:
     """The file to keep for tuning, given the one that came and its decoded image. A deep one keeps its values."""
-    if len(data) <= KEPT_BYTES and (crop is None or isinstance(data, Kept)):
+    if len(data) <= KEPT_BYTES * max(1, side / KEPT_SIDE) ** 2 and (crop is None or isinstance(data, Kept)):
         return data
-    scale = min(KEPT_SIDE / min(image.size), 4 * KEPT_SIDE / max(image.size))
+    scale = min(side / min(image.size), 4 * side / max(image.size))
     scale = 1 if scale > NEARLY else scale
     size = (max(1, round(image.width * scale)), max(1, round(image.height * scale)))
     if not is_deep(image):
-        return encode_image(image.resize(size, Image.Resampling.BICUBIC, reducing_gap=2), "JPEG", quality=90)
+        return encode_image(
+            image.resize(size, Image.Resampling.BICUBIC, reducing_gap=2),
+            "JPEG",
+            quality=90 if side == KEPT_SIDE else 95,
+        )
     values = _scaled_values(np.asarray(image), size)
     if values.itemsize == 2:
         return encode_image(Image.fromarray(values.astype(np.uint16)), "PNG")

@@ -22,7 +22,7 @@ from liveforest.limits import (
     MAX_WEIGHT,
 )
 from liveforest.optional import OnDemand
-from liveforest.records import Label
+from liveforest.records import Box, Label
 from liveforest.spec import FEATURES
 
 from ..cells.values import MAX_NUMBER, encode_value
@@ -31,6 +31,7 @@ from .labels import parse_label
 from .metadata import parse_metadata
 from .names import parse_text
 from .origins import Origin
+from .regions import parse_regions
 
 if TYPE_CHECKING:
     import numpy as np
@@ -91,6 +92,7 @@ class Sample(Input):
     pinned: bool = False
     served: Label | None = None  # of a late label: what was predicted, or "" for nothing.
     origin: Origin | None = None
+    regions: list[Box] | None = None  # where its defect is
     evidence: list[float] | None = None  # of a late label: what its task kept of the answer, to judge that by
     check: list[float] | None = None  # of a late label: its answer's columns for the model's answer log
     replaces: str | None = None  # the id of an edited row's old self
@@ -203,6 +205,7 @@ def make_sample(content: Input, fields: Mapping[str, Any], served: Label | None 
         metadata=parse_metadata(fields.get("metadata")),
         pinned=pinned is not None and parse_flag("pinned", pinned),
         served=served,
+        regions=parse_regions(fields.get("regions")),
         origin=_parse_origin(fields["origin"]) if "origin" in fields else None,
         replaces=parse_text("replaces", fields["replaces"]) if "replaces" in fields else None,
     )

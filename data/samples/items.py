@@ -8,7 +8,19 @@ from liveforest.errors import InvalidInput
 from .inputs import FILE_TYPES, PART_TYPES, Input, Sample, each_sample, make_input, make_sample
 from .names import parse_text
 
-FIELDS = ("features", *PART_TYPES, "label", "id", "weight", "group", "metadata", "pinned", "replaces", "origin")
+FIELDS = (
+    "features",
+    *PART_TYPES,
+    "label",
+    "regions",
+    "id",
+    "weight",
+    "group",
+    "metadata",
+    "pinned",
+    "replaces",
+    "origin",
+)
 
 
 def _file(name: str, given: Any) -> bytes:

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from liveforest.limits import MAX_FEATURES
 from liveforest.options import Options
-from liveforest.spec import ColumnType, Name, TaskName
+from liveforest.spec import ColumnType, Name
 
 
 class Marks(Options):
@@ -27,5 +27,5 @@ class Origin(Options):
     columns: dict[Name, ColumnType] = Field({}, max_length=2 * MAX_FEATURES)
     formats: dict[Name, Format] = Field({}, max_length=MAX_FEATURES + 1)  # with the label column's
     label_column: Name | None = None
-    task: TaskName | None = None
+    task: Literal["classification", "regression", "multilabel"] | None = None
     warnings: list[Annotated[str, Field(max_length=2000)]] = Field([], max_length=100)

@@ -5,7 +5,8 @@ from collections.abc import Collection, Sequence
 from typing import Any, ClassVar
 
 from liveforest.limits import MAX_CLASSES, MAX_LABELS
-from liveforest.records import Label
+from liveforest.records import DEFECT, GOOD, Label
+from liveforest.spec import INSPECTION
 
 from ..cells.reading import Column
 from ..tables.labels import Problems, read_classes, read_label_sets, read_numbers
@@ -20,6 +21,8 @@ class Target(ABC):
     is_exclusive: ClassVar[bool] = False  # whether each sample is of exactly one class
     is_several: ClassVar[bool] = False  # whether it can be of any number
     is_quantity: ClassVar[bool] = False
+    is_located: ClassVar[bool] = False  # whether a sample is an image alone, and its label may come with regions
+    fixed_classes: ClassVar[frozenset[str]] = frozenset()  # which mean something to the task, so keep their names
 
     @abstractmethod
     def read(self, label: Label, known: Collection[str] = (), written: Column = NUMBER) -> Label:
@@ -41,6 +44,15 @@ class OneClass(Target):
     def read_column(self, cells: Sequence[Any], known: Collection[str], written: Column) -> tuple[list[Any], Problems]:
         """Lists are read as several labels, which is how a first push shows that task."""
         return (read_label_sets if any(isinstance(cell, list) for cell in cells) else read_classes)(cells, set(known))
+
+
+class GoodOrDefect(OneClass):
+    task, is_located, fixed_classes = INSPECTION, True, frozenset({GOOD})
+
+    def read(self, label: Label, known: Collection[str] = (), written: Column = NUMBER) -> Label:
+        if not isinstance(label, str):
+            raise wrong_kind(label, self.task, f'"{GOOD}", or the kind of defect')
+        return label.strip().lower() if label.strip().lower() in (GOOD, DEFECT) else super().read(label, known)
 
 
 class Quantity(Target):
@@ -67,7 +79,7 @@ class LabelSet(Target):
         return read_label_sets(cells, set(known))
 
 
-TARGETS: dict[str, Target] = {target.task: target for target in (OneClass(), Quantity(), LabelSet())}
+TARGETS: dict[str, Target] = {target.task: target for target in (OneClass(), Quantity(), LabelSet(), GoodOrDefect())}
 
 
 def target_of(*tasks: str | None) -> Target:
@@ -76,5 +88,5 @@ def target_of(*tasks: str | None) -> Target:
 
 
 def task_of(label: Label) -> str:
-    """On the log, a label's type tells."""
+    """The first that takes such a label."""
     return next((task for task, target in TARGETS.items() if isinstance(label, target.type)), Quantity.task)

@@ -20,6 +20,8 @@ class Preprocessing(Options):
     """A model that began without it goes on with the features that it had."""
     windows: dict[str, Window] = Field({})
     footers: frozenset[str] = Field(frozenset(), max_length=MAX_FOOTERS)
+    is_turned: bool = False
+    """Under inspection: whether parts come at any angle, and so are turned to one before they are seen."""
     revision: int = 0
     """It rises with each change that gives an input another vector."""
     rebuilt: int = 0
@@ -40,10 +42,11 @@ class Preprocessing(Options):
         """What names the maker of a stored vector, given the trunk's key."""
         return f"{trunk}@{self.revision}" if self.revision else trunk
 
-    def revised(self, windows: Windows, footers: FooterChanges) -> Self:
+    def revised(self, windows: Windows, footers: FooterChanges, is_turned: bool = False) -> Self:
         """A depth's first window changes no vector, since no such image has been learnt without one."""
         keys = (self.footers | footers.added) - footers.dropped
         keys = keys if len(keys) <= MAX_FOOTERS else self.footers  # Another extractor has taken the room.
         has_moved = any(self.windows.get(depth, window) != window for depth, window in windows.items())
-        revision = self.revision + (has_moved or keys != self.footers)
-        return self.model_copy(update={"windows": self.windows | dict(windows), "footers": keys, "revision": revision})
+        revision = self.revision + (has_moved or keys != self.footers or is_turned > self.is_turned)
+        found = {"windows": self.windows | dict(windows), "footers": keys, "is_turned": is_turned or self.is_turned}
+        return self.model_copy(update=found | {"revision": revision})

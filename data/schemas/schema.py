@@ -17,7 +17,7 @@ from ..cells.reading import Column
 from ..cells.spelling import check_spelling
 from ..samples.inputs import Input, Sample
 from ..samples.origins import Marks, Origin
-from ..samples.parts import TEXT, Part, PartKey, check_short_names, contents_of, new_parts, unmatched
+from ..samples.parts import IMAGE, TEXT, Part, PartKey, check_short_names, contents_of, new_parts, unmatched
 from ..samples.targets import target_of
 from .cautions import MAX_WARNINGS, column_warnings
 from .columns import ColumnSchema, too_many_columns
@@ -177,6 +177,10 @@ class Schema:
 
     def check_for_learning(self, sample: Sample) -> None:
         """Each cell must fit its column, and one at least must have something to learn from."""
+        if sample.regions and not self.labels.target.is_located:
+            raise InvalidInput('regions is for a model with the task "inspection". Leave it out, or create one.')
+        if self.labels.target.is_located and sample.fields != [IMAGE]:
+            raise InvalidInput("the task inspection takes an image alone. Put anything else in metadata.")
         if sample.served is None:  # A prediction may have waited since its text could be only one.
             check_short_names(sample, self.parts, self.columns.texts)
         if not (self.columns.has_value(sample) or sample.parts or any(self.contents_of(sample).values())):

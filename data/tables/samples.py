@@ -323,7 +323,7 @@ def check_task(
         raise InvalidInput(
             f"--task is {columns.task}, but the model has learnt with the task {was}. Reset it, or leave --task out."
         )
-    if columns.task:
+    if columns.task and not target_of(columns.task).is_located:  # which a model must be created with
         origin["task"] = columns.task
     if columns.task or status.get("task") or not is_first(status):
         return

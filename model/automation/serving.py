@@ -1,13 +1,14 @@
 """Predictions as they are served: given, given and audited, or passed to a person."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from liveforest.limits import COVERAGE
+from liveforest.records import Patches
 from liveforest.replies import Prediction, Reason
 from liveforest.spec import ModelSpec
 
@@ -78,17 +79,18 @@ def answers(
     coverage: float = COVERAGE,
     keeping: bool = False,
     waiting: Callable[[], np.ndarray] = lambda: NO_WAITING,
+    patches: Sequence[Patches] | None = None,
 ) -> Answers:
     """Only those that are being kept can be audited, and get their checks."""
     rules = _rules_for(view, spec, waiting) if spec.has_rules else None
-    served = view.answers(vectors, rules.assessment.spec if rules else spec, coverage)
+    served = view.answers(vectors, rules.assessment.spec if rules else spec, coverage, patches)
     predictions, rows = served.predictions, np.zeros((len(vectors) if rules or keeping else 0, WIDTH))
     if served.estimates is None:
         return unanswered(served, spec)
     if len(rows):
         rows[:, [STATE, CHANCE, SERVED_AT, TIME]] = State.PLAIN, 1, served.n_scored, time.time()
         rows[:, SAID] = list(map(served.task.said, served.estimates, predictions))
-    turn_away_novel(view, vectors, spec, predictions)
+    turn_away_novel(view, served.looked.vectors if served.looked else vectors, spec, predictions)
     if rules:
         _apply(rules, predictions, rows, keeping)
     return served._replace(checks=rows[:, CHECK].tolist()) if keeping else served

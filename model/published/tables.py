@@ -135,6 +135,9 @@ class RecordReader:
     def of(self, numbers: np.ndarray) -> Iterator[Record]:
         return self._at(self._arrays["records.number"].searchsorted(numbers))
 
+    def one(self, number: int) -> Record:
+        return next(self.of(np.array([number])))
+
     def have(self, flag: int, numbers: np.ndarray) -> np.ndarray:
         return self._arrays["records.flags"][self._arrays["records.number"].searchsorted(numbers)] & flag > 0
 

@@ -15,7 +15,7 @@ from liveforest.forest.base import Forecasts, Forest
 from liveforest.forest.components import Component, DeclaredArrays
 from liveforest.forest_options import ForestOptions
 from liveforest.packing import Arrays, prefixed, under
-from liveforest.records import Label, Record, Spans, classes_of
+from liveforest.records import Label, Patches, Record, Spans, classes_of
 from liveforest.replies import Prediction, QualityReport
 from liveforest.spec import ModelSpec
 
@@ -36,6 +36,7 @@ from ..automation.answer_log import (
 )
 from ..automation.claims import Claims
 from ..gate import Verdict
+from ..insight.regions import Located
 from ..insight.suspects import Suspicion
 from .quality import Quality
 
@@ -64,6 +65,13 @@ class Trial(NamedTuple):
         return list(compress(self.records, chosen))
 
 
+class Looked(NamedTuple):
+    """At the patches of some images."""
+
+    vectors: np.ndarray  # which stand for them from then on
+    located: list[Located]
+
+
 class Task(Component, ABC):
     """It owns the model that learns its kind of label, puts that model's estimates into words, and scores them.
 
@@ -74,6 +82,7 @@ class Task(Component, ABC):
     FOREST: ClassVar[type[Forest]]
     QUALITY: ClassVar[type[Quality]] = Quality
     SETTINGS: ClassVar[frozenset[str]] = frozenset()  # of `ModelSpec.for_some_tasks`, those that it takes
+    can_be_tuned: ClassVar[bool] = True
     forest: Forest
     answers: AnswerLog
 
@@ -106,6 +115,10 @@ class Task(Component, ABC):
     @property
     def can_answer(self) -> bool:
         return not self.forest.memory.is_empty
+
+    def look(self, patches: Sequence[Patches], spec: ModelSpec, record_of: Callable[[int], Record]) -> Looked:
+        """Only a task whose encoder gives patches is asked. `record_of` takes a sample's number."""
+        raise NotImplementedError
 
     def estimate(self, features: np.ndarray) -> np.ndarray:
         return self.forest.estimate(features)
@@ -252,9 +265,9 @@ class Task(Component, ABC):
         """Where labels differ by degrees: a row for each, which lie apart as the labels do."""
         return None
 
-    @abstractmethod
     def judge(self, trial: Trial) -> Verdict:
-        """By growing a new forest for each side."""
+        """By growing a new forest for each side. Only one that `can_be_tuned` is asked."""
+        raise NotImplementedError
 
 
 def forecast_held_out(forest: Forest, trial: Trial, side: Side) -> Forecasts:

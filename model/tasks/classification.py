@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import islice
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -37,8 +37,9 @@ from ..automation.answer_log import (
 from ..automation.claims import Claims, lacks, one_each
 from ..gate import Verdict, judge
 from ..insight.suspects import Suspicion, suspect_classes
-from .base import OnlyInOrder, Task, Trial
+from .base import OnlyInOrder, Trial
 from .calibration import Calibration
+from .classes import OfOneClass
 from .quality import Scored
 
 FRESH = 0.75  # of today's labels, which a model must have had for its answers to stand for today's
@@ -46,7 +47,7 @@ LONE_CLASS = 0.5  # the probability of a class that has never been told from any
 DOUBTFUL = 0.5
 
 
-class Classification(Task):
+class Classification(OfOneClass):
     target, FOREST = OneClass(), ClassForest
     SETTINGS = frozenset({"abstain.below", "abstain.classes", "thresholds", "min_recall"})
     forest: ClassForest
@@ -194,27 +195,10 @@ class Classification(Task):
 
     # Remembered samples
 
-    def _classes(self) -> np.ndarray:
-        return self.forest.memory.samples.label[: self.forest.memory.size]
-
-    def members(self, label: str) -> np.ndarray:
-        return np.flatnonzero(self._classes() == self.forest.labels.index(label))
-
-    def class_sizes(self) -> dict[str, int]:
-        sizes = np.bincount(self._classes() + 1, minlength=len(self.forest.labels) + 1)[1:]
-        return dict(zip(self.forest.labels, sizes.tolist(), strict=True))
-
-    def groups(self, slots: np.ndarray) -> list[str]:
-        return [self.forest.labels[c] for c in self._classes()[slots].tolist()]
-
     def suspects(self, is_trusted: np.ndarray) -> Iterator[Suspicion]:
         return suspect_classes(self.forest, is_trusted)
 
     # Tuning
-
-    @staticmethod
-    def kinds(labels: Sequence[Any]) -> np.ndarray:
-        return np.unique(labels, return_inverse=True)[1]
 
     def judge(self, trial: Trial) -> Verdict:
         labels, held = self.kinds([record.label for record in trial.records]), trial.held

@@ -11,10 +11,11 @@ from liveforest.data.samples.inputs import parse_json
 from liveforest.data.samples.labels import Cell, parse_label
 from liveforest.data.samples.metadata import with_file
 from liveforest.data.samples.names import parse_text
+from liveforest.data.samples.regions import parse_regions
 from liveforest.data.tables.table import as_text
 from liveforest.errors import InvalidInput, TooLarge
 from liveforest.limits import MAX_BATCH, MAX_BODY_BYTES
-from liveforest.records import Label
+from liveforest.records import Box, Label
 
 
 async def read_object(request: Request) -> dict[str, Any]:
@@ -57,7 +58,7 @@ async def _read_form(request: Request) -> list[dict[str, Any]]:
                 given = await value.read() if isinstance(value, UploadFile) else value
                 if field == "image":
                     files.append(value.filename if isinstance(value, UploadFile) else None)
-                if field in ("features", "metadata"):
+                if field in ("features", "metadata", "regions"):
                     given = parse_json(field, given if isinstance(given, bytes) else given.encode())
                 elif field in ("label", "text"):
                     given = Cell(as_text(Path(field), given) if isinstance(given, bytes) else given)
@@ -79,16 +80,18 @@ async def _read_form(request: Request) -> list[dict[str, Any]]:
     return items
 
 
-async def read_labels(request: Request) -> dict[str, Label]:
-    """By id. Of two for one id, the later counts."""
+async def read_labels(request: Request) -> tuple[dict[str, Label], dict[str, list[Box]]]:
+    """By id, and the regions of those that have any. Of two for one id, the later counts."""
     body = await read_object(request)
     items = body["labels"] if body.keys() == {"labels"} else [body]
     if not isinstance(items, list) or not all(
-        isinstance(item, dict) and item.keys() <= {"id", "label"} for item in items
+        isinstance(item, dict) and item.keys() <= {"id", "label", "regions"} for item in items
     ):
         raise InvalidInput(
-            'send {"id": ..., "label": ...}, or a list of those as {"labels": [...]}, and no other field.'
+            'send {"id": ..., "label": ...}, or a list of those as {"labels": [...]}, and no other field but regions.'
         )
     if not 0 < len(items) <= MAX_BATCH:
         raise (TooLarge if items else InvalidInput)(f"labels has {len(items)} items. Send from 1 to {MAX_BATCH}.")
-    return {parse_text("id", item.get("id")): parse_label(item.get("label")) for item in items}
+    by_id = {parse_text("id", item.get("id")): item for item in items}
+    regions = {id: boxes for id, item in by_id.items() if (boxes := parse_regions(item.get("regions")))}
+    return {id: parse_label(item.get("label")) for id, item in by_id.items()}, regions

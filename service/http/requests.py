@@ -1,15 +1,19 @@
 """How the OpenAPI document shows the bodies that FastAPI does not read. Their checks are those of the stream."""
 
-from typing import Annotated, Any, Required
+from typing import Annotated, Any, NotRequired, Required
 
 from pydantic import BaseModel, Field, TypeAdapter
 from typing_extensions import TypedDict
 
-from liveforest.limits import MAX_BATCH, MAX_FEATURES, MAX_LABELS, MAX_TEXT_CHARACTERS, MAX_TEXT_LENGTH
+from liveforest.limits import MAX_BATCH, MAX_FEATURES, MAX_LABELS, MAX_REGIONS, MAX_TEXT_CHARACTERS, MAX_TEXT_LENGTH
 
 _Text = Annotated[str, Field(max_length=MAX_TEXT_LENGTH)] | float
 _Answer = _Text | Annotated[list[_Text], Field(max_length=MAX_LABELS)]
 _Numbers = Annotated[list[float | None], Field(min_length=1, max_length=MAX_FEATURES)]
+_Regions = Annotated[
+    list[Annotated[list[float], Field(min_length=4, max_length=4)]],
+    Field(max_length=MAX_REGIONS, description="Under inspection: boxes around the defect, as shares of the image."),
+]
 _FILE = {"type": "string", "format": "binary"}
 _IRIS = [5.1, 3.5, 1.4, 0.2]
 
@@ -29,6 +33,7 @@ class SampleToPush(SampleToPredict, total=False):
     """It has any of features, image and text."""
 
     label: Required[_Answer]
+    regions: _Regions
     weight: Annotated[float, Field(default=1)]
     pinned: bool
 
@@ -36,6 +41,7 @@ class SampleToPush(SampleToPredict, total=False):
 class LabelForId(TypedDict):
     id: _Text
     label: _Answer
+    regions: NotRequired[_Regions]
 
 
 def _body(content: dict[str, Any]) -> dict[str, Any]:

@@ -22,7 +22,9 @@ OUTPUTS = {  # by task
     "classification": {"label": ("BYTES", [-1]), **_BY_CLASS},
     "regression": {"value": ("FP64", [-1]), "interval": ("FP64", [-1, 2])},
     "multilabel": {"labels": ("BOOL", [-1, -1]), **_BY_CLASS},
+    "inspection": {"label": ("BYTES", [-1]), "score": ("FP64", [-1]), "box": ("FP64", [-1, 4])},
 }
+_TELLING = {"value": "regression", "labels": "multilabel", "score": "inspection", "label": "classification"}
 _NUMBERS = {f"FP{bits}": f"<f{bits // 8}" for bits in (16, 32, 64)} | {"BOOL": "u1"}
 _NUMBERS |= {f"{sign}INT{bits}": f"<{sign.lower() or 'i'}{bits // 8}" for sign in ("", "U") for bits in (8, 16, 32, 64)}
 
@@ -115,16 +117,16 @@ def _strings(raw: bytes, most: int) -> Iterator[bytes]:
 def write_outputs(request: Inference, predictions: list[Prediction]) -> list[OutputTensor]:
     """A label is empty where the model gives none, and a number null. `labels` says which classes each sample has."""
     first, n = predictions[0], len(predictions)
-    classes, task = (
-        sorted(first.get("probabilities", ())),
-        "regression" if "value" in first else "multilabel" if "labels" in first else "classification",
-    )
+    classes, task = sorted(first.get("probabilities", ())), next(_TELLING[key] for key in _TELLING if key in first)
+    worst = [each["regions"][0]["box"] if each.get("regions") else (None,) * 4 for each in predictions]
     outputs: dict[str, tuple[list[int], list[Any]]] = {
         "label": ([n], [each.get("label") or "" for each in predictions]),
         "labels": ([n, len(classes)], [c in each.get("labels", ()) for each in predictions for c in classes]),
         "probabilities": ([n, len(classes)], [each["probabilities"][c] for each in predictions for c in classes]),
         "classes": ([len(classes)], classes),
         "value": ([n], [each.get("value") for each in predictions]),
+        "score": ([n], [each.get("score") for each in predictions]),
+        "box": ([n, 4], [edge for box in worst for edge in box]),
         "interval": ([n, 2], [end for each in predictions for end in each.get("interval") or (None, None)]),
     }
     names = [output.name for output in request.outputs] or list(OUTPUTS[task])

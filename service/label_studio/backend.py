@@ -131,7 +131,8 @@ class Backend:
             "metadata": {"label_studio_project": project.uid, "task": task.id},
         }
         try:
-            items = [item | config.content(task.data, partial(studio.image, task.id))]
+            regions = {"regions": config.regions(annotation.model_dump())}
+            items = [item | regions | config.content(task.data, partial(studio.image, task.id))]
             samples = parse_samples(items)
             with suppress(Busy):
                 self._operations.pushes.push(name, samples, items)

@@ -1,16 +1,19 @@
 """Labelling, correcting and deleting."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from liveforest.data.samples.inputs import Sample, make_sample
+from liveforest.data.samples.items import parse_content
 from liveforest.data.samples.metadata import hashed, matches
 from liveforest.errors import Busy, Conflict, InvalidInput, NotFound, Unavailable
 from liveforest.limits import MAX_BATCH
 from liveforest.model.batches import swept
 from liveforest.model.view import ModelView
-from liveforest.records import Edit, Label, classes_of, handle_of
+from liveforest.records import Box, Edit, Label, classes_of, handle_of
 from liveforest.store.catalog import Catalog, ModelInfo
 from liveforest.store.classes import forget_classes, rename_class
 from liveforest.store.documents import SCHEMA
@@ -24,7 +27,7 @@ from liveforest.workers.reading.replica import Replica
 from .progress import Progress
 from .pushes import Pushes
 from .review_queue import ReviewQueue, is_remembered, labelled
-from .samples import Filter, unknown_sample
+from .samples import Filter, find_sample, original_of, unknown_sample
 
 QUEUE_PATIENCE_S = 2  # for a sample that may still be queued
 PAUSE_PATIENCE_S = 30
@@ -49,7 +52,7 @@ class Editor:
         self._catalog, self._registry = catalog, registry
         self._progress, self._pushes, self._review_queue = progress, pushes, review_queue
 
-    def label(self, name: str, labels: dict[str, Label], may_push: bool = False) -> Done:
+    def label(self, name: str, labels: dict[str, Label], may_push: bool, regions: Mapping[str, list[Box]]) -> Done:
         """A waiting prediction becomes a sample, and a sample is corrected. If an id is neither, nothing changes."""
         replica, info = self._progress.caught_up(name), self._catalog.look(name, SCHEMA)
         if info.schema.has_samples or info.spec.task:  # first, so that a wrong one changes nothing
@@ -66,7 +69,9 @@ class Editor:
                     f"{id[:80]!r} is both a sample and a waiting prediction of other content. Only keys with the scope "
                     "push may replace a sample. Dismiss the prediction or delete the sample, and label it again."
                 )
-        corrections = [Edit("relabel", id=id, to=label) for id, label in labels.items() if id not in waiting]
+        made = {id: labelled(id, each, labels[id]) for id, each in waiting.items()}
+        made |= {id: _sent_again(replica, id, labels[id]) for id in regions.keys() - waiting}
+        corrections = [Edit("relabel", id=id, to=label) for id, label in labels.items() if id not in made]
         try:
             replica, absent = self._await_samples(name, corrections)
         except NotFound as error:
@@ -74,10 +79,10 @@ class Editor:
                 f"{error} If it was a prediction, it has given way to newer ones, or was not kept."
             ) from None
         position = None
-        if waiting:
-            samples, items = zip(*(labelled(id, each, labels[id]) for id, each in waiting.items()), strict=True)
-            position = self._pushes.push(name, samples, items).position
-        followed = self.make(replica, corrections) and not absent and not waiting
+        if made:
+            samples = [replace(sample, regions=regions.get(id)) for id, (sample, _) in made.items()]
+            position = self._pushes.push(name, samples, [item for _, item in made.values()]).position
+        followed = self.make(replica, corrections) and not absent and not made
         self._review_queue.drop(replica, list(found))  # only now, so that a crash loses no label
         return Done(len(labels), followed, position, absent=absent, replaced=replaced)
 
@@ -182,6 +187,8 @@ class Editor:
     def rename_class(self, name: str, label: str, new: str, merge: bool) -> Done:
         """Whatever comes under the old name from now on gets the new. A merge may name one that has yet to come."""
         self.check_has_classes(name)
+        if fixed := self._catalog.look(name, SCHEMA).target.fixed_classes & {label, new.strip().lower()}:
+            raise InvalidInput(f"the class {min(fixed)!r} cannot be renamed or merged. Correct its samples' labels.")
         replica = self._progress.caught_up(name) if merge else self._with_class(name, label)
         sizes = replica.view.class_sizes()
         if new != label and new in sizes and not merge:
@@ -243,6 +250,15 @@ class Editor:
             forget_classes(info, [each for each in classes if each not in info.schema.labels.renamed])
             self._catalog.announce(info.name)
             self._progress.await_settings(self._catalog.look(info.name))
+
+
+def _sent_again(replica: Replica, id: str, label: Label) -> tuple[Sample, dict[str, Any]]:
+    """A remembered sample that gets regions, whose patches there the model may not have kept."""
+    record = find_sample(replica, id)
+    if record.id is None or not ((original := original_of(replica, record)) and original.file):
+        raise InvalidInput(f"regions cannot be added to {id[:80]!r}, which needs an id and an image. Push it again.")
+    item = {"id": id, "label": label, "weight": record.weight, "group": record.group, "image": original.file}
+    return replace(make_sample(parse_content(item), item, ""), whole_digest=record.digest), item
 
 
 def _needs_rebuild(view: ModelView, numbers: Sequence[int]) -> bool:

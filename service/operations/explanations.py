@@ -2,14 +2,18 @@
 
 import numpy as np
 
+from liveforest.data.samples.inputs import Input, Kept
+from liveforest.data.samples.parts import IMAGE
 from liveforest.data.schemas.preprocessing import untagged
 from liveforest.encoders.head import widened
 from liveforest.encoders.recipe import key_of
 from liveforest.encoders.samples import Encoder
+from liveforest.errors import InvalidInput
+from liveforest.limits import COVERAGE
 from liveforest.model.insight.novelty import novelties
 from liveforest.model.insight.reasons import contributions, n_walks, similar_samples
-from liveforest.model.view import ModelView
-from liveforest.replies import Reasons
+from liveforest.model.view import Answers, ModelView
+from liveforest.replies import Prediction, Reasons
 from liveforest.spec import MIXED
 from liveforest.store.originals import read_originals
 from liveforest.workers.reading.replica import Replica
@@ -26,8 +30,27 @@ def add_novelty(predicted: Predicted) -> None:
             prediction["novelty"] = score
 
 
+def add_nearest_good(answers: Answers) -> None:
+    for prediction, located in zip(answers.predictions, answers.looked.located if answers.looked else (), strict=False):
+        if located.nearest_good:
+            prediction["nearest_good"] = located.nearest_good
+
+
+def inspected(replica: Replica, file: bytes, device: str) -> Prediction:
+    """What the model now says of a stored image. It counts as no prediction."""
+    view, spec = replica.view, replica.spec.model_copy(update={"abstain": None})
+    if not view.task.target.is_located:
+        raise InvalidInput(f"maps are for the task inspection, which model {replica.name!r} does not have.")
+    encoder, inputs = Encoder(spec, view.trunk, device), [Input(parts={IMAGE: Kept(file)})]
+    answers = view.answers(encoder.encode(view.schema, inputs), spec, COVERAGE, encoder.patches(view.schema, inputs))
+    answers.add_maps()
+    add_nearest_good(answers)
+    return answers.predictions[0]
+
+
 def add_reasons(predicted: Predicted) -> None:
     answers, encoder, vectors, replica, view = predicted
+    add_nearest_good(answers)
     for prediction, vector in zip(answers.predictions, vectors, strict=True):
         prediction["reasons"] = {"samples": []}
         if replica and view and view.has_learnt:

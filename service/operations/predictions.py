@@ -113,7 +113,9 @@ def _predict(
 ) -> Predicted:
     vectors = encoder.encode(schema or view.schema, inputs)
     replica.n_predictions += len(inputs)
-    served = answers(view, vectors, encoder.spec, coverage, keeping, lambda: backlog_of(replica).rows_soon())
+    patches = encoder.patches(view.schema, inputs) if view.has_learnt else None
+    served = answers(view, vectors, encoder.spec, coverage, keeping, lambda: backlog_of(replica).rows_soon(), patches)
+    vectors = served.looked.vectors if served.looked else vectors
     if served.estimates is not None:
         note_traffic(view, vectors, served.estimates)
     return Predicted(served, encoder, vectors, replica, view)

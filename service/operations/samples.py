@@ -23,7 +23,7 @@ class Filter(NamedTuple):
 
 
 def shown(record: Record) -> RememberedSample:
-    return {
+    sample: RememberedSample = {
         "id": handle_of(record),
         "label": record.label,
         "metadata": as_object(record.metadata),
@@ -32,6 +32,7 @@ def shown(record: Record) -> RememberedSample:
         "pinned": record.pinned,
         "learned_at": record.at,
     }
+    return {**sample, "regions": record.regions} if record.regions else sample
 
 
 def text_of(schema: Schema, given: Input) -> str:

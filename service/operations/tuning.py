@@ -3,6 +3,7 @@
 from typing import Any, cast
 
 from liveforest.errors import Conflict, InvalidInput, NotFound
+from liveforest.model.tasks.registry import task_named
 from liveforest.records import generation_number
 from liveforest.replies import (
     FinishedRound,
@@ -31,6 +32,8 @@ class Tuning:
 
     def tune(self, name: str, request: TuneRequest) -> int:
         _, spec, _, tail, _, store = self._catalog.look(name)
+        if not task_named(spec.task).can_be_tuned:
+            raise InvalidInput(f"tuning does not apply to the task {spec.task}, which learns each label at once.")
         if tail.n_embedded + tail.n_queued == 0:
             raise InvalidInput(f"model {name!r} has no samples to tune on. Push some first.")
         if request.backbone and spec.input and not spec.has_trunk:

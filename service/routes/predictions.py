@@ -44,6 +44,8 @@ class PredictionQuery(Options):
     """Add the remembered samples that share most leaves and, for named features, each one's contribution."""
     novelty: bool = False
     """Add a score from 0 to 1 for how unlike the remembered samples it is."""
+    map: bool = False
+    """Under inspection: add rows of scores that cover the image."""
     keep: bool | None = None
     """Whether it waits for a label. By default those with an id do. With true or under `max_error`, all get one."""
     coverage: float = Field(COVERAGE, gt=0, le=MAX_COVERAGE)
@@ -91,6 +93,8 @@ class PredictionHandler:
             ids = [id or secrets.token_hex(12) for id in ids]
         if query.reasons:
             await self._in_thread(add_reasons, predicted)
+        if query.map:
+            await self._in_thread(predicted.answers.add_maps)
         if query.novelty:
             await self._in_thread(add_novelty, predicted)
         if keep is not False and any(ids):

@@ -16,8 +16,9 @@ from liveforest.errors import InvalidInput, NotFound
 from liveforest.limits import MAX_BATCH, MAX_METADATA_BYTES
 from liveforest.options import Options
 from liveforest.records import classes_of
-from liveforest.replies import Accepted, Changed, DeletedSamples, Erased, SamplePage, WholeSample
+from liveforest.replies import Accepted, Changed, DeletedSamples, Erased, Prediction, SamplePage, WholeSample
 from liveforest.scopes import Scope
+from liveforest.workers.reading.replica import Replica
 
 from ..http.access import needs
 from ..http.bodies import read_items, read_labels
@@ -26,6 +27,7 @@ from ..http.routing import MODEL, NOT_YET, Json, ModelName, Wait, new_router
 from ..operations.container import Operations
 from ..operations.edits import Done
 from ..operations.erasure import EraseRequest
+from ..operations.explanations import inspected
 from ..operations.samples import Filter, find_sample, list_samples, original_of, whole_sample
 
 REBUILD_PATIENCE_S = 600
@@ -79,6 +81,16 @@ def sample_routes(operations: Operations, device: str) -> APIRouter:
     router = new_router(MODEL, "samples and classes")
     progress, editor = operations.progress, operations.editor
 
+    def stored_image(replica: Replica, id: str, waiting: bool) -> bytes:
+        found = (
+            operations.review_queue.read(replica, [id], files=True).get(id)
+            if waiting
+            else original_of(replica, find_sample(replica, id))
+        )
+        if not (found and found.file):
+            raise NotFound(f"model {replica.name!r} has no image for {id[:80]!r}.")
+        return found.file
+
     async def deleted(name: str, done: Done, wait: bool) -> Json[DeletedSamples]:
         rebuilding = done.rebuild is not None
         if wait and done.rebuild:
@@ -112,9 +124,8 @@ def sample_routes(operations: Operations, device: str) -> APIRouter:
     @needs(Scope.push, Scope.review)
     async def label(name: ModelName, request: Request, wait: Wait = False) -> Json[Accepted]:
         """Label earlier predictions, or correct samples, by id."""
-        done = await run_in_threadpool(
-            editor.label, name, await read_labels(request), request.scope["key"].may(Scope.push)
-        )
+        labels, regions = await read_labels(request)
+        done = await run_in_threadpool(editor.label, name, labels, request.scope["key"].may(Scope.push), regions)
         if wait and not done.followed:
             done = done._replace(followed=await progress.wait_until_learnt(name, done.position))
             if done.followed and done.absent:
@@ -184,14 +195,14 @@ def sample_routes(operations: Operations, device: str) -> APIRouter:
     def get_image(name: ModelName, id: str, waiting: bool = False) -> Response:
         """The stored image of a sample or, with `waiting`, of a prediction."""
         replica = progress.caught_up(name)
-        found = (
-            operations.review_queue.read(replica, [id], files=True).get(id)
-            if waiting
-            else original_of(replica, find_sample(replica, id))
-        )
-        if not (found and found.file):
-            raise NotFound(f"model {name!r} has no image for {id[:80]!r}.")
-        return _for_browsers(found.file, replica.view.schema.preprocessing.windows)
+        return _for_browsers(stored_image(replica, id, waiting), replica.view.schema.preprocessing.windows)
+
+    @router.get("/maps/{id:text}")
+    @needs(Scope.review)
+    def get_map(name: ModelName, id: str, waiting: bool = False) -> Json[Prediction]:
+        """Under inspection: what the model now says of that image, with its map and the nearest good sample."""
+        replica = progress.caught_up(name)
+        return Json(inspected(replica, stored_image(replica, id, waiting), device))
 
     @router.patch("/classes/{label:text}", responses=NOT_YET)
     def rename_class(name: ModelName, label: str, change: ClassChange) -> Json[Changed]:

@@ -10,7 +10,8 @@ from pydantic import TypeAdapter
 from liveforest.data.cells.calendars import MAX_CALENDARS
 from liveforest.data.samples.metadata import as_object, parse_metadata
 from liveforest.data.samples.origins import Origin
-from liveforest.data.samples.targets import task_of
+from liveforest.data.samples.regions import parse_regions
+from liveforest.data.samples.targets import target_of
 from liveforest.encoders.head import Head
 from liveforest.encoders.recipe import Backbone
 from liveforest.encoders.samples import PART_ENCODERS
@@ -64,6 +65,7 @@ def check_bundle(bundle: Bundle, probe: np.ndarray | None) -> None:
     _require(
         input_for(spec, schema) == spec.input and schema.labels.target.task == model.task.target.task, "parts and task"
     )
+    _require(target_of(spec.task).is_located == model.task.target.is_located, "settings and task")
     _require(all(type in PART_ENCODERS and 0 <= after <= columns.width for type, _, after in schema.parts), "parts")
     width = schema.columns.width + (0 if probe is None else len(probe) * max(1, len(schema.parts)))  # at most
     _check_head(model.head)
@@ -101,7 +103,7 @@ def _check_records(model: LiveModel) -> None:
     memory, records = model.forest.memory, [kept.record for kept in model.memory.remembered.values()]
     slots, counts = memory.slots(), (model.samples_learned, model.cursor.n_embedded)
     _require(list(model.memory.remembered) == memory.samples.number[slots].tolist(), "remembered samples")
-    _require(all(task_of(record.label) == model.task.target.task for record in records), "labels")
+    _require(all(isinstance(record.label, model.task.target.type) for record in records), "labels")
     members = defaultdict[str, list[int]](list)
     for slot, record in zip(slots.tolist(), records, strict=True):
         for label in classes_of(record.label):
@@ -120,10 +122,11 @@ def _check_records(model: LiveModel) -> None:
     for record in records:
         _AS_RECORD.validate_python(record, strict=True)
         _require(_POSITION.fullmatch(record.position) and _DIGEST.fullmatch(record.digest), "positions and digests")
+        _require(record.patches is None and parse_regions(record.regions) == record.regions, "regions")
         _require(record.op == LEARN and 0 < record.weight <= MAX_WEIGHT and 0 <= record.size < 2**32, "records")
         versions = _AS_VERSIONS.validate_python([tuple(each) for each in record.earlier or ()])
         for shown, pushed_label, metadata in [*versions, (record.label, record.pushed_label, record.metadata)]:
-            _require(task_of(shown) == task_of(pushed_label) == model.task.target.task, "labels")
+            _require(all(isinstance(each, model.task.target.type) for each in (shown, pushed_label)), "labels")
             _require(parse_metadata(as_object(metadata)) == metadata, "metadata")
     _require(not model.standing.all() and model.erased_after == -1, "edits")
     for id, pushed in model.ledger.pushed.items():

@@ -35,7 +35,7 @@ ORIGIN, REPLACES, EVIDENCE, DIGEST, FIRST_POSITION = b"origin", b"replaces", b"e
 CHECK = b"check"
 BINARY = (b"features", b"features_f32", *map(str.encode, FILE_TYPES))
 KNOWN = (*BINARY[:2], *map(str.encode, PART_TYPES), b"label", LABELS, b"id", b"weight", b"group", b"metadata")
-KNOWN += (b"pinned", b"served", ORIGIN, b"version")
+KNOWN += (b"regions", b"pinned", b"served", ORIGIN, b"version")
 VERSIONS = [b"%d" % n for n in range(1, VERSION + 1)]
 RESERVED = (REPLACES, EVIDENCE, CHECK, DIGEST, FIRST_POSITION)
 _NUMBERS = re.compile(rb"(-?[0-9]{1,20}(\.[0-9]{1,30})?(e\+[0-9]{1,2}|e-[0-9]{1,3})? ){1,64}")
@@ -57,6 +57,7 @@ def write_entry(sample: Sample, features: Any = None) -> Fields:
         LABELS if isinstance(sample.label, list) else b"label": _written(sample.label),
         b"features": None if sample.values is None else pydantic_core.to_json(features),
         **{type.encode(): content for type, content in sample.parts.items()},
+        b"regions": json.dumps(sample.regions) if sample.regions else None,
         b"id": sample.id,
         b"weight": None if sample.weight == 1 else repr(sample.weight),
         b"group": sample.group,
@@ -108,7 +109,7 @@ def read_entry(fields: Fields) -> Sample:
     if sum(map(len, fields.values())) > MAX_BODY_BYTES:
         raise TooLarge(f"the entry is larger than {MAX_BODY_BYTES} bytes. Send a smaller image.")
     given: dict[str, Any] = {name.decode(): _text(fields, name) for name in fields if name not in BINARY}
-    for name in ("metadata", "origin"):
+    for name in ("metadata", "origin", "regions"):
         if name in given:
             given[name] = parse_json(name, fields[name.encode()])
     if isinstance(given.get("origin"), dict):

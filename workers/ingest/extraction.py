@@ -32,6 +32,7 @@ class Embedded(NamedTuple):
     dead_letters: list[Fields]
     schema: bytes | None = None  # the document that gave the vectors their columns
     spans: Spans = ()
+    task: str | None = None
 
 
 class OtherInput(Exception):
@@ -66,6 +67,7 @@ def _record(position: str, schema: Schema, sample: Sample, original_bytes: int) 
         evidence=sample.evidence,
         check=sample.check,
         replaces=sample.replaces,
+        regions=sample.regions,
     )
 
 
@@ -122,7 +124,7 @@ def embed_entries(
         encoder = Encoder(info.spec, trunk, device)
     (ready, kept), batch = zip(*map(prepared.__getitem__, samples), strict=True), list(samples.values())
     with in_background():
-        vectors = encoder.vectors(schema, ready)
+        vectors, patches = encoder.vectors(schema, ready), encoder.patches(schema, ready)
     cells = [schema.cells_to_keep(sample) for sample in batch] if schema.columns.named or schema.parts else []
     written = write_originals(vectors, schema.preprocessing.tagged(key_of(trunk)), cells, kept)
     places = [sample.first_position or position for position, sample in samples.items()]
@@ -130,8 +132,9 @@ def embed_entries(
     records = [
         _record(place, schema, sample, len(originals[place])) for place, sample in zip(places, batch, strict=True)
     ]
-    is_relied_on = (
-        schema.input not in FILE_TYPES or schema.preprocessing.windows or not schema.labels.target.is_exclusive
-    )
+    if patches:
+        records = [record._replace(patches=each) for record, each in zip(records, patches, strict=True)]
+    has_preprocessing = schema.preprocessing.windows or schema.preprocessing.revision
+    is_relied_on = schema.input not in FILE_TYPES or has_preprocessing or not schema.labels.target.is_exclusive
     relied_on = info.blobs[SCHEMA] if is_relied_on else None
-    return Embedded(records, vectors, originals, letters, relied_on, encoder.spans(schema))
+    return Embedded(records, vectors, originals, letters, relied_on, encoder.spans(schema), schema.labels.target.task)

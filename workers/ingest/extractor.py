@@ -218,9 +218,8 @@ class Extractor:
                 embedded = embed_entries(
                     self._catalog, info, preparation, trunk, self._device, self._input, work.survey
                 )
-            features = Features(
-                generation, embedded.records, head.apply(embedded.vectors), spans=head.moved(embedded.spans)
-            )
+            x, spans = head.apply(embedded.vectors), head.moved(embedded.spans)
+            features = Features(generation, embedded.records, x, spans=spans, task=embedded.task)
         block = write_block(features) if embedded.records else None
         batch = Batch([entry.position for entry in entries], block, embedded.originals, embedded.dead_letters)
         # A failover may have taken back the columns that these rows are laid out in.

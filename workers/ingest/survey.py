@@ -1,15 +1,16 @@
-"""Finding a model's footers and windows in its newest samples, before a block is embedded with them."""
+"""Finding a model's footers, windows and turned parts in its newest samples, before a block is embedded with them."""
 
 from collections import defaultdict, deque
 from collections.abc import Sequence
 
-from liveforest.data.images.files import decode_deep
+from liveforest.data.images.files import decode_cropped, decode_deep
+from liveforest.data.images.poses import SIDE, Pose, come_turned, pose_of
 from liveforest.data.images.windows import Window, band_of, depth_of, fitted_window
 from liveforest.data.samples.inputs import Sample
 from liveforest.data.samples.parts import IMAGE
 from liveforest.data.schemas.footers import FooterChanges, Outline, footer_changes
 from liveforest.data.schemas.preprocessing import Preprocessing
-from liveforest.records import classes_of
+from liveforest.records import GOOD, classes_of
 from liveforest.store.catalog import Catalog, ModelInfo
 from liveforest.store.jobs import Job, Jobs
 
@@ -24,6 +25,7 @@ class Survey:
     def __init__(self) -> None:
         self._texts = deque[Outline](maxlen=MOST_TEXTS)
         self._n_unsearched = 0
+        self._poses = deque[Pose](maxlen=MOST_IMAGES)
         self._bands = defaultdict[str, deque[Window]](lambda: deque(maxlen=MOST_IMAGES))
 
     def apply(self, catalog: Catalog, info: ModelInfo, samples: Sequence[Sample]) -> ModelInfo:
@@ -31,6 +33,7 @@ class Survey:
         if not (info.schema.parts and info.schema.preprocessing.is_on):
             return info
         footers, depths = self._note_texts(info, samples), self._note_images(info, samples)
+        is_turned = self._note_poses(info, samples)
 
         def revise(old: Preprocessing) -> Preprocessing:
             windows = {}
@@ -39,7 +42,7 @@ class Survey:
                 has_seen_all = len(bands) >= info.tail.n_embedded + len(samples)
                 if window is None or has_seen_all or len(bands) >= LEAST_IMAGES:
                     windows[depth] = fitted_window(window, bands, may_narrow=has_seen_all)
-            return old.revised(windows, footers)
+            return old.revised(windows, footers, is_turned)
 
         if revise(info.schema.preprocessing) != info.schema.preprocessing:
             info = catalog.change_preprocessing(info, revise)
@@ -56,6 +59,16 @@ class Survey:
             return FooterChanges()
         self._n_unsearched = 0
         return footer_changes(self._texts, schema.preprocessing.footers)
+
+    def _note_poses(self, info: ModelInfo, samples: Sequence[Sample]) -> bool:
+        """Whether good parts come turned."""
+        schema = info.schema
+        if not schema.labels.target.is_located or schema.preprocessing.is_turned:
+            return False
+        files = (sample.parts[IMAGE] for sample in samples if schema.label_of(sample.label) == GOOD)
+        images = (decode_cropped(file, info.spec.crop, schema.preprocessing.windows, least_side=SIDE) for file in files)
+        self._poses.extend(map(pose_of, images))
+        return come_turned(self._poses)
 
     def _note_images(self, info: ModelInfo, samples: Sequence[Sample]) -> set[str]:
         """Returns their depths."""

@@ -90,7 +90,7 @@ class Replay:
         if block.previous != self.model.cursor.chain:
             return self.reload()
         if features.records:
-            self.model = self.model.for_task(task_of(features.records[0].label))
+            self.model = self.model.for_task(features.task or task_of(features.records[0].label))
         model, layout = self._model_for(features.generation), (features.generation, features.x.shape[1])
         # A type, a footer or a window may come at the same width, and an erasure takes things out of the schema.
         may_differ = layout != self._layout or self.schema.columns.named or self.schema.parts

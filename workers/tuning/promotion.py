@@ -83,7 +83,7 @@ class Promotion:
                 self._replay.spec.forest,
                 generation.id,
                 self._backbone,
-                list(compress(records, there)),
+                self._vectors.with_patches(list(compress(records, there))),
                 vectors,
                 self._device,
                 self._backbone.head.moved(self._vectors.spans),
@@ -135,7 +135,8 @@ class Promotion:
         x[there] = rows
         # An original that is gone was a repeat, or is already replaced or evicted. It must still be counted.
         records = [record if found else record._replace(op=COUNT) for record, found in zip(records, there, strict=True)]
-        return Features(candidate.generation, records, x, edits, candidate.head.moved(self._vectors.spans)), cursor
+        spans, task = candidate.head.moved(self._vectors.spans), candidate.task.target.task
+        return Features(candidate.generation, self._vectors.with_patches(records), x, edits, spans, task), cursor
 
 
 def _compare_on_recent_samples(live: LiveModel, candidate: LiveModel, forced_loss: float) -> None:

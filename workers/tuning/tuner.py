@@ -5,6 +5,7 @@ import time
 from contextlib import suppress
 
 from liveforest.errors import NotFound
+from liveforest.model.tasks.registry import task_named
 from liveforest.records import generation_number
 from liveforest.store.catalog import Lost, ModelInfo
 from liveforest.store.fences import Outdated
@@ -88,6 +89,8 @@ class Tuner:
         options, n_new = info.spec.tuning, report.n_embedded - state.n_embedded
         idle_s = time.time() - (state.finished_at or info.created_at)
         if state.pending or report.generation != tail.generation or n_new <= 0:
+            return None
+        if not task_named(info.spec.task).can_be_tuned:
             return None
         hits = [hit == "1" for hit in report.hits]
         return Job() if round_is_due(options, idle_s, state.rejections, n_new, report.n_remembered, hits) else None

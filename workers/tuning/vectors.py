@@ -77,6 +77,18 @@ class Vectors:
             row[: len(vector)] = vector
         return x, np.array([vector is not None for vector in found], bool)
 
+    def with_patches(self, records: Sequence[Record]) -> list[Record]:
+        """For a task that learns from those. They are never stored with an original, which would be far larger."""
+        if not (schema := self.schema).labels.target.is_located:
+            return list(records)
+
+        def embedded(record: Record, original: Original | None) -> Record:
+            with in_background():
+                patches = original and self._encoder.patches(schema, [original.as_input()])
+            return record._replace(patches=patches[0] if patches else None)
+
+        return list(map(embedded, records, read_originals(self._originals, self._name, records)))
+
     def _of_batch(self, records: Sequence[Record], dtype: type) -> list[np.ndarray | None]:
         positions = [record.position for record in records]
         originals = zip(positions, read_originals(self._originals, self._name, records), strict=True)

@@ -1,0 +1,65 @@
+"""How a long part lies on a plain background, and turning it so that all lie alike."""
+
+import cmath
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from liveforest.optional import Image, np
+
+SIDE = 128  # pixels, at which it is measured
+LEAST_CONTRAST = 0.25  # of the part's strongest, from which a pixel belongs to it
+LEAST_LENGTH = 0.5  # where a disc has 0 and a line 1
+MOST_CLUTTER = 0.15  # along the image's border, beside the part's contrast
+LEAST_POSES, MOST_AGREEMENT = 3, 0.9
+
+
+class Pose(NamedTuple):
+    centre: complex  # across and down, in shares of the image's longer side
+    direction: complex  # of length 1, towards its thinner end
+    is_clear: bool  # whether there is one long part on a plain background
+
+
+def pose_of(image: Image.Image) -> Pose:
+    size = [max(2, round(SIDE * side / max(image.size))) for side in image.size]
+    grey = np.asarray(image.convert("L").resize((size[0], size[1]), Image.Resampling.BILINEAR), float)
+    border = np.concatenate([grey[0], grey[-1], grey[:, 0], grey[:, -1]])
+    contrast = np.abs(grey - np.median(border))
+    down, across = np.nonzero(contrast > LEAST_CONTRAST * (strongest := np.quantile(contrast, 0.99)))
+    if len(down) < 2:
+        return Pose(complex(*size) / 2 / SIDE, 1, False)
+    points = across + 0.5 + 1j * (down + 0.5)
+    offsets = points - points.mean()
+    axis = (offsets**2).sum() / (abs(offsets) ** 2).sum()
+    direction = cmath.exp(0.5j * cmath.phase(axis))
+    direction *= 1 if ((offsets / direction).real ** 3).sum() >= 0 else -1
+    is_clear = abs(axis) > LEAST_LENGTH and border.std() < MOST_CLUTTER * strongest
+    return Pose(complex(points.mean()) / SIDE, direction, bool(is_clear))
+
+
+def come_turned(poses: Sequence[Pose]) -> bool:
+    """Only by their axes, since a part that is alike at both ends has no direction."""
+    axes = [pose.direction**2 for pose in poses if pose.is_clear]
+    return len(axes) >= max(LEAST_POSES, 0.8 * len(poses)) and abs(sum(axes)) < MOST_AGREEMENT * len(axes)
+
+
+def turned(image: Image.Image, side: int, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A square of pixels with the part lying across its middle, and where some points of that are in the image.
+
+    Points are rows of two shares: across and down.
+    """
+    from scipy.ndimage import affine_transform
+
+    (centre, direction, _), longest = pose_of(image), max(image.size)
+    width, height = (max(1, round(side * each / longest)) for each in image.size)
+    pixels, corner = (
+        np.asarray(image.resize((width, height), Image.Resampling.BICUBIC)),
+        centre - (0.5 + 0.5j) * direction,
+    )
+    matrix = [[direction.real, direction.imag], [-direction.imag, direction.real]]
+    first = side * corner + (0.5 + 0.5j) * (direction - 1)  # A pixel's place is that of its centre.
+    channels = [
+        affine_transform(each, matrix, (first.imag, first.real), (side, side), order=1, mode="nearest")
+        for each in pixels.transpose(2, 0, 1)
+    ]
+    places = corner + (points @ [1, 1j]) * direction
+    return np.stack(channels, 2), np.column_stack([places.real, places.imag]) * longest / image.size

@@ -1,0 +1,1 @@
+"""Inspection: a memory of good patches, and what is learnt of bad ones."""
