@@ -10,12 +10,14 @@ SIDE = 128  # pixels, at which it is measured
 LEAST_CONTRAST = 0.25  # of the part's strongest, from which a pixel belongs to it
 LEAST_LENGTH = 0.5  # where a disc has 0 and a line 1
 MOST_CLUTTER = 0.15  # along the image's border, beside the part's contrast
+STRAY, MARGIN = 0.002, 1.1  # of its pixels, at each end; and the room that it gets, in its lengths
 LEAST_POSES, MOST_AGREEMENT = 3, 0.9
 
 
 class Pose(NamedTuple):
     centre: complex  # across and down, in shares of the image's longer side
     direction: complex  # of length 1, towards its thinner end
+    length: float  # in the same shares
     is_clear: bool  # whether there is one long part on a plain background
 
 
@@ -26,14 +28,17 @@ def pose_of(image: Image.Image) -> Pose:
     contrast = np.abs(grey - np.median(border))
     down, across = np.nonzero(contrast > LEAST_CONTRAST * (strongest := np.quantile(contrast, 0.99)))
     if len(down) < 2:
-        return Pose(complex(*size) / 2 / SIDE, 1, False)
+        return Pose(complex(*size) / 2 / SIDE, 1, 0, False)
     points = across + 0.5 + 1j * (down + 0.5)
     offsets = points - points.mean()
     axis = (offsets**2).sum() / (abs(offsets) ** 2).sum()
     direction = cmath.exp(0.5j * cmath.phase(axis))
     direction *= 1 if ((offsets / direction).real ** 3).sum() >= 0 else -1
     is_clear = abs(axis) > LEAST_LENGTH and border.std() < MOST_CLUTTER * strongest
-    return Pose(complex(points.mean()) / SIDE, direction, bool(is_clear))
+    back, front = np.quantile((offsets / direction).real, [STRAY, 1 - STRAY])
+    return Pose(
+        complex(points.mean() + direction * (back + front) / 2) / SIDE, direction, (front - back) / SIDE, bool(is_clear)
+    )
 
 
 def come_turned(poses: Sequence[Pose]) -> bool:
@@ -49,7 +54,9 @@ def turned(image: Image.Image, side: int, points: np.ndarray) -> tuple[np.ndarra
     """
     from scipy.ndimage import affine_transform
 
-    (centre, direction, _), longest = pose_of(image), max(image.size)
+    centre, direction, length, _ = pose_of(image)
+    zoom = max(1, MARGIN * length)  # A part may fit only along the diagonal.
+    centre, longest = centre / zoom, zoom * max(image.size)
     width, height = (max(1, round(side * each / longest)) for each in image.size)
     pixels, corner = (
         np.asarray(image.resize((width, height), Image.Resampling.BICUBIC)),
