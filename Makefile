@@ -69,6 +69,7 @@ benchmarks: .venv/installed-benchmarks .tools/installed
 	$(BIN)/python -m benchmarks.day --data "$(DATA)"
 	$(BIN)/python -m benchmarks.automation --data "$(DATA)"
 	$(BIN)/python -m benchmarks.inspection --data "$(DATA)"
+	$(BIN)/python -m benchmarks.no_labels --data "$(DATA)"
 	$(BIN)/python -m benchmarks.ceiling --data "$(DATA)"
 	$(BIN)/python -m benchmarks.vision --data "$(DATA)"
 

@@ -37,6 +37,7 @@ from .values import as_json
 log = logging.getLogger(__name__)
 Metadata = Mapping[str, Any] | None
 DELETED_AT_ONCE = 50_000
+UNLABELLED_FIELDS = {"features", "image", "text", "id", "group", "metadata"}
 
 
 def _text(value: Any) -> str:
@@ -112,10 +113,13 @@ class Calls:
     def _send_samples(
         self, model: str, given: Iterable[Mapping[str, Any]], metadata: Metadata, pinned: bool, wait: bool
     ) -> Steps[int]:
+        return self._send_all(model, "/samples", with_random_ids(completed(given, metadata, pinned)), wait)
+
+    def _send_all(self, model: str, action: str, samples: Iterable[Mapping[str, Any]], wait: bool) -> Steps[int]:
         n_stored = 0
-        for body, last in bodies(with_random_ids(completed(given, metadata, pinned))):
+        for body, last in bodies(samples):
             try:
-                reply = yield from self._ask("POST", model, "/samples", body, repeatable=True, wait=wait and last)
+                reply = yield from self._ask("POST", model, action, body, repeatable=True, wait=wait and last)
             except LiveForestError as error:
                 if n_stored:
                     raise type(error)(f"after {n_stored} samples were stored: {error}") from None
@@ -254,6 +258,46 @@ class Calls:
     def remove_class(self, model: str, label: Any, *, wait: bool = True) -> Steps[Reply]:
         """Remove a class, and delete its samples. One of several labels is only taken off them."""
         return self._ask("DELETE", model, _under("classes", label), wait=wait)
+
+    # Unlabelled samples
+
+    @call
+    def push_unlabelled(self, model: str, samples: Any, *, metadata: Metadata = None, wait: bool = False) -> Steps[int]:
+        """Send samples to wait for a label, and return how many. Labels are left out, and a repeat is kept once."""
+        status = yield from self._status_for(model, samples)
+        return (yield from self._send_unlabelled(model, as_samples(samples, status=status), metadata, wait))
+
+    def _send_unlabelled(
+        self, model: str, given: Iterable[Mapping[str, Any]], metadata: Metadata, wait: bool
+    ) -> Steps[int]:
+        samples = ({key: each[key] for key in each.keys() & UNLABELLED_FIELDS} for each in completed(given, metadata))
+        return self._send_all(model, "/unlabelled", samples, wait)
+
+    _push_unlabelled = call(_send_unlabelled)  # for the command, which opens the file itself
+
+    @call
+    def unlabelled(
+        self, model: str, *, words: str | None = None, about: str | None = None, like: Any = None, limit: int = 100
+    ) -> Steps[list[Reply]]:
+        """What waits for a label, oldest first, with what the model now says of each.
+
+        Only those with all the `words`, and nearest first to the text `about` or to the one with the id `like`.
+        """
+        return self._pages(model, "/unlabelled", "samples", limit, words=words, about=about, like=like and _text(like))
+
+    @call
+    def groups(self, model: str, *, limit: int = 20, typical: int = 5) -> Steps[list[Reply]]:
+        """What waits for a label, in groups: those that look like a new class first, and then the largest."""
+        return list((yield from self._ask("GET", model, "/groups", limit=limit, typical=typical))["groups"])
+
+    @call
+    def unlabel(self, model: str, ids: Sequence[Any]) -> Steps[int]:
+        """Take back the labels that were given to waiting samples, which then wait again. Returns how many."""
+        for start in range(0, len(ids), MAX_BATCH):
+            yield from self._ask(
+                "POST", model, "/unlabel", as_json({"ids": list(map(_text, ids[start : start + MAX_BATCH]))})
+            )
+        return len(ids)
 
     # Review
 

@@ -55,7 +55,7 @@ class ExportedModel:
 
     @property
     def classes(self) -> list[str]:
-        return sorted(self._view.class_sizes())
+        return sorted({*self._view.class_sizes(), *(self._spec.classes or ())})
 
     def predict(
         self,
@@ -82,7 +82,7 @@ class ExportedModel:
             inputs, ids = parse_inputs(as_items(batch))
             each_sample(inputs, lambda given: check_input(self._name, self._spec.input, self._schema.types_in(given)))
             vectors, patches = self._encoder.encode(self._schema, inputs), self._encoder.patches(self._schema, inputs)
-            served = answers(self._view, vectors, self._spec, coverage, patches=patches)
+            served = answers(self._view, vectors, self._spec, coverage, patches=patches, namer=self._encoder.namer)
             if map:
                 served.add_maps()
             replies += [dict(each) for each in with_ids(served.predictions, ids)]

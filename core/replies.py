@@ -167,7 +167,7 @@ class Prediction(_Reply):
     nearest_good: NotRequired[str]
     """With `reasons`: the id of the good sample that it resembles most."""
     note: NotRequired[str]
-    """Why there is no interval, why it is passed to a person, or what cannot be promised yet."""
+    """Why there is no interval, why it is passed to a person, that it is a guess, or what cannot be promised yet."""
     generation: int
     abstained: NotRequired[bool]
     """Only if the model has `abstain` set."""
@@ -208,6 +208,35 @@ class Review(_Reply):
     predictions: list[WaitingPrediction]
     waiting: int
     """How many predictions wait for a label in all."""
+
+
+class UnlabelledPage(_Reply):
+    samples: list[WaitingPrediction]
+    total: int
+    """How many match."""
+    next: int | None
+    """The `start` of the next page, if there is one."""
+
+
+class Group(_Reply):
+    size: int
+    new: bool
+    """Whether it is tight, and far from the labelled samples, as a class that nobody has labelled would be."""
+    label: str | None
+    """The likeliest class."""
+    words: list[str]
+    """That its texts have more often than the others."""
+    typical: list[WaitingPrediction]
+    ids: list[str]
+    """Up to 1,000 of its members, most typical first, and without the strays."""
+    strays: int
+    """Members that lie at its edge, or that the model takes for another class."""
+
+
+class Groups(_Reply):
+    groups: list[Group]
+    """New ones first, and then the largest."""
+    waiting: int
 
 
 class Dismissed(_Reply):
@@ -461,7 +490,10 @@ class Status(ModelSpec):
     """Distinct samples, less the deleted: an id that is sent again counts once."""
     samples_remembered: int
     """Those that are still in memory."""
-    classes: list[str]
+    classes: list[str]  # type: ignore[assignment]
+    """Those that it has learnt, and those that it was given by name."""
+    descriptions: dict[str, str] = Field(default_factory=dict)
+    """Of those that it was given by name. One without a description has ""."""
     features: list[str] | None
     """The names, in the order that a list of values must have."""
     n_features: int | None
@@ -488,7 +520,9 @@ class Status(ModelSpec):
     discards: int
     """Trees discarded in this generation."""
     waiting: int
-    """Predictions that wait for a label."""
+    """Predictions and unlabelled samples that wait for a label."""
+    new_groups: int = 0
+    """Groups of those that look like no class that it knows. It is worked out now and then, and by `…/groups`."""
     displaced: int = 0
     """Predictions that gave way to newer ones before their label came."""
     dead_letters: int

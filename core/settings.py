@@ -13,6 +13,7 @@ from .options import describe
 
 DEFAULT_BACKBONE = "facebook/dinov2-small"
 FAST_BACKBONE = "resnet18.a1_in1k"
+NAMING_BACKBONE = "google/siglip-base-patch16-224"
 DEFAULT_TEXT_BACKBONE = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL_BACKBONE = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
@@ -50,6 +51,8 @@ class Settings(BaseSettings):
     """The path under which a proxy offers the service, such as /forest."""
     backbone: str = DEFAULT_BACKBONE
     """The pretrained network for image models that name none."""
+    naming_backbone: str = NAMING_BACKBONE
+    """The one for those that start from the names of their classes. It must have a text side, as SigLIP and CLIP do."""
     allowed_backbones: Annotated[list[str], NoDecode] = [DEFAULT_BACKBONE, FAST_BACKBONE, "resnet50.a1_in1k"]
     """The backbones that a request or an imported file may name, separated by commas."""
     text_backbone: str = DEFAULT_TEXT_BACKBONE
@@ -68,8 +71,8 @@ class Settings(BaseSettings):
     """The size of each model's queue of samples. While it is full, pushes get the status 429."""
     max_dead_mb: float = Field(64, gt=0)
     """The room for each model's dead letters, the stream entries that were refused. The oldest give way."""
-    max_waiting_mb: float = Field(128, ge=0)
-    """The room for each model's predictions that wait for a label. The oldest give way, and 0 keeps none."""
+    max_waiting_mb: float = Field(256, ge=0)
+    """The room for each model's predictions and samples that wait for a label. The oldest give way; 0 keeps none."""
     waiting_life_s: float | None = Field(None, gt=0, le=1e9)
     """The most seconds that a prediction is kept for its label. By default it waits for as long as there is room."""
     max_import_mb: float = Field(8192, gt=0)

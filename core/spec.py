@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import ConfigDict, Field, field_validator
+from pydantic import ConfigDict, Field, StringConstraints, field_validator
 
 from .errors import InvalidInput
 from .forest_options import ForestOptions
@@ -16,6 +16,7 @@ Crop = tuple[float, float, float, float]  # left, top, right and bottom, as shar
 Embedding = Literal["compact", "stages", "output"]
 Probability = Annotated[float, Field(ge=0, le=1)]
 Name = Annotated[str, Field(max_length=MAX_TEXT_LENGTH)]
+ClassName = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=MAX_TEXT_LENGTH)]
 ColumnType = Literal["number", "category", "date", "text", "ignored"]
 InputKind = Literal["features", "image", "text", "mixed"]
 TaskName = Literal["classification", "regression", "multilabel", "inspection"]
@@ -82,6 +83,8 @@ class ModelSpec(Options):
     abstain: Abstain | None = None
     task: TaskName | None = None
     """If left out: classes, or "multilabel" if the first label is a list. It is fixed once there are samples."""
+    classes: dict[ClassName, Annotated[str, Field(max_length=2000)]] | None = Field(None, max_length=MAX_CLASSES)
+    """To guess from until there are labels: their names, or an object with a description of each. They are added."""
     thresholds: dict[Name, Probability] | None = Field(None, max_length=MAX_LABELS)
     """The probability from which a class is given. For several labels, the model chooses those that are left out."""
     min_recall: dict[Name, Annotated[float, Field(gt=0, lt=1)]] | None = Field(None, max_length=MAX_LABELS)
@@ -98,6 +101,12 @@ class ModelSpec(Options):
     """By column, for cells with two meanings: the `decimal` mark, "." or ",", and if "day" or "month" is `first`."""
     label_column: Name | None = None
     """The column of a table that the model was last taught from."""
+
+    @field_validator("classes", mode="before", json_schema_input_type=list[str] | dict[str, str] | None)
+    @classmethod
+    def _with_descriptions(cls, given: Any) -> Any:
+        is_listed = isinstance(given, list) and all(isinstance(each, str) for each in given)
+        return dict.fromkeys(given, "") if is_listed and cls is ModelSpec else given
 
     @field_validator("crop")
     @classmethod
@@ -122,7 +131,17 @@ class ModelSpec(Options):
 
     def as_document(self) -> dict[str, Any]:
         """In full, so that a later release's defaults cannot change the model."""
-        optional = ("crop", "abstain", "task", "thresholds", "min_recall", "text_backbone", *PINS, *FOR_INSPECTION)
+        optional = (
+            "crop",
+            "abstain",
+            "task",
+            "classes",
+            "thresholds",
+            "min_recall",
+            "text_backbone",
+            *PINS,
+            *FOR_INSPECTION,
+        )
         unused = {name for name in optional if not getattr(self, name)}
         return self.model_dump(mode="json", exclude=unused | IN_SCHEMA)
 
@@ -145,7 +164,7 @@ class ModelSpec(Options):
         abstain = {
             f"abstain.{name}": value for name, value in self.abstain or () if name not in ("novelty", "max_error")
         }
-        own = {name: getattr(self, name) for name in ("thresholds", "min_recall", *FOR_INSPECTION)}
+        own = {name: getattr(self, name) for name in ("classes", "thresholds", "min_recall", *FOR_INSPECTION)}
         return [name for name, value in (own | abstain).items() if value]
 
 

@@ -72,6 +72,11 @@ groups:
         for: 30m
         labels: { severity: warn }
         annotations: { summary: "The inputs of {{ $labels.model }} are unlike its samples, in {{ $labels.column }}." }
+      - alert: LiveforestNewClass
+        expr: max by (model) (liveforest_new_groups) > 0
+        for: 15m
+        labels: { severity: info }
+        annotations: { summary: "{{ $labels.model }} is getting a kind of sample that nobody has labelled. See its groups." }
       - alert: LiveforestDrift
         expr: max by (model) (increase(liveforest_discards_total[15m])) > 200
         for: 1m

@@ -26,6 +26,8 @@ class PartEncoder(ABC):
     backbone_field: ClassVar[str]  # of the spec and of the server's settings
     pin_field: ClassVar[str]  # of the spec
     is_span_alone: ClassVar[bool]  # whether the forest treats its vector as a whole even with no other beside it
+    name_pattern: ClassVar[str] = "{}"  # which makes a description of a class's name
+    name_sharpness: ClassVar[float]  # which makes logits of the cosines between a sample and those
 
     def __init__(self, spec: ModelSpec, recipe: Recipe | None, device: str) -> None:
         self.spec, self.recipe, self.device = spec, recipe, device
@@ -58,6 +60,15 @@ class PartEncoder(ABC):
     def patches(self, preprocessing: Preprocessing, contents: Sequence[Any]) -> list[Patches] | None:
         """Of the same contents, if it sees them patch by patch."""
         return None
+
+    @property
+    def knows_words(self) -> bool:
+        """Whether `embed_words` may be asked."""
+        return True
+
+    @abstractmethod
+    def embed_words(self, texts: Sequence[str]) -> np.ndarray:
+        """To compare with the last values of its vectors."""
 
     def shown(self, vector: np.ndarray) -> np.ndarray:
         """The network's own part of a vector."""

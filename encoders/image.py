@@ -1,5 +1,6 @@
 """Images, through a pretrained vision network. torch is loaded at the first use, since other models do without."""
 
+import re
 from collections import deque
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -31,6 +32,11 @@ if TYPE_CHECKING:
 _decoding = ThreadPoolExecutor(cpu_count(), "decoding")
 
 
+def has_text_side(backbone: str) -> bool:
+    """Going by its name, so that nothing is loaded. timm has only the image side of such networks."""
+    return "/" in backbone.removeprefix("timm/") and bool(re.search("siglip|clip", backbone, re.IGNORECASE))
+
+
 def probe_picture() -> Image.Image:
     linear, radial = Image.linear_gradient("L"), Image.radial_gradient("L")
     return Image.merge("RGB", (linear, radial, linear.rotate(90)))
@@ -39,6 +45,7 @@ def probe_picture() -> Image.Image:
 class ImageEncoder(PartEncoder):
     type, batch_size, usual_width, is_span_alone = IMAGE, 32, MAX_FEATURES, False
     backbone_field, pin_field = "backbone", "weights"
+    name_pattern, name_sharpness = "a photo of a {}.", 100
 
     @property
     def width(self) -> int:
@@ -82,6 +89,15 @@ class ImageEncoder(PartEncoder):
             return begun.popleft().result()
 
         return trunk.embed(each_in_turn(contents, next_pixels))
+
+    @property
+    def knows_words(self) -> bool:
+        """Tuning and folding both take away the output that words are compared with."""
+        recipe = self.serving
+        return has_text_side(recipe.name) and not recipe.pooled and recipe.embedding != "stages"
+
+    def embed_words(self, texts: Sequence[str]) -> np.ndarray:
+        return self._trunk.embed_words(texts)
 
     def probe(self) -> np.ndarray:
         return np.asarray(self._trunk.embed([self._trunk.prepare(probe_picture())])[0])

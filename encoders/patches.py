@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from liveforest.data.images.files import decode_cropped, decode_deep, shrink
-from liveforest.data.images.poses import turned
+from liveforest.data.images.poses import are_near_things, turned
 from liveforest.data.samples.inputs import each_sample
 from liveforest.data.schemas.preprocessing import Preprocessing
 from liveforest.limits import PATCH_SIDE, PATCH_WIDTH, RESOLUTION
@@ -68,6 +68,8 @@ class PatchEncoder(ImageEncoder):
             pixels = np.asarray(image.resize((n_tiles * tile,) * 2, Image.Resampling.BICUBIC))
         points = self._patch_trunk.embed(list(_in_tiles(pixels, n_tiles).transpose(0, 3, 1, 2)))
         is_seen = ((places >= 0) & (places <= 1)).all(axis=1)
+        if is_turned:
+            is_seen &= are_near_things(image, places)
         for region in self.spec.ignore or ():
             is_seen &= ((places < region[:2]) | (places > region[2:])).any(axis=1)
         return Patches(points[is_seen], places[is_seen].astype(np.float32))

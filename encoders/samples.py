@@ -19,6 +19,7 @@ from liveforest.spec import FEATURES, INSPECTION, MIXED, ModelSpec, Weights
 from .base import PartEncoder
 from .head import Head, widened
 from .image import ImageEncoder
+from .names import Namer
 from .patches import PatchEncoder
 from .recipe import Recipe
 from .text import TextEncoder
@@ -108,6 +109,13 @@ class Encoder:
                 x[list(given), start:end] = self._of(part.type).embed(schema.preprocessing, list(given.values()))
         x[:, is_plain] = plain
         return x
+
+    @property
+    def namer(self) -> Namer | None:
+        """If the model has classes by name, and can compare its samples with those."""
+        return (
+            Namer(self.lone, self.spec.classes) if self.spec.classes and self.lone and self.lone.knows_words else None
+        )
 
     def patches(self, schema: Schema, inputs: Sequence[Input]) -> list[Patches] | None:
         """Beside the vectors, for a task that needs them."""

@@ -29,6 +29,7 @@ class TextEncoder(PartEncoder):
 
     type, batch_size, usual_width, is_span_alone = TEXT, 256, 1024, True
     backbone_field, pin_field = "text_backbone", "text_weights"
+    name_sharpness = 20
 
     @property
     def width(self) -> int:
@@ -48,6 +49,9 @@ class TextEncoder(PartEncoder):
         kept, added = self._trunk.scripts.ngrams(texts, self.width)
         lengths = np.linalg.norm(vectors.astype(np.float32), axis=1, keepdims=True)
         return np.asarray(kept * vectors + added * lengths, vectors.dtype)
+
+    def embed_words(self, texts: Sequence[str]) -> np.ndarray:
+        return self.embed(Preprocessing(), texts)
 
     def shown(self, vector: np.ndarray) -> np.ndarray:
         """Without the words' own vector, which may follow."""

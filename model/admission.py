@@ -11,7 +11,7 @@ from liveforest.data.samples.targets import target_of, task_of
 from liveforest.data.schemas.proposals import written_as
 from liveforest.data.schemas.questions import check_classes
 from liveforest.data.schemas.schema import Schema
-from liveforest.encoders.samples import encoders_for, most_features
+from liveforest.encoders.samples import Encoder, encoders_for, most_features
 from liveforest.errors import Conflict, InvalidInput
 from liveforest.settings import Settings
 from liveforest.spec import IN_SCHEMA, MIXED, PINS, ModelSpec, check_input
@@ -47,19 +47,32 @@ def merged_fields(name: str, stored: SpecFields, wanted: SpecFields, settings: S
     if is_settled:
         stored = ModelSpec.from_stored(stored).as_document()  # with the options that have been added since
     fields = stored | wanted | {part: stored.get(part, {}) | wanted.get(part, {}) for part in ("forest", "tuning")}
+    if wanted.get("classes"):  # One that comes again without a description keeps its own.
+        old = stored.get("classes") or {}
+        fields["classes"] = old | {label: text or old.get(label, "") for label, text in wanted["classes"].items()}
+    elif stored.get("classes"):
+        fields["classes"] = stored["classes"]
     if is_settled:
         stored["text_backbone"] = stored.get("text_backbone") or wanted.get("text_backbone")  # until text first comes
         _check_only_tuning_changes(name, stored, fields)
     elif fields.get("input"):
         fields = with_input(fields, fields["input"], settings)
-    _check_fits(ModelSpec.parse(fields), Schema())
+    _check_fits(spec := ModelSpec.parse(fields), Schema())
+    if wanted.get("classes") and spec.input and not Encoder(spec, None, "cpu").namer:
+        fix = f'Create a model with the backbone {settings.naming_backbone} and no "embedding".'
+        raise InvalidInput(
+            f"backbone {spec.backbone!r} cannot read the names under classes. {fix}"
+            if spec.input == IMAGE
+            else f'classes by name are for a model whose input is text or image, not "{spec.input}". Leave them out.'
+        )
     return fields
 
 
 def with_input(fields: SpecFields, input: str, settings: Settings) -> SpecFields:
     """In full, with the server's backbones for those that it needs and does not name."""
     needed = (each.backbone_field for each in encoders_for(input))
-    named = {field: fields.get(field) or getattr(settings, field) for field in needed}
+    usual = settings.model_copy(update={"backbone": settings.naming_backbone}) if fields.get("classes") else settings
+    named = {field: fields.get(field) or getattr(usual, field) for field in needed}
     return ModelSpec.parse(fields | named | {"input": input}).as_document()
 
 

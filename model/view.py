@@ -10,6 +10,7 @@ import numpy as np
 from liveforest.data.samples.metadata import matches
 from liveforest.data.schemas.schema import Schema
 from liveforest.encoders.head import widened
+from liveforest.encoders.names import Namer
 from liveforest.encoders.recipe import Backbone
 from liveforest.forest.kernels.layout import spans_in
 from liveforest.limits import COVERAGE
@@ -17,6 +18,7 @@ from liveforest.records import GOOD, Patches, Record, Spans, generation_number
 from liveforest.replies import Prediction, QualityReport
 from liveforest.spec import ModelSpec
 
+from .guessing import GUESSED, Guessing
 from .insight.suspects import Suspicion
 from .live import Cursor, LiveModel
 from .published.contents import Contents, Figures
@@ -24,6 +26,7 @@ from .published.frames import Frames, Mirror
 from .published.publisher import Publisher
 from .published.tables import DESCRIBED, PINNED, has_id, has_ids
 from .tasks.base import Looked, Task
+from .tasks.classification import Classification
 from .tasks.registry import task_named
 
 
@@ -71,8 +74,9 @@ class ModelView:
     Each call reads the newest frame that there is. It never waits for a change, and no change waits long for it.
     """
 
-    def __init__(self, frames: Frames, generation: str, backbone: Backbone) -> None:
+    def __init__(self, frames: Frames, generation: str, backbone: Backbone, guessing: Guessing | None = None) -> None:
         self._frames, self.generation, (self.trunk, self.head) = frames, generation, backbone
+        self._guessing = guessing or Guessing()
 
     @classmethod
     def of(cls, model: LiveModel) -> Self:
@@ -84,7 +88,7 @@ class ModelView:
     def unchanging(self) -> Iterator["ModelView"]:
         """A view of this moment, so that several reads agree."""
         with self._frames.pin() as frame:
-            yield ModelView(frame, self.generation, Backbone(self.trunk, self.head))
+            yield ModelView(frame, self.generation, Backbone(self.trunk, self.head), self._guessing)
 
     @contextmanager
     def contents(self) -> Iterator[Contents]:
@@ -175,31 +179,45 @@ class ModelView:
         with self.contents() as contents:
             return self._features(contents, vectors)
 
-    def estimates(self, vectors: np.ndarray) -> tuple[list[str], np.ndarray]:
+    def estimates(self, vectors: np.ndarray, namer: Namer | None = None) -> tuple[list[str], np.ndarray]:
         """With the label of each column."""
         with self.contents() as contents:
-            if not contents.can_answer:
-                return [], np.zeros((len(vectors), 0))
-            return list(contents.forest.labels), contents.task.estimate(self._features(contents, vectors))
+            return self._estimates(contents, vectors, namer)
+
+    def _estimates(self, contents: Contents, vectors: np.ndarray, namer: Namer | None) -> tuple[list[str], np.ndarray]:
+        labels, estimates, features = list[str](), np.zeros((len(vectors), 0)), self._features(contents, vectors)
+        if contents.can_answer:
+            labels, estimates = list(contents.forest.labels), contents.task.estimate(features)
+        if guesser := self._guessing.guesser(contents, namer, self.head.apply):
+            return list(guesser.names.labels), guesser(features, labels, estimates)
+        return labels, estimates
 
     def doubt(self, estimates: np.ndarray) -> np.ndarray:
         with self.contents() as contents:
             return contents.task.doubt(estimates)
 
-    def predictions(self, vectors: np.ndarray, spec: ModelSpec, coverage: float = COVERAGE) -> list[Prediction]:
-        """Without regard to novelty."""
-        return self.answers(vectors, spec, coverage).predictions
-
     def answers(
-        self, vectors: np.ndarray, spec: ModelSpec, coverage: float, patches: Sequence[Patches] | None = None
+        self,
+        vectors: np.ndarray,
+        spec: ModelSpec,
+        coverage: float = COVERAGE,
+        patches: Sequence[Patches] | None = None,
+        namer: Namer | None = None,
     ) -> Answers:
+        """Without regard to novelty."""
         with self._frames.pin() as frame:
             contents, generation = Contents.of(frame), generation_number(self.generation)
-            if not contents.can_answer:
+            if not (contents.can_answer or namer):
                 return Answers([task_named(spec.task, contents.about.task).no_answer() for _ in vectors])
             looked = contents.task.look(patches, spec, contents.records.one) if patches else None
-            estimates = contents.task.estimate(self._features(contents, looked.vectors if looked else vectors))
-            predictions = contents.task.describe(estimates, spec, coverage)
+            labels, estimates = self._estimates(contents, looked.vectors if looked else vectors, namer)
+            if labels == contents.forest.labels:
+                predictions = contents.task.describe(estimates, spec, coverage)
+            else:
+                predictions = [Classification.describe_among(labels, each, spec) for each in estimates]
+                for each in predictions:
+                    if next(iter(each["probabilities"])) not in contents.forest.labels:
+                        each["note"] = GUESSED
         for each in predictions:
             each["generation"] = generation
         for each, located in zip(predictions, looked.located if looked else (), strict=False):

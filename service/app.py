@@ -34,6 +34,7 @@ from .routes.review import review_routes
 from .routes.samples import sample_routes
 from .routes.tables import table_routes
 from .routes.tuning import tuning_routes
+from .routes.unlabelled import unlabelled_routes
 
 
 def _document(routes: list[ApiRoute], version: str, needs_key: bool) -> dict[str, Any]:
@@ -59,6 +60,7 @@ def create_app(runtime: Runtime, siblings: Siblings | None = None) -> ASGIApp:
         prediction_routes(predictions),
         sample_routes(operations, settings.device),
         review_routes(operations),
+        unlabelled_routes(operations),
         tuning_routes(operations),
         transfer_routes(runtime.catalog, operations),
         dead_letter_routes(runtime.catalog, operations.pushes),

@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
-from liveforest.data.samples.inputs import Sample, each_sample
+from liveforest.data.samples.inputs import Input, Sample, each_sample
 from liveforest.data.samples.parts import TEXT
 from liveforest.data.samples.targets import Target, target_of
 from liveforest.data.schemas.preprocessing import Preprocessing
@@ -225,6 +225,20 @@ class Catalog:
     def _change_schema(self, info: ModelInfo, change: Callable[[Schema], Schema]) -> ModelInfo:
         return info._replace(blobs=info.blobs | {SCHEMA: dump_document(change_schema(info.store, info.name, change))})
 
+    def with_input(self, info: ModelInfo, input: str) -> ModelInfo:
+        """As it would be, had its first sample been of this kind. Nothing is stored."""
+        fields = parse_document(SPEC, info.blobs.get(SPEC)).get("spec", {})
+        return info._replace(spec=ModelSpec.parse(with_input(fields, input, self._settings)))
+
+    def admit_unlabelled(self, info: ModelInfo, inputs: Sequence[Input]) -> ModelInfo:
+        """A new model takes its columns' types from them and, if they are texts or images alone, its input."""
+        if info.schema.has_samples:
+            return info
+        info = self._change_schema(info, lambda old: old.proposing(inputs, inputs, info.spec.input))
+        if info.spec.input is None and (input := info.schema.lone_type_in(inputs[0])):
+            return self.put(info.name, ModelSpec.parse({"input": input}), revive=False)
+        return info
+
     def admit_labels(self, info: ModelInfo, labels: Sequence[str]) -> None:
         """For corrections, which bring no sample."""
 
@@ -244,7 +258,12 @@ class Catalog:
 
     def check_backbone(self, backbone: str) -> None:
         allowed = dict.fromkeys(
-            [self._settings.backbone, *self._settings.allowed_backbones, *self._settings.text_backbones]
+            [
+                self._settings.backbone,
+                *self._settings.allowed_backbones,
+                self._settings.naming_backbone,
+                *self._settings.text_backbones,
+            ]
         )
         if backbone not in allowed:
             raise InvalidInput(

@@ -1,7 +1,8 @@
-"""Keeping a model's schema and thresholds in step with its classes."""
+"""Keeping a model's schema, names and thresholds in step with its classes."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
+from typing import Any
 
 from .catalog import ModelInfo
 from .documents import SPEC, Document, update_document
@@ -20,16 +21,21 @@ def forget_classes(info: ModelInfo, labels: Collection[str]) -> None:
     _move_thresholds(info, dict.fromkeys(labels))
 
 
+def forget_names(info: ModelInfo, labels: Collection[str]) -> None:
+    """Of classes that still have samples."""
+    _move_thresholds(info, dict.fromkeys(labels))
+
+
 def _move_thresholds(info: ModelInfo, moves: Mapping[str, str | None]) -> None:
-    def moved(thresholds: Mapping[str, float]) -> dict[str, float]:
+    def moved(thresholds: Mapping[str, Any]) -> dict[str, Any]:
         return {new: least for old, least in thresholds.items() if (new := moves.get(old, old)) is not None}
 
     def change(document: Document) -> Document:
         spec = document.get("spec", {})
-        spec |= {field: moved(spec[field]) for field in ("thresholds", "min_recall") if spec.get(field)}
+        spec |= {field: moved(spec[field]) for field in ("classes", "thresholds", "min_recall") if spec.get(field)}
         if (spec.get("abstain") or {}).get("classes"):
             spec["abstain"]["classes"] = moved(spec["abstain"]["classes"])
         return document
 
-    if info.spec.thresholds or info.spec.min_recall or info.spec.abstain:
+    if info.spec.classes or info.spec.thresholds or info.spec.min_recall or info.spec.abstain:
         update_document(info.store.blobs, info.name, SPEC, change)

@@ -109,7 +109,7 @@ class Jobs:
 
         Given the model's tail, the job waits for the samples that are queued there.
         """
-        after_entries = tail.n_embedded + tail.n_dead + tail.n_queued if tail else 0
+        after_entries = tail.n_taken + tail.n_queued if tail else 0
 
         def twin_in(state: TuningState) -> Job | None:
             begun = state.running.job.ticket if state.running and job.action in ("tune", "rebuild", "erase") else None

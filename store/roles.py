@@ -206,6 +206,10 @@ class WaitingPredictions(Role, ABC):
     def count(self, name: str) -> int: ...
 
     @abstractmethod
+    def size_bytes(self, name: str) -> int:
+        """As `keep` counts them."""
+
+    @abstractmethod
     def read(self, name: str, ids: Sequence[str], files: bool) -> dict[str, Waiting]:
         """Those that are there."""
 

@@ -42,20 +42,27 @@ class Tail(NamedTuple):
     n_embedded: int = 0  # entries that have gone into blocks
     epoch: str = ""  # new each time the name is created, reset or imported to; empty while there is no model
     deleted: bool = False
+    n_unlabelled: int = 0  # entries that have gone to wait for a label
     published: Mark = Mark()  # the feed's last entry
+
+    @property
+    def n_taken(self) -> int:
+        """Of the entries that have left the queue."""
+        return self.n_embedded + self.n_dead + self.n_unlabelled
 
 
 class Batch(NamedTuple):
     """What an extractor made of some entries."""
 
     positions: list[str]
-    block: bytes | None  # None if every entry was bad
+    block: bytes | None  # None if every entry was bad or unlabelled
     originals: BlobsByKey
     dead_letters: list[Fields]
+    n_unlabelled: int = 0
 
     @property
     def n_embedded(self) -> int:
-        return len(self.positions) - len(self.dead_letters)
+        return len(self.positions) - len(self.dead_letters) - self.n_unlabelled
 
 
 class Waiting(NamedTuple):

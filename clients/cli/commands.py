@@ -27,6 +27,7 @@ from .quality import commands as quality_commands
 from .review import commands as review_commands
 from .terminal import say
 from .tuning import commands as tuning_commands
+from .unlabelled import commands as unlabelled_commands
 from .vision import commands as vision_commands
 
 if TYPE_CHECKING:
@@ -194,6 +195,7 @@ def status(
 
 app.add_typer(data_commands)
 app.add_typer(review_commands)
+app.add_typer(unlabelled_commands)
 app.add_typer(quality_commands)
 app.add_typer(tuning_commands)
 app.add_typer(operator_commands)

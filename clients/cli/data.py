@@ -72,12 +72,13 @@ def push(
     skip_bad_rows: Skip = False,
     decimal: Decimal = None,
     first: First = None,
+    unlabelled: Annotated[bool, typer.Option("--unlabelled", help="Let them wait for a label.")] = False,
 ) -> None:
-    """Send labelled samples. Running it again doubles nothing."""
+    """Send labelled samples, or unlabelled ones. Running it again doubles nothing."""
     from liveforest.data.tables.samples import ReadOptions
 
     from ..readers.sources import Source
-    from .transfers import learnt, push_source, wait_until_learnt
+    from .transfers import learnt, push_source, push_unlabelled, wait_until_learnt
 
     common, columns = _split(metadata)
     said = ReadOptions(
@@ -91,7 +92,11 @@ def push(
         **parse_marks(decimal, first),
     )
     source = Source(path, said, labels, format, shuffle, sheet)
+    if unlabelled and (pin or replace or task):
+        raise InvalidInput("--pin, --replace and --task are for labelled samples. Leave them out.")
     with client_of(url) as client:
+        if unlabelled:
+            return print(f"Pushed {push_unlabelled(client, model, source, common, wait)} samples to wait for a label.")
         tally = push_source(client, model, source, common, pin, replace)
         is_all_new = not any(tally[1:])
         print(f"Pushed {tally.n_pushed} samples to {model}{'' if is_all_new else f': {tally}'}.", flush=True)

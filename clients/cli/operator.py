@@ -8,6 +8,7 @@ import typer
 from rich.console import Console
 from rich.table import Table
 
+from liveforest.data.cells.spelling import from_system
 from liveforest.errors import InvalidInput
 from liveforest.logs import printable
 
@@ -56,6 +57,12 @@ def create(
     input: Annotated[
         str | None, typer.Option(help="features, image, text or mixed.", show_default="the first sample's")
     ] = None,
+    classes: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--class", help="To guess from until it has labels. May be repeated.", metavar="NAME[=DESCRIPTION]"
+        ),
+    ] = None,
     false_alarms: Annotated[
         float | None, typer.Option(help="For inspection: the share of good parts to flag.", show_default="0.02")
     ] = None,
@@ -64,11 +71,12 @@ def create(
         list[str] | None, typer.Option(help="For inspection: a region to leave out.", metavar="LEFT,TOP,RIGHT,BOTTOM")
     ] = None,
 ) -> None:
-    """Create an empty model. A first push does that too, except under a name that was deleted."""
+    """Create an empty model, or add to its settings. A first push creates one too, but not under a deleted name."""
     with client_of(url) as client:
         regions = {"crop": crop and crop.split(","), "ignore": [each.split(",") for each in ignore or ()] or None}
         looks = {"backbone": backbone, "false_alarms": false_alarms, "resolution": resolution, **regions}
-        client.create(model, columns=parse_types(column), task=task, input=input, **looks)
+        named = {name: text for name, _, text in (from_system(each).partition("=") for each in classes or ())}
+        client.create(model, classes=named or None, columns=parse_types(column), task=task, input=input, **looks)
     print(f"Created {model}.")
 
 

@@ -3,10 +3,11 @@
 import time
 from collections import Counter
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, partial
 from itertools import islice
 from typing import Any, get_args
 
+from liveforest.data.samples.identity import NOTHING_KNOWN, reconciled
 from liveforest.data.samples.labels import parse_label
 from liveforest.data.samples.targets import target_of
 from liveforest.data.tables.samples import check_task, is_first
@@ -54,16 +55,17 @@ def _note_sheet(source: Source, found: Found) -> None:
         say(f"Reading the sheet {found.table.sheets[0]!r}. For another, give --sheet one of: {', '.join(others)}")
 
 
+def _status_if_any(client: Client, model: str) -> Reply:
+    try:
+        return client.status(model)
+    except NotFound:
+        return {}
+
+
 def push_source(
     client: Client, model: str, source: Source, metadata: dict[str, str], pinned: bool, replace: bool
 ) -> Tally:
-    @cache
-    def status() -> Reply:
-        try:
-            return client.status(model)
-        except NotFound:
-            return {}
-
+    status = cache(partial(_status_if_any, client, model))
     if target_of(task := source.columns.task).is_located and source.path.exists() and status().get("task") != task:
         client.create(model, task=task)
         status.cache_clear()
@@ -78,6 +80,15 @@ def push_source(
         found = found._replace(samples=tracked(found.samples, "Pushing", len(found.labels)))
         with saying_warnings():
             return client._push_file(model, found, status(), metadata, pinned, replace, False)
+
+
+def push_unlabelled(client: Client, model: str, source: Source, metadata: dict[str, str], wait: bool) -> int:
+    with opened(source._replace(shuffle=False), partial(_status_if_any, client, model), False, report_skipped) as found:
+        _note_sheet(source, found)
+        rows = tracked(found.samples, "Pushing", len(found.labels))
+        return client._push_unlabelled(
+            model, (reconciled(each, NOTHING_KNOWN, found.file) for _, each in rows), metadata, wait
+        )
 
 
 def wait_until_learnt(client: Client, model: str, stall_s: float = STALL_S) -> Reply:

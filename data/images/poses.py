@@ -21,14 +21,18 @@ class Pose(NamedTuple):
     is_clear: bool  # whether there is one long part on a plain background
 
 
+def _small(image: Image.Image) -> np.ndarray:
+    width, height = (max(2, round(SIDE * side / max(image.size))) for side in image.size)
+    return np.asarray(image.convert("L").resize((width, height), Image.Resampling.BILINEAR), float)
+
+
 def pose_of(image: Image.Image) -> Pose:
-    size = [max(2, round(SIDE * side / max(image.size))) for side in image.size]
-    grey = np.asarray(image.convert("L").resize((size[0], size[1]), Image.Resampling.BILINEAR), float)
+    grey = _small(image)
     border = np.concatenate([grey[0], grey[-1], grey[:, 0], grey[:, -1]])
     contrast = np.abs(grey - np.median(border))
     down, across = np.nonzero(contrast > LEAST_CONTRAST * (strongest := np.quantile(contrast, 0.99)))
     if len(down) < 2:
-        return Pose(complex(*size) / 2 / SIDE, 1, 0, False)
+        return Pose(complex(*grey.shape[::-1]) / 2 / SIDE, 1, 0, False)
     points = across + 0.5 + 1j * (down + 0.5)
     offsets = points - points.mean()
     axis = (offsets**2).sum() / (abs(offsets) ** 2).sum()
@@ -45,6 +49,16 @@ def come_turned(poses: Sequence[Pose]) -> bool:
     """Only by their axes, since a part that is alike at both ends has no direction."""
     axes = [pose.direction**2 for pose in poses if pose.is_clear]
     return len(axes) >= max(LEAST_POSES, 0.8 * len(poses)) and abs(sum(axes)) < MOST_AGREEMENT * len(axes)
+
+
+def are_near_things(image: Image.Image, places: np.ndarray) -> np.ndarray:
+    """Whether each is on or beside something with sharp edges. Dust and shadows on the background have none."""
+    from scipy.ndimage import binary_fill_holes, distance_transform_edt
+
+    edges = np.hypot(*np.gradient(_small(image)))
+    is_far = distance_transform_edt(edges < LEAST_CONTRAST * np.quantile(edges, 0.99)) >= HALO * SIDE
+    down, across = (places[:, ::-1] * edges.shape).astype(int).clip(0, np.subtract(edges.shape, 1)).T
+    return np.asarray(binary_fill_holes(~is_far)[down, across])
 
 
 def turned(image: Image.Image, side: int, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -92,6 +92,7 @@ class Sample(Input):
     pinned: bool = False
     served: Label | None = None  # of a late label: what was predicted, or "" for nothing.
     origin: Origin | None = None
+    is_unlabelled: bool = False  # Then its label is "", and it is to wait for one.
     regions: list[Box] | None = None  # where its defect is
     evidence: list[float] | None = None  # of a late label: what its task kept of the answer, to judge that by
     check: list[float] | None = None  # of a late label: its answer's columns for the model's answer log
@@ -209,6 +210,12 @@ def make_sample(content: Input, fields: Mapping[str, Any], served: Label | None 
         origin=_parse_origin(fields["origin"]) if "origin" in fields else None,
         replaces=parse_text("replaces", fields["replaces"]) if "replaces" in fields else None,
     )
+
+
+def make_unlabelled(content: Input, fields: Mapping[str, Any]) -> Sample:
+    if given := next((name for name in ("label", "regions", "weight", "pinned") if fields.get(name) is not None), None):
+        raise InvalidInput(f"an unlabelled sample has no {given}. Leave it out, or push it with its label.")
+    return replace(make_sample(content, {**fields, "label": "none"}), label="", is_unlabelled=True)
 
 
 def _parse_origin(given: Any) -> Origin:

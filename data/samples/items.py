@@ -5,7 +5,7 @@ from typing import Any
 
 from liveforest.errors import InvalidInput
 
-from .inputs import FILE_TYPES, PART_TYPES, Input, Sample, each_sample, make_input, make_sample
+from .inputs import FILE_TYPES, PART_TYPES, Input, Sample, each_sample, make_input, make_sample, make_unlabelled
 from .names import parse_text
 
 FIELDS = (
@@ -46,6 +46,10 @@ def parse_content(item: Any) -> Input:
 
 def parse_samples(items: list[Any]) -> list[Sample]:
     return each_sample(items, lambda item: make_sample(parse_content(item), item))
+
+
+def parse_unlabelled(items: list[Any]) -> list[Sample]:
+    return each_sample(items, lambda item: make_unlabelled(parse_content(item), item))
 
 
 def parse_inputs(items: list[Any]) -> tuple[list[Input], list[str | None]]:

@@ -161,6 +161,12 @@ class Schema:
         has_cell = TEXT not in given.parts and given.cells and any(name in given.cells for name in self.columns.texts)
         return given.fields + [TEXT] * bool(has_cell)
 
+    def lone_type_in(self, given: Input) -> str | None:
+        """Of its one part, if it has nothing else to learn from."""
+        cells, contents = self.columns.without_ignored(given.cells or {}), self.contents_of(given)
+        has_plain = cells.keys() - set(self.columns.texts) or (given.values is not None and not given.cells)
+        return next(iter(contents))[0] if len(contents) == 1 and not has_plain else None
+
     def digest_of(self, given: Input) -> str:
         return self.columns.read(given).digest()
 

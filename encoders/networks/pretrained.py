@@ -2,11 +2,14 @@
 
 import inspect
 import json
-from collections.abc import Callable
+import shutil
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import huggingface_hub
 import numpy as np
 import safetensors
 import torch
@@ -14,6 +17,7 @@ from PIL import Image
 from torch.nn.functional import interpolate
 
 from liveforest.data.images.files import FULL_SIDE
+from liveforest.errors import Unavailable
 from liveforest.spec import Embedding, Weights
 
 from .cache import NetworkCache
@@ -21,6 +25,7 @@ from .completeness import check_complete
 from .stages import first_list
 from .weights import FILE, announce_download, cached_file, hub_file, quiet_transformers, weights_in
 
+TOKENIZER = "tokenizer.json"
 MAX_ASPECT = 4
 N_POOLED_STAGES = 4
 MAX_STAGES = 7  # A longer list is one of a transformer's blocks, and a stage is a sixth of it.
@@ -35,6 +40,24 @@ class Network(NamedTuple):
     pin: Weights | None  # None for a timm model that is not on the hub
 
     size: tuple[int, int]  # the width and the height that it takes
+    tokenizer: Path | None = None  # its file, if the network has a text side
+
+    def embed_words(self, texts: Sequence[str]) -> np.ndarray:
+        """On the CPU, since it is needed once for each class."""
+        if not self.tokenizer:
+            raise Unavailable("the backbone has no text side or no tokenizer.json, so it cannot go by names.")
+        from tokenizers import Tokenizer
+
+        model: Any = self.model.model
+        tokenizer, config = Tokenizer.from_file(str(self.tokenizer)), model.config.text_config
+        tokenizer.enable_truncation(config.max_position_embeddings)
+        tokenizer.enable_padding(
+            length=config.max_position_embeddings, pad_id=(tokenizer.padding or {}).get("pad_id", 1)
+        )
+        ids = torch.tensor([each.ids for each in tokenizer.encode_batch([text.lower() for text in texts])])
+        with torch.no_grad():
+            outputs = [model.get_text_features(input_ids=some) for some in ids.split(32)]
+        return torch.cat([each if torch.is_tensor(each) else each.pooler_output for each in outputs]).numpy()
 
     def least_side(self, embedding: Embedding) -> int:
         """Down to which a JPEG may be scaled while it is decoded."""
@@ -120,6 +143,13 @@ class _Pooled(torch.nn.Module):
         return [] if is_bare else first_list(self.model, "model")
 
 
+def _tokenizer_of(name: str, folder: Path) -> Path | None:
+    if not ((file := folder / TOKENIZER).is_file() or Path(name).is_dir()):
+        with suppress(OSError):  # It embeds images without one.
+            huggingface_hub.hf_hub_download(name, TOKENIZER, revision=folder.name)
+    return file if file.is_file() else None
+
+
 def _from_hugging_face(name: str, revision: str | None = None) -> Network:
     transformers = quiet_transformers()
     is_local = Path(name).is_dir()
@@ -135,10 +165,14 @@ def _from_hugging_face(name: str, revision: str | None = None) -> Network:
     # A classifier's checkpoint has no pooler, and a randomly filled one would differ between processes.
     pooled = _Pooled(model, has_pooler=not any(key.startswith("pooler.") for key in report["missing_keys"]))
 
+    tokenizer = _tokenizer_of(name, folder) if pooled.has_text else None
+
     def save(folder: Path) -> None:
         weights = {key: value for key, value in model.state_dict().items() if key not in report["missing_keys"]}
         model.save_pretrained(folder, state_dict=weights, max_shard_size="1000GB")
         processor.save_pretrained(folder)
+        if tokenizer:
+            shutil.copyfile(tokenizer, folder / TOKENIZER)
 
     def preprocess(image: Image.Image, **options: bool) -> torch.Tensor:
         pixels: torch.Tensor = processor(image, return_tensors="pt", **options).pixel_values[0]
@@ -154,7 +188,7 @@ def _from_hugging_face(name: str, revision: str | None = None) -> Network:
     check_complete(model, report["missing_keys"], lambda: pooled.eval()(blank))
     blocks = pooled.eval().blocks(blank)
     pin = weights_in(folder, None if is_local else folder.name)
-    return Network(pooled, preprocess, preprocess_whole, blocks, save, pin, (width, height))
+    return Network(pooled, preprocess, preprocess_whole, blocks, save, pin, (width, height), tokenizer)
 
 
 def _from_timm(name: str, revision: str | None = None) -> Network:

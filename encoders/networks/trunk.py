@@ -27,7 +27,7 @@ BATCH_IMAGES = {"cpu": 8, "cuda": 128}
 class Trunk:
     def __init__(self, recipe: Recipe, device: str, network: Network | None = None) -> None:
         network = network or load_network(recipe.name, recipe.pin)
-        self.pin, self._name = network.pin, recipe.name
+        self.pin, self._name, self.embed_words = network.pin, recipe.name, network.embed_words
         self.prepare = partial(network.prepare, embedding=recipe.embedding)
         self.least_side = network.least_side(recipe.embedding)
         run: Callable[[list[np.ndarray]], np.ndarray]

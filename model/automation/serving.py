@@ -7,6 +7,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from liveforest.encoders.names import Namer
 from liveforest.limits import COVERAGE
 from liveforest.records import Patches
 from liveforest.replies import Prediction, Reason
@@ -80,10 +81,11 @@ def answers(
     keeping: bool = False,
     waiting: Callable[[], np.ndarray] = lambda: NO_WAITING,
     patches: Sequence[Patches] | None = None,
+    namer: Namer | None = None,
 ) -> Answers:
     """Only those that are being kept can be audited, and get their checks."""
     rules = _rules_for(view, spec, waiting) if spec.has_rules else None
-    served = view.answers(vectors, rules.assessment.spec if rules else spec, coverage, patches)
+    served = view.answers(vectors, rules.assessment.spec if rules else spec, coverage, patches, namer)
     predictions, rows = served.predictions, np.zeros((len(vectors) if rules or keeping else 0, WIDTH))
     if served.estimates is None:
         return unanswered(served, spec)

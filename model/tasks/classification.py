@@ -49,7 +49,7 @@ DOUBTFUL = 0.5
 
 class Classification(OfOneClass):
     target, FOREST = OneClass(), ClassForest
-    SETTINGS = frozenset({"abstain.below", "abstain.classes", "thresholds", "min_recall"})
+    SETTINGS = frozenset({"abstain.below", "abstain.classes", "classes", "thresholds", "min_recall"})
     forest: ClassForest
     calibration: Calibration
 
@@ -109,10 +109,11 @@ class Classification(OfOneClass):
         return not (self.forest.ridge or self.forest.options.class_weight)
 
     def describe(self, estimates: np.ndarray, spec: ModelSpec, coverage: float) -> list[Prediction]:
-        return [self._describe(each, spec) for each in estimates]
+        return [self.describe_among(self.forest.labels, each, spec) for each in estimates]
 
-    def _describe(self, estimate: np.ndarray, spec: ModelSpec) -> Prediction:
-        probabilities = ranked(self.forest.labels, estimate)
+    @staticmethod
+    def describe_among(labels: Sequence[str], estimate: np.ndarray, spec: ModelSpec) -> Prediction:
+        probabilities = ranked(labels, estimate)
         label = next(iter(probabilities))
         if spec.thresholds:
             least = np.array([spec.thresholds.get(each, np.nan) for each in probabilities])

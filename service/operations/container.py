@@ -6,6 +6,7 @@ from .drawings import Drawings
 from .edits import Editor
 from .erasure import Eraser
 from .files import Files
+from .groups import Grouper
 from .headline import Headlines
 from .metrics import Metrics
 from .models import Models
@@ -13,6 +14,7 @@ from .predictions import Predictor
 from .progress import Progress
 from .pushes import Pushes
 from .quality import QualityReports
+from .ranking import Ranker
 from .review_queue import ReviewQueue
 from .transfers import Transfers
 from .tuning import Tuning
@@ -23,7 +25,9 @@ class Operations:
         store, catalog, reader, settings = runtime.store, runtime.catalog, runtime.reader, runtime.settings
         self.progress = Progress(store.registry, catalog, reader, runtime.stopping, runtime.can_learn)
         self.review_queue = ReviewQueue(catalog, settings)
-        self.models = Models(store.registry, catalog, self.progress, headlines := Headlines(self.review_queue))
+        self.ranker = Ranker(catalog, self.review_queue, settings.device)
+        self.grouper, headlines = Grouper(self.review_queue, self.ranker), Headlines(self.ranker)
+        self.models = Models(store.registry, catalog, self.progress, headlines, self.grouper)
         self.quality = QualityReports(headlines, settings.device)
         self.pushes = Pushes(store.registry, catalog, settings, self.progress)
         self.predictor = Predictor(catalog, reader, settings.device)

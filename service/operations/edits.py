@@ -6,16 +6,17 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
-from liveforest.data.samples.inputs import Sample, make_sample
-from liveforest.data.samples.items import parse_content
-from liveforest.data.samples.metadata import hashed, matches
+from liveforest.data.samples.inputs import Sample, make_sample, parse_json
+from liveforest.data.samples.items import parse_content, parse_unlabelled
+from liveforest.data.samples.metadata import as_object, hashed, matches
 from liveforest.errors import Busy, Conflict, InvalidInput, NotFound, Unavailable
 from liveforest.limits import MAX_BATCH
 from liveforest.model.batches import swept
 from liveforest.model.view import ModelView
-from liveforest.records import Box, Edit, Label, classes_of, handle_of
+from liveforest.records import Box, Edit, Label, Record, classes_of, handle_of
+from liveforest.spec import FEATURES
 from liveforest.store.catalog import Catalog, ModelInfo
-from liveforest.store.classes import forget_classes, rename_class
+from liveforest.store.classes import forget_classes, forget_names, rename_class
 from liveforest.store.documents import SCHEMA
 from liveforest.store.edits import try_edits
 from liveforest.store.formats.predictions import read_served
@@ -85,6 +86,17 @@ class Editor:
         followed = self.make(replica, corrections) and not absent and not made
         self._review_queue.drop(replica, list(found))  # only now, so that a crash loses no label
         return Done(len(labels), followed, position, absent=absent, replaced=replaced)
+
+    def unlabel(self, name: str, ids: Sequence[str]) -> Done:
+        """Samples whose labels came while they waited go back to waiting."""
+        replica = self._progress.caught_up(name)
+        records = [find_sample(replica, id) for id in ids]
+        if pushed := next((record for record in records if record.served is None), None):
+            raise Conflict(f"{handle_of(pushed)[:80]!r} came with its label, and never waited. Correct or delete it.")
+        items = [_as_unlabelled(replica, record) for record in records]
+        send = partial(self._pushes.push_unlabelled, name, parse_unlabelled(items), items, [r.digest for r in records])
+        send()  # First, so that a crash loses none. And again, since a review drops those that are still samples.
+        return Done(len(ids), self.make(replica, [Edit("delete", id=id) for id in ids]), send())
 
     def check_arrived(self, name: str, ids: Sequence[str]) -> None:
         """For the samples that were hoped to be in the queue, once it has been learnt."""
@@ -173,9 +185,13 @@ class Editor:
 
     def remove_class(self, name: str, label: str) -> Done:
         """One of several labels is only taken off its samples. An old name of a class is only set free."""
-        if label in (info := self._catalog.look(name, SCHEMA)).schema.labels.renamed:
-            forget_classes(info, [label])
-            return Done(0, True)
+        info = self._catalog.look(name, SCHEMA)
+        if label in (named := info.spec.classes or {}) or label in info.schema.labels.renamed:
+            is_learnt = label in named and label in self._progress.caught_up(name).view.class_sizes()
+            (forget_names if is_learnt else forget_classes)(info, [label])
+            self._follow_settings(name)
+            if not is_learnt:
+                return Done(0, True)
         if (replica := self._with_class(name, label)).view.task.target.is_exclusive:
             return self.delete_all(name, Filter(label, {}))
         return Done(0, self.make(replica, [Edit("rename", label=label)]))
@@ -190,12 +206,14 @@ class Editor:
         if fixed := self._catalog.look(name, SCHEMA).target.fixed_classes & {label, new.strip().lower()}:
             raise InvalidInput(f"the class {min(fixed)!r} cannot be renamed or merged. Correct its samples' labels.")
         replica = self._progress.caught_up(name) if merge else self._with_class(name, label)
-        sizes = replica.view.class_sizes()
+        sizes = dict.fromkeys(replica.spec.classes or (), 0) | replica.view.class_sizes()
         if new != label and new in sizes and not merge:
             raise Conflict(
                 f"there is already a class {new!r}. To make the two one, which cannot be undone, merge them."
             )
         rename_class(info := self._catalog.look(name, SCHEMA), label, new, is_merge=new in sizes)
+        if info.spec.classes:
+            self._follow_settings(name)
         if not info.schema.has_samples:
             return Done(0, True)
         return Done(sizes.get(label, 0), self.make(replica, [Edit("rename", label=label, to=new)]))
@@ -203,7 +221,7 @@ class Editor:
     def _with_class(self, name: str, label: str) -> Replica:
         self.check_has_classes(name)
         replica = self._progress.caught_up(name)
-        if label not in replica.view.class_sizes():
+        if label not in {*replica.view.class_sizes(), *(replica.spec.classes or ())}:
             raise NotFound(f"model {name!r} has no class {label[:80]!r}. Its status lists them.")
         return replica
 
@@ -247,9 +265,13 @@ class Editor:
     def _let_go(self, info: ModelInfo, classes: Collection[str]) -> None:
         """Of classes that are gone, so that they take no room, and leave no threshold to a later one of their name."""
         if classes:
-            forget_classes(info, [each for each in classes if each not in info.schema.labels.renamed])
-            self._catalog.announce(info.name)
-            self._progress.await_settings(self._catalog.look(info.name))
+            kept = {*info.schema.labels.renamed, *(info.spec.classes or ())}
+            forget_classes(info, [each for each in classes if each not in kept])
+            self._follow_settings(info.name)
+
+    def _follow_settings(self, name: str) -> None:
+        self._catalog.announce(name)
+        self._progress.await_settings(self._catalog.look(name))
 
 
 def _sent_again(replica: Replica, id: str, label: Label) -> tuple[Sample, dict[str, Any]]:
@@ -259,6 +281,15 @@ def _sent_again(replica: Replica, id: str, label: Label) -> tuple[Sample, dict[s
         raise InvalidInput(f"regions cannot be added to {id[:80]!r}, which needs an id and an image. Push it again.")
     item = {"id": id, "label": label, "weight": record.weight, "group": record.group, "image": original.file}
     return replace(make_sample(parse_content(item), item, ""), whole_digest=record.digest), item
+
+
+def _as_unlabelled(replica: Replica, record: Record) -> dict[str, Any]:
+    if not (original := original_of(replica, record)):
+        raise Conflict(f"the store no longer has the original of {handle_of(record)[:80]!r}. Delete it instead.")
+    cells = parse_json(FEATURES, original.cells) if original.cells else None
+    row = None if cells or original.parts else replica.view.schema.columns.shown_row(original.vector)
+    details = {"id": record.id, "group": record.group, "metadata": as_object(record.metadata)}
+    return details | {FEATURES: cells or row} | original.parts
 
 
 def _needs_rebuild(view: ModelView, numbers: Sequence[int]) -> bool:

@@ -84,6 +84,7 @@ class Eraser:
         samples, n_predictions = await to_thread.run_sync(self._delete, name, unwanted)
         is_learnt = await self._progress.wait_until_learnt(name, None)  # A queued entry may become a dead letter.
         info = await to_thread.run_sync(self._catalog.look, name)
+        n_predictions += await to_thread.run_sync(self._drop_waiting, name, unwanted, samples)  # of those just queued
         n_letters = await to_thread.run_sync(discard_where, info, partial(unwanted.is_letter, samples))
         await to_thread.run_sync(lambda: self._review_queue.forget_lost_classes(self._progress.caught_up(name)))
         if not is_learnt:
@@ -109,9 +110,12 @@ class Eraser:
             samples = set(filter(view.knows, unwanted.ids))
             if unwanted.metadata:
                 samples |= {handle_of(each) for each in view.records(view.select()) if not swept(each, edits[-1])}
-        n_predictions = self._review_queue.drop_where(replica, partial(unwanted.is_waiting, samples))
+        n_predictions = self._drop_waiting(name, unwanted, samples)
         self._editor.make(replica, edits)
         return samples, n_predictions
+
+    def _drop_waiting(self, name: str, unwanted: _Unwanted, samples: set[str]) -> int:
+        return self._review_queue.drop_where(self._progress.caught_up(name), partial(unwanted.is_waiting, samples))
 
     async def _regrow(self, name: str, ticket: int) -> str | None:
         if not await to_thread.run_sync(self._tuning.has_tuner):

@@ -13,7 +13,7 @@ from liveforest.model.live import Cursor
 from liveforest.workers.reading.replica import Replica
 
 from .backlog import assessed
-from .review_queue import ReviewQueue
+from .ranking import Ranker
 
 TRAFFIC_LIFE_S = 5  # for which a figure that rests on waiting predictions stands
 
@@ -26,8 +26,8 @@ class _Known(NamedTuple):
 
 
 class Headlines:
-    def __init__(self, review_queue: ReviewQueue) -> None:
-        self._review_queue, self._known = review_queue, WeakKeyDictionary[Replica, _Known]()
+    def __init__(self, ranker: Ranker) -> None:
+        self._ranker, self._known = ranker, WeakKeyDictionary[Replica, _Known]()
 
     def of(self, replica: Replica) -> dict[str, Any]:
         """The fields that the status and `quality` share. None of them for another task."""
@@ -43,7 +43,7 @@ class Headlines:
         with replica.view.unchanging() as view, view.contents() as contents:
             is_picked = may_be_picked(contents)
             n_unlabelled = replica.store.waiting.count(replica.name) if is_picked else 0
-            labels, traffic = self._review_queue.estimates(replica, view) if n_unlabelled else ([], np.zeros((0, 0)))
+            labels, traffic = self._ranker.estimates(replica, view) if n_unlabelled else ([], np.zeros((0, 0)))
             estimate = estimate_accuracy(contents, traffic.max(axis=1, initial=0), n_unlabelled)
             sizes = Counter[Any](each.label for each in contents.quality.outcomes if is_picked or not each.is_late)
             if assessment:  # Those that wait are then the easy ones, and those with labels the hard ones.

@@ -47,6 +47,8 @@ PER_MODEL = {
     "audits_unanswered": (GaugeMetricFamily, "Whether it answers less because its audits are overdue."),
     "traffic_accuracy": (GaugeMetricFamily, "Accuracy on the latest predictions, estimated without their labels."),
     "traffic_unfamiliar": (GaugeMetricFamily, "Whether the latest inputs are unlike the remembered samples."),
+    "waiting": (GaugeMetricFamily, "Predictions and unlabelled samples that wait for a label."),
+    "new_groups": (GaugeMetricFamily, "Groups of those that look like no class that the model knows."),
     "generation": (GaugeMetricFamily, "The serving generation."),
     "failing": (GaugeMetricFamily, "Whether the status has an error."),
     "unsaved_blocks": (GaugeMetricFamily, "Blocks of features since the last checkpoint."),

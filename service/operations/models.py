@@ -10,7 +10,7 @@ from anyio import to_thread
 from liveforest.data.samples.parts import TEXT
 from liveforest.data.schemas.cautions import label_warnings, quantity_warning
 from liveforest.encoders.recipe import Recipe
-from liveforest.encoders.samples import PART_ENCODERS
+from liveforest.encoders.samples import PART_ENCODERS, Encoder
 from liveforest.errors import DamagedFile, InvalidInput, NotFound
 from liveforest.records import generation_number
 from liveforest.replies import Status
@@ -24,6 +24,7 @@ from liveforest.store.roles import Registry
 from liveforest.workers.ingest.extractor import ERROR
 from liveforest.workers.reading.replica import Replica
 
+from .groups import Grouper
 from .headline import Headlines
 from .progress import Progress
 
@@ -42,9 +43,11 @@ def _backbones(info: ModelInfo, trunk: Recipe | None) -> dict[str, str | None]:
 
 
 class Models:
-    def __init__(self, registry: Registry, catalog: Catalog, progress: Progress, headlines: Headlines) -> None:
+    def __init__(
+        self, registry: Registry, catalog: Catalog, progress: Progress, headlines: Headlines, groups: Grouper
+    ) -> None:
         self._registry, self._catalog, self._progress = registry, catalog, progress
-        self._headlines = headlines
+        self._headlines, self._groups = headlines, groups
         self._last_reasons: dict[str, tuple[tuple[str, int], str | None]] = {}
 
     def put(self, name: str, spec: ModelSpec) -> Status:
@@ -83,16 +86,17 @@ class Models:
             n_unused = len(schema.columns) - len(
                 set(schema.columns.feature_columns()[: view.usable_width(schema.columns.width)])
             )
-            sizes = view.class_sizes()
+            sizes, named = view.class_sizes(), info.spec.classes or {}
+            classes: dict[str, Any] = {"classes": sorted({*sizes, *named}), "descriptions": named}
             quality: Mapping[str, Any] = headline or view.quality(info.spec)
             status = Status(
-                **dict(info.spec) | schema.described() | _backbones(info, view.trunk),
+                **dict(info.spec) | schema.described() | _backbones(info, view.trunk) | classes,
+                new_groups=self._groups.count_new(replica, n_waiting),
                 rmse=quality.get("rmse"),
                 macro_f1=quality.get("macro_f1"),
                 name=info.name,
                 samples_learned=view.samples_learned,
                 samples_remembered=view.n_remembered,
-                classes=sorted(sizes),
                 warnings=[],
                 generation=generation_number(view.generation),
                 lag=tail.n_queued + max(0, tail.n_embedded - view.cursor.n_embedded),
@@ -113,6 +117,10 @@ class Models:
         warnings = [*schema.warnings, *filter(None, [quantity]), *label_warnings(info.name, sizes)]
         if n_trimmed:
             warnings.append(f"{n_trimmed} entries were trimmed from the stream unlearnt. Do not pass MAXLEN to XADD.")
+        if named and info.spec.input and not Encoder(info.spec, replica.view.trunk, "cpu").namer:
+            warnings.append(
+                "the names under classes are not used. They need a text alone, or an image and an untuned text side."
+            )
         if n_unused > 0:
             warnings.append(f"{n_unused} new columns are not learnt, as pinned samples need the memory. Unpin some.")
         return status.model_copy(update={"warnings": warnings})

@@ -85,12 +85,15 @@ class Predictor:
                 schema = self._catalog.look(name, SCHEMA).schema
             schema = schema.proposing(inputs, inputs, spec.input)
         each_sample(inputs, lambda given: check_input(name, spec.input, schema.types_in(given)))
+        if spec.classes and not replica and (input := spec.input or schema.lone_type_in(inputs[0])):
+            replica = Replica(self._catalog.with_input(self._catalog.look(name), input))
+            spec = replica.spec.model_copy(update={"abstain": spec.abstain})
         if replica:
             view = replica.view  # Taken once, so that its trunk, head and forest go together through a swap.
             encoder = Encoder(spec, view.trunk, self._device)
             if (error := replica.trouble) and not view.has_learnt:
                 raise Unavailable(f"model {name!r} cannot be loaded: {error}")
-            if view.has_learnt or (keeping and encoder.lone):
+            if view.has_learnt or encoder.namer or (keeping and encoder.lone):
                 return _predict(replica, view, encoder, inputs, keeping, coverage, None if view.has_learnt else schema)
         no_answers = [task_named(schema.labels.task, spec.task).no_answer() for _ in inputs]
         return Predicted(
@@ -114,7 +117,9 @@ def _predict(
     vectors = encoder.encode(schema or view.schema, inputs)
     replica.n_predictions += len(inputs)
     patches = encoder.patches(view.schema, inputs) if view.has_learnt else None
-    served = answers(view, vectors, encoder.spec, coverage, keeping, lambda: backlog_of(replica).rows_soon(), patches)
+    served = answers(
+        view, vectors, encoder.spec, coverage, keeping, lambda: backlog_of(replica).rows_soon(), patches, encoder.namer
+    )
     vectors = served.looked.vectors if served.looked else vectors
     if served.estimates is not None:
         note_traffic(view, vectors, served.estimates)

@@ -74,7 +74,7 @@ class Progress:
     def has_learnt_all_at(self, name: str, start: Tail) -> bool:
         """Whether this process has learnt what was queued at `start`, whatever has come since."""
         tail, replica = self._registry.tail(name), self._reader.replicas.get(name)
-        if tail.n_queued and tail.n_embedded + tail.n_dead < start.n_embedded + start.n_dead + start.n_queued:
+        if tail.n_queued and tail.n_taken < start.n_taken + start.n_queued:
             return False
         goal = min(tail.n_embedded, start.n_embedded + start.n_queued)
         return (replica.view.cursor.n_embedded if replica else 0) >= goal

@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 from liveforest.data.samples.inputs import Sample, each_sample
@@ -13,14 +15,17 @@ from liveforest.errors import Busy, Conflict, NotFound
 from liveforest.optional import require
 from liveforest.records import classes_of
 from liveforest.settings import Settings
+from liveforest.spec import ModelSpec
 from liveforest.store.catalog import Catalog, ModelInfo
 from liveforest.store.documents import SCHEMA
 from liveforest.store.formats.entries import write_entries
 from liveforest.store.roles import Registry
+from liveforest.workers.ingest.unlabelled import NO_ROOM, check_unlabelled
 
 from .progress import Progress
 
 UNLEARNT_RECORD_BYTES = 200
+WAITING_BYTES = 2000  # of a short text
 
 
 class Queued(NamedTuple):
@@ -54,6 +59,26 @@ class Pushes:
         sizes.update(replica.view.class_sizes() if (replica := self._progress.replica_of(info)) else {})
         sizes.update(label for sample in samples for label in classes_of(sample.label) if label in labels)
         return Queued(position, label_warnings(name, sizes, labels.keys() - known))
+
+    def push_unlabelled(
+        self, name: str, samples: Sequence[Sample], items: Sequence[Mapping[str, Any]], digests: Sequence[str] = ()
+    ) -> str:
+        """As `push`. Returns the last one's position. Those that were samples before come with their `digests`."""
+        try:
+            info = self._catalog.look(name, SCHEMA)
+        except NotFound:
+            info = self._catalog.put(name, ModelSpec(), revive=False)
+        self.check_room(name, info)
+        entries = write_entries([replace(s, whole_digest=d) for s, d in zip_longest(samples, digests)], items)
+        n_bytes = info.store.waiting.size_bytes(name) + (info.tail.n_queued + len(samples)) * WAITING_BYTES
+        if n_bytes > self._settings.max_waiting_mb * 1e6:
+            raise Conflict(NO_ROOM)
+        if any(sample.parts for sample in samples):
+            require("torch", "a model of images or text")
+        each_sample(samples, check_parts)
+        info = self._catalog.admit_unlabelled(info, samples)
+        each_sample(samples, partial(check_unlabelled, info, info.schema))
+        return info.store.queue.add(name, entries)[-1]
 
     def check_room(self, name: str, info: ModelInfo | None) -> None:
         """Samples that are embedded, but that this process has yet to learn, count as queued."""

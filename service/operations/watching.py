@@ -43,7 +43,7 @@ def _tuning(operations: Operations, name: str) -> dict[str, Any]:
 def to_review(operations: Operations, name: str, limit: int) -> dict[str, Any]:
     """Each prediction with the `digest` of its content, since its id may be used again before its label comes."""
     replica, queue = operations.progress.caught_up(name), operations.review_queue
-    review = queue.review(replica, limit)
+    review = operations.ranker.review(replica, limit)
     found = queue.read(replica, [each["id"] for each in review["predictions"]], files=False)
     served = {id: read_served(each.summary) for id, each in found.items()}
     predictions = [

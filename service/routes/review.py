@@ -24,7 +24,9 @@ def review_routes(operations: Operations) -> APIRouter:
     @needs(Scope.review)
     async def review(name: ModelName, limit: Annotated[int, Query(ge=1, le=MAX_BATCH)] = 20) -> Json[Review]:
         """The waiting predictions most worth labelling, best first."""
-        return Json(await to_thread.run_sync(lambda: queue.review(progress.caught_up(name), limit), limiter=few))
+        return Json(
+            await to_thread.run_sync(lambda: operations.ranker.review(progress.caught_up(name), limit), limiter=few)
+        )
 
     @router.delete("/review/{id:text}")
     @needs(Scope.review)

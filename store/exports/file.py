@@ -36,7 +36,7 @@ from .checks import check_bundle, check_originals
 KIND, VERSION = "exported model", 5
 ORIGINALS_VERSION = 1
 INDEX = "model.json"
-NETWORK_FILES = ("config.json", "model.safetensors", "preprocessor_config.json")
+NETWORK_FILES = ("config.json", "model.safetensors", "preprocessor_config.json", "tokenizer.json")
 TEXT_FILES = (
     "config.json",
     "model.safetensors",

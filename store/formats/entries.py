@@ -18,6 +18,8 @@ from liveforest.data.samples.inputs import (
     Sample,
     make_input,
     make_sample,
+    make_unlabelled,
+    parse_flag,
     parse_json,
 )
 from liveforest.data.samples.labels import Cell
@@ -32,10 +34,10 @@ from ..streams import Entry, Fields
 VERSION = 6  # Each version has only added fields, so all are read alike.
 LABELS = b"labels"  # a list in JSON, in place of `label`
 ORIGIN, REPLACES, EVIDENCE, DIGEST, FIRST_POSITION = b"origin", b"replaces", b"evidence", b"digest", b"first_position"
-CHECK = b"check"
+CHECK, UNLABELLED = b"check", b"unlabelled"
 BINARY = (b"features", b"features_f32", *map(str.encode, FILE_TYPES))
 KNOWN = (*BINARY[:2], *map(str.encode, PART_TYPES), b"label", LABELS, b"id", b"weight", b"group", b"metadata")
-KNOWN += (b"regions", b"pinned", b"served", ORIGIN, b"version")
+KNOWN += (b"regions", UNLABELLED, b"pinned", b"served", ORIGIN, b"version")
 VERSIONS = [b"%d" % n for n in range(1, VERSION + 1)]
 RESERVED = (REPLACES, EVIDENCE, CHECK, DIGEST, FIRST_POSITION)
 _NUMBERS = re.compile(rb"(-?[0-9]{1,20}(\.[0-9]{1,30})?(e\+[0-9]{1,2}|e-[0-9]{1,3})? ){1,64}")
@@ -54,7 +56,10 @@ def write_entry(sample: Sample, features: Any = None) -> Fields:
     """`features` is the JSON value that the sample was made from, since its text cannot be decoded."""
     fields = {
         b"version": VERSIONS[-1],
-        LABELS if isinstance(sample.label, list) else b"label": _written(sample.label),
+        LABELS if isinstance(sample.label, list) else b"label": None
+        if sample.is_unlabelled
+        else _written(sample.label),
+        UNLABELLED: b"1" if sample.is_unlabelled else None,
         b"features": None if sample.values is None else pydantic_core.to_json(features),
         **{type.encode(): content for type, content in sample.parts.items()},
         b"regions": json.dumps(sample.regions) if sample.regions else None,
@@ -119,7 +124,10 @@ def read_entry(fields: Fields) -> Sample:
     ):
         raise InvalidInput("labels must be a list in JSON, and stand in place of label.")
     given["label"] = labels if LABELS in fields else Cell(given["label"]) if "label" in given else None
-    sample = make_sample(_content(fields, given), given, given.get("served") and Cell(given["served"]))
+    if parse_flag("unlabelled", given.get("unlabelled")):
+        sample = make_unlabelled(_content(fields, given), given)
+    else:
+        sample = make_sample(_content(fields, given), given, given.get("served") and Cell(given["served"]))
     return _with_reserved(sample, fields) if fields.keys() & _FORMS else sample
 
 
@@ -151,7 +159,9 @@ def _content(fields: Fields, texts: Mapping[str, Any]) -> Input:
         if (size := len(fields[b"features_f32"])) % 4:
             raise InvalidInput(f"features_f32 has {size} bytes. Send four for each little-endian float32.")
         features = np.frombuffer(fields[b"features_f32"], "<f4")
-    form = Kept if b"served" in fields else bytes  # A late label's file was cropped when its prediction was kept.
+    form = (
+        Kept if fields.keys() & {b"served", DIGEST} else bytes
+    )  # A late label's file was cropped when its prediction was kept.
     files = {type: form(fields[type.encode()]) for type in FILE_TYPES if type.encode() in fields}
     return make_input(features, {**texts, **files})
 

@@ -12,7 +12,7 @@ from liveforest.records import Label, classes_of
 from liveforest.spec import FEATURES
 
 # Version 1 has no `may_push`. Up to version 2 there is no text, and a label is a class. Up to 3 there is no evidence,
-# and up to 4 no check.
+# and up to 4 no check, and none is unlabelled.
 VERSION = 5
 
 
@@ -28,6 +28,7 @@ class Served(NamedTuple):
     has_image: bool = False
     evidence: list[float] | None = None  # as the task gives it
     check: list[float] | None = None  # for the answer log
+    is_unlabelled: bool = False  # whether it was sent to be labelled, and not to be answered
 
     @property
     def metadata(self) -> str | None:
@@ -49,7 +50,12 @@ class Served(NamedTuple):
 
 def write_served(served: Served) -> bytes:
     meta = served._asdict()
-    return pack("prediction", VERSION, meta, {"vector": narrowed(meta.pop("vector"))})
+    return pack(
+        "prediction",
+        VERSION,
+        meta,
+        {"vector": narrowed(meta.pop("vector"), "<f2" if served.vector.dtype == np.float16 else "<f4")},
+    )
 
 
 def read_served(data: bytes) -> Served:

@@ -52,6 +52,10 @@ class RedisWaitingPredictions(RedisRole, WaitingPredictions):
         with self._server.connected() as client:
             return int(client.zcard(redis_key(name, "waiting:order")))
 
+    def size_bytes(self, name: str) -> int:
+        with self._server.connected() as client:
+            return int(client.hget(redis_key(name, "waiting"), "held") or 0)
+
     def read(self, name: str, ids: Sequence[str], files: bool) -> dict[str, Waiting]:
         parts = "si" if files else "s"
         with self._server.connected() as client:

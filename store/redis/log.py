@@ -43,7 +43,7 @@ class RedisLog(_Blocks, FeatureLog):
 
     def commit(self, name: str, generation: str, batch: Batch) -> bool:
         block = batch.block or b""
-        args = [generation, *counted(batch.positions), block_hash(block), block, batch.n_embedded]
+        args = [generation, *counted(batch.positions), block_hash(block), block, batch.n_embedded, batch.n_unlabelled]
         args += [*counted_pairs(batch.originals), MAX_DEAD_LETTERS, self._dead_bytes(name) if batch.dead_letters else 0]
         return bool(self._write(scripts.COMMIT, name, *args, *flatten(*map(counted_pairs, batch.dead_letters))))
 

@@ -26,7 +26,7 @@ class RedisRegistry(RedisRole, Registry):
             some = names[start : start + size]
             parts = [redis_key(name, part) for name in some for part in ("tail", "samples", "blobs")]
             for name, reply in zip(some, self._server.call(scripts.SURVEY, parts, *keys), strict=True):
-                generation, number, chain, n_dead, n_embedded, epoch, deleted, n_queued, oldest, values, feed = reply
+                generation, number, chain, n_dead, n_embedded, epoch, deleted, n_queued, oldest, values, more = reply
                 tail = Tail(
                     generation.decode(),
                     int(number or 0),
@@ -37,7 +37,8 @@ class RedisRegistry(RedisRole, Registry):
                     int(n_embedded or 0),
                     (epoch or b"").decode(),
                     bool(deleted),
-                    Mark(int(feed[0] or 0), (feed[1] or b"").decode()),
+                    int(more[2] or 0),
+                    Mark(int(more[0] or 0), (more[1] or b"").decode()),
                 )
                 found[name] = tail, {key: value for key, value in zip(keys, values, strict=True) if value is not None}
         return found

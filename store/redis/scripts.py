@@ -41,7 +41,9 @@ local function take_key() return ({{features=features, feed=feed, blobs=blobs, o
 local function field(name, default) return redis.call('HGET', tail, name) or default end
 local function text(number) return string.format('%d', number) end
 -- How many entries we have taken off the queue, counted from wherever the tail's counts began.
-local function n_removed() return field('embedded', 0) + field('dead', 0) + field('placed', 0) end
+local function n_removed()
+    return field('embedded', 0) + field('dead', 0) + field('placed', 0) + field('unlabelled', 0)
+end
 local function open_queue()
     if redis.pcall('XGROUP', 'CREATE', samples, group, '0', 'MKSTREAM').ok then
         redis.call('HSET', tail, 'removed_before', text(n_removed()))
@@ -122,7 +124,7 @@ for i = 1, #KEYS, 3 do
     reply[1], reply[8] = reply[1] or '{FIRST_GENERATION}', n_queued
     reply[9] = n_queued > 0 and redis.call('XRANGE', samples, '-', '+', 'COUNT', 1)[1][1]
     reply[10] = #ARGV > 0 and redis.call('HMGET', blobs, unpack(ARGV)) or {{}}
-    reply[11] = redis.call('HMGET', tail, 'feed_number', 'feed_chain')
+    reply[11] = redis.call('HMGET', tail, 'feed_number', 'feed_chain', 'unlabelled')
     replies[#replies + 1] = reply
 end
 return replies
@@ -275,9 +277,10 @@ end
 if not field('removed_before') then  -- The queue is older than this count, which starts here.
     redis.call('HSET', tail, 'removed_before', text(n_removed() - (queue_losses() or 0)))
 end
-local hash, block, n_embedded = take(), take(), take()
+local hash, block, n_embedded, n_unlabelled = take(), take(), take(), take()
 if block ~= '' then append(hash, block) end
 redis.call('HINCRBY', tail, 'embedded', n_embedded)
+redis.call('HINCRBY', tail, 'unlabelled', n_unlabelled)
 call_with_all(take_list(), 'HSET', originals)
 local max_letters, max_bytes = tonumber(take()), tonumber(take())
 if at < #ARGV then

@@ -74,6 +74,10 @@ class SQLiteWaitingPredictions(SQLiteRole, WaitingPredictions):
         with self._transaction() as db:
             return counted(db, name, "n_waiting")
 
+    def size_bytes(self, name: str) -> int:
+        with self._transaction() as db:
+            return counted(db, name, "waiting_bytes")
+
     def read(self, name: str, ids: Sequence[str], files: bool) -> dict[str, Waiting]:
         query = f"SELECT summary{', image' * files} FROM waiting WHERE model = ? AND id = ?"
         with self._transaction() as db:  # one by one, since SQLite's JSON may cut an id short at a NUL

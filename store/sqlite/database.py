@@ -86,6 +86,7 @@ MIGRATIONS = (
     {_counting("samples", "n_queued", "queued_bytes", "{0}.size")};
     {_counting("waiting", "n_waiting", "waiting_bytes", "length({0}.id) + length({0}.summary) + length({0}.image)")}
     """,
+    "ALTER TABLE models ADD n_unlabelled INT DEFAULT 0",
 )
 
 

@@ -66,8 +66,10 @@ class SQLiteLog(SQLiteRole, FeatureLog):
             if letters := [(name, number, fields) for number, fields in numbered]:
                 db.executemany("INSERT INTO dead VALUES (?, ?, ?)", letters)
                 db.execute(TRIM_LETTERS, (name, MAX_DEAD_LETTERS, dead_bytes))
-            update = "UPDATE models SET n_dead = n_dead + ?, n_embedded = n_embedded + ? WHERE name = ?"
-            db.execute(update, (len(letters), batch.n_embedded, name))
+            counts = "n_dead = n_dead + ?, n_embedded = n_embedded + ?, n_unlabelled = n_unlabelled + ?"
+            db.execute(
+                f"UPDATE models SET {counts} WHERE name = ?", (len(letters), batch.n_embedded, batch.n_unlabelled, name)
+            )
             db.execute(f"DELETE FROM samples WHERE position {IN_LIST}", (rows,))
             return True
 

@@ -17,7 +17,7 @@ TAILS = f"""
 SELECT name, generation, number, chain,
     coalesce((SELECT n_queued FROM counts WHERE model = name), 0),
     (SELECT min(position) || '-0' FROM samples INDEXED BY samples_in_order WHERE model = name),
-    n_dead, n_embedded, epoch, deleted, feed_number, feed_chain
+    n_dead, n_embedded, epoch, deleted, n_unlabelled, feed_number, feed_chain
 FROM models WHERE name {IN_LIST}"""
 
 JOURNAL_PATIENCE_S = 60
@@ -101,7 +101,7 @@ class SQLiteRegistry(SQLiteRole, Registry):
                 if db.execute(move, (name, token)).rowcount != n_staged:
                     raise Unavailable("the embedded database lost a part of the model before that was complete.")
                 row = name, tail.generation, tail.number, tail.chain, tail.n_embedded, tail.epoch
-                db.execute("REPLACE INTO models VALUES (?, ?, ?, ?, 0, ?, ?, 0, 0, '')", row)
+                db.execute("REPLACE INTO models VALUES (?, ?, ?, ?, 0, ?, ?, 0, 0, '', 0)", row)
             _unstage(db, token)
             return free
 

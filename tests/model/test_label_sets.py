@@ -37,7 +37,7 @@ def taught(x, labels, task="multilabel"):
 
 
 def said(model, x):
-    return [sorted(each["labels"]) for each in ModelView.of(model).predictions(x, ModelSpec())]
+    return [sorted(each["labels"]) for each in ModelView.of(model).answers(x, ModelSpec()).predictions]
 
 
 def test_each_label_is_learnt_and_calibrated():

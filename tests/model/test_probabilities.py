@@ -27,7 +27,7 @@ def new_model(**options):
 def test_a_lone_class_has_one_half_until_another_comes():
     x = np.random.default_rng(0).random((60, 3))
     model = teach(new_model(), x[:50], ["a"] * 50)
-    (said,) = ModelView.of(model).predictions(x[:1], ModelSpec())
+    (said,) = ModelView.of(model).answers(x[:1], ModelSpec()).predictions
     assert (said["label"], said["probabilities"]) == ("a", {"a": 0.5})
     assert teach(model, x[50:] + 5, ["b"] * 10).predict(x[:1])[0, 0] > 0.9
 

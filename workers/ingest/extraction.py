@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -19,10 +20,11 @@ from liveforest.store.documents import SCHEMA
 from liveforest.store.fences import Outdated
 from liveforest.store.formats.entries import dead_letter
 from liveforest.store.formats.originals import write_originals
-from liveforest.store.streams import BlobsByKey, Fields
+from liveforest.store.streams import BlobsByKey, Fields, Waiting
 
 from .preparation import Preparation, Prepared
 from .survey import Survey
+from .unlabelled import as_waiting
 
 
 class Embedded(NamedTuple):
@@ -30,6 +32,7 @@ class Embedded(NamedTuple):
     vectors: np.ndarray
     originals: BlobsByKey
     dead_letters: list[Fields]
+    waiting: dict[str, Waiting]  # the unlabelled ones, by id
     schema: bytes | None = None  # the document that gave the vectors their columns
     spans: Spans = ()
     task: str | None = None
@@ -96,7 +99,9 @@ def embed_entries(
     device: str,
     input: str,
     survey: Survey,
+    waiting_bytes: int,
 ) -> Embedded:
+    """`waiting_bytes` is the model's room for what waits for a label."""
     entries, samples, reasons = preparation.entries, dict(preparation.samples), dict(preparation.reasons)
     prepared: dict[str, Prepared] = {}  # by position
     first, batch = info, list(samples.values())
@@ -115,9 +120,17 @@ def embed_entries(
     info = survey.apply(catalog, info, list(samples.values()))
     if info is not first and not all(map(info.schema.covers, samples.values())):
         raise Outdated(info.name)  # A failover has taken back a column that was admitted a moment ago.
+    waiting: dict[str, Waiting] = {}
+    if unlabelled := preparation.unlabelled:
+        with suppress(InvalidInput):  # Each is checked by itself.
+            info = catalog.admit_unlabelled(info, list(unlabelled.values()))
+        room = waiting_bytes - info.store.waiting.size_bytes(info.name)
+        with in_background():
+            waiting, refused = as_waiting(info, _encoder(info, input, trunk, device), unlabelled, room)
+        reasons |= refused
     letters = [dead_letter(entry, reasons[entry.position]) for entry in entries if entry.position in reasons]
     if not samples:
-        return Embedded([], np.zeros((0, 0)), {}, letters)
+        return Embedded([], np.zeros((0, 0)), {}, letters, waiting)
     schema, encoder = info.schema, _encoder(info, input, trunk, device)
     if pins := encoder.new_pins(schema):
         info = catalog.pin_weights(info, pins)
@@ -137,4 +150,6 @@ def embed_entries(
     has_preprocessing = schema.preprocessing.windows or schema.preprocessing.revision
     is_relied_on = schema.input not in FILE_TYPES or has_preprocessing or not schema.labels.target.is_exclusive
     relied_on = info.blobs[SCHEMA] if is_relied_on else None
-    return Embedded(records, vectors, originals, letters, relied_on, encoder.spans(schema), schema.labels.target.task)
+    return Embedded(
+        records, vectors, originals, letters, waiting, relied_on, encoder.spans(schema), schema.labels.target.task
+    )

@@ -24,17 +24,19 @@ class Preparation:
 
     def __init__(self, info: ModelInfo, entries: Sequence[Entry], trunk: Recipe | None, device: str) -> None:
         self.entries, self.trunk = entries, key_of(trunk)
-        self.samples: dict[str, Sample] = {}  # by position, as are the next two
+        self.samples: dict[str, Sample] = {}  # by position, as are the next three
+        self.unlabelled: dict[str, Sample] = {}
         self.reasons: dict[str, str] = {}  # why an entry cannot be read
         self.begun: dict[str, Future[Prepared]] = {}
         encoder, taken = Encoder(info.spec, trunk, device), {part.type for part in info.schema.parts}
         for entry in entries:
             try:
-                sample = self.samples[entry.position] = read_entry(entry.fields)
+                sample = read_entry(entry.fields)
             except InvalidInput as error:
                 self.reasons[entry.position] = str(error)
                 continue
-            if (files := sample.parts.keys() & FILE_TYPES) and files <= taken:
+            (self.unlabelled if sample.is_unlabelled else self.samples)[entry.position] = sample
+            if (files := sample.parts.keys() & FILE_TYPES) and files <= taken and not sample.is_unlabelled:
                 self.begun[entry.position] = _pool.submit(encoder.prepare, sample)
 
     def abandon(self) -> None:

@@ -83,7 +83,7 @@ class Tuner:
             return swap
         if state.waiting:
             job = state.waiting[0]
-            return job if not tail.n_queued or tail.n_embedded + tail.n_dead >= job.after_entries else None
+            return job if not tail.n_queued or tail.n_taken >= job.after_entries else None
         if state.probation and report.generation == tail.generation and report.n_embedded >= state.probation.due:
             return Job(action="probation")
         options, n_new = info.spec.tuning, report.n_embedded - state.n_embedded
