@@ -11,6 +11,7 @@ LEAST_CONTRAST = 0.25  # of the part's strongest, from which a pixel belongs to 
 LEAST_LENGTH = 0.5  # where a disc has 0 and a line 1
 MOST_CLUTTER = 0.15  # along the image's border, beside the part's contrast
 STRAY, MARGIN = 0.002, 1.1  # of its pixels, at each end; and the room that it gets, in its lengths
+HALO = 0.05  # of the image's longer side: the background that is looked at around an edge
 LEAST_POSES, MOST_AGREEMENT = 3, 0.9
 
 
