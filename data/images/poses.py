@@ -11,7 +11,8 @@ LEAST_CONTRAST = 0.25  # of the part's strongest, from which a pixel belongs to 
 LEAST_LENGTH = 0.5  # where a disc has 0 and a line 1
 MOST_CLUTTER = 0.15  # along the image's border, beside the part's contrast
 STRAY, MARGIN = 0.002, 1.1  # of its pixels, at each end; and the room that it gets, in its lengths
-HALO = 0.05  # of the image's longer side: the background that is looked at around an edge
+HALO = 0.1  # of the image's longer side: the background that is looked at around an edge
+LEAST_THING = 0.05  # of the largest thing's edges
 LEAST_POSES, MOST_AGREEMENT = 3, 0.9
 
 
@@ -53,11 +54,14 @@ def come_turned(poses: Sequence[Pose]) -> bool:
 
 
 def are_near_things(image: Image.Image, places: np.ndarray) -> np.ndarray:
-    """Whether each is on or beside something with sharp edges. Dust and shadows on the background have none."""
-    from scipy.ndimage import binary_fill_holes, distance_transform_edt
+    """Whether each is on or beside something with sharp edges. A shadow has none, and a speck of dust too few."""
+    from scipy.ndimage import binary_dilation, binary_fill_holes, distance_transform_edt, label
 
     edges = np.hypot(*np.gradient(_small(image)))
-    is_far = distance_transform_edt(edges < LEAST_CONTRAST * np.quantile(edges, 0.99)) >= HALO * SIDE
+    is_edge = edges >= LEAST_CONTRAST * np.quantile(edges, 0.99)
+    things = label(binary_dilation(is_edge, iterations=2))[0] * is_edge
+    sizes = np.bincount(things.ravel())
+    is_far = distance_transform_edt(~is_edge | (sizes[things] < LEAST_THING * sizes[1:].max())) >= HALO * SIDE
     down, across = (places[:, ::-1] * edges.shape).astype(int).clip(0, np.subtract(edges.shape, 1)).T
     return np.asarray(binary_fill_holes(~is_far)[down, across])
 

@@ -11,7 +11,7 @@ from PIL import Image, ImageDraw
 
 from liveforest.clients import Client, ExportedModel
 from liveforest.clients.cli.demo_parts import washer
-from liveforest.data.images.poses import come_turned, pose_of, turned
+from liveforest.data.images.poses import are_near_things, come_turned, pose_of, turned
 from liveforest.errors import Conflict, InvalidInput
 from liveforest.service.label_studio.config import Config
 from liveforest.settings import DEFAULT_BACKBONE
@@ -121,6 +121,12 @@ def test_a_turned_part_lies_like_the_others_and_its_places_lead_back():
         for x in (pixels, np.array(nail(140, True)))
     ]
     assert turned(nail(140, True), 120, red[0][None] / 120)[1][0] == pytest.approx(red[1] / (240, 200), abs=0.01)
+
+
+def test_dust_beside_a_turned_part_is_not_looked_at():
+    image = nail(0)
+    image.paste("black", (20, 10, 22, 12))
+    assert are_near_things(image, np.array([[0.5, 0.5], [21 / 240, 11 / 200]])).tolist() == [True, False]
 
 
 def test_the_command_reads_the_layout_of_mvtec_with_its_masks(client, command, tmp_path):
