@@ -30,7 +30,7 @@ test-quick: .venv/installed-test
 test-lowest: .venv/installed-release .tools/installed
 	$(BIN)/uv venv --clear --python $(BIN)/python build/lowest
 	$(BIN)/uv pip install --python build/lowest --resolution lowest-direct -e ".[vision]"
-	$(BIN)/uv pip install --python build/lowest greenlet hypothesis jsonschema kubernetes-validate playwright pytest "pytest-xdist>=3.8" "tritonclient[http]" uv
+	$(BIN)/uv pip install --python build/lowest axe-playwright-python greenlet hypothesis jsonschema kubernetes-validate playwright pytest "pytest-xdist>=3.8" "tritonclient[http]" uv
 	OMP_NUM_THREADS=1 build/lowest/bin/pytest $(PARALLEL)
 
 # Against Label Studio itself, which gets an environment of its own.

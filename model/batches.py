@@ -4,7 +4,15 @@ import json
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from liveforest.data.samples.metadata import as_object, matches_hashed, parse_metadata, with_file
+from liveforest.data.samples.metadata import (
+    FILE,
+    FILE_LINE,
+    PLACE,
+    as_object,
+    matches_hashed,
+    parse_metadata,
+    with_file,
+)
 from liveforest.records import Edit, Label, Record, classes_of, renamed
 
 N_VERSIONS_KEPT = 4  # the first, and the latest
@@ -40,14 +48,15 @@ def _described(record: Record, metadata: str | None, earlier: Sequence[Version])
 def sent_again(old: Record, again: Record, kept: Record) -> Record:
     """`kept` is whichever of the two stays. It has the pin of either, and the metadata of the batch that came last.
 
-    A file's name alone is no batch, unless that file changes the label.
+    A place in a file alone is no batch, unless that file changes the label.
     """
     said, had, relabels = as_object(again.metadata), as_object(old.metadata), again.label != old.pushed_label
-    is_batch, metadata, earlier = bool(said.keys() - {"file"}), old.metadata, _versions(old)
+    is_batch, metadata, earlier = bool(said.keys() - PLACE), old.metadata, _versions(old)
     if is_batch:
         metadata = again.metadata
-    elif said and (relabels or "file" not in had):
-        metadata = parse_metadata(with_file({key: had[key] for key in had.keys() - {"file"}}, str(said["file"])))
+    elif FILE in said and (relabels or FILE not in had or (said[FILE] == had[FILE] and FILE_LINE in said)):
+        place = {key: had[key] for key in had.keys() - PLACE} | said
+        metadata = parse_metadata(with_file(place, str(place.pop(FILE))))
     if metadata == old.metadata or not (is_batch or relabels):
         earlier.pop()
     del earlier[1 : 1 + max(0, len(earlier) - N_VERSIONS_KEPT)]
@@ -56,7 +65,7 @@ def sent_again(old: Record, again: Record, kept: Record) -> Record:
 
 def first_file(record: Record) -> object:
     """The name of the file that it first came in, if any."""
-    return next(filter(None, (as_object(each.metadata).get("file") for each in _versions(record))), None)
+    return next(filter(None, (as_object(each.metadata).get(FILE) for each in _versions(record))), None)
 
 
 def selects(edit: Edit, sample: Record | Version) -> bool:

@@ -66,7 +66,7 @@ def create_app(runtime: Runtime, siblings: Siblings | None = None) -> ASGIApp:
         dead_letter_routes(runtime.catalog, operations.pushes),
         table_routes(operations),
         label_studio_routes(Backend(runtime.catalog, settings, operations), operations.progress),
-        dashboard_routes(operations),
+        dashboard_routes(operations, settings.device),
         inference_routes(operations, predictions, version),
         health_routes(operations),
     ]

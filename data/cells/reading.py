@@ -11,7 +11,7 @@ from liveforest.spec import ColumnType
 
 from .dates import DAY_S, date_of_number, read_date, without_zone
 from .numerals import CURRENCY, read_numeral
-from .spelling import TRUTHS
+from .spelling import TRUTHS, truth_in
 from .values import MAX_NUMBER, text_code
 
 SPREADSHEET_ERRORS = {"#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!"}
@@ -137,8 +137,8 @@ _read_short_text = lru_cache(2**14)(_read_text)
 
 
 def _read_number(column: Column, text: str) -> float:
-    if text.lower() in TRUTHS:
-        return float(text.lower() == "true")
+    if (truth := truth_in(text)) is not None:
+        return float(truth)
     if (numeral := read_numeral(text)) is None:
         raise BadCell(text, "is text in a column of numbers. Correct it, or leave the cell empty")
     point, comma, unit = numeral

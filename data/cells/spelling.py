@@ -8,8 +8,15 @@ from collections.abc import Collection, Iterable
 from liveforest.errors import InvalidInput
 
 TRUTHS = ("true", "false")
+_LOCAL_TRUTHS = dict.fromkeys(("WAHR", "VRAI", "VERDADERO", "VERDADEIRO", "VERO", "WAAR"), True)
+_LOCAL_TRUTHS |= dict.fromkeys(("FALSCH", "FAUX", "FALSO", "ONWAAR"), False)
 MAX_COMPARED = 20  # names of each side
 _COUNTER = re.compile(r"\d+|(?<![^\W\d_])[^\W\d_](?![^\W\d_])")  # as in x2 and sensor_b
+
+
+def truth_in(text: str) -> bool | None:
+    """Also as a spreadsheet writes one in another language."""
+    return text.lower() == "true" if text.lower() in TRUTHS else _LOCAL_TRUTHS.get(text)
 
 
 def from_system(text: str) -> str:

@@ -12,6 +12,8 @@ from liveforest.limits import MAX_METADATA_BYTES
 
 from ..cells.spelling import from_system
 
+FILE, FILE_LINE = PLACE = "file", "file_line"  # the keys that say where a sample was read
+
 
 def parse_metadata(given: Any) -> str | None:
     if given is None or given == {}:
@@ -31,8 +33,15 @@ def with_file(given: Any, name: str) -> Any:
     """With a file's name as `file`, unless the sender has used that key, or all the room."""
     if not isinstance(given, dict | None):
         return given
-    named = {"file": from_system(name)} | (given or {})
+    named = {FILE: from_system(name)} | (given or {})
     return named if len(json.dumps(named, default=str)) <= MAX_METADATA_BYTES else given
+
+
+def with_line(sample: dict[str, Any], line: int) -> dict[str, Any]:
+    """Of a table's row."""
+    given = sample.get("metadata") or {}
+    has_room = isinstance(given, dict) and len(json.dumps(given, default=str)) < MAX_METADATA_BYTES / 2
+    return sample | {"metadata": {FILE_LINE: line} | given} if has_room else sample
 
 
 def as_object(metadata: str | None) -> dict[str, Any]:

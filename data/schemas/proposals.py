@@ -10,7 +10,7 @@ from liveforest.spec import ColumnType
 from ..cells.dates import read_date
 from ..cells.numerals import PLAIN, read_numeral
 from ..cells.reading import Column, is_missing
-from ..cells.spelling import TRUTHS
+from ..cells.spelling import truth_in
 
 STRAY_SHARE = 0.1  # Up to this share of a column's distinct cells are slips, which are named. More make it text.
 ENOUGH_ROWS = 20  # to say anything of how often cells repeat
@@ -52,7 +52,7 @@ def written_as(type: ColumnType, cells: Iterable[Any]) -> Column:
 
 def count_numbers(cells: Sequence[Any], unit: str | None) -> int:
     def is_number(cell: Any) -> bool:
-        if not isinstance(cell, str) or PLAIN.fullmatch(cell) or cell.lower() in TRUTHS:
+        if not isinstance(cell, str) or PLAIN.fullmatch(cell) or truth_in(cell) is not None:
             return True
         return (numeral := read_numeral(cell)) is not None and numeral.unit in ("", unit)
 

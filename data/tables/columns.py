@@ -10,7 +10,7 @@ from liveforest.spec import ColumnType
 
 from ..cells.dates import date_text
 from ..cells.reading import UNSURE, BadCell, Column, category_text, is_gap, read_cell, zone_offset_s
-from ..cells.spelling import TRUTHS
+from ..cells.spelling import truth_in
 from ..cells.values import TEXT_FLOOR
 from ..schemas.columns import type_conflict
 from ..schemas.proposals import agreed, propose, propose_all, written_as
@@ -124,4 +124,4 @@ def _plain(column: Column, cell: Any) -> Any:
         return cell
     if column.takes_dates:
         return value
-    return bool(value) if isinstance(cell, bool) or (isinstance(cell, str) and cell.lower() in TRUTHS) else value
+    return bool(value) if isinstance(cell, bool) or (isinstance(cell, str) and truth_in(cell) is not None) else value

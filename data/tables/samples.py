@@ -15,6 +15,7 @@ from ..cells.reading import TWO_DATES, TWO_NUMBERS, Column
 from ..cells.spelling import check_spelling
 from ..samples.identity import row_ids
 from ..samples.labels import NUMBER
+from ..samples.metadata import with_line
 from ..samples.parts import TEXT
 from ..samples.targets import target_of
 from ..schemas.cautions import column_warnings
@@ -344,6 +345,13 @@ def _bad_ids(table: Table, column: int) -> Problems:
             problem = f"is also on {table.counted} {line_of[id]}" if id else "is empty"
             problems[i] = f"the id {problem}. Give each row its own."
     return problems
+
+
+def with_lines(batch: FileSamples) -> list[dict[str, Any]]:
+    """Its samples, each with its line in the file."""
+    if batch.table is None:
+        return batch.samples
+    return [with_line(sample, batch.table.lines[row]) for row, sample in zip(batch.rows, batch.samples, strict=True)]
 
 
 def with_origin(samples: Iterable[dict[str, Any]], origin: Mapping[str, Any]) -> Iterator[dict[str, Any]]:

@@ -1,7 +1,7 @@
 // The one way in which anything is done. Controls live in a panel, which runs one action at a time: meanwhile all of
 // them are disabled, and if it fails, the error stays beside them until the next.
 
-import { fill, h } from "./dom.js";
+import { h, refill } from "./dom.js";
 
 export function panel(selector = "div") {
   const controls = h("fieldset.stack"), message = h("p.notice", { role: "alert", hidden: true });
@@ -41,5 +41,5 @@ export function panel(selector = "div") {
     event.stopPropagation();
   }, true);
 
-  return { node, run, act, say, isBusy: () => controls.disabled, fill: (...children) => (fill(controls, children), node) };
+  return { node, run, act, say, isBusy: () => controls.disabled, fill: (...children) => (refill(controls, children), node) };
 }

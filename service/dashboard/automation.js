@@ -6,12 +6,12 @@ import { button, empty, field, fill, h, toast } from "./dom.js";
 import { needing } from "./key.js";
 import { capital, count, inPercent, percent } from "./text.js";
 
-const [WIDTH, HEIGHT, LEFT, BOTTOM] = [560, 190, 44, 152];
+const [WIDTH, HEIGHT, LEFT, BOTTOM] = [560, 200, 48, 152];
 
 /** The error runs across on a logarithmic scale. `choose` gets a point's. */
 function curveChart(curve, now, choose) {
   const [low, high] = [curve[0].max_error, curve.at(-1).max_error];
-  const across = (error) => LEFT + ((WIDTH - LEFT - 16) * Math.log(Math.min(high, Math.max(low, error)) / low)) / Math.log(high / low);
+  const across = (error) => LEFT + ((WIDTH - LEFT - 20) * Math.log(Math.min(high, Math.max(low, error)) / low)) / Math.log(high / low);
   const up = (share) => BOTTOM - (BOTTOM - 10) * share;
   const point = ({ max_error: error, share }) => h("circle.point", { cx: across(error), cy: up(share), r: 6, onclick: () => choose(error) },
     h("title", `At most ${inPercent(error)}% wrong: ${percent(share)} decided alone`));
@@ -20,7 +20,7 @@ function curveChart(curve, now, choose) {
       h("line", { x1: LEFT, x2: WIDTH, y1: up(share), y2: up(share) }),
       h("text", { x: LEFT - 8, y: up(share) + 4, "text-anchor": "end" }, `${100 * share}%`),
     ]),
-    [0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2].map((error) => h("text", { x: across(error), y: BOTTOM + 18, "text-anchor": "middle" }, `${inPercent(error)}%`)),
+    [0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2].map((error) => h("text", { x: across(error), y: BOTTOM + 22, "text-anchor": "middle" }, `${inPercent(error)}%`)),
     h("text", { x: (LEFT + WIDTH) / 2, y: HEIGHT - 3, "text-anchor": "middle" }, "the most that may be wrong"),
     now && h("line.mark", { x1: across(now), x2: across(now), y1: 6, y2: BOTTOM }),
     h("polyline", { points: curve.map((each) => `${across(each.max_error)},${up(each.share)}`).join(" "), style: { stroke: "var(--green)" } }),

@@ -1,9 +1,9 @@
-import { clip, h } from "./dom.js";
+import { empty, h, table, wrap } from "./dom.js";
 import { count, percent } from "./text.js";
 
 /** `series` is [{points: [[x, y]], colour}], and `marks` are x values. */
-export function lineChart(series, { low = 0, high = 1, format = (y) => `${Math.round(100 * y)}%`, ends = null, marks = [], height = 170 } = {}) {
-  const [width, left, bottom] = [560, 40, height - 22];
+export function lineChart(series, { title, low = 0, high = 1, format = (y) => `${Math.round(100 * y)}%`, ends = null, marks = [], height = 170 } = {}) {
+  const [width, left, bottom] = [560, 48, height - 24];
   const xs = series.flatMap(({ points }) => points.map(([x]) => x));
   const [first, last] = [Math.min(...xs), Math.max(...xs)];
   const across = (x) => left + ((width - left - 6) * (x - first)) / (last - first || 1);
@@ -21,7 +21,7 @@ export function lineChart(series, { low = 0, high = 1, format = (y) => `${Math.r
     ];
   });
   const [from, to] = ends ?? [count(first), count(last)];
-  return h("svg.chart", { viewBox: `0 0 ${width} ${height}`, role: "img" }, grid, lines,
+  return h("svg.chart", { viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": title }, grid, lines,
     marks.filter((x) => x >= first).map((x) => h("line.mark", { x1: across(x), x2: across(x), y1: 8, y2: bottom })),
     h("text", { x: left, y: height - 4 }, from), h("text", { x: width, y: height - 4, "text-anchor": "end" }, to));
 }
@@ -29,13 +29,27 @@ export function lineChart(series, { low = 0, high = 1, format = (y) => `${Math.r
 /** `rows` is [[name, value]]. Negative values are red. */
 export function bars(rows, format = percent, full = 1) {
   return h("div.bars", rows.map(([name, value]) => [
-    clip(name),
+    wrap(name),
     h("span.track", h(value < 0 ? "i.against" : "i", { style: { width: `${(100 * Math.abs(value)) / full}%` } })),
     h("span", format(value)),
   ]));
 }
 
-export function confusionMatrix(confusion, labels) {
+const MAX_IN_MATRIX = 12, LONGEST_IN_MATRIX = 16, N_PAIRS = 20;
+
+/** Of few classes with short names as a matrix, and else as a list of the mistakes that it makes most. */
+export function confusions(confusion, labels) {
+  if (labels.length <= MAX_IN_MATRIX && labels.every((label) => label.length <= LONGEST_IN_MATRIX)) return [h("small", "Labels down, predictions across."), confusionMatrix(confusion, labels)];
+  const mistakes = Object.entries(confusion).flatMap(([label, row]) => {
+    const total = Object.values(row).reduce((a, b) => a + b, 0);
+    return Object.entries(row).filter(([said]) => said !== label).map(([said, n]) => ({ label, said, n, total }));
+  }).sort((a, b) => b.n - a.n || a.total - b.total);
+  if (!mistakes.length) return empty("It has confused none of them.");
+  return [h("small", mistakes.length > N_PAIRS ? `The ${N_PAIRS} pairs most confused, of ${count(mistakes.length)}.` : "The pairs that it has confused."),
+    table(["Label", "Taken for", "Times"], mistakes.slice(0, N_PAIRS).map(({ label, said, n, total }) => [wrap(label), wrap(said), h("span.whole", `${count(n)} of ${count(total)}`)]))];
+}
+
+function confusionMatrix(confusion, labels) {
   const rows = new Map(Object.entries(confusion).map(([label, row]) => [label, new Map(Object.entries(row))]));
   const line = (label) => {
     const row = rows.get(label) ?? new Map(), total = [...row.values()].reduce((a, b) => a + b, 0);
@@ -45,19 +59,19 @@ export function confusionMatrix(confusion, labels) {
       return n ? h("td", { style, title: `${n} of ${label} predicted as ${predicted}` }, n) : h("td");
     });
   };
-  const head = h("thead", h("tr", h("th"), labels.map((label) => h("th", clip(label)))));
-  return h("div.scroll", h(labels.length > 8 ? "table.matrix" : "table.matrix.few", head, h("tbody", labels.map((label) => h("tr", h("th", clip(label)), line(label))))));
+  const head = h("thead", h("tr", h("td"), labels.map((label) => h("th", wrap(label)))));
+  return h("div.scroll", h(labels.length > 8 ? "table.matrix" : "table.matrix.few", head, h("tbody", labels.map((label) => h("tr", h("th", wrap(label)), line(label))))));
 }
 
 /** `pairs` is [[true, predicted]]. A perfect model's lie on the diagonal. */
 export function scatter(pairs, format) {
-  const [size, left] = [300, 64], low = Math.min(...pairs.flat()), high = Math.max(...pairs.flat());
+  const [size, left] = [300, 96], low = Math.min(...pairs.flat()), high = Math.max(...pairs.flat());
   const at = (value) => 8 + ((size - 16) * (value - low)) / (high - low || 1);
-  return h("svg.chart", { viewBox: `0 0 560 ${size + 22}`, role: "img", "aria-label": "Predicted against true" },
+  return h("svg.chart", { viewBox: `0 0 560 ${size + 26}`, role: "img", "aria-label": "Predicted against true" },
     h("line", { x1: left + at(low), y1: size - at(low), x2: left + at(high), y2: size - at(high) }),
     pairs.map(([x, y]) => h("circle", { cx: left + at(x), cy: size - at(y), r: 2.5, style: { fill: "var(--green)", opacity: 0.5 } })),
     [low, high].map((value) => [
       h("text", { x: left - 6, y: size - at(value) + 4, "text-anchor": "end" }, format(value)),
-      h("text", { x: left + at(value), y: size + 16, "text-anchor": "middle" }, format(value)),
+      h("text", { x: left + at(value), y: size + 22, "text-anchor": "middle" }, format(value)),
     ]));
 }

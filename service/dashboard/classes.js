@@ -3,16 +3,18 @@
 import { panel } from "./action.js";
 import { api } from "./api.js";
 import { ask } from "./dialog.js";
-import { button, caution, clip, empty, h, listing, table, toast } from "./dom.js";
+import { button, caution, wrap, empty, h, listing, table, toast } from "./dom.js";
 import { needing, unlessMay } from "./key.js";
 import { classList, lookalikes } from "./labels.js";
+import { keepStatus } from "./state.js";
 import { count, counted, inPercent, percent } from "./text.js";
 
 const MAX_LISTED = 200;
 
-export function classesPanel(name) {
+export function classesPanel(status) {
+  const { name } = status;
   const list = panel("div.classes"), alike = panel();
-  let status, scores;
+  let scores;
 
   const isSet = () => status.task === "multilabel";
   const stated = (label) => new Map(Object.entries((isSet() ? status.thresholds : status.abstain?.classes) ?? {})).get(label);
@@ -31,7 +33,7 @@ export function classesPanel(name) {
       const to = input.value.trim();
       if (to !== label) return status.classes.includes(to) ? merge(label, to) : move(label, to, false);
     }
-    return ask([h("label", `A new name for ${label}, or a class to merge it into:`, input), classList(status.classes)], { Rename: work });
+    return ask([h("label", `A new name for ${label}, or a class to merge it into:`, input), classList(status)], { Rename: work });
   }
 
   function remove(label, n) {
@@ -42,26 +44,28 @@ export function classesPanel(name) {
   function setThreshold(label) {
     let seen = threshold(label);
     const input = h("input", { type: "number", min: 0, max: 100, step: "any", required: true, value: inPercent(seen) });
-    async function work() {
+    async function send(below) {
       try {
-        await api("POST", [name, "dashboard-threshold"], { body: { label, below: input.value / 100, seen } });
+        await api("POST", [name, "dashboard-threshold"], { body: { label, below, seen } });
       } catch (error) {
         if (error.status !== 409) throw error;
-        status = await api("GET", [name]);
+        keepStatus(await api("GET", [name]));
         seen = threshold(label);
         throw new Error(`Someone has just set this threshold to ${inPercent(seen)}%. Set it again to replace that.`);
       }
     }
-    return ask(h("label", `${isSet() ? `Give ${label} from` : `Abstain from saying ${label} below`} this probability, in percent:`, input), { Set: work });
+    return ask(h("label", `${isSet() ? `Give ${label} from` : `Abstain from saying ${label} below`} this probability, in percent:`, input),
+      { Set: () => send(input.value / 100), ...(stated(label) !== undefined && { [isSet() ? "Let the model choose" : "Use the model's"]: () => send(null) }) });
   }
 
   const control = (owner, text, work, kind = "") => needing("admin", button(text, owner.act(work), `.small${kind}`));
 
   function row([label, each]) {
     const abstains = control(list, threshold(label) ? `${isSet() ? "≥" : "<"} ${inPercent(threshold(label))}%` : "never", () => setThreshold(label));
+    abstains.disabled ||= status.task === "inspection";
     const changes = h("div.row", control(list, "Rename", () => rename(label)), control(list, "Remove", () => remove(label, each.remembered), ".danger"));
     const given = !isSet() && each.threshold !== undefined && h("small", ` given from ${inPercent(each.threshold)}%`);
-    return [clip(label), count(each.remembered), percent(each.precision), [percent(each.recall), given], abstains, changes];
+    return [wrap(label), count(each.remembered), percent(each.precision), [percent(each.recall), given], abstains, changes];
   }
 
   function oldName([old, label]) {
@@ -69,12 +73,12 @@ export function classesPanel(name) {
     return [`“${old}” is learnt as “${label}” `, control(list, "Forget", work)];
   }
 
-  function draw(now, classes) {
-    [status, scores] = [now, classes];
-    const all = Object.entries(classes);
-    list.fill(all.length ? table(["Class", "Samples", "Precision", "Recall", isSet() ? "Given at" : "Abstains", ""], all.slice(0, MAX_LISTED).map(row)) : empty("A class appears with its first sample."),
+  function draw(classes) {
+    const named = status.classes.filter((label) => !Object.hasOwn(classes, label)), all = [...Object.entries(classes), ...named.map((label) => [label, { remembered: 0 }])];
+    scores = classes;
+    list.fill(all.length ? table(["Class", "Samples", "Precision", "Recall", isSet() ? "Given at" : "Abstains", "Change"], all.slice(0, MAX_LISTED).map(row)) : empty("A class appears with its first sample."),
       all.length > MAX_LISTED && h("small", `The first ${MAX_LISTED} of ${count(all.length)}.`),
-      listing("Old names", Object.entries(now.renamed).map(oldName)), all.length > 0 && unlessMay("admin", "change classes"));
+      listing("Old names", Object.entries(status.renamed).map(oldName)), all.length > 0 && unlessMay("admin", "change classes"));
     const pairs = lookalikes(all.toSorted((a, b) => b[1].remembered - a[1].remembered).map(([label]) => label));
     alike.fill(pairs.map(([larger, other]) =>
       caution(`“${larger}” and “${other}” look alike, but are two classes. `, control(alike, `Merge into “${larger}”`, () => merge(other, larger)))));

@@ -12,7 +12,14 @@ export function ask(content, choices, cancel = "Cancel") {
     const onsubmit = form.act(async ({ submitter }) => end((await choices[(submitter ?? buttons[0]).value]()) ?? true));
     form.fill(h("form.stack", { onsubmit }, content, h("div.row", buttons, button(cancel, () => end(null)))));
     const oncancel = (event) => form.isBusy() && event.preventDefault();
-    const dialog = document.body.appendChild(h("dialog", { oncancel, onclose: () => end(null) }, form.node));
+    const dialog = document.body.appendChild(h("dialog", { "aria-label": "Question", oncancel, onclose: () => end(null) }, form.node));
     dialog.showModal();
   });
+}
+
+/** Something to look at, which has its own controls. */
+export function showOver(title, content) {
+  const dialog = h("dialog.wide", { "aria-label": title, onclose: () => dialog.remove() }, h("div.stack", h("h2", title), content, h("div", button("Close", () => dialog.close()))));
+  document.body.appendChild(dialog).showModal();
+  return dialog;
 }

@@ -7,6 +7,7 @@ export function h(selector, ...children) {
   const [tag, ...classes] = selector.split(".");
   const node = SVG_TAGS.has(tag) ? document.createElementNS("http://www.w3.org/2000/svg", tag) : document.createElement(tag);
   if (classes.length) node.classList.add(...classes);
+  if (classes.includes("scroll")) node.tabIndex = 0; // so that the keyboard can scroll it
   const attributes = children[0]?.constructor === Object ? children.shift() : {};
   for (const [name, value] of Object.entries(attributes)) {
     if (name.startsWith("on")) node.addEventListener(name.slice(2), value);
@@ -21,6 +22,18 @@ export function fill(node, ...children) {
   return node;
 }
 
+const FOCUSABLE = "a, button, input, select, textarea, summary, .scroll";
+
+/** As `fill`, for the same thing drawn anew: what was scrolled stays so, and the focus keeps its place. */
+export function refill(node, ...children) {
+  const all = (selector) => [...node.querySelectorAll(selector)], focused = document.activeElement;
+  const places = all(".scroll").map((each) => [each.scrollLeft, each.scrollTop]), at = all(FOCUSABLE).indexOf(focused), nBefore = all(FOCUSABLE).length;
+  fill(node, children);
+  all(".scroll").forEach((each, i) => places[i]?.some(Boolean) && each.scrollTo(...places[i]));
+  if (at >= 0) (focused.isConnected ? focused : all(FOCUSABLE).length === nBefore ? all(FOCUSABLE)[at] : null)?.focus({ preventScroll: true });
+  return node;
+}
+
 /** For good news only, since it goes away. Errors stay beside their form: see action.js. */
 export function toast(text) {
   const toasts = document.getElementById("toasts");
@@ -30,8 +43,9 @@ export function toast(text) {
   setTimeout(() => node.remove(), 3000);
 }
 
-export const clip = (text) => h("span.clip", { title: text }, text);
-export const field = (name, input) => h("label", h("span.clip", name), input);
+/** A name of any length, whole. It breaks where its words do, also if underscores or slashes part them. */
+export const wrap = (text) => h("span.wrap", String(text).split(/(?<=[_/])(?=[^_/])/).map((part, i) => [i > 0 && h("wbr"), part]));
+export const field = (name, input) => h("label", h("span", name), input);
 export const tick = (text, attributes) => h("label.tick", h("input", { type: "checkbox", ...attributes }), text);
 export const empty = (text) => h("p.empty", text);
 export const caution = (...text) => h("div.notice.caution", text);
@@ -45,11 +59,11 @@ export function table(columns, rows) {
 }
 
 /** A sample's features, which are an object or a list. */
-export const featureTable = (features) => table(["Feature", "Value"], Object.entries(features ?? {}).map(([name, value]) => [clip(name), String(value ?? "–")]));
+export const featureTable = (features) => table(["Feature", "Value"], Object.entries(features ?? {}).map(([name, value]) => [wrap(name), wrap(value ?? "–")]));
 
-export const passage = (text) => h("p.passage.scroll", { dir: "auto" }, text);
+export const passage = (text) => h(text.length > LONG_TEXT || text.split("\n").length > MAX_OPEN ? "p.passage.scroll" : "p.passage", { dir: "auto" }, text);
 
-const MAX_LISTED = 500, MAX_OPEN = 5;
+const MAX_LISTED = 500, MAX_OPEN = 5, LONG_TEXT = 400;
 
 /** Lines under a heading, folded away if they are many. */
 export function listing(heading, lines) {

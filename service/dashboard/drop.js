@@ -31,6 +31,7 @@ export function dropZone(panel, text, take, attributes = {}) {
     panel.run(async () => {
       const files = entries.length ? (await Promise.all(entries.map(filesUnder))).flat() : loose;
       if (!files.length) throw new Error("There are no files in that.");
+      if (files.length > 1 && !(attributes.multiple || attributes.webkitdirectory)) throw new Error(`That is ${files.length} files. Drop one at a time here.`);
       await take(files);
     });
   }

@@ -2,7 +2,8 @@
 
 import { api } from "./api.js";
 import { ask } from "./dialog.js";
-import { h, options } from "./dom.js";
+import { fill, h, options } from "./dom.js";
+import { following } from "./state.js";
 
 const MAX_POINTED_OUT = 20;
 
@@ -14,7 +15,7 @@ function folded(label) {
 
 export const isTruth = (label) => /^(true|false)$/i.test(label); // The service makes one class of all spellings of each.
 
-export const classList = (classes) => h("datalist", { id: "classes" }, options(classes));
+export const classList = (status) => following(h("datalist", { id: "classes" }), () => status.classes, (node) => fill(node, options(status.classes)));
 
 /** [[first, other]], for each label that looks like an earlier one. */
 export function lookalikes(labels) {
@@ -50,7 +51,7 @@ export const asShown = ({ id, digest, learned_at }) => ({ id, digest, learned_at
 
 /** Labels a sample if it still has the label that the page showed, or a prediction (`seen` is null) if it still waits.
  *  Returns the label that it has now, or null if it is gone. */
-export async function labelIfUnchanged(model, item, label, seen) {
-  const { label: now, mine: isMine } = await api("POST", [model, "dashboard-label"], { body: { ...asShown(item), label, seen }, keepalive: true });
+export async function labelIfUnchanged(model, item, label, seen, regions) {
+  const { label: now, mine: isMine } = await api("POST", [model, "dashboard-label"], { body: { ...asShown(item), label, seen, regions }, keepalive: true });
   return { now, isMine };
 }

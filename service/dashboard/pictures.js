@@ -11,7 +11,7 @@ function show(image, blob) {
 
 /** An <img> cannot send a key, so the file is fetched. */
 export function storedPicture(model, id, { waiting = false, selector = "img" } = {}) {
-  const image = h(selector, { alt: "" });
+  const image = h(selector, { alt: `The image of ${id}` });
   const load = async () => (await sendWhenIdle(pathOf([model, "images", id]), { query: { waiting } }, () => image.isConnected)).blob();
   load().then((blob) => show(image, blob), () => (image.alt = "no image"));
   return image;

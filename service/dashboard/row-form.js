@@ -1,6 +1,6 @@
 // The fields in which one row of features is typed.
 
-import { field, h } from "./dom.js";
+import { field, h, wrap } from "./dom.js";
 import { asTyped } from "./text.js";
 
 const splitRow = (text) => text.replace(/^\s*\[|\]\s*$/g, "").split(text.includes("\t") ? "\t" : /[,;]/);
@@ -26,7 +26,7 @@ function namedForm({ features, columns }) {
     event.target.dispatchEvent(new Event("input", { bubbles: true }));
   }
 
-  const fields = features.map((name, i) => h("label", { title: name }, h("span.clip", name), Object.assign(inputs[i], { placeholder: types.get(name) ?? "" })));
+  const fields = features.map((name, i) => h("label", { title: name }, wrap(name), Object.assign(inputs[i], { placeholder: types.get(name) ?? "" })));
   return {
     node: h("div.fields.scroll", { onpaste }, fields),
     read: () => Object.fromEntries(features.map((name, i) => [name, cellOf(name, inputs[i].value.trim())])),

@@ -6,7 +6,7 @@ export const COLOURS = { object: "#35e08c", background: "#f2552c" };
 
 /** `brush()` gives {kind, width}, the width in the screen's pixels. `onStroke` gets each finished one. */
 export function strokeCanvas(brush, onStroke) {
-  const canvas = h("canvas", { hidden: true, onpointerdown: begin, onpointermove: extend, onpointerup: end, onpointercancel: end });
+  const canvas = h("canvas.strokes", { hidden: true, role: "img", "aria-label": "The photo with its mask", onpointerdown: begin, onpointermove: extend, onpointerup: end, onpointercancel: end });
   let shown = null, stroke = null;
 
   function show(photo, strokes, mask) {

@@ -1,19 +1,20 @@
 // Drawing strokes on a photo, and seeing its mask change.
 //
-// The work is kept in this module, so that it outlives the page and a change of key. A drawing is {photo, strokes} and
+// The work is kept in this module, so that it outlives the page, but not its key. A drawing is {photo, strokes} and
 // never changes: each step makes a new one, and Undo goes back to the one before.
 
 import { panel } from "./action.js";
 import { send } from "./api.js";
 import { button, card, field, fill, h } from "./dom.js";
 import { ANY_IMAGE, dropZone } from "./drop.js";
+import { currentKey } from "./key.js";
 import { viewable } from "./pictures.js";
 import { COLOURS, strokeCanvas } from "./segment-canvas.js";
 import { capital, counted } from "./text.js";
 
 const MAX_SIDE = 2048, MAX_STEPS = 500, RETRY_MS = [500, 2000, 5000];
 const steps = [{ photo: null, strokes: [] }];
-let solved = null, solving = null, saved = null; // {drawing, mask}; a promise; a drawing
+let solved = null, solving = null, saved = null, owner; // {drawing, file, mask}; a promise; a drawing; a key's name
 let onChange = () => null;
 
 const current = () => steps.at(-1);
@@ -31,10 +32,10 @@ async function openPhoto(file) {
 }
 
 /** Each request has the image and all strokes, so that any process can answer. One that knows the session learns only the new ones. */
-async function fetchMask({ photo, strokes }, size = null) {
+async function fetchMask({ photo, strokes }) {
   const body = new FormData();
   body.append("image", photo.jpeg);
-  body.append("drawing", JSON.stringify({ session: photo.session, strokes, size }));
+  body.append("drawing", JSON.stringify({ session: photo.session, strokes }));
   for (const wait of [...RETRY_MS, null]) {
     try {
       return await (await send("POST", "segment", { body })).blob();
@@ -49,8 +50,8 @@ async function fetchMask({ photo, strokes }, size = null) {
 function solve() {
   async function catchUp() {
     while (needsSolving()) {
-      const drawing = current();
-      solved = { drawing, mask: await createImageBitmap(await fetchMask(drawing)) };
+      const drawing = current(), file = await fetchMask(drawing);
+      solved = { drawing, file, mask: await createImageBitmap(file) };
       onChange();
     }
   }
@@ -60,7 +61,15 @@ function solve() {
   }));
 }
 
+export const hasUnsavedMask = () => current().strokes.length > 0 && current() !== saved;
+
+export function forgetDrawing() {
+  steps.splice(0, Infinity, { photo: null, strokes: [] });
+  solved = saved = null;
+}
+
 export function segment() {
+  if (owner !== (owner = currentKey().name)) forgetDrawing();
   const form = panel(), brush = h("input", { type: "range", min: 2, max: 30, value: 8 }), state = h("small", { id: "segmented" });
   const kinds = Object.keys(COLOURS).map((each) => button(capital(each), () => choose(each)));
   const canvas = strokeCanvas(() => ({ kind, width: brush.value }), (stroke) => change({ strokes: [...current().strokes, stroke] }));
@@ -103,9 +112,9 @@ export function segment() {
   }
 
   async function save() {
-    const drawing = current(), { name, size } = drawing.photo;
+    const drawing = current(), { name, size: [width, height] } = drawing.photo;
     await solve();
-    const href = URL.createObjectURL(await fetchMask(drawing, size));
+    const href = URL.createObjectURL(await (await send("POST", "dashboard/enlarge", { body: solved.file, query: { width, height } })).blob());
     h("a", { href, download: `${name.replace(/\.[^.]*$/, "")}-mask.png` }).click();
     saved = drawing;
   }
@@ -124,4 +133,4 @@ export function segment() {
   return { node: h("div.stack", h("h1", "Segment an image"), card("Strokes", "O for object, B for background, Z to undo", form.node)), key };
 }
 
-addEventListener("beforeunload", (event) => current().strokes.length && current() !== saved && event.preventDefault());
+addEventListener("beforeunload", (event) => hasUnsavedMask() && event.preventDefault());

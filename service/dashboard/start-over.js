@@ -7,18 +7,17 @@ import { button, card, h, toast } from "./dom.js";
 import { needing } from "./key.js";
 import { counted } from "./text.js";
 
-/** `status()` gives the model's, as it is now. */
 export function startOver(status) {
-  const own = panel(), samples = () => counted(status().samples_learned, "sample");
+  const own = panel(), samples = () => counted(status.samples_learned, "sample");
 
   async function reset() {
-    const { name } = status();
+    const { name } = status;
     const question = h("p", `Reset ${name}? It forgets its ${samples()}, and its classes, columns and generations. Its settings stay. That cannot be undone.`);
     if (await ask(question, { Reset: () => api("POST", [name, "reset"]) })) toast(`Reset ${name}.`);
   }
 
   async function remove() {
-    const { name } = status();
+    const { name } = status;
     const question = h("p", `Delete ${name}, with its ${samples()} and all else that is stored of it? That cannot be undone.`);
     await ask(question, { Delete: async () => (await api("DELETE", [name]), toast(`Deleted ${name}.`), (location.hash = "#/")) });
   }

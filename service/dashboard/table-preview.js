@@ -1,6 +1,6 @@
 // A table's first rows under a type for each column, and how its columns differ from the model's.
 
-import { clip, h, options } from "./dom.js";
+import { wrap, h, options } from "./dom.js";
 import { few } from "./text.js";
 
 const TYPES = ["number", "category", "date", "text", "ignored"];
@@ -10,9 +10,9 @@ export const inAnyCase = (names, name) => names.find((each) => each === name) ??
 
 /** As it is understood and, if that differs, as it is written. */
 function cellOf(written, value) {
-  if (value?.problem) return h("td.unread", { title: value.problem }, clip(written), h("small", "not understood"));
+  if (value?.problem) return h("td.unread", { title: value.problem }, wrap(written), h("small", "not understood"));
   const text = Array.isArray(value) ? value.join(" | ") : String(value ?? "");
-  return h("td", clip(text || "–"), !["", text].includes(written.trim()) && h("small", clip(written)));
+  return h("td", wrap(text || "–"), !["", text].includes(written.trim()) && h("small", wrap(written)));
 }
 
 /** `choose(column)` makes the handler for a change of its type. A type that the model has already is fixed. */
@@ -23,10 +23,10 @@ export function tablePreview({ columns, types, preview, understood }, label, sta
   function heading(column, i) {
     const isFixed = inAnyCase(fixed, column) !== undefined, title = isFixed && "The model already has this column, with this type.";
     const picker = typeOf[i] && h("select", { "aria-label": `Type of ${column}`, disabled: isFixed, title, onchange: choose(column) }, options(TYPES, typeOf[i]));
-    return h("th", clip(column), column === label ? h("span.chip", "label") : picker);
+    return h("th", wrap(column), column === label ? h("span.chip", "label") : picker);
   }
 
-  const row = (cells, i) => h("tr", cells.map((cell, j) => (typeOf[j] === "ignored" ? h("td.ignored", clip(cell)) : cellOf(cell, understood[i][j]))));
+  const row = (cells, i) => h("tr", cells.map((cell, j) => (typeOf[j] === "ignored" ? h("td.ignored", wrap(cell)) : cellOf(cell, understood[i][j]))));
   return h("div.scroll", h("table.preview", h("thead", h("tr", columns.map(heading))), h("tbody", preview.map(row))));
 }
 
@@ -44,9 +44,10 @@ export function differences(columns, label, status) {
   ].filter(Boolean);
 }
 
-/** The model's own label column, or else a guess: one named label, a first table's last, or the only one that is new. */
-export function likelyLabel(columns, status) {
+/** The model's own label column, or else one of those that could be: one named so, a first table's last, or the only one that is new. */
+export function likelyLabel({ label_choices: columns, label_guesses: guesses }, status) {
   if (status.label_column) return inAnyCase(columns, status.label_column) ?? null;
-  const unknown = columns.filter((column) => inAnyCase(status.features ?? [], column) === undefined);
-  return inAnyCase(columns, "label") ?? (!status.features?.length || unknown.length === 1 ? unknown.at(-1) : null);
+  const unknown = guesses.filter((column) => inAnyCase([...(status.features ?? []), ...status.parts], column) === undefined);
+  const named = inAnyCase(columns, "label") ?? unknown.find((column) => /^(labels|class|target)$/i.test(column));
+  return named ?? (!status.features?.length || unknown.length === 1 ? unknown.at(-1) : null) ?? null;
 }

@@ -2,13 +2,13 @@
 
 import { panel } from "./action.js";
 import { api } from "./api.js";
-import { button, card, caution, clip, fill, h, listing, table, tick } from "./dom.js";
+import { button, card, caution, wrap, fill, h, listing, table, tick } from "./dom.js";
 import { readFolders, rootOf } from "./folders.js";
 import { idOfFile } from "./ids.js";
 import { classList } from "./labels.js";
 import { plannedMerges } from "./merges.js";
 import { capital, count, counted } from "./text.js";
-import { upload } from "./upload.js";
+import { routeFor, upload, WAITING } from "./upload.js";
 
 const BATCH_IMAGES = 16, BATCH_BYTES = 8e6;
 
@@ -31,10 +31,10 @@ async function pushBatch(model, kind, images, skip) {
   const body = new FormData();
   for (const { file, label, id, metadata } of images) {
     body.append(kind, file);
-    Object.entries({ label, id, metadata: JSON.stringify(metadata) }).forEach((pair) => body.append(...pair));
+    Object.entries({ ...(label && { label, id }), metadata: JSON.stringify(metadata) }).forEach((pair) => body.append(...pair));
   }
   try {
-    return (await api("POST", [model, "samples"], { body })).accepted;
+    return (await api("POST", [model, routeFor(!images[0].label)], { body })).accepted;
   } catch (error) {
     if (error.status !== 422 && error.status !== 413) throw error;
     if (images.length === 1) return skip(`${images[0].path}: ${error.message}`), 0;
@@ -56,9 +56,21 @@ function withoutCopies(images, areSeveral) {
   return { samples, copies, rivals };
 }
 
-/** `desk` is {status(), metadata(), progress(text), done()}: see teach.js. */
+/** `desk` is as in teach.js, here and below. */
+export function unlabelledPlan(desk, images, kind) {
+  const own = panel(), { name } = desk.status;
+  function send() {
+    const metadata = desk.metadata(), samples = images.map((each) => ({ ...each, metadata: { file: each.file.name, ...metadata } }));
+    upload({ model: name, noun: kind, metadata, batches: batchesOf(samples), push: (batch, skip) => pushBatch(name, kind, batch, skip), finish: () => WAITING });
+    desk.done();
+  }
+  own.fill(h("p", `${counted(images.length, kind)}, such as `, wrap(images[0].path), ". The names of their folders are not used."),
+    h("div.row", button(`Send ${counted(images.length, kind)}`, own.act(send), ".primary"), button("Cancel", desk.done)));
+  return card("Without labels", "nothing has been sent yet", own.node);
+}
+
 export async function imagePlan(desk, images, kind) {
-  const status = desk.status(), { name, classes } = status, root = rootOf(images), own = panel(), merges = await plannedMerges(status);
+  const { status } = desk, { name } = status, root = rootOf(images), own = panel(), merges = await plannedMerges(status);
   const findings = h("div.stack"), sending = h("button.primary");
   let folders = readFolders(images, root), inputs = new Map(); // each folder's label, which can be edited
 
@@ -95,10 +107,10 @@ export async function imagePlan(desk, images, kind) {
   }
 
   function draw(isOneClass) {
-    const inputOf = (folder) => h("input", { value: folder, list: "classes", required: true, maxlength: 256, "aria-label": `Label for ${folder || "the images"}` });
+    const inputOf = (folder) => h("input", { value: folder || (status.task === "inspection" ? "good" : ""), list: "classes", required: true, maxlength: 256, "aria-label": `Label for ${folder || "the images"}` });
     inputs = new Map([...folders.classes.keys()].map((folder) => [folder, inputOf(folder)]));
-    const rows = [...folders.classes].map(([folder, some]) => [inputs.get(folder), count(some.length), clip(some[0].path)]);
-    own.fill(h("form.stack", { onsubmit: own.act(send), oninput: drawFindings }, table(["Label", `${capital(kind)}s`, "Such as"], rows), classList(classes),
+    const rows = [...folders.classes].map(([folder, some]) => [inputs.get(folder), count(some.length), wrap(some[0].path)]);
+    own.fill(h("form.stack", { onsubmit: own.act(send), oninput: drawFindings }, table(["Label", `${capital(kind)}s`, "Such as"], rows), classList(status),
       root !== null && tick(`${root} is itself one class`, { checked: isOneClass, onchange: own.act(reread) }),
       listing(`Left out, since they are in no class folder: ${count(folders.outside.length)}`, folders.outside.map(({ path }) => path)),
       findings, status.samples_learned > 0 && h("p.soft", `${capital(kind)}s that the model has are not doubled. One that comes with a new label gets that label.`),

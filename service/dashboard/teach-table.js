@@ -9,15 +9,15 @@ import { differences, likelyLabel, tablePreview } from "./table-preview.js";
 import { FORMATS, questionIn } from "./table-questions.js";
 import { TASKS } from "./tasks.js";
 import { capital, count, counted, few, plain } from "./text.js";
-import { upload } from "./upload.js";
+import { routeFor, upload, WAITING } from "./upload.js";
 
 const BATCH_ROWS = 250;
 const NO_LABEL = "\n"; // No column has this name, so the service reads only the outline: names, types and first rows.
 
-/** `desk` is {status(), metadata(), progress(text), done()}: see teach.js. */
+/** `desk` is as in teach.js. */
 export async function tablePlan(desk, file) {
-  const own = panel(), status = await api("GET", [desk.status().name]), { name } = status, merges = await plannedMerges(status);
-  const isNew = !(status.task || status.samples_learned || status.lag);
+  const own = panel(), status = await api("GET", [desk.status.name]), { name } = status, unlabelled = desk.isUnlabelled(), merges = await plannedMerges(status);
+  const isNew = !(unlabelled || status.task || status.samples_learned || status.lag);
   let sheet = null, label = null, stated = new Map(), said = {}; // `said` may have the task, and each of FORMATS.
   let table = null, question = null; // The table has `samples` only if it can be sent as it is now read.
   let deletesAbsent = false;
@@ -33,14 +33,14 @@ export async function tablePlan(desk, file) {
     [label, stated, said, question] = [null, new Map(), {}, null];
     table = table && { ...table, columns: [], label_choices: [], preview: [], samples: null }; // The sheets stay, should this one be refused.
     table = await read(NO_LABEL);
-    label = likelyLabel(table.label_choices, status);
+    label = unlabelled ? null : likelyLabel(table, status);
   }
 
   async function readSamples() {
     table = { ...table, types: { ...table.types, ...Object.fromEntries(stated) }, samples: null };
     [question, deletesAbsent] = [null, false];
     try {
-      table = await read(label ?? NO_LABEL);
+      table = await read(label ?? NO_LABEL, { unlabelled });
     } catch (error) {
       if (error.status !== 422) throw error;
       table = await read(label ?? NO_LABEL, { preview_only: true });
@@ -65,13 +65,13 @@ export async function tablePlan(desk, file) {
 
   function send() {
     const metadata = desk.metadata(), batches = [], ids = deletesAbsent ? table.absent : [];
-    const rows = table.samples.map((sample) => ({ ...sample, label: merges.merged(sample.label), metadata: { ...sample.metadata, ...metadata } }));
+    const rows = table.samples.map((sample) => ({ ...sample, label: unlabelled ? undefined : merges.merged(sample.label), metadata: { ...sample.metadata, ...metadata } }));
     while (rows.length) batches.push(rows.splice(0, BATCH_ROWS));
-    const push = async (samples) => (await api("POST", [name, "samples"], { body: { samples } })).accepted;
+    const push = async (samples) => (await api("POST", [name, routeFor(unlabelled)], { body: { samples } })).accepted;
     async function finish() {
       await merges.keep();
       const deleted = ids.length > 0 && (await api("POST", [name, "delete-samples"], { body: { ids } })).deleted;
-      return `${comparison()}.${deleted ? ` Deleted ${counted(deleted, "absent row")}.` : ""}`;
+      return unlabelled ? WAITING : `${comparison()}.${deleted ? ` Deleted ${counted(deleted, "absent row")}.` : ""}`;
     }
     upload({ model: name, noun: "row", metadata, batches, push, finish });
     desk.done();
@@ -81,10 +81,10 @@ export async function tablePlan(desk, file) {
 
   function findings() {
     const { samples, skipped, warnings, columns, absent, shuffled } = table, labels = samples.flatMap((sample) => sample.label).filter((each) => typeof each === "string");
-    const classes = [...new Set(labels.map(merges.merged))], unlike = differences(columns, label, status);
+    const classes = [...new Set(labels.map(merges.merged))], unlike = unlabelled ? [] : differences(columns, label, status);
     const badRows = skipped.map(({ line, reason }) => `Line ${line}: ${capital(plain(reason))}`);
     return [
-      h("p", `${counted(samples.length, "row")}${classes.length ? ` in ${counted(classes.length, "class", "classes")}: ${few(classes)}` : ""}. `, h("b", `${comparison()}.`),
+      h("p", `${counted(samples.length, "row")}${classes.length ? ` in ${counted(classes.length, "class", "classes")}: ${few(classes)}` : ""}. `, h("b", unlabelled ? WAITING : `${comparison()}.`),
         shuffled && " They are sorted by their label, and so are sent in a random order."),
       warningNotices(warnings), merges.notices(labels, draw),
       absent.length > 0 && tick(`Delete the ${counted(absent.length, "row")} that the model has from this file, and that it now lacks`,
@@ -116,9 +116,9 @@ export async function tablePlan(desk, file) {
       label === null && h("option", { value: "" }, "Choose…"), options(table.label_choices, label));
     const tasks = { [said.task === "classification" ? said.task : ""]: TASKS.classification, regression: TASKS.regression, multilabel: TASKS.multilabel };
     own.fill(h("form.stack", { onsubmit: own.act(send) },
-      h("div.row", table.sheets.length > 1 && field("Sheet", sheets), field("Label column", labels), isNew && picker("task", "It holds", tasks), Object.entries(FORMATS).map(formatPicker)),
+      h("div.row", table.sheets.length > 1 && field("Sheet", sheets), !unlabelled && field("Label column", labels), isNew && picker("task", "It holds", tasks), Object.entries(FORMATS).map(formatPicker)),
       tablePreview(table, label, status, (column) => choosing(({ value }) => stated.set(column, value))),
-      label === null && status.label_column && caution(`The model's labels came from the column ${status.label_column}, which this table lacks.`),
+      label === null && !unlabelled && status.label_column && caution(`The model's labels came from the column ${status.label_column}, which this table lacks.`),
       question && caution(question.text, h("div.row", question.answers.map(answerButton))),
       table.samples && findings(),
       h("div.row", h("button.primary", { disabled: !table.samples }, table.samples ? `Send ${counted(table.samples.length, "row")}` : "Send"), button("Cancel", desk.done))));

@@ -1,9 +1,12 @@
 // Adding samples. What is dropped is first shown as a plan, and is sent only once the user has seen that.
 
 import { panel } from "./action.js";
-import { card, field, fill, h, listing } from "./dom.js";
+import { card, field, fill, h, listing, tick } from "./dom.js";
 import { dropZone, IMAGE } from "./drop.js";
-import { imagePlan } from "./teach-images.js";
+import { namesCard } from "./names.js";
+import { address, addressed, following } from "./state.js";
+import { taskOf } from "./tasks.js";
+import { imagePlan, unlabelledPlan } from "./teach-images.js";
 import { typedSample } from "./teach-one.js";
 import { tablePlan } from "./teach-table.js";
 import { count, counted, few, pairs, parsePairs } from "./text.js";
@@ -16,12 +19,13 @@ const HIDDEN = /(^|\/)(\.|__MACOSX(\/|$)|Thumbs\.db$|desktop\.ini$)/;
 export function teach(status) {
   const form = panel(), metadata = h("input", { placeholder: "batch=7, camera=left", value: pairs(unfinishedBatch(status.name)) });
   const [plan, leftOut, working, learnt] = ["div", "div", "small", "small"].map((each) => h(each));
-  const what = { image: "images or class folders", features: "a table (CSV, Excel, Parquet or JSON)", text: "a table, or class folders of .txt files," }[status.input] ?? "images, class folders or a table";
+  const what = { image: status.task === "inspection" ? "photos of good parts, or the folders good and defect," : "images or class folders", features: "a table (CSV, Excel, Parquet or JSON)", text: "a table, or class folders of .txt files," }[status.input] ?? "images, class folders or a table";
   let tables = []; // that wait for their turn
 
   // What a plan needs of this page.
   const desk = {
-    status: () => status,
+    status,
+    isUnlabelled: () => Boolean(addressed().unlabelled),
     progress: (text) => fill(working, text),
     metadata() {
       if (isUploading()) throw new Error("Another upload is under way. Send this one when that has ended.");
@@ -34,7 +38,7 @@ export function teach(status) {
   };
 
   async function show(making) {
-    fill(plan, await making.finally(() => fill(working)));
+    fill(plan, await Promise.resolve(making).finally(() => fill(working)));
     plan.scrollIntoView({ block: "nearest" });
   }
 
@@ -56,18 +60,18 @@ export function teach(status) {
     fill(plan);
     fill(leftOut, used.size > 0 && listing(`Left out, since they are hidden or of another kind: ${count(others.length)}`, others));
     if (!used.size) throw new Error(`This model cannot learn ${few(others)}. Give it ${what}.`);
-    return images.length ? show(imagePlan(desk, images, isText ? "text" : "image")) : nextTable();
+    return images.length ? show((desk.isUnlabelled() ? unlabelledPlan : imagePlan)(desk, images, isText ? "text" : "image")) : nextTable();
   }
 
-  function update(now) {
-    status = now;
-    fill(learnt, `${counted(now.samples_learned, "sample")} learnt, ${count(now.lag)} to go.`);
-  }
+  const update = () => fill(learnt, `${counted(status.samples_learned, "sample")} learnt, ${count(status.lag)} to go${status.waiting ? `, ${count(status.waiting)} waiting for a label` : ""}.`);
+  const onchange = ({ target }) => (address({ unlabelled: target.checked && "yes" }), fill(plan));
+  const others = following(h("div.stack"), () => status.input, (node) => fill(node, ["text", "mixed"].includes(status.input) && typedSample(desk),
+    ["text", "image"].includes(status.input) && taskOf(status) === "classification" && namesCard(status)));
 
   form.fill(
     h("div.columns", dropZone(form, `Drop ${what} here, or click to pick files`, take, { multiple: true, "aria-label": "Files" }),
       status.input !== "features" && dropZone(form, "Pick a folder of class folders", take, { webkitdirectory: true, "aria-label": "Folder" })),
+    status.task !== "inspection" && tick("These have no labels. Let them wait for one.", { checked: desk.isUnlabelled(), onchange }),
     h("div.narrow", field("Metadata, to find or undo this batch later", metadata)));
-  return { node: h("div.stack", card("Add labelled samples", learnt, h("div.stack", form.node, working, leftOut)), plan,
-    ["text", "mixed"].includes(status.input) && typedSample(desk)), update };
+  return { node: h("div.stack", card("Add samples", learnt, h("div.stack", form.node, working, leftOut)), plan, others), update };
 }

@@ -26,11 +26,22 @@ export function parsePairs(text) {
   return Object.fromEntries(parts.map((part) => part.split(/=(.*)/s, 2).map((side) => side.trim())));
 }
 
-/** What a person knows a sample by: its file's name, or else its id. */
-export const nameOf = ({ id, metadata }) => (typeof metadata.file === "string" ? metadata.file : id);
+/** Left, top, right and bottom. `what` begins the error. */
+export function parseBox(text, what) {
+  const box = text.trim().split(/[\s,]+/).map(Number), [left, top, right, bottom] = box;
+  if (box.length === 4 && 0 <= left && left < right && right <= 1 && 0 <= top && top < bottom && bottom <= 1) return box;
+  throw new Error(`${what} is four numbers from 0 to 1: left, top, right and bottom. For the middle half, write 0.25, 0, 0.75, 1.`);
+}
+
+/** A sample's values by column. Columns without names are numbered from 1. */
+export const cellsOf = ({ features }) => (Array.isArray(features) ? Object.fromEntries(features.map((cell, i) => [i + 1, cell])) : (features ?? {}));
+export const cellText = (cell) => (typeof cell === "number" && !Number.isInteger(cell) ? String(+cell.toPrecision(10)) : String(cell ?? "–"));
+
+/** What a person knows a sample by: its place in a file, or else its id. */
+export const nameOf = ({ id, metadata: { file, file_line: line } }) => (typeof file !== "string" ? id : line ? `${file}, line ${line}` : file);
 
 export function otherMetadata({ metadata }) {
-  const { file, ...others } = metadata;
+  const { file, file_line, ...others } = metadata;
   return pairs(typeof file === "string" ? others : metadata);
 }
 

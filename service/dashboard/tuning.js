@@ -9,21 +9,23 @@ import { needing, unlessMay } from "./key.js";
 import { percent, when } from "./text.js";
 
 export const PHASES = { queued: "a round is queued", running: "a round is running", awaiting_approval: "a candidate waits for approval" };
-const LINES = [["accuracy", "blue"], ["strength", "green"], ["correlation", "amber"]];
+const LINES = [["accuracy", "blue", "these trees' accuracy"], ["strength", "green"], ["correlation", "amber"]];
 const figure = (value) => value?.toFixed(3) ?? "–";
 
 function regrowthChart(regrowths) {
   const series = LINES.map(([key, colour]) => ({ colour, points: regrowths.map((each, i) => [i, each[key]]).filter(([, y]) => y !== null) }));
-  const legend = LINES.map(([key, colour]) => h("small", { style: { color: `var(--${colour})` } }, `● ${key} ${figure(regrowths.at(-1)[key])}`));
-  return [lineChart(series, { format: (y) => y.toFixed(1), ends: ["before training", `regrowth ${regrowths.length - 1}`] }), h("div.row", legend)];
+  const legend = LINES.map(([key, colour, name = key]) => h("small", { style: { color: `var(--${colour})` } }, `● ${name} ${figure(regrowths.at(-1)[key])}`));
+  return [lineChart(series, { title: "The trees through the round", format: (y) => y.toFixed(1), ends: ["before training", `regrowth ${regrowths.length - 1}`] }), h("div.row", legend),
+    h("p", h("small", "These are small trees, grown without the ridge to steer the training. The accuracy under Rounds is the whole model's, on more samples, and it decides."))];
 }
 
 function roundRow(round) {
   const isCheck = round.action === "probation";
   const outcome = isCheck ? (round.promoted ? "rolled back" : "kept") : round.promoted ? `promoted ${round.generation}` : round.pending ? "held for approval" : "not promoted";
   const verdict = h(round.promoted === isCheck ? "span.chip.warn" : "span.chip", outcome);
-  const accuracy = round.accuracy_before === null ? "–" : `${percent(round.accuracy_before)} → ${percent(round.accuracy_after)}`;
-  return [when(round.finished_at), round.action === "erase" ? "erase samples" : round.action, verdict, accuracy, figure(round.strength), figure(round.correlation), h("small", round.reason)];
+  const figures = [round.strength !== null && `strength ${figure(round.strength)}`, round.correlation !== null && `correlation ${figure(round.correlation)}`];
+  return h("li", h("div.heading", h("b", round.action === "erase" ? "erase samples" : round.action), verdict, h("small", when(round.finished_at))),
+    h("p", round.reason), h("small", figures.filter(Boolean).join(" · ")));
 }
 
 export function tuning({ name }) {
@@ -65,8 +67,8 @@ export function tuning({ name }) {
       isBusy && h("small", `Not while ${PHASES[tuning_state]}.`)));
     const latest = [running, ...rounds].find((round) => round?.regrowths.length);
     fill(chart, latest ? regrowthChart(latest.regrowths) : empty("A round trains the backbone on triplets from the leaves."));
-    kept.fill(table(["Generation", "Backbone", "Held-out accuracy", "Made", ""], generations.map(generationRow)));
-    fill(history, rounds.length ? table(["Ended", "Action", "Outcome", "Held-out accuracy", "Strength", "Correlation", "Why"], rounds.map(roundRow)) : empty("None yet."));
+    kept.fill(table(["Generation", "Backbone", "Held-out accuracy", "Made", "State"], generations.map(generationRow)));
+    fill(history, rounds.length ? h("ol.rounds", rounds.map(roundRow)) : empty("None yet."));
   }
 
   const top = h("div.columns", card("Latest round", "strong trees that differ make a good forest", chart), card("Generations", null, kept.node));

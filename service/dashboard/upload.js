@@ -4,6 +4,8 @@ import { button, fill, h, listing } from "./dom.js";
 import { count, counted } from "./text.js";
 
 export const uploadBanner = h("div.notice.stack", { id: "upload", role: "status", hidden: true });
+export const WAITING = "They wait for a label, under Review and Groups.";
+export const routeFor = (unlabelled) => (unlabelled ? "unlabelled" : "samples");
 let running = null;
 
 export const isUploading = () => running !== null;

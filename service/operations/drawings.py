@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
 
 import numpy as np
 from PIL import Image, ImageDraw
-from pydantic import Field, PositiveInt
+from pydantic import Field
 
 from liveforest.data.images.files import decode_image, encode_image
 from liveforest.errors import Busy, TooLarge
@@ -40,8 +40,6 @@ class Stroke(Options):
 class Drawing(Options):
     session: str = Field(max_length=64)
     strokes: list[Stroke] = Field(max_length=2000)
-    size: tuple[PositiveInt, PositiveInt] | None = None
-    """Of the mask, if the image is a smaller copy of a photo."""
 
 
 class _Solved(NamedTuple):
@@ -58,9 +56,12 @@ def preview(file: bytes) -> tuple[bytes, tuple[int, int]]:
     return encode_image(image, "JPEG", quality=95), size
 
 
-def _resized(mask: Image.Image, size: tuple[int, int]) -> Image.Image:
-    """Through grey, so that the outline gets no steps."""
-    return mask.convert("L").resize(size, Image.Resampling.BILINEAR).convert("1", dither=Image.Dither.NONE)
+def enlarged(mask: bytes, size: tuple[int, int]) -> bytes:
+    """To the size of the photo whose smaller copy it was drawn on. Through grey, so that the outline gets no steps."""
+    if math.prod(size) > MAX_MASK_PIXELS:
+        raise TooLarge(f"the mask would have more than {MAX_MASK_PIXELS:,} pixels. Scale the photo down.")
+    grey = decode_image(mask, MAX_SIDE).convert("L").resize(size, Image.Resampling.BILINEAR)
+    return encode_image(grey.convert("1", dither=Image.Dither.NONE), "PNG")
 
 
 def _painted(strokes: list[Stroke], size: tuple[int, int], values: dict[str, int]) -> np.ndarray:
@@ -83,13 +84,10 @@ class Drawings:
         """As a PNG."""
         if sum(stroke.ink for stroke in drawing.strokes) > MAX_INK:
             raise TooLarge("the drawing has too many strokes. Clear it, or use a smaller brush.")
-        if drawing.size and math.prod(drawing.size) > MAX_MASK_PIXELS:
-            raise TooLarge(f"the mask would have more than {MAX_MASK_PIXELS:,} pixels. Scale the photo down.")
         if not self._lock.acquire(timeout=PATIENCE_S):
             raise Busy("other images are being segmented. Try again.")
         try:
-            mask = Image.fromarray(self._update(file, drawing))
-            return encode_image(_resized(mask, drawing.size) if drawing.size else mask, "PNG")
+            return encode_image(Image.fromarray(self._update(file, drawing)), "PNG")
         finally:
             self._lock.release()
 
@@ -103,7 +101,7 @@ class Drawings:
             kept = _Solved(Segmenter(image, device=self._device), image.size, [])
         segmenter, size, known, mask = kept
         values = {"object": Segmenter.OBJECT, "background": Segmenter.BACKGROUND}
-        if mask is None or drawing.strokes != known:  # So what is saved is what was shown.
+        if mask is None or drawing.strokes != known:
             mask = segmenter.update(_painted(drawing.strokes[len(known) :], size, values))
         self._kept = dict([*self._kept.items(), (key, _Solved(segmenter, size, drawing.strokes, mask))][-N_KEPT:])
         return mask

@@ -16,7 +16,7 @@ from liveforest.logs import about
 from liveforest.model.insight.groups import LEAST_NEW, NewGroup, centres_of, new_groups, telling_words, unit, words_in
 from liveforest.model.insight.review import N_LABELLED
 from liveforest.model.insight.space import Space
-from liveforest.replies import Group, Groups, UnlabelledPage
+from liveforest.replies import Group, Groups, UnlabelledPage, WaitingPrediction
 from liveforest.spec import FEATURES
 from liveforest.store.formats.predictions import Served
 from liveforest.workers.reading.replica import Replica
@@ -123,9 +123,13 @@ class Grouper:
             ids = [id for id in pool if all(word in texts[id] for word in wanted)]
             if about or like:
                 ids = _nearest_first(desk, pool, ids, about, like)
-        page = desk.waiting.read(ids[start : start + limit])
-        samples = desk.shown(page, desk.vectors(page, patience_s=float("inf")))
+        samples = self.shown(replica, ids[start : start + limit])
         return {"samples": samples, "total": len(ids), "next": start + limit if start + limit < len(ids) else None}
+
+    def shown(self, replica: Replica, ids: list[str]) -> list[WaitingPrediction]:
+        desk = self._ranker.desk(replica)
+        page = desk.waiting.read(ids)
+        return desk.shown(page, desk.vectors(page, patience_s=float("inf")))
 
 
 def _searched(desk: Desk, served: Served) -> str:

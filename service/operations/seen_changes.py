@@ -3,14 +3,17 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, Literal
 
 from liveforest.data.samples.labels import parse_label
 from liveforest.data.samples.names import parse_text
+from liveforest.data.samples.regions import parse_regions
 from liveforest.data.samples.targets import target_of
 from liveforest.errors import Busy, Conflict
+from liveforest.limits import MAX_BATCH
 from liveforest.options import Options
-from liveforest.records import Label, Record, under_new_names
+from liveforest.records import Edit, Label, Record, under_new_names
 from liveforest.spec import Abstain, ModelSpec, Probability
 from liveforest.store.formats.predictions import read_served
 from liveforest.store.streams import Waiting
@@ -40,19 +43,30 @@ class Shown(Options):
         return self.digest in (None, record.digest) and self.learned_at in (None, record.at)
 
 
+class Labelling(Ids):
+    label: Any
+
+
 class LabelChange(Shown):
     label: Any
+    regions: Any = None
     seen: Any = None
     """The label that the page showed. None for a prediction that waited for one."""
 
 
 class ThresholdChange(Options):
     label: str
-    below: Probability
+    below: Probability | None
+    """None gives it back to the model."""
     seen: Probability
 
+    def applied_to(self, thresholds: dict[str, float]) -> dict[str, float]:
+        return {label: each for label, each in (thresholds | {self.label: self.below}).items() if each is not None}
+
     def check(self, now: float) -> None:
-        if not any(math.isclose(now, each, abs_tol=1e-6) for each in (self.seen, self.below)):  # as a report rounds
+        if not any(
+            math.isclose(now, each, abs_tol=1e-6) for each in (self.seen, self.below or self.seen)
+        ):  # as a report rounds
             raise Conflict(f"the threshold is now {now:g}, not {self.seen:g}. Look at it again.")
 
 
@@ -75,11 +89,9 @@ class SeenChanges:
 
         It has none if what was shown is gone, or if other content has taken its id.
         """
-        id, status = parse_text("id", change.id), self._models.status(name)
+        id, regions = parse_text("id", change.id), parse_regions(change.regions)
         with self._turn(name) as replica:
-            written = replica.view.schema.columns.label_read_as
-            label = target_of(status.task).read(parse_label(change.label), status.classes, written)
-            label = under_new_names(label, status.renamed)
+            label = self._as_read(replica, change.label)
             if change.seen is None and (waiting := self._waiting(replica, change)):
                 if replica.view.find(id):
                     raise Conflict(
@@ -87,15 +99,34 @@ class SeenChanges:
                         "Dismiss this prediction, or delete that sample first."
                     )
                 sample, item = labelled(id, waiting, label)
-                self._pushes.push(name, [sample], [item])
+                self._pushes.push(name, [replace(sample, regions=regions)], [item])
                 self._review_queue.drop(replica, [id])
                 return label, True
             if not ((record := self._record(replica, id)) and change.is_of(record)):
                 return None, False
             if record.label != change.seen:
                 return record.label, record.label == label
-            self._editor.change(name, id, label, None)
+            if regions:
+                self._editor.label(name, {id: label}, False, {id: regions})
+            else:
+                self._editor.change(name, id, label, None)
             return label, True
+
+    def label_waiting(self, name: str, labelling: Labelling) -> list[str]:
+        """The ids of those that still waited. A label that another person has given meanwhile stands."""
+        with self._turn(name) as replica:
+            found = self._review_queue.read(replica, labelling.ids[:MAX_BATCH], files=False)
+            if ids := [id for id in found if not replica.view.find(id)]:
+                self._editor.label(name, dict.fromkeys(ids, parse_label(labelling.label)), False, {})
+            return ids
+
+    def relabel(self, name: str, labelling: Labelling) -> tuple[list[str], Label]:
+        """The ids of those that it still remembers, and their label."""
+        with self._turn(name) as replica:
+            ids, label = [id for id in labelling.ids if replica.view.find(id)], self._as_read(replica, labelling.label)
+            for start in range(0, len(ids), MAX_BATCH):
+                self._editor.make(replica, [Edit("relabel", id=id, to=label) for id in ids[start : start + MAX_BATCH]])
+            return ids, label
 
     def dismiss(self, name: str, shown: Shown) -> bool:
         """Whether it still waited."""
@@ -117,11 +148,11 @@ class SeenChanges:
             if target_of(status.task).is_several:
                 thresholds = status.thresholds or {}
                 change.check(thresholds.get(change.label, change.seen))  # The model's own moves all the time.
-                self._models.put(name, ModelSpec(thresholds=thresholds | {change.label: change.below}))
+                self._models.put(name, ModelSpec(thresholds=change.applied_to(thresholds)))
                 return
             abstain = status.abstain or Abstain()
             change.check(abstain.threshold(change.label))
-            classes = abstain.classes | {change.label: change.below}
+            classes = change.applied_to(abstain.classes)
             self._models.put(name, ModelSpec.parse({"abstain": abstain.model_dump() | {"classes": classes}}))
 
     def start(self, name: str, job: TuningJob) -> None:
@@ -137,6 +168,11 @@ class SeenChanges:
                 self._tuning.rebuild(name)
             else:
                 self._tuning.roll_back(name, job.generation)
+
+    def _as_read(self, replica: Replica, given: Any) -> Label:
+        status, written = self._models.status(replica.name), replica.view.schema.columns.label_read_as
+        label = target_of(status.task).read(parse_label(given), status.classes, written)
+        return under_new_names(label, status.renamed)
 
     def _waiting(self, replica: Replica, shown: Shown) -> Waiting | None:
         if waiting := self._review_queue.read(replica, [parse_text("id", shown.id)], files=True).get(shown.id):

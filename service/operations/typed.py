@@ -20,7 +20,11 @@ N_CANDIDATES = 32
 def teach_typed(operations: Operations, name: str, item: Any) -> Done:
     (sample,) = parse_samples([item])
     with suppress(NotFound):
-        if twin := _twin(operations, name, sample):
+        if (twin := _twin(operations, name, sample)) and sample.regions:
+            return operations.editor.label(
+                name, {handle_of(twin): sample.label}, True, {handle_of(twin): sample.regions}
+            )
+        if twin:
             return operations.editor.change(name, handle_of(twin), sample.label, None)
     pushed = operations.pushes.push(name, [replace(sample, id=content_id(sample.digest()))], [item])
     return Done(1, False, pushed.position)
@@ -38,7 +42,8 @@ def _twin(operations: Operations, name: str, sample: Sample) -> Record | None:
     except InvalidInput:  # The push says what is wrong.
         return None
     with (predicted.view or replica.view).unchanging() as view:
-        near = list(view.records(view.nearest(predicted.vectors[0], N_CANDIDATES)))
+        is_located = view.task.target.is_located  # Its vector is then of its oddest spot, which changes.
+        near = list(view.records(view.select() if is_located else view.nearest(predicted.vectors[0], N_CANDIDATES)))
     if has_files:
         digest = schema.digest_of(sample)
         twins = [record for record in near if record.digest == digest]

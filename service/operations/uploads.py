@@ -9,19 +9,21 @@ from liveforest.data.schemas.cautions import label_warnings
 from liveforest.data.tables.files import Records, parse_upload
 from liveforest.data.tables.order import is_sorted_by_label, shuffled
 from liveforest.data.tables.samples import (
+    FileSamples,
     ReadOptions,
     StatusFields,
     check_task,
     is_typed,
     read_cells,
     table_samples,
+    with_lines,
     with_origin,
 )
 from liveforest.data.tables.table import Table, cell_text
 from liveforest.limits import MAX_UPLOADED_CELLS
 from liveforest.records import classes_of
 
-N_PREVIEWED = 5
+N_PREVIEWED, N_JUDGED = 5, 1000  # rows
 
 
 def read_upload(
@@ -32,15 +34,20 @@ def read_upload(
     sheet: str | None,
     columns: ReadOptions,
     preview_only: bool,
+    unlabelled: bool,
 ) -> dict[str, Any]:
-    """It has `samples` only if the table has the label column."""
+    """It has `samples` only if the table has the label column, or is `unlabelled`."""
     table, choices = _table(parse_upload(Path(file), data, sheet), columns.label)
     fixed = {name.casefold() for name in status.get("columns", ())}
     stated = {
         name: type for name, type in columns.types.items() if name in table.names and name.casefold() not in fixed
     }
     columns = columns._replace(types=stated if is_typed(status) else {})
-    reply = _preview(table, columns, status) | {"label_choices": choices, "model_label": status.get("label_column")}
+    reply = _preview(table, columns, status) | {"label_choices": choices}
+    reply["label_guesses"] = [name for name in choices if _could_be_label(table, name, reply["types"].get(name))]
+    if unlabelled and not preview_only:
+        batch = table_samples(table, columns, status, labelled=False)
+        return reply | {"samples": with_lines(batch), "skipped": _skipped(batch), "warnings": batch.origin["warnings"]}
     if preview_only or table.find(columns.label) is None:
         return reply
     batch = table_samples(table, columns, status, labelled=True)
@@ -50,11 +57,23 @@ def read_upload(
     # The model's own spelling is kept, unless the table is larger than the model.
     known = Counter(dict.fromkeys(status.get("classes", ()), status.get("samples_learned", 0)))
     return reply | {
-        "samples": list(with_origin(shuffled(batch.samples) if is_sorted else batch.samples, batch.origin)),
+        "samples": list(with_origin(shuffled(with_lines(batch)) if is_sorted else with_lines(batch), batch.origin)),
         "shuffled": is_sorted,
-        "skipped": [{"line": line, "reason": reason} for line, reason in batch.skipped],
+        "skipped": _skipped(batch),
         "warnings": [*batch.origin["warnings"], *label_warnings(model, known + sizes, sizes)],
     }
+
+
+def _skipped(batch: FileSamples) -> list[dict[str, Any]]:
+    return [{"line": line, "reason": reason} for line, reason in batch.skipped]
+
+
+def _could_be_label(table: Table, name: str, type: str | None) -> bool:
+    """One that is mostly empty is not, nor is one of sentences that hardly repeat."""
+    rows = table.rows[:: len(table.rows) // N_JUDGED + 1]
+    cells = list(filter(None, (cell_text(_as_written(row[table.names.index(name)])).strip() for row in rows)))
+    is_prose = len(set(cells)) > len(cells) / 2 and sum(cell.count(" ") for cell in cells) >= 2 * len(cells)
+    return 4 * len(cells) > len(rows) and not is_prose and type not in ("ignored", "date")
 
 
 def _table(found: Table | Records, label: str) -> tuple[Table, list[str]]:

@@ -7,18 +7,21 @@ from anyio import CapacityLimiter, to_thread
 from fastapi import APIRouter, Form, Query, Request, Response, UploadFile
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import FileResponse
+from pydantic import PositiveInt
 
 from liveforest.data.samples.inputs import parse_json
 from liveforest.errors import NotFound
 from liveforest.limits import MAX_BATCH
+from liveforest.records import handle_of
 from liveforest.scopes import Scope
 
 from ..http.access import needs, public
 from ..http.bodies import read_items
 from ..http.routing import MODEL, Json, ModelName, new_router
+from ..operations.browsing import Search, browse, by_ids, matching
 from ..operations.container import Operations
-from ..operations.drawings import Drawing, preview
-from ..operations.seen_changes import LabelChange, SeenChanges, Shown, ThresholdChange, TuningJob
+from ..operations.drawings import Drawing, enlarged, preview
+from ..operations.seen_changes import Ids, LabelChange, Labelling, SeenChanges, Shown, ThresholdChange, TuningJob
 from ..operations.typed import teach_typed
 from ..operations.watching import Detail, to_review, watch
 
@@ -31,8 +34,8 @@ HEADERS = {
 }
 
 
-def dashboard_routes(operations: Operations) -> APIRouter:
-    router, changes = new_router(), SeenChanges(operations)
+def dashboard_routes(operations: Operations, device: str) -> APIRouter:
+    router, changes, caught_up = new_router(), SeenChanges(operations), operations.progress.caught_up
     few = CapacityLimiter(2)  # Each ranking holds a copy of much of its model.
 
     @router.get("/")
@@ -62,6 +65,38 @@ def dashboard_routes(operations: Operations) -> APIRouter:
     def label(name: ModelName, change: LabelChange) -> Response:
         now, is_mine = changes.label(name, change)
         return Json({"label": now, "mine": is_mine})
+
+    @router.post(f"{MODEL}/dashboard-search")
+    @needs(Scope.review)
+    async def search(name: ModelName, search: Search) -> Response:
+        return Json(await to_thread.run_sync(lambda: browse(caught_up(name), search, device), limiter=few))
+
+    @router.post(f"{MODEL}/dashboard-ids")
+    @needs(Scope.review)
+    async def all_ids(name: ModelName, search: Search) -> Response:
+        found = await to_thread.run_sync(lambda: matching(caught_up(name), search, device), limiter=few)
+        return Json({"ids": list(map(handle_of, found))})
+
+    @router.post(f"{MODEL}/dashboard-rows")
+    @needs(Scope.review)
+    def rows(name: ModelName, chosen: Ids) -> Response:
+        return Json({"samples": by_ids(caught_up(name), chosen.ids, device)})
+
+    @router.post(f"{MODEL}/dashboard-waiting")
+    @needs(Scope.review)
+    def waiting(name: ModelName, chosen: Ids) -> Response:
+        return Json({"samples": operations.grouper.shown(caught_up(name), chosen.ids[:MAX_BATCH])})
+
+    @router.post(f"{MODEL}/dashboard-label-waiting")
+    @needs(Scope.review)
+    def label_waiting(name: ModelName, labelling: Labelling) -> Response:
+        return Json({"ids": changes.label_waiting(name, labelling)})
+
+    @router.post(f"{MODEL}/dashboard-relabel")
+    @needs(Scope.review)
+    def relabel(name: ModelName, labelling: Labelling) -> Response:
+        ids, label = changes.relabel(name, labelling)
+        return Json({"ids": ids, "label": label})
 
     @router.post(f"{MODEL}/dashboard-dismiss")
     @needs(Scope.review)
@@ -97,6 +132,13 @@ def dashboard_routes(operations: Operations) -> APIRouter:
     async def show(request: Request) -> Response:
         jpeg, (width, height) = await run_in_threadpool(preview, await request.body())
         return Response(jpeg, media_type="image/jpeg", headers={"Image-Size": f"{width} {height}"})
+
+    @router.post("/dashboard/enlarge")
+    @needs(Scope.predict, for_any_model=True)
+    async def enlarge(request: Request, width: PositiveInt, height: PositiveInt) -> Response:
+        """What is saved is then the very mask that was shown, whichever process made that."""
+        png = await run_in_threadpool(enlarged, await request.body(), (width, height))
+        return Response(png, media_type="image/png")
 
     @router.post("/segment")
     @needs(Scope.predict, for_any_model=True)

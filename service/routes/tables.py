@@ -42,6 +42,7 @@ def table_routes(operations: Operations) -> APIRouter:
         decimal: Literal[".", ","] | None = None,
         first: Literal["day", "month"] | None = None,
         preview_only: bool = False,
+        unlabelled: bool = False,
     ) -> Response:
         """A table's columns, their types and first rows and, if one is the label, its samples. Nothing is stored."""
         types = ModelSpec.parse({"columns": parse_json("columns", columns.encode())}).columns
@@ -50,10 +51,12 @@ def table_routes(operations: Operations) -> APIRouter:
         with suppress(NotFound):
             status = dict(await run_in_threadpool(operations.models.status, name))
         data, file = await request.body(), PurePath(file).name
-        reply = await run_in_threadpool(read_upload, name, status, file, data, sheet or None, said, preview_only)
+        reply = await run_in_threadpool(
+            read_upload, name, status, file, data, sheet or None, said, preview_only, unlabelled
+        )
         if "samples" in reply:
             comparison: Mapping[str, Any] = NOTHING_KNOWN | {"new": len(reply["samples"])}
-            if not is_first(status):
+            if not (unlabelled or is_first(status)):
                 comparison = await operations.files.compare(name, reply["samples"], file)
             reply["samples"] = [reconciled(sample, comparison, file) for sample in reply["samples"]]
             reply["counts"] = {key: comparison[key] for key in ("new", "changed", "known")}

@@ -3,9 +3,11 @@
 import io
 import os
 from contextlib import contextmanager
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from axe_playwright_python.sync_playwright import Axe
 
 FIREFOX = os.environ.get("FIREFOX")  # its path, to run the tests there and not in Chromium
 KEY, MARKUP = "a key", "<b>x</b>"
@@ -52,6 +54,15 @@ def tab(page, name):
 def idle(page):
     """Until no action runs."""
     page.locator("fieldset:disabled").first.wait_for(state="detached")
+
+
+def check_page(page):
+    """All of its text can be read in a phone, a tablet and a laptop, and axe finds nothing."""
+    for width in (390, 800, 1280):
+        page.set_viewport_size({"width": width, "height": 720})
+        faults = page.evaluate(Path(__file__).with_name("unreadable.js").read_text())
+        assert not faults, f"at {width} pixels: {faults}"
+    assert not (report := Axe().run(page)).violations_count, report.generate_report()
 
 
 def second_click(page, locator):

@@ -11,13 +11,13 @@ def test_a_bad_option_gets_a_plain_message_beside_the_form(visit, client):
     page = visit("new")
     alert = page.locator(".card").get_by_role("alert")
     for name, crop, message in (("line 3", "", "A name starts with"), ("line-3", "a, b", "A crop is four numbers")):
-        page.get_by_label("Name").fill(name)
+        page.get_by_label("Its name").fill(name)
         page.get_by_label("Crop").fill(crop)
         press(page, "Create model")
         expect(alert).to_contain_text(message)
     page.get_by_label("Crop").fill("0.25, 0, 0.75, 1")
     press(page, "Create model")
-    expect(page.get_by_text("Add labelled samples")).to_be_visible()
+    expect(page.get_by_text("Add samples")).to_be_visible()
     assert client.status("line-3")["crop"] == [0.25, 0, 0.75, 1]
     tab(page, "Overview")
     press(page, "Delete model")

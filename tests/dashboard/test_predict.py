@@ -85,3 +85,9 @@ def test_any_image_that_is_read_is_shown_and_a_refused_one_teaches_nothing(visit
     page.get_by_label("Image", exact=True).set_input_files(tmp_path / "broken.png")
     expect(page.get_by_role("alert")).to_contain_text("broken.png cannot be used")
     expect(page.locator("img.large, .verdict").or_(control(page, "Learn it"))).to_have_count(0)
+
+    files = [{"name": f"{shape}.png", "mimeType": "image/png", "buffer": drawing(shape, 0)} for shape in shapes]
+    page.get_by_label("Image", exact=True).set_input_files(files)
+    expect(page.locator("button.stack")).to_have_text([f"{shape}{shape}.png" for shape in shapes])
+    page.locator("button.stack").last.click()
+    expect(page.locator(".verdict")).to_have_text("stripes")

@@ -6,7 +6,7 @@ from parts import drawing
 from playwright.sync_api import expect
 from processes import wait_until, web
 
-from .pages import KEY, MARKUP, confirm, has_picture, held, idle, labels, press, second_click, tab
+from .pages import KEY, MARKUP, confirm, has_picture, held, idle, labels, press, rows, second_click, tab
 
 
 def type_keys(page, *keys):
@@ -43,7 +43,7 @@ def test_each_key_labels_what_was_shown_and_enter_repeats_what_was_typed(visit, 
     page, given = visit(f"models/{taught}/review"), {}
     with held(page, "**/dashboard-label?*"):
         for n in (1, 2):
-            given[shown_id(page)] = page.locator(".choice .clip").nth(n - 1).inner_text()
+            given[shown_id(page)] = page.locator(".choice .wrap").nth(n - 1).inner_text()
             type_keys(page, str(n))
 
     for name, way_out in (("cat", "Enter"), ("dog", "Escape")):
@@ -131,3 +131,18 @@ def test_back_undoes_a_dismissal_or_a_label_with_the_image(visit, client, model)
     expect(page.get_by_text("Nothing waits")).to_be_visible()
     tab(page, "Overview")
     wait_until(lambda: client.status(model)["waiting"] == 0)
+
+
+def test_a_new_class_is_among_the_next_choices_and_what_comes_after_skipping_is_shown(visit, client, taught):
+    client.push(taught, [row | {"label": f"class {i}"} for i, row in enumerate(rows(12, 20))], wait=True)
+    client.predict_many(taught, [{"id": f"w{i}", "features": {"size": i + 0.5}} for i in range(2)])
+    page = visit(f"models/{taught}/review")
+    shown_id(page)
+    type_keys(page, "n", *"zebra", "Enter")
+    expect(page.locator(".choice", has_text="zebra")).to_be_visible()
+    skipped = shown_id(page)
+    type_keys(page, "s")
+    expect(page.get_by_text("You have skipped all")).to_be_visible()
+    client.label(taught, skipped, "low")
+    client.predict(taught, {"size": 7.5}, id="later")
+    assert shown_id(page) == "later"

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 from PIL import Image
-from playwright.sync_api import expect
+from playwright.sync_api import Error, expect
 
-from .pages import control, downloading, held, press, warns_on_leaving
+from .pages import KEY, control, downloading, held, press, warns_on_leaving
 
 WIDTH, HEIGHT, ONE_SQUARE = 120, 80, 1600
 
@@ -35,8 +35,11 @@ def test_the_saved_mask_has_the_last_stroke_even_after_a_failure(visit, tmp_path
     for stroke in (("o", 40, 20, 40), ("b", 8, 10, 110), ("o", 40, 80, 100)):
         draw(page, *stroke)
     expect(page.locator("#segmented")).to_contain_text("3 strokes")
+    page.route("**/segment?*", lambda route: route.abort(), times=1)  # Another process might draw another mask.
     with downloading(page) as saved:
         press(page, "Save mask")
+    with pytest.raises(Error):
+        page.evaluate("fetch('segment?unused')")
     assert np.array(Image.open(saved.file)).sum() == pytest.approx(2 * ONE_SQUARE, rel=0.03)
 
     with downloading(page) as saved, held(page, "**/segment?*") as waiting:
@@ -59,9 +62,6 @@ def test_the_work_is_kept_and_the_mask_has_the_size_and_name_of_the_photo(visit,
     press(page, "Undo")
     page.get_by_role("link", name="New model").click()
     expect(page.locator("h1")).to_have_text("New model")
-    press(page, "Sign out")
-    page.get_by_label("API key").fill("camera")
-    press(page, "Sign in")
     page.get_by_role("link", name="Segment an image").click()
     expect(page.locator("#segmented")).to_contain_text("2 strokes")
     assert warns_on_leaving(page)
@@ -71,3 +71,8 @@ def test_the_work_is_kept_and_the_mask_has_the_size_and_name_of_the_photo(visit,
     assert (saved.name, mask.size) == ("IMG_7.v2-mask.png", (6000, 4000))
     assert [bool(mask.getpixel((50 * x, 50 * 30))) for x in (9, 11, 49, 51)] == [False, True, True, False]
     assert not warns_on_leaving(page)
+    press(page, "Sign out")
+    page.get_by_label("API key").fill(KEY)
+    press(page, "Sign in")
+    expect(control(page, "Undo")).to_be_disabled()
+    expect(page.locator("canvas")).to_be_hidden()

@@ -125,7 +125,7 @@ def test_the_preview_asks_what_is_open_and_shows_what_it_understood(visit, clien
         expect(page.locator(".caution")).not_to_contain_text("--")
         press(page, answer)
     expect(control(page, "Send 24 rows")).to_be_visible()
-    cells = page.locator(".preview tbody tr").nth(1).locator("td > .clip")
+    cells = page.locator(".preview tbody tr").nth(1).locator("td > .wrap")
     expect(cells).to_have_text(["2021-01-02", "1", "101900", "y", "b"])
     press(page, "Send 24 rows")
     assert wait_for_rows(client, model, 24)["columns"]["code"] == "ignored"
@@ -140,3 +140,17 @@ def test_lists_of_labels_are_kept(visit, client, model, tmp_path):
     press(page, "Send 4 rows")
     assert wait_for_rows(client, model, 4)["task"] == "multilabel"
     assert sorted(each["label"] for each in client.samples(model)) == [[], ["fear", "joy"], ["joy"], ["joy", "love"]]
+
+
+def test_the_label_is_not_taken_for_sentences_or_an_empty_column_and_rows_keep_their_lines(
+    visit, client, model, tmp_path
+):
+    lines = ["team,message,note", *(f"{'ab'[i % 2]},please see to it{i}," for i in range(6))]
+    page = visit(f"models/{model}/teach")
+    drop(page, tmp_path / "t.csv", lines)
+    expect(page.get_by_label("Label column")).to_have_value("team")
+    page.get_by_label("Type of message").select_option("category")
+    press(page, "Send 6 rows")
+    wait_for_rows(client, model, 6)
+    tab(page, "Samples")
+    expect(page.locator("tr", has_text="see to it2")).to_contain_text("t.csv, line 4")

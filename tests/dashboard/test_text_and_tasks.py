@@ -29,7 +29,10 @@ def test_text_is_typed_taught_reviewed_and_stays_text(visit, client, made):
         page.get_by_label("Its label").fill(label)
         press(page, "Learn it")
         expect(page.get_by_text(outcome)).to_be_visible()
+    page.get_by_label("Text", exact=True).fill("half typed")
     client.push(model, tickets(9), wait=True)
+    expect(page.locator("datalist option")).to_have_count(len(client.status(model)["classes"]))
+    expect(page.get_by_label("Text", exact=True)).to_have_value("half typed")
     tab(page, "Predict")
     page.get_by_label("Text", exact=True).fill("please cancel the order")
     press(page, "Predict")
@@ -57,14 +60,18 @@ def test_a_number_is_plotted_predicted_and_reviewed(visit, client, made):
     expect(page.get_by_text("90% interval:")).to_be_visible()
     client.predict(model, x[0] / 2, id="w")
     tab(page, "Review")
-    page.get_by_label("Its label").press_sequentially("1.250")
-    press(page, "Label")
+    expect(page.get_by_label("Its label")).to_be_focused()
+    page.keyboard.type("1.250\n")
     wait_until(lambda: client.samples(model)[0]["label"] == 1250)
     client.label(model, "w", 1.125)
     tab(page, "Samples")
+    press(page.locator("tbody tr").first, "Open")
     page.get_by_label("Label of w").press("Enter")
-    expect(page.get_by_text("Corrected to")).to_be_visible()
-    assert client.sample(model, "w")["label"] == 1.125
+    expect(page.get_by_text("Corrected to 1.125.")).to_be_visible()
+    page.get_by_label("Label of w").fill("129,99")
+    page.keyboard.press("Enter")
+    expect(page.get_by_text("Corrected to 129.99.")).to_be_visible()
+    assert client.sample(model, "w")["label"] == 129.99
 
 
 def test_labels_are_ticked(visit, client, made):
@@ -73,11 +80,14 @@ def test_labels_are_ticked(visit, client, made):
     client.predict(model, [0.99, 0.01, 0.01, 0.5], id="w")
     page = visit(f"models/{model}/review")
     expect(page.get_by_role("checkbox", checked=True)).to_have_value("a")
-    page.get_by_label("A new label").fill(f"{MARKUP}|joy")
-    press(page, "Label")
+    for n_ticked in (2, 1):
+        page.keyboard.press("2")
+        expect(page.get_by_role("checkbox", checked=True)).to_have_count(n_ticked)
+    page.keyboard.type(f"n{MARKUP}|joy\n")
     wait_until(lambda: client.samples(model)[0]["label"] == [MARKUP, "a", "joy"])
     tab(page, "Samples")
-    card = page.locator("article").first
+    press(page.locator("tbody tr").first, "Open")
+    card = page.locator("article")
     card.get_by_label("A new label").fill("hal")
     order = card.locator(".tick").all_inner_texts()
     card.get_by_role("checkbox", name="a", exact=True).uncheck()
@@ -85,6 +95,7 @@ def test_labels_are_ticked(visit, client, made):
     idle(page)
     assert card.locator(".tick").all_inner_texts() == order
 
+    confirm(page, "Close")
     tab(page, "Overview")
     expect(page.get_by_text("Macro F1")).to_be_visible()
     page.locator(".classes tr", has_text="joy").get_by_role("button").first.click()
@@ -94,3 +105,6 @@ def test_labels_are_ticked(visit, client, made):
     expect(page.locator("dialog").get_by_role("alert")).to_contain_text("just set this threshold to 90%")
     confirm(page, "Set")
     assert client.status(model)["thresholds"] == {"joy": 0.6}
+    press(page, "≥ 60%")
+    confirm(page, "Let the model choose")
+    assert not client.status(model)["thresholds"]

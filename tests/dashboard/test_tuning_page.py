@@ -66,7 +66,7 @@ def test_an_image_round_passes_and_is_approved_and_rolled_back(visit, client):
     page = visit("models/drawn/tuning")
     rounds = page.locator(".card", has_text=re.compile("^Rounds"))
     press(page, "Tune now")
-    expect(rounds.locator("tbody tr")).to_have_count(1, timeout=180_000)
+    expect(rounds.locator("li")).to_have_count(1, timeout=180_000)
     assert re.search(r"waiting for approval: on \d+ samples .* accuracy went from", rounds.inner_text())
     press(page, "Approve")
     expect(rounds).to_contain_text("promoted 1")
