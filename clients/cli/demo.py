@@ -83,6 +83,6 @@ def run_inspection_demo(url: str, folder: Path) -> None:
         answers = predict_source(client, MODEL, Source(folder, part="test"), labelled=True, keep=True)
         print(f"\n{EVALUATIONS[INSPECTION](MODEL, answers).as_text()}")
     print(
-        f"\nThe service runs until you press Ctrl-C. See where the defects are, and teach it: {url}/#/models/{MODEL}/review",
+        f"\nThe service runs until you press Ctrl-C. See the defects, and teach it: {url}/#/models/{MODEL}/review",
         flush=True,
     )

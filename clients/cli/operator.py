@@ -76,8 +76,9 @@ def create(
         regions = {"crop": crop and crop.split(","), "ignore": [each.split(",") for each in ignore or ()] or None}
         looks = {"backbone": backbone, "false_alarms": false_alarms, "resolution": resolution, **regions}
         named = {name: text for name, _, text in (from_system(each).partition("=") for each in classes or ())}
+        is_new = model not in [each["name"] for each in client.status()["models"]]
         client.create(model, classes=named or None, columns=parse_types(column), task=task, input=input, **looks)
-    print(f"Created {model}.")
+    print(f"{'Created' if is_new else 'Changed'} {model}.")
 
 
 @commands.command()

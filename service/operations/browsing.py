@@ -3,7 +3,8 @@
 import operator
 import re
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
 
 from pydantic import Field
 
@@ -75,20 +76,14 @@ def _comparable(cell: Any) -> tuple[bool, float, str]:
 def _test_of(term: str, columns: Sequence[str]) -> Callable[[Row], bool]:
     for column in sorted(columns, key=len, reverse=True):
         if found := re.fullmatch(rf"{re.escape(column)}\s*({'|'.join(SIGNS)})\s*(.*)", term, re.IGNORECASE):
-            return _Comparison(column, found[1], found[2])
+            return partial(_compares, column, found[1], found[2])
     return lambda row: all(map(_all_text(row).__contains__, term.casefold().split()))
 
 
-class _Comparison(NamedTuple):
-    column: str
-    sign: str
-    value: str
-
-    def __call__(self, row: Row) -> bool:
-        ours, theirs = (
-            _comparable("" if each is None else each) for each in (cells_of(row).get(self.column), self.value)
-        )
-        return (ours[0] == theirs[0] or self.sign == "!=") and SIGNS[self.sign](ours, theirs)
+def _compares(column: str, sign: str, value: str, row: Row) -> bool:
+    cell = cells_of(row).get(column)
+    ours, theirs = _comparable("" if cell is None else cell), _comparable(value)
+    return (ours[0] == theirs[0] or sign == "!=") and SIGNS[sign](ours, theirs)
 
 
 def _all_text(row: Row) -> str:

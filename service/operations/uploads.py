@@ -43,7 +43,8 @@ def read_upload(
         name: type for name, type in columns.types.items() if name in table.names and name.casefold() not in fixed
     }
     columns = columns._replace(types=stated if is_typed(status) else {})
-    reply = _preview(table, columns, status) | {"label_choices": choices}
+    reply = _preview(table, columns, status)
+    reply["label_choices"] = choices
     reply["label_guesses"] = [name for name in choices if _could_be_label(table, name, reply["types"].get(name))]
     if unlabelled and not preview_only:
         batch = table_samples(table, columns, status, labelled=False)

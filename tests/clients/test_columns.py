@@ -229,7 +229,7 @@ def test_the_dashboard_gets_a_preview_and_then_samples(http):
         "ambiguous",
         "sheets",
         "label_choices",
-        "model_label",
+        "label_guesses",
     }
     assert (reply["sheets"], reply["preview"][1]) == (["Orders"], [*ROWS[1].values(), "b"])
     assert "row 2: the label is empty" in read(file.getvalue(), file="t.xlsx", label="kind").json()["detail"]

@@ -50,7 +50,7 @@ def test_watching_leaves_a_low_rate_limit_to_the_user(visit, taught):
     expect(page.locator(".verdict")).to_be_visible()
     idle(page)
     press(page, "Predict")
-    expect(page.get_by_text("Waiting to try again: the limit is 0.001 requests a second.")).to_be_visible()
+    expect(page.get_by_text("Waiting to try again: the limit is 0.001 requests a second.").first).to_be_visible()
 
 
 def test_pictures_are_not_asked_for_beyond_the_rate_limit(visit, client, model):

@@ -28,16 +28,18 @@ NEEDS = {
     ],
     "predict": [
         *("POST predict", "POST label-studio/predict", "POST /v2/models/{name}/infer"),
-        *("POST /segment", "POST /dashboard/preview"),
+        *("POST /segment", "POST /dashboard/preview", "POST /dashboard/enlarge"),
     ],
     "push": [
-        *("POST samples", "POST read-table", "POST compare", "POST dashboard-teach"),
+        *("POST samples", "POST read-table", "POST compare", "POST dashboard-teach", "POST unlabelled"),
         *("POST label-studio/setup", "POST label-studio/webhook"),
     ],
     "push review": ["POST labels"],
     "review": [
         *("GET samples", "GET samples/{id}", "PATCH samples/{id}", "GET images/{id}", "GET files", "GET suspects"),
         *("GET review", "DELETE review/{id}", "GET dashboard-review", "POST dashboard-label", "POST dashboard-dismiss"),
+        *("GET maps/{id}", "GET unlabelled", "GET groups", "POST unlabel", "POST dashboard-label-waiting"),
+        *(f"POST dashboard-{name}" for name in ("search", "ids", "rows", "waiting", "relabel")),
     ],
 }
 PUBLIC = ["GET /", "GET /static/{file}", "GET /healthz", "GET /readyz", "GET /v2/health/live", "GET /v2/health/ready"]

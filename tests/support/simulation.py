@@ -30,7 +30,7 @@ from liveforest.store.formats.entries import FIRST_POSITION, entry_to_replay, re
 from liveforest.store.generations import Generations
 from liveforest.store.jobs import Job, Jobs
 from liveforest.store.snapshots import SNAPSHOT, parse_snapshot
-from liveforest.workers.ingest import extraction, strikes
+from liveforest.workers.ingest import preparation, strikes
 from liveforest.workers.learning.replay import Replay
 from liveforest.workers.tuning import attempt
 from liveforest.workers.tuning.messages import Candidate
@@ -62,7 +62,7 @@ class Simulation:
         patches = (
             patch.object(Replay, "_apply", apply_and_note),
             patch.object(attempt, "run_in_child", self._round),
-            patch.object(extraction, "read_entry", _read_or_crash),
+            patch.object(preparation, "read_entry", _read_or_crash),
         )
         with self.scheduler.in_charge(), patches[0], patches[1], patches[2]:
             forest = {"n_trees": 2, "ridge": self.rng.random() < 0.1}  # which takes time, and adds no ordering
