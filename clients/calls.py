@@ -37,7 +37,7 @@ from .values import as_json
 log = logging.getLogger(__name__)
 Metadata = Mapping[str, Any] | None
 DELETED_AT_ONCE = 50_000
-UNLABELLED_FIELDS = {"features", "image", "text", "id", "group", "metadata"}
+UNLABELLED_FIELDS = {"features", "image", "text", "id", "group", "metadata", "origin"}
 
 
 def _text(value: Any) -> str:

@@ -237,6 +237,8 @@ class Groups(_Reply):
     groups: list[Group]
     """New ones first, and then the largest."""
     waiting: int
+    grouped: int
+    """How many of those it has sorted. After a tuning round it embeds a pile again, and more of it at each request."""
 
 
 class Dismissed(_Reply):

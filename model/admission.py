@@ -158,7 +158,5 @@ def _check_only_tuning_changes(name: str, stored: SpecFields, fields: SpecFields
         move = (
             f"Move it with `liveforest tune {name} --backbone NAME`, or use" if changed.endswith("backbone") else "Use"
         )
-        raise Conflict(
-            f"model {name!r} was created with {changed} {was.get(changed)!r}, which cannot change. "
-            f"{move} another model name."
-        )
+        had = f"without {changed}" if was.get(changed) is None else f"with {changed} {was[changed]!r}"
+        raise Conflict(f"model {name!r} was created {had}, which cannot change. {move} another model name.")

@@ -5,10 +5,11 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, reduce
 from typing import NamedTuple
 
-from liveforest.data.samples.inputs import Input, Sample, each_sample
+from liveforest.data.samples.inputs import Sample, each_sample
+from liveforest.data.samples.origins import Origin
 from liveforest.data.samples.parts import TEXT
 from liveforest.data.samples.targets import Target, target_of
 from liveforest.data.schemas.preprocessing import Preprocessing
@@ -230,11 +231,25 @@ class Catalog:
         fields = parse_document(SPEC, info.blobs.get(SPEC)).get("spec", {})
         return info._replace(spec=ModelSpec.parse(with_input(fields, input, self._settings)))
 
-    def admit_unlabelled(self, info: ModelInfo, inputs: Sequence[Input]) -> ModelInfo:
+    def admit_unlabelled(self, info: ModelInfo, inputs: Sequence[Sample]) -> ModelInfo:
         """A new model takes its columns' types from them and, if they are texts or images alone, its input."""
-        if info.schema.has_samples:
+        origins = [Origin(columns=each.origin.columns, formats=each.origin.formats) for each in inputs if each.origin]
+        if info.schema.has_samples and all(map(info.schema.knows, origins)):
             return info
-        info = self._change_schema(info, lambda old: old.proposing(inputs, inputs, info.spec.input))
+
+        def admit(schema: Schema) -> Schema:
+            if (schema := reduce(Schema.knowing, origins, schema)).has_samples:
+                return schema
+            schema = schema.proposing(inputs, inputs, info.spec.input)
+            if info.spec.classes and not schema.lone_type_in(inputs[0]):
+                parts = [*schema.columns.without_ignored(inputs[0].cells or {}), *inputs[0].parts]
+                raise InvalidInput(
+                    f"names of classes need one text or one image, but this has {', '.join(parts[:9]) or 'neither'}. "
+                    "Make the text's type text, and that of the others ignored. Or keep them with --metadata COLUMN."
+                )
+            return schema
+
+        info = self._change_schema(info, admit)
         if info.spec.input is None and (input := info.schema.lone_type_in(inputs[0])):
             return self.put(info.name, ModelSpec.parse({"input": input}), revive=False)
         return info

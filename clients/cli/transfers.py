@@ -10,8 +10,8 @@ from typing import Any, get_args
 from liveforest.data.samples.identity import NOTHING_KNOWN, reconciled
 from liveforest.data.samples.labels import parse_label
 from liveforest.data.samples.targets import target_of
-from liveforest.data.tables.samples import check_task, is_first
-from liveforest.errors import NotFound, Unavailable
+from liveforest.data.tables.samples import check_task, is_first, with_origin
+from liveforest.errors import InvalidInput, NotFound, Unavailable
 from liveforest.limits import MAX_BATCH, MAX_EXPLAINED
 from liveforest.records import under_new_names
 from liveforest.spec import ColumnType
@@ -69,7 +69,7 @@ def push_source(
     if target_of(task := source.columns.task).is_located and source.path.exists() and status().get("task") != task:
         client.create(model, task=task)
         status.cache_clear()
-    with opened(source, status, True, report_skipped) as found:
+    with opened(source._replace(with_lines=True), status, True, report_skipped) as found:
         _note_sheet(source, found)
         is_table = bool(found.origin)
         check_task(source.path, found.labels, source.columns, status(), found.origin)
@@ -83,12 +83,15 @@ def push_source(
 
 
 def push_unlabelled(client: Client, model: str, source: Source, metadata: dict[str, str], wait: bool) -> int:
-    with opened(source._replace(shuffle=False), partial(_status_if_any, client, model), False, report_skipped) as found:
+    status, source = cache(partial(_status_if_any, client, model)), source._replace(shuffle=False, with_lines=True)
+    with opened(source, status, False, report_skipped) as found:
         _note_sheet(source, found)
         rows = tracked(found.samples, "Pushing", len(found.labels))
-        return client._push_unlabelled(
-            model, (reconciled(each, NOTHING_KNOWN, found.file) for _, each in rows), metadata, wait
-        )
+        samples = with_origin((reconciled(each, NOTHING_KNOWN, found.file) for _, each in rows), found.origin)
+        n_before, n_pushed = status().get("dead_letters", 0), client._push_unlabelled(model, samples, metadata, wait)
+    if wait and (n_dead := (now := client.status(model))["dead_letters"] - n_before):
+        raise InvalidInput(f"{n_dead} of {n_pushed} samples became dead letters: {now['last_dead_letter']}")
+    return n_pushed
 
 
 def wait_until_learnt(client: Client, model: str, stall_s: float = STALL_S) -> Reply:

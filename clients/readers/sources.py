@@ -37,7 +37,7 @@ class Source(NamedTuple):
     shuffle: bool | None = False  # a table's rows, or with None if they are sorted by label; images always are
     sheet: str | None = None  # of a workbook
     part: str = "train"  # of a folder in MVTec's layout
-    has_name: bool = True  # unlike standard input
+    with_lines: bool = False  # in the metadata of a table's rows
 
 
 class Found(NamedTuple):
@@ -58,7 +58,7 @@ def opened(
     if str(path) == "-":
         with (
             _standard_input(source.format or "csv") as file,
-            opened(source._replace(path=file, has_name=False), status, labelled, skip) as found,
+            opened(source._replace(path=file, with_lines=False), status, labelled, skip) as found,
         ):
             yield found._replace(file=None)
     elif archive := archive_of(path):
@@ -72,7 +72,7 @@ def opened(
         batch = read_data(path, source.columns, status(), labelled, source.labels, source.sheet)
         for line, reason in batch.skipped:
             skip(Path(batch.table.where(line)) if batch.table else path, reason)
-        samples = with_lines(batch) if labelled and source.has_name else batch.samples
+        samples = with_lines(batch) if source.with_lines else batch.samples
         rows = [({"row": row + 1}, sample) for row, sample in zip(batch.rows, samples, strict=True)]
         told = batch.origin | {"task": source.columns.task}
         if is_sorted_by_label(batch.samples, told, status()) if source.shuffle is None else source.shuffle:

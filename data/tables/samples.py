@@ -89,7 +89,8 @@ def is_typed(status: StatusFields) -> bool:
 
 def is_first(status: StatusFields) -> bool:
     """Whether the model has yet to get a sample."""
-    return not (status.get("classes") or status.get("samples_learned") or status.get("lag"))
+    learnt = set(status.get("classes") or ()) - set(status.get("descriptions") or ())
+    return not (learnt or status.get("samples_learned") or status.get("lag"))
 
 
 def _feature_names(table: Table, left_out: set[int | None], status: StatusFields) -> dict[int, str]:

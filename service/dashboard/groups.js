@@ -79,7 +79,7 @@ export function groups(status) {
     }
     const teach = h("a", { href: `#/models/${status.name}/teach` }, "Add some without labels.");
     const why = isSearch ? "Nothing that waits matches." : reply.waiting ? "Groups appear once it has learnt a few of these. Label some under Review." : ["Nothing waits for a label. ", teach];
-    fill(state, reply.groups?.length ? h("small", `${count(reply.waiting)} wait. Groups that look like a new class come first, and then the largest.`) : empty(why));
+    fill(state, reply.groups?.length ? h("small", `${count(reply.waiting)} wait${reply.grouped < reply.waiting ? `, of which ${count(reply.grouped)} are sorted so far` : ""}. Groups that look like a new class come first, and then the largest.`) : empty(why));
     fill(list, reply.groups?.filter(({ ids }) => ids.length).map(groupCard));
   }
 

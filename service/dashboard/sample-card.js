@@ -28,9 +28,11 @@ export function sampleCard(status, sample, onChange, chooser, isWhole = false) {
   const change = (work) => own.act((event) => work(event).finally(draw));
 
   async function relabel(label) {
-    const { now, isMine } = await labelIfUnchanged(name, sample, label, sample.label, spotted?.regions());
+    const regions = label === "good" ? undefined : spotted?.regions();
+    const { now, isMine } = await labelIfUnchanged(name, sample, label, sample.label, regions);
     if (now === null) throw new Error("This sample has been deleted, or a newer one has taken its id. Your label was not stored.");
-    onChange((sample = { ...sample, label: now, suggested: null }));
+    const anew = regions && isMine && { regions, learned_at: null }; // With new boxes it is learnt again.
+    onChange((sample = { ...sample, label: now, suggested: null, ...anew }));
     draw();
     if (!isMine) throw new Error(`Someone else has just made it ${labelText(now)}. Change it again to replace that.`);
     toast(`Corrected to ${labelText(now)}.`);

@@ -43,18 +43,23 @@ export function sampleList(status, { sorting, onGone = () => null } = {}) {
     draw();
   }
 
-  async function relabel() {
+  /** A correction that someone else has made meanwhile stands. */
+  async function correct(some, given) {
+    const seen = Object.fromEntries(some.map(({ id, label }) => [id, label]));
+    const { ids, label } = await api("POST", [status.name, "dashboard-relabel"], { body: { seen, label: given } });
+    ids.forEach((id) => (chosen.delete(id), cards.delete(id)));
+    note(ids, { label, suggested: null });
+    if (ids.length < some.length) throw new Error(`${counted(some.length - ids.length, "sample")} stayed, since someone else has changed or deleted them. Reload the page to see how.`);
+    toast(`Corrected ${counted(ids.length, "sample")} to ${labelText(label)}.`);
+  }
+
+  function relabel() {
     const editor = labelEditor(status, `The label of ${counted(chosen.size, "sample")}`);
     async function work() {
       const given = await editor.read();
-      if (given === null) return;
-      const { ids, label } = await api("POST", [status.name, "dashboard-relabel"], { body: { ids: [...chosen], label: given } });
-      toast(`Corrected ${counted(ids.length, "sample")} to ${labelText(label)}.`);
-      chosen.clear();
-      cards.clear();
-      note(ids, { label, suggested: null });
+      if (given !== null) await correct(samples.filter(({ id }) => chosen.has(id)), given);
     }
-    await ask(editor.node, { Relabel: work });
+    return ask(editor.node, { Relabel: work });
   }
 
   function remove() {
@@ -83,17 +88,14 @@ export function sampleList(status, { sorting, onGone = () => null } = {}) {
     return button(wrap(title + arrow), () => sorting.by(key), ".plain");
   }
 
-  function suggestion({ id, suggested }) {
-    const work = async () => (await api("POST", [status.name, "dashboard-relabel"], { body: { ids: [id], label: suggested } }), note([id], { label: suggested, suggested: null }));
-    return suggested != null && button(wrap(`Make it ${labelText(suggested)}`), rows.act(work), ".small.primary");
-  }
+  const suggestion = (sample) => sample.suggested != null && button(wrap(`Make it ${labelText(sample.suggested)}`), rows.act(() => correct([sample], sample.suggested)), ".small.primary");
 
   function drawTable() {
     const open = (sample) => button("Open", () => openSample(status, sample, (now) => note([sample.id], now)), ".small");
     const columns = [
       ["Sample", (sample) => h("div.row.tight", box(sample), open(sample))],
       ["Label", (sample) => [h("b", wrap(labelText(sample.label))), sample.pinned && h("small", "pinned")], "label"],
-      ...(samples.some((each) => "suggested" in each) ? [["Likelier", suggestion]] : []),
+      ...(samples.some((each) => each.suggested != null) ? [["Likelier", suggestion]] : []),
       ["From", (sample) => h("small", wrap(nameOf(sample))), "file"],
       ...valueColumns(samples),
     ];
@@ -102,7 +104,7 @@ export function sampleList(status, { sorting, onGone = () => null } = {}) {
 
   /** A card stays as it is, with all that is typed into it. */
   function drawCards() {
-    const made = (sample) => cards.set(sample.id, sampleCard(status, sample, (now) => now || note([sample.id], null), box(sample))).get(sample.id);
+    const made = (sample) => cards.set(sample.id, sampleCard(status, sample, (now) => note([sample.id], now), box(sample))).get(sample.id);
     gallery.classList.toggle("prose", samples.some((each) => each.text || Array.isArray(each.label)));
     refill(gallery, samples.map((sample) => cards.get(sample.id) ?? made(sample)));
   }

@@ -31,12 +31,12 @@ export function tablePreview({ columns, types, preview, understood }, label, sta
 }
 
 /** Sentences, or none if the table is like those that the model has learnt. */
-export function differences(columns, label, status) {
+export function differences(columns, label, status, unlabelled) {
   if (!status.features?.length) return [];
   const given = columns.filter((column) => column !== label), known = [...status.features, ...Object.keys(status.columns)];
   const lacking = status.features.filter((name) => inAnyCase(given, name) === undefined);
   const added = given.filter((name) => inAnyCase(known, name) === undefined);
-  const hasOtherLabel = status.label_column && inAnyCase([label], status.label_column) === undefined;
+  const hasOtherLabel = !unlabelled && status.label_column && inAnyCase([label], status.label_column) === undefined;
   return [
     hasOtherLabel && `The model's labels came from the column ${status.label_column}, not ${label}.`,
     lacking.length > 0 && `The table lacks the model's ${few(lacking)}.`,

@@ -5,7 +5,7 @@ import { api } from "./api.js";
 import { warningNotices } from "./columns.js";
 import { button, card, caution, field, h, listing, options, tick } from "./dom.js";
 import { plannedMerges } from "./merges.js";
-import { differences, likelyLabel, tablePreview } from "./table-preview.js";
+import { differences, inAnyCase, likelyLabel, tablePreview } from "./table-preview.js";
 import { FORMATS, questionIn } from "./table-questions.js";
 import { TASKS } from "./tasks.js";
 import { capital, count, counted, few, plain } from "./text.js";
@@ -40,7 +40,7 @@ export async function tablePlan(desk, file) {
     table = { ...table, types: { ...table.types, ...Object.fromEntries(stated) }, samples: null };
     [question, deletesAbsent] = [null, false];
     try {
-      table = await read(label ?? NO_LABEL, { unlabelled });
+      table = await read(unlabelled ? "label" : (label ?? NO_LABEL), { unlabelled });
     } catch (error) {
       if (error.status !== 422) throw error;
       table = await read(label ?? NO_LABEL, { preview_only: true });
@@ -81,7 +81,7 @@ export async function tablePlan(desk, file) {
 
   function findings() {
     const { samples, skipped, warnings, columns, absent, shuffled } = table, labels = samples.flatMap((sample) => sample.label).filter((each) => typeof each === "string");
-    const classes = [...new Set(labels.map(merges.merged))], unlike = unlabelled ? [] : differences(columns, label, status);
+    const classes = [...new Set(labels.map(merges.merged))], unlike = differences(columns, unlabelled ? (inAnyCase(columns, status.label_column ?? "label") ?? null) : label, status, unlabelled);
     const badRows = skipped.map(({ line, reason }) => `Line ${line}: ${capital(plain(reason))}`);
     return [
       h("p", `${counted(samples.length, "row")}${classes.length ? ` in ${counted(classes.length, "class", "classes")}: ${few(classes)}` : ""}. `, h("b", unlabelled ? WAITING : `${comparison()}.`),

@@ -4,7 +4,7 @@ import { panel } from "./action.js";
 import { card, field, fill, h, listing, tick } from "./dom.js";
 import { dropZone, IMAGE } from "./drop.js";
 import { namesCard } from "./names.js";
-import { address, addressed, following } from "./state.js";
+import { address, addressed, following, redraw } from "./state.js";
 import { taskOf } from "./tasks.js";
 import { imagePlan, unlabelledPlan } from "./teach-images.js";
 import { typedSample } from "./teach-one.js";
@@ -64,14 +64,14 @@ export function teach(status) {
   }
 
   const update = () => fill(learnt, `${counted(status.samples_learned, "sample")} learnt, ${count(status.lag)} to go${status.waiting ? `, ${count(status.waiting)} waiting for a label` : ""}.`);
-  const onchange = ({ target }) => (address({ unlabelled: target.checked && "yes" }), fill(plan));
+  const onchange = ({ target }) => (address({ unlabelled: target.checked && "yes" }), redraw());
   const others = following(h("div.stack"), () => status.input, (node) => fill(node, ["text", "mixed"].includes(status.input) && typedSample(desk),
     ["text", "image"].includes(status.input) && taskOf(status) === "classification" && namesCard(status)));
 
   form.fill(
     h("div.columns", dropZone(form, `Drop ${what} here, or click to pick files`, take, { multiple: true, "aria-label": "Files" }),
       status.input !== "features" && dropZone(form, "Pick a folder of class folders", take, { webkitdirectory: true, "aria-label": "Folder" })),
-    status.task !== "inspection" && tick("These have no labels. Let them wait for one.", { checked: desk.isUnlabelled(), onchange }),
+    status.task !== "inspection" && following(tick("These have no labels. Let them wait for one.", { onchange }), desk.isUnlabelled, (node) => ((node.control.checked = desk.isUnlabelled()), fill(plan))),
     h("div.narrow", field("Metadata, to find or undo this batch later", metadata)));
   return { node: h("div.stack", card("Add samples", learnt, h("div.stack", form.node, working, leftOut)), plan, others), update };
 }

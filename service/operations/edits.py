@@ -93,6 +93,8 @@ class Editor:
         records = [find_sample(replica, id) for id in ids]
         if pushed := next((record for record in records if record.served is None), None):
             raise Conflict(f"{handle_of(pushed)[:80]!r} came with its label, and never waited. Correct or delete it.")
+        if pinned := next((record for record in records if record.pinned), None):
+            raise Conflict(f"{handle_of(pinned)[:80]!r} is pinned. Unpin it first.")
         items = [_as_unlabelled(replica, record) for record in records]
         send = partial(self._pushes.push_unlabelled, name, parse_unlabelled(items), items, [r.digest for r in records])
         send()  # First, so that a crash loses none. And again, since a review drops those that are still samples.

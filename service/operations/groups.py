@@ -30,6 +30,7 @@ log = logging.getLogger(__name__)
 N_WATCHED, N_CLUSTERED, AT_ONCE = 2000, 4000, 4096  # the newest, where new groups are sought; and some of all
 N_JUDGED = 200  # of a group's members, for its words and its class
 STRAY_SHARE, SURE = 0.1, 0.5  # of a group's members, at its edge; and the probability of another class
+PATIENCE_S = 20  # for embedding again what waits, after a round
 LEAST_PAUSE_S, REST = 5, 30  # between searches for new groups. It also rests so many times as long as one took.
 
 Vectors = Mapping[str, np.ndarray]
@@ -78,8 +79,10 @@ class Grouper:
         try:
             desk = self._ranker.desk(replica)
             pool = self._ranker.pool(replica, self._queue.ids(replica)[:N_WATCHED])
-            if vectors := desk.vectors(pool, patience_s=0):
-                watch.n_new = len(_new_among(desk, pool, vectors, _placing(desk, next(_pieces(desk, vectors)))))
+            vectors = desk.vectors(pool)
+            watch.n_new = len(vectors and _new_among(desk, pool, vectors, _placing(desk, next(_pieces(desk, vectors)))))
+            if any(each.is_unlabelled for id, each in pool.items() if id not in vectors):
+                watch.seen = None  # Since a round, it has yet to embed these again.
         except LiveForestError as error:
             log.warning("could not look for new groups: %s", error, extra=about(replica.name))
         finally:
@@ -87,8 +90,8 @@ class Grouper:
 
     def groups(self, replica: Replica, limit: int, n_typical: int) -> Groups:
         desk, pool = self._ranker.desk(replica), self._ranker.pool(replica, self._queue.ids(replica))
-        if not (vectors := desk.vectors(pool)):
-            return {"groups": [], "waiting": len(pool)}
+        if not (vectors := desk.vectors(pool, patience_s=PATIENCE_S)):
+            return {"groups": [], "waiting": len(pool), "grouped": 0}
         some = spread(vectors, N_CLUSTERED)
         features = next(_pieces(desk, {id: vectors[id] for id in some}))
         new = _new_among(desk, pool, vectors, place := _placing(desk, features))
@@ -110,14 +113,16 @@ class Grouper:
             texts = [words_in(desk.text_of(pool[id])) for id in members[:N_JUDGED]]
             group["words"] = telling_words(texts, words, len(some))
             groups.append(group)
-        return {"groups": groups, "waiting": len(pool)}
+        return {"groups": groups, "waiting": len(pool), "grouped": len(vectors)}
 
     def listed(
         self, replica: Replica, limit: int, start: int, words: str | None, about: str | None, like: str | None
     ) -> UnlabelledPage:
         """Oldest first or, with `about` or `like`, nearest first."""
         desk, ids = self._ranker.desk(replica), self._queue.ids(replica)[::-1]
-        if words or about or like:
+        if not (words or about or like):
+            ids = self._without_labelled(replica, ids)
+        else:
             pool, wanted = self._ranker.pool(replica, ids), (words or "").casefold().split()
             texts = {id: _searched(desk, each) for id, each in pool.items()} if wanted else {}
             ids = [id for id in pool if all(word in texts[id] for word in wanted)]
@@ -125,6 +130,12 @@ class Grouper:
                 ids = _nearest_first(desk, pool, ids, about, like)
         samples = self.shown(replica, ids[start : start + limit])
         return {"samples": samples, "total": len(ids), "next": start + limit if start + limit < len(ids) else None}
+
+    def _without_labelled(self, replica: Replica, ids: list[str]) -> list[str]:
+        """Only those are read whose id a sample has."""
+        known = [id for id, is_known in zip(ids, replica.view.which_known(ids), strict=True) if is_known]
+        labelled = set(known) - self._ranker.pool(replica, known).keys()
+        return [id for id in ids if id not in labelled]
 
     def shown(self, replica: Replica, ids: list[str]) -> list[WaitingPrediction]:
         desk = self._ranker.desk(replica)
@@ -140,7 +151,8 @@ def _searched(desk: Desk, served: Served) -> str:
 def _nearest_first(
     desk: Desk, pool: Mapping[str, Served], ids: list[str], about: str | None, like: str | None
 ) -> list[str]:
-    lone, vectors = desk.encoder.lone, desk.vectors({id: pool[id] for id in (*ids, *([like] if like in pool else ()))})
+    wanted = {id: pool[id] for id in (*([like] if like in pool else ()), *ids)}
+    lone, vectors = desk.encoder.lone, desk.vectors(wanted, patience_s=PATIENCE_S)
     if like and like not in vectors:
         raise NotFound(f"no sample {like[:80]!r} waits for a label, or it has no vector yet.")
     if not (like or (lone and lone.knows_words)):

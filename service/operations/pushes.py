@@ -25,7 +25,7 @@ from liveforest.workers.ingest.unlabelled import NO_ROOM, check_unlabelled
 from .progress import Progress
 
 UNLEARNT_RECORD_BYTES = 200
-WAITING_BYTES = 2000  # of a short text
+VECTOR_BYTES, MOST_KEPT_BYTES = 1800, 32_000  # about what a waiting sample takes, beside its content and for that
 
 
 class Queued(NamedTuple):
@@ -63,15 +63,17 @@ class Pushes:
     def push_unlabelled(
         self, name: str, samples: Sequence[Sample], items: Sequence[Mapping[str, Any]], digests: Sequence[str] = ()
     ) -> str:
-        """As `push`. Returns the last one's position. Those that were samples before come with their `digests`."""
+        """As `push`. Returns the last one's position. Former samples come with `digests`, and always fit."""
         try:
             info = self._catalog.look(name, SCHEMA)
         except NotFound:
             info = self._catalog.put(name, ModelSpec(), revive=False)
         self.check_room(name, info)
         entries = write_entries([replace(s, whole_digest=d) for s, d in zip_longest(samples, digests)], items)
-        n_bytes = info.store.waiting.size_bytes(name) + (info.tail.n_queued + len(samples)) * WAITING_BYTES
-        if n_bytes > self._settings.max_waiting_mb * 1e6:
+        n_coming = info.tail.n_queued + len(samples)
+        n_bytes = info.store.queue.size_bytes(name) + sum(len(value) for entry in entries for value in entry.values())
+        n_bytes = min(n_bytes, n_coming * MOST_KEPT_BYTES) + n_coming * VECTOR_BYTES
+        if not digests and info.store.waiting.size_bytes(name) + n_bytes > self._settings.max_waiting_mb * 1e6:
             raise Conflict(NO_ROOM)
         if any(sample.parts for sample in samples):
             require("torch", "a model of images or text")

@@ -47,6 +47,12 @@ class Labelling(Ids):
     label: Any
 
 
+class Relabelling(Options):
+    seen: dict[str, Any]
+    """The label that the page showed, by id."""
+    label: Any
+
+
 class LabelChange(Shown):
     label: Any
     regions: Any = None
@@ -108,6 +114,7 @@ class SeenChanges:
                 return record.label, record.label == label
             if regions:
                 self._editor.label(name, {id: label}, False, {id: regions})
+                self._progress.wait_until(lambda: replica.view.find(id) != record, TURN_PATIENCE_S / 2)
             else:
                 self._editor.change(name, id, label, None)
             return label, True
@@ -120,10 +127,13 @@ class SeenChanges:
                 self._editor.label(name, dict.fromkeys(ids, parse_label(labelling.label)), False, {})
             return ids
 
-    def relabel(self, name: str, labelling: Labelling) -> tuple[list[str], Label]:
-        """The ids of those that it still remembers, and their label."""
+    def relabel(self, name: str, change: Relabelling) -> tuple[list[str], Label]:
+        """The ids of those that were still as they were seen, and their label."""
         with self._turn(name) as replica:
-            ids, label = [id for id in labelling.ids if replica.view.find(id)], self._as_read(replica, labelling.label)
+            label = self._as_read(replica, change.label)
+            ids = [
+                id for id, seen in change.seen.items() if (now := replica.view.find(id)) and now.label in (seen, label)
+            ]
             for start in range(0, len(ids), MAX_BATCH):
                 self._editor.make(replica, [Edit("relabel", id=id, to=label) for id in ids[start : start + MAX_BATCH]])
             return ids, label

@@ -48,7 +48,8 @@ def read_upload(
     reply["label_guesses"] = [name for name in choices if _could_be_label(table, name, reply["types"].get(name))]
     if unlabelled and not preview_only:
         batch = table_samples(table, columns, status, labelled=False)
-        return reply | {"samples": with_lines(batch), "skipped": _skipped(batch), "warnings": batch.origin["warnings"]}
+        samples = list(with_origin(with_lines(batch), batch.origin))
+        return reply | {"samples": samples, "skipped": _skipped(batch), "warnings": batch.origin["warnings"]}
     if preview_only or table.find(columns.label) is None:
         return reply
     batch = table_samples(table, columns, status, labelled=True)

@@ -21,7 +21,16 @@ from ..http.routing import MODEL, Json, ModelName, new_router
 from ..operations.browsing import Search, browse, by_ids, matching
 from ..operations.container import Operations
 from ..operations.drawings import Drawing, enlarged, preview
-from ..operations.seen_changes import Ids, LabelChange, Labelling, SeenChanges, Shown, ThresholdChange, TuningJob
+from ..operations.seen_changes import (
+    Ids,
+    LabelChange,
+    Labelling,
+    Relabelling,
+    SeenChanges,
+    Shown,
+    ThresholdChange,
+    TuningJob,
+)
 from ..operations.typed import teach_typed
 from ..operations.watching import Detail, to_review, watch
 
@@ -94,8 +103,8 @@ def dashboard_routes(operations: Operations, device: str) -> APIRouter:
 
     @router.post(f"{MODEL}/dashboard-relabel")
     @needs(Scope.review)
-    def relabel(name: ModelName, labelling: Labelling) -> Response:
-        ids, label = changes.relabel(name, labelling)
+    def relabel(name: ModelName, change: Relabelling) -> Response:
+        ids, label = changes.relabel(name, change)
         return Json({"ids": ids, "label": label})
 
     @router.post(f"{MODEL}/dashboard-dismiss")

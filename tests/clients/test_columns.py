@@ -237,7 +237,7 @@ def test_the_dashboard_gets_a_preview_and_then_samples(http):
     reply = read(file.getvalue(), file="t.xlsx", **query).json()
     assert (reply["types"], reply["skipped"][0]["line"]) == (TYPES | {"code": "ignored"}, 2)
     assert http.post("/page/samples", json={"samples": reply["samples"]}).json()["accepted"] == 59
-    assert read(file.getvalue(), file="t.xlsx").json()["model_label"] == "kind"
+    assert http.get("/page").json()["label_column"] == "kind"
 
     book = openpyxl.Workbook()
     for row in range(1, 200):

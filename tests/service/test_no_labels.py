@@ -4,6 +4,7 @@ import csv
 import io
 
 import numpy as np
+import pandas as pd
 import pytest
 from parts import ENDINGS, TOPICS, drawing, tickets
 from processes import wait_until
@@ -122,6 +123,9 @@ def test_the_stream_takes_them_within_their_room_and_erasing_finds_them(settings
         assert client.erase("m", ["u0"])["predictions"] == 1
         client.label("m", "u1", "a")
         assert client.sample("m", "u1")["features"] == [1, 1]
+        client.predict_many("m", [[i, 2] for i in range(30)], keep=True)
+        client.unlabel("m", ["u1"])
+        assert "u1" in [each["id"] for each in client.unlabelled("m")]
 
 
 def test_a_new_kind_of_ticket_is_marked_and_naming_it_makes_it_a_class(client, http, url):
@@ -148,3 +152,18 @@ def test_a_burst_of_a_known_class_is_no_new_group():
 
     labelled, usual = around(classes := np.arange(400) % 8), np.arange(200) % 8
     assert [len(new_groups(around([*usual, *[c] * n]), labelled, classes)) for c, n in ((0, 600), (8, 20))] == [0, 1]
+
+
+def test_a_pile_keeps_its_stated_types_and_is_refused_if_names_could_not_read_it(client, command, tmp_path):
+    rows = "".join(f'"{each["text"]}",{"ab"[i % 2]}\n' for i, each in enumerate(tickets(12)))
+    (tmp_path / "pile.csv").write_text(f"message,customer\n{rows}")
+    client.create("typed", classes=list(TOPICS))
+    with pytest.raises(InvalidInput, match="this has message, customer"):
+        client.push_unlabelled("typed", pd.read_csv(tmp_path / "pile.csv"))
+    push = "push", "typed", tmp_path / "pile.csv", "--unlabelled", "--column", "customer=ignored", "--wait"
+    command(*push)
+    first = client.unlabelled("typed")[0]
+    assert (first["label"], list(first["features"]), first["metadata"]["file_line"]) == ("billing", ["message"], 2)
+    client.label("typed", first["id"], "billing")
+    command(*push)
+    assert (len(client.unlabelled("typed")), client.status("typed")["input"]) == (11, "text")

@@ -61,7 +61,8 @@ def as_waiting(
     for (position, (_, kept)), vector in zip(prepared.items(), vectors, strict=True):
         id = samples[position].id or content_id(samples[position].digest())
         item = _waiting(schema, encoder, samples[position], kept, vector)
-        if (room_bytes := room_bytes - len(id.encode()) - len(item.summary) - len(item.file)) < 0:
+        room_bytes -= len(id.encode()) + len(item.summary) + len(item.file)
+        if room_bytes < 0 and not samples[position].whole_digest:  # One whose label is taken back is always kept.
             reasons[position] = NO_ROOM
         else:
             waiting[id] = item
