@@ -185,21 +185,33 @@ def speed(run: Run, names: Sequence[str]) -> None:
             client.create("m", task="inspection")
             client.push("m", good[:3], ["good"] * 3, wait=True)
             learning_s = seconds_of(_teach, client, "m", good[3:N_FEW]) / (N_FEW - 3)
+            auroc = _auroc(product.test, [each["score"] for each in client.predict_many("m", product.test)])
             tile = [np.zeros((3, 448, 448), np.uint8)]
             pairs = [(seconds_of(trunk.embed, tile), seconds_of(client.predict, "m", image=each)) for each in good[-9:]]
             label_s = statistics.median(seconds_of(_teach, client, "m", [each]) for each in good[-5:])
             (bare_s, predicting_s), mb = np.median(pairs, axis=0), memory_mb(process.pid)
-            rows = {"liveforest": ["", f"{learning_s * N_FEW:.1f}", f"{predicting_s:.2f}", f"{mb:.0f}"]}
+            rows = {"liveforest": [auroc, f"{learning_s * N_FEW:.1f}", f"{predicting_s:.2f}", f"{mb:.0f}"]}
             print(f"\nThe bare backbone takes {bare_s:.2f} s, and a label counts after {label_s:.2f} s.")
             if python := os.environ.get("BENCHMARK_ANOMALIB"):
-                paths = json.dumps([list(map(str, each)) for each in (good[:N_FEW], product.test)])
-                script = Path(__file__).with_name("patchcore.py")
-                peer = json.loads(
-                    subprocess.check_output([python, "-P", script], input=paths.encode()).splitlines()[-1]
-                )
-                auroc = roc_auc_score([path.parent.name != "good" for path in product.test], peer["scores"])
-                rows["PatchCore"] = [f"{100 * auroc:.1f}", *(f"{peer[key]:.2f}" for key in ("fit_s", "each_s", "mb"))]
+                rows["PatchCore"] = _patchcore(python, good[:N_FEW], product.test)
         print_table(f"{title}, {N_FEW} good", ["image AUROC", "learning, s", "a prediction, s", "MB"], rows)
+
+
+def _auroc(test: list[Path], scores: list[float]) -> str:
+    return f"{100 * roc_auc_score([path.parent.name != 'good' for path in test], scores):.1f}"
+
+
+def _patchcore(python: str, good: list[Path], test: list[Path]) -> list[str]:
+    """Unless large arrays are mapped one by one, choosing its coreset scatters the heap over many gigabytes."""
+    paths, script = (
+        json.dumps([list(map(str, each)) for each in (good, test)]),
+        Path(__file__).with_name("patchcore.py"),
+    )
+    environment = os.environ | {"MALLOC_MMAP_THRESHOLD_": str(2**22)}
+    peer = json.loads(
+        subprocess.check_output([python, "-P", script], input=paths.encode(), env=environment).splitlines()[-1]
+    )
+    return [_auroc(test, peer["scores"]), f"{peer['fit_s']:.1f}", f"{peer['each_s']:.2f}", f"{peer['mb']:.0f}"]
 
 
 PARTS = {part.__name__: part for part in (accuracy, other_kinds, marks, speed)}
