@@ -68,7 +68,8 @@ class Generations:
         generation, head = self._read_head(id)
         self._blobs.put(self._name, *head_blob(generation._replace(previous=FIRST_GENERATION), head))
         keys = self._blobs.keys(self._name)
-        others = [key for key in keys if key.partition(":")[0] in ("head", "trunk", "vectors", "seed") and ":" in key]
+        kinds, number = ("head", "trunk", "vectors", "seed"), generation_number(id)
+        others = [key for kind in kinds for key in numbered_through(keys, kind, number)]
         self._blobs.delete(self._name, [key for key in others if key.partition(":")[2].partition("/")[0] != id])
 
     def collect(self, keys: list[str], passed: int) -> None:

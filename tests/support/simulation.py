@@ -143,7 +143,7 @@ class Simulation:
         self.scheduler.sleep(self.rng.uniform(0, 2))
         weight = np.array([[1, self.rng.random()], [-self.rng.random(), 1]], np.float32)
         head = Head(np.arange(2), np.zeros(2), np.ones(2), weight, np.eye(2, dtype=np.float32))
-        return Candidate(Backbone(None, head), "head", Verdict(True, "simulated", 0, 1), {})
+        return Candidate(Backbone(None, head), "head", Verdict(True, "simulated", 0, 1, 1, 0, ""), {})
 
     def _fail_over(self):
         if self.replica is None:
@@ -219,7 +219,8 @@ class Simulation:
         saved = (kept[-1].number if kept else 0) == tail.number
         # A tuner may still be at a job that a failover has taken out of the store.
         tuning = any(tuner.working_on for process in self.processes for tuner in process.runtime._tuners)
-        idle = not (tail.n_queued or tuning) and Jobs(self.store, "m").state().phase == "idle"
+        has_jobs = tail.number and Jobs(self.store, "m").state().phase != "idle"  # A job waits for a first sample.
+        idle = not (tail.n_queued or tuning or has_jobs)
         return idle and saved and (set(followed) == {(tail.epoch, tail.chain, None)} or not tail.number)
 
     def _settle(self):
@@ -249,6 +250,8 @@ class Simulation:
 
     def _check(self):
         assert not self.scheduler.errors, f"a worker raised {self.scheduler.errors[0]!r}"
+        reasons = [each["reason"] for each in Jobs(self.store, "m").rounds()]
+        assert not any(each.startswith("tuning failed") for each in reasons), f"a job raised: {reasons}"
         assert self.store.registry.tail("m").n_dead == self.n_bad, "bad entries and dead letters differ in number"
         if not self.store.registry.tail("m").number:
             assert not self.accepted, "nothing was learnt"

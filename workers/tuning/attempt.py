@@ -1,23 +1,28 @@
 """One job from start to outcome: a round, an approval, a rollback, a rebuild, or a check on probation."""
 
 import logging
+import math
 import threading
 import time
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
 from liveforest.encoders.recipe import Backbone, key_of
 from liveforest.encoders.samples import Encoder
 from liveforest.logs import about
-from liveforest.model.erasure import forget_the_rest, schema_without_past
+from liveforest.model.erasure import schema_without_past
 from liveforest.records import FIRST_GENERATION, generation_number
 from liveforest.replies import Regrowth
 from liveforest.settings import Settings
 from liveforest.store.catalog import Catalog, ModelInfo
+from liveforest.store.fences import Outdated
 from liveforest.store.formats.generations import Generation
 from liveforest.store.generations import Generations
-from liveforest.store.jobs import ERASED, Jobs, Probation, Running, TuningState, as_outcome
+from liveforest.store.jobs import ERASED, STATE, Jobs, Probation, Running, TuningState, as_outcome, parse_state
+from liveforest.store.roles import Store
 from liveforest.store.schemas import change_schema
+from liveforest.timers import poll
 from liveforest.tuning_options import CannotTune, RoundOptions, TuneRequest
 
 from ..learning.replay import Replay
@@ -25,7 +30,7 @@ from .child_process import explain, run_in_child
 from .messages import RoundTask
 from .probation import CHECKS, begun, count_newer, has_failed, judge_again
 from .promotion import Promotion
-from .purge import Purge, settled_position
+from .purge import Purge
 from .vectors import Vectors
 
 log = logging.getLogger(__name__)
@@ -219,14 +224,26 @@ class Attempt:
 
     def _erase(self) -> str:
         """Any round may have trained on an erased sample, so it goes back to the pretrained backbone."""
-        settled, backbone = settled_position(self._store, self._name), Backbone.first()
-        live = self._replay.catch_up()
-        change_schema(self._store, self._name, partial(schema_without_past, live))
+        live, backbone = self._replay.catch_up(), Backbone.first()
         generation = Generation(self._running.candidate, previous=live.generation, restores=0)
-        forget = partial(forget_the_rest, settled=settled)
-        self._promotion(backbone, self._recalled(generation, backbone), erase=forget).run(generation, False)
-        purge = Purge(self._store, self._name, partial(self._interruption, gives_way=False))
-        return purge.run(self._replay.catch_up(), settled) or ERASED
+        promotion = self._promotion(backbone, self._recalled(generation, backbone), erases=True)
+        poll(self._drop_lost_classes, math.inf)
+        promotion.run(generation, False)
+        return Purge(self._while_mine, self._name, self._replay.catch_up()).run(promotion.settled) or ERASED
+
+    def _drop_lost_classes(self) -> bool:
+        """It may take one that has only just come. The learner puts that back."""
+        with suppress(Outdated):
+            change_schema(self._while_mine(), self._name, partial(schema_without_past, self._replay.model))
+            return True
+        return False
+
+    def _while_mine(self) -> Store:
+        """Its writes are refused once the state of tuning has changed."""
+        seen = self._store.blobs.get(self._name, STATE)
+        if reason := self._interruption(gives_way=False, state=parse_state(seen)):
+            raise CannotTune(reason)
+        return self._store.fenced(self._store.fence.relying_on({STATE: seen}))
 
     def _swap(self, generation: Generation, source: str, compare: bool) -> None:
         backbone = self._generations.backbone(source)
@@ -269,10 +286,10 @@ class Attempt:
 
         self._jobs.update(change)
 
-    def _interruption(self, gives_way: bool = True) -> str | None:
+    def _interruption(self, gives_way: bool = True, state: TuningState | None = None) -> str | None:
         if self._context.stopping.is_set():
             return "the tuner is stopping"
-        state = self._jobs.state()
+        state = state or self._jobs.state()
         if not self._is_mine(state):
             return "another tuner has taken over"
         waiting = state.waiting if gives_way else []

@@ -22,7 +22,7 @@ MAX_OLDER, MAX_NEWER = 3000, 2000  # samples that the two forests are grown on, 
 
 def begun(model: LiveModel) -> Probation:
     """For a backbone that was trained on this model's samples."""
-    newest = model.memory.records()[-1].position
+    newest = next((record.position for record in reversed(model.memory.records())), "0-0")
     return Probation(after=newest, due=model.cursor.n_embedded + CHECKS[0][0])
 
 

@@ -2,7 +2,6 @@
 
 import math
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from itertools import compress
 
@@ -10,11 +9,12 @@ import numpy as np
 
 from liveforest.encoders.head import widened
 from liveforest.encoders.recipe import Backbone
+from liveforest.model.erasure import forget_the_rest
 from liveforest.model.gate import holds_its_own, is_held_out
 from liveforest.model.live import Cursor, LiveModel
 from liveforest.model.successor import grow_successor
 from liveforest.model.updates import apply_block
-from liveforest.records import COUNT, Record, generation_number
+from liveforest.records import COUNT, Record, generation_number, is_before
 from liveforest.store.checkpoints import TRIM, Checkpoints
 from liveforest.store.formats.blocks import Features, read_block, write_block
 from liveforest.store.formats.generations import Generation
@@ -34,7 +34,7 @@ LEAST_KEPT = 0.75  # An eviction takes an eighth of the originals. A store that 
 
 
 class _Overtaken(CannotTune):
-    """An undo may have erased originals before they were read. The candidate could not tell which it deleted."""
+    """Worth another try, as when an undo has erased originals before they were read."""
 
 
 class Promotion:
@@ -46,12 +46,13 @@ class Promotion:
         backbone: Backbone,
         vectors: Vectors,
         device: str | None = None,
-        erase: Callable[[LiveModel], None] | None = None,
+        erases: bool = False,
     ) -> None:
-        """With `erase`, the candidate learns only what is remembered, however little, and is then passed to that."""
+        """If it `erases`, the candidate learns only what is remembered, however little, and forgets all the rest."""
         self._store, self._replay, self._name, self._owner = store, replay, replay.name, owner
         self._backbone, self._vectors, self._device = backbone, vectors, device
-        self._erase, self._lacks_rows = erase, False
+        self._erases, self._lacks_rows = erases, False
+        self.settled = ""  # If it erases: a position, before which the candidate has learnt all that was queued.
 
     def run(self, generation: Generation, compare: bool) -> None:
         """It refuses a candidate that lacks many of the remembered samples."""
@@ -64,16 +65,16 @@ class Promotion:
         if self._store.registry.is_nearly_full(self._name, self._replay.catch_up().nbytes):
             raise CannotTune("the store is nearly full, which leaves no room for another generation")
         with holding(self._store.leases, self._name, TRIM, self._owner, patience_s=10):
-            live = self._replay.catch_up()
+            live = self._settle() if self._erases else self._replay.catch_up()
             # Seeds are collected by number, so a candidate numbered before another promotion would lose its own.
             is_next = generation_number(generation.id) > generation_number(live.generation)
             if live.generation != generation.previous or not is_next:
                 raise CannotTune("another generation was promoted meanwhile")
-            records = live.memory.records() if self._erase else live.memory.all_records()
+            records = live.memory.records() if self._erases else live.memory.all_records()
             vectors, there = self._vectors.of(records)
             self._lacks_rows = not there.all()
             kept = there[[record.position in live.memory.number_of for record in records]]
-            if len(kept) and (not kept.any() or (not self._erase and kept.mean() < LEAST_KEPT)):
+            if len(kept) and (not kept.any() or (not self._erases and kept.mean() < LEAST_KEPT)):
                 raise CannotTune(
                     f"only {kept.sum()} of the {len(kept)} remembered samples still have their originals, "
                     "and a new generation would know only those"
@@ -88,8 +89,8 @@ class Promotion:
                 self._device,
                 self._backbone.head.moved(self._vectors.spans),
             )
-            if self._erase:
-                self._erase(candidate)
+            if self._erases:
+                forget_the_rest(candidate, self.settled)
             if compare and live.memory.overflowed and there.sum() < live.samples_learned:
                 _compare_on_recent_samples(live, candidate, max(0, -(generation.gain or 0)))
             generation = generation._replace(created_at=time.time())
@@ -103,6 +104,15 @@ class Promotion:
                     self._name, cursor.chain, generation.id, write_block(features)
                 ):
                     raise CannotTune("the stream moved on during the swap")
+
+    def _settle(self) -> LiveModel:
+        """A failover would put entries back into the queue. After this look, it makes the swap fail."""
+        now, tail = self._store.queue.new_position(self._name), self._store.registry.tail(self._name)
+        self.settled = tail.oldest_queued if tail.oldest_queued and is_before(tail.oldest_queued, now) else now
+        live = self._replay.catch_up()
+        if live.cursor.number < tail.number or not self._store.log.reaches(self._name, tail.number, tail.chain):
+            raise _Overtaken("the store went back meanwhile")
+        return live
 
     def _catch_up(self, candidate: LiveModel, old: str) -> None:
         """Until what is left would make a short pause, or the log grows as fast as it is caught up."""

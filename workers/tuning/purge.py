@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from liveforest.model.live import LiveModel
 from liveforest.records import generation_number, is_before
-from liveforest.store.checkpoints import N_CHECKPOINTS_KEPT, Checkpoints
+from liveforest.store.checkpoints import MANIFEST, N_CHECKPOINTS_KEPT, Checkpoints, parse_manifest
 from liveforest.store.fences import Outdated
 from liveforest.store.generations import Generations
 from liveforest.store.roles import Store
@@ -16,53 +16,51 @@ from liveforest.tuning_options import CannotTune
 PATIENCE_S = 600  # for each step that the learner has to take
 
 
-def settled_position(store: Store, name: str) -> str:
-    """Whatever was queued before it is on the log."""
-    now = store.queue.new_position(name)
-    oldest = store.registry.tail(name).oldest_queued
-    return oldest if oldest and is_before(oldest, now) else now
-
-
 class Purge:
-    """Each step deletes only what nothing needs any more, so one that is cut short does no harm."""
+    """Each step deletes only what nothing needs any more, so one that is cut short does no harm.
 
-    def __init__(self, store: Store, name: str, interruption: Callable[[], str | None]) -> None:
-        self._store, self._name, self._interruption = store, name, interruption
+    `while_mine` gives the store, fenced on this tuner still having its job. A stopped one may wake generations later.
+    """
 
-    def run(self, model: LiveModel, settled: str) -> str | None:
-        """`model` is of that generation. Returns why some trace is left, if one is."""
-        store, name, snapshots = self._store, self._name, Snapshots(self._store, self._name)
-        self._until(lambda: self._collect_checkpoints(model.generation))
-        Generations(store.blobs, name).forget_before(model.generation)
-        if old := snapshots.newest():  # Nothing tells which generation it shows, and the next shows this one.
-            with suppress(Outdated):
-                snapshots.reject(old)
-        self._until(lambda: self._collect_snapshots(old))
-        unused = set(store.originals.keys(name)) - model.memory.positions()
-        store.originals.delete(name, [position for position in unused if is_before(position, settled)])
-        return store.registry.scrub(name)
+    def __init__(self, while_mine: Callable[[], Store], name: str, model: LiveModel) -> None:
+        """`model` is of the generation that serves."""
+        self._while_mine, self._name, self._model = while_mine, name, model
 
-    def _collect_checkpoints(self, generation: str) -> bool:
-        checkpoints = Checkpoints(self._store.blobs, self._name)
-        kept = [
-            each for each in checkpoints.kept() if generation_number(each.generation) >= generation_number(generation)
-        ]
-        if is_done := len(kept) == N_CHECKPOINTS_KEPT:
-            checkpoints.collect(kept, self._store.log)
-        return is_done
+    def run(self, settled: str) -> str | None:
+        """Returns why some trace is left, if one is."""
+        name, plain = self._name, self._while_mine()
+        self._until(self._collect_checkpoints)
+        self._until(lambda store: Generations(store.blobs, name).forget_before(self._model.generation))
+        if old := Snapshots(plain, name).newest():  # Nothing tells which generation it shows, and the next shows this.
+            self._until(lambda store: self._reject(store, old))
+        self._until(lambda store: self._collect_snapshots(store, old))
+        unused = set(plain.originals.keys(name)) - self._model.memory.positions()
+        self._until(lambda store: store.originals.delete(name, [each for each in unused if is_before(each, settled)]))
+        return plain.registry.scrub(name)
 
-    def _collect_snapshots(self, old: bytes | None) -> bool:
-        snapshots = Snapshots(self._store, self._name)
-        if is_done := snapshots.newest() not in (None, old):
-            snapshots.collect()
-        return is_done
+    def _collect_checkpoints(self, store: Store) -> None:
+        checkpoints = Checkpoints(store.blobs, self._name)
+        checkpoints.collect(list(checkpoints.kept()), store.log)
 
-    def _until(self, step: Callable[[], bool]) -> None:
+    def _reject(self, store: Store, old: bytes) -> None:
+        if (snapshots := Snapshots(store, self._name)).newest() == old:
+            snapshots.reject(old)
+
+    def _collect_snapshots(self, store: Store, old: bytes | None) -> None:
+        if (snapshots := Snapshots(store, self._name)).newest() in (None, old):
+            raise Outdated(self._name)
+        snapshots.collect()
+
+    def _until(self, step: Callable[[Store], object]) -> None:
+        """It is taken once all checkpoints are of that generation, and tried again if a fence refuses it."""
+
         def attempt() -> bool:
-            if reason := self._interruption():
-                raise CannotTune(reason)
-            with suppress(Outdated):
-                return step()
+            manifest = (store := self._while_mine()).blobs.get(self._name, MANIFEST)
+            numbers = [generation_number(each.generation) for each in parse_manifest(manifest)]
+            if numbers == [generation_number(self._model.generation)] * N_CHECKPOINTS_KEPT:
+                with suppress(Outdated):
+                    step(store.fenced(store.fence.relying_on({MANIFEST: manifest})))
+                    return True
             return False
 
         if not poll(attempt, PATIENCE_S, pause_s=0.1):
