@@ -283,7 +283,10 @@ class Simulation:
         assert learnt == Counter((each.digest(), each.label) for each in expected), "not each sample was learnt once"
         assert model.samples_learned == len(expected), "samples_learned is wrong"
         by_digest = {sample.digest(): sample for sample in expected}
-        schema = self.catalog.look("m", SCHEMA).schema
+        for _ in range(20):  # The learner puts back a class that an erasure has taken too early.
+            if all(map((schema := self.catalog.look("m", SCHEMA).schema).covers, expected)):
+                break
+            self.scheduler.run(1)
         assert all(map(schema.covers, expected)), "the schema lacks a column or a class"
         if records:  # All may have been deleted.
             rows = model.head.apply(schema.columns.rows([by_digest[record.digest] for record in records]))

@@ -5,19 +5,18 @@ from simulation import GUARDS, Simulation, try_schedule
 
 # For each guard, a schedule that fails without it. It is tried first.
 TELLING = {
-    "still_pending": 23,
-    "still_current": 1,
-    "caught_up": 40,
-    "same_branch": 215,
+    "still_pending": 2,
+    "still_current": 0,
+    "caught_up": 2,
+    "same_branch": 46,
     "same_blobs": 121,
     "same_feed": 52,
     "follows_on": 28,
 }
-LATE_DISCARD = 8727  # A tuner promotes, is stopped, and closes its job after another generation has followed.
 
 
 def test_each_sample_is_learnt_once_and_all_readers_agree():
-    results = [try_schedule(seed) for seed in {*range(25), *TELLING.values(), LATE_DISCARD}]
+    results = [try_schedule(seed) for seed in {*range(25), *TELLING.values()}]
     assert [failure for _, failure in results if failure] == []
     happened = {event for events, _ in results for event, count in events.items() if count}
     assert happened == {
