@@ -21,9 +21,9 @@ TEST = as_samples(*blobs(50, 8, 5, seed=99, noise=2))
 ABORTING = """
 import os
 from liveforest.clients.cli import main
-from liveforest.workers.ingest import extraction
-read = extraction.read_entry
-extraction.read_entry = lambda fields: os.kill(os.getpid(), 9) if fields[b"label"] == b"poison" else read(fields)
+from liveforest.workers.ingest import preparation
+read = preparation.read_entry
+preparation.read_entry = lambda fields: os.kill(os.getpid(), 9) if fields[b"label"] == b"poison" else read(fields)
 main()
 """
 
@@ -157,9 +157,9 @@ def test_a_redis_at_maxmemory_saves_trims_and_takes_pushes_again(tmp_path):
     ):
         client, n, n_refused = Client(url), 0, 0
         client.create("m", forest={"n_trees": 3, "memory_mb": 1})
-        server.client.config_set("maxmemory", server.client.info()["used_memory"] + 12_000_000)
+        server.client.config_set("maxmemory", server.client.info()["used_memory"] + 18_000_000)
         batch = as_samples(*blobs(100, 200))
-        while n < 8000:  # 13 MB of features, and no checkpoint is due
+        while n < 12_000:  # 19 MB of features, and no checkpoint is due
             response = web.post(f"{url}/v1/models/m/samples?wait=true", json={"samples": batch}, timeout=60)
             assert response.status_code in (200, 429)
             n, n_refused = n + 100 * response.is_success, n_refused + response.is_error

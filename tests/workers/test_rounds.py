@@ -61,10 +61,9 @@ def test_a_round_records_each_regrowth(taught, options):
     assert (last["loss"] < 0) == ("loss" in options)
 
 
-def test_the_gate_refuses_a_head_trained_on_wrong_labels_unless_forced(process, monkeypatch):
+def test_the_gate_refuses_a_head_that_sees_few_columns_unless_forced(process, monkeypatch):
     process.learn(as_samples(*blobs(600, 80, 8, noise=5)))
-    miner = round.Miner
-    monkeypatch.setattr(round, "Miner", lambda labels, *rest: miner(np.roll(labels, 1), *rest))
+    monkeypatch.setattr(round, "train_head", lambda head, *_: head._replace(weight=head.weight * np.tri(1, 80, 2, "f")))
     outcome = process.tune()
     assert (outcome["promoted"], outcome["generation"]) == (False, 0)
     assert "no clear gain" in outcome["reason"]
