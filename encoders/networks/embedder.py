@@ -103,6 +103,6 @@ class Embedder(torch.nn.Module):
         # The output gets a third of the say. With less, the stages' textures drown it while labels are few.
         output = normalize(output.float()) * max(1, len(parts) / 2) ** 0.5
         if self._is_compact and len({int(part.shape[1]) for part in parts}) == 1:
-            # A transformer's blocks all add to the same channels, so its stages can be summed and lose nothing.
+            # A transformer's blocks all add to the same channels, so its stages can be summed and lose little.
             return [torch.stack(parts).sum(0) / (SUMMED_SHARE * len(parts)) ** 0.5, output]
         return [*parts, output]
