@@ -71,8 +71,10 @@ class Settings(BaseSettings):
     """The size of each model's queue of samples. While it is full, pushes get the status 429."""
     max_dead_mb: float = Field(64, gt=0)
     """The room for each model's dead letters, the stream entries that were refused. The oldest give way."""
-    max_waiting_mb: float = Field(256, ge=0)
-    """The room for each model's predictions and samples that wait for a label. The oldest give way; 0 keeps none."""
+    max_waiting_mb: float = Field(128, ge=0)
+    """The room for each model's predictions that wait for a label. The oldest give way, and 0 keeps none."""
+    max_unlabelled_mb: float = Field(256, ge=0)
+    """The room for each model's pile of unlabelled samples. While it is full, more are refused."""
     waiting_life_s: float | None = Field(None, gt=0, le=1e9)
     """The most seconds that a prediction is kept for its label. By default it waits for as long as there is room."""
     max_import_mb: float = Field(8192, gt=0)

@@ -188,11 +188,15 @@ class DeadLetters(Role, ABC):
 
 
 class WaitingPredictions(Role, ABC):
-    """Predictions that wait for a label, by id."""
+    """Predictions that wait for a label, and the pile of unlabelled samples, by id."""
 
     @abstractmethod
     def keep(self, name: str, items: Mapping[str, Waiting], life_s: float | None, max_bytes: int) -> None:
-        """Add or replace these. Then the oldest give way while all take more than so many bytes, or are past a life."""
+        """Add or replace these. Then the oldest predictions give way while they are past so many bytes, or a life."""
+
+    @abstractmethod
+    def keep_in_pile(self, name: str, items: Mapping[str, Waiting]) -> None:
+        """Add or replace these. They never give way, and take none of the predictions' room."""
 
     @abstractmethod
     def n_displaced(self, name: str) -> int:
@@ -206,8 +210,8 @@ class WaitingPredictions(Role, ABC):
     def count(self, name: str) -> int: ...
 
     @abstractmethod
-    def size_bytes(self, name: str) -> int:
-        """As `keep` counts them."""
+    def pile_bytes(self, name: str) -> int:
+        """Of ids, summaries and files."""
 
     @abstractmethod
     def read(self, name: str, ids: Sequence[str], files: bool) -> dict[str, Waiting]:

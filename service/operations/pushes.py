@@ -73,7 +73,7 @@ class Pushes:
         n_coming = info.tail.n_queued + len(samples)
         n_bytes = info.store.queue.size_bytes(name) + sum(len(value) for entry in entries for value in entry.values())
         n_bytes = min(n_bytes, n_coming * MOST_KEPT_BYTES) + n_coming * VECTOR_BYTES
-        if not digests and info.store.waiting.size_bytes(name) + n_bytes > self._settings.max_waiting_mb * 1e6:
+        if not digests and info.store.waiting.pile_bytes(name) + n_bytes > self._settings.max_unlabelled_mb * 1e6:
             raise Conflict(NO_ROOM)
         if any(sample.parts for sample in samples):
             require("torch", "a model of images or text")

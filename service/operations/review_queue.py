@@ -140,8 +140,7 @@ class ReviewQueue:
             found |= replica.store.waiting.read(replica.name, ids[start : start + AT_ONCE], files)
         if self._life_s is None:
             return found
-        oldest = time.time() - self._life_s
-        return {id: each for id, each in found.items() if read_served(each.summary).at > oldest}
+        return {id: each for id, each in found.items() if read_served(each.summary).is_within(self._life_s)}
 
     def drop(self, replica: Replica, ids: Sequence[str]) -> None:
         for start in range(0, len(ids), AT_ONCE):

@@ -48,7 +48,11 @@ class WaitingIndex:
         with self._lock:
             self._read = {id: each for id, each in self._read.items() if added.get(id, 0) == self._added.get(id)}
             self._added = added
-        return [id for id, at in added.items() if life_s is None or at / 1e6 > time.time() - life_s]
+        if life_s is None:
+            return list(added)
+        since = (time.time() - life_s) * 1e6
+        older = self.read([id for id, at in added.items() if at <= since])
+        return [id for id, at in added.items() if at > since or (id in older and older[id].is_within(life_s))]
 
     def forget(self, ids: Iterable[str]) -> None:
         with self._lock:

@@ -1,5 +1,6 @@
 """A prediction that waits for its label, as stored."""
 
+import time
 from collections.abc import Set
 from typing import Any, NamedTuple, Self
 
@@ -34,6 +35,10 @@ class Served(NamedTuple):
     def metadata(self) -> str | None:
         """As a sample has it."""
         return parse_metadata(self.fields["metadata"])
+
+    def is_within(self, life_s: float) -> bool:
+        """An unlabelled sample waits for ever."""
+        return self.is_unlabelled or time.time() - self.at < life_s
 
     def without_other_classes(self, classes: Set[str]) -> Self | None:
         """None if it names no other. An answer that was another counts as not given."""

@@ -36,8 +36,14 @@ class RedisBlobs(RedisRole, Blobs):
 
 class RedisWaitingPredictions(RedisRole, WaitingPredictions):
     def keep(self, name: str, items: Mapping[str, Waiting], life_s: float | None, max_bytes: int) -> None:
+        self._keep(name, items, life_s or 0, max_bytes, is_pile=False)
+
+    def keep_in_pile(self, name: str, items: Mapping[str, Waiting]) -> None:
+        self._keep(name, items, 0, 0, is_pile=True)
+
+    def _keep(self, name: str, items: Mapping[str, Waiting], life_s: float, max_bytes: int, is_pile: bool) -> None:
         parts = flatten(*((id, *each) for id, each in items.items()))
-        self._write(scripts.KEEP_WAITING, name, life_s or 0, max_bytes, *parts)
+        self._write(scripts.KEEP_WAITING, name, life_s, max_bytes, int(is_pile), *parts)
 
     def n_displaced(self, name: str) -> int:
         with self._server.connected() as client:
@@ -52,9 +58,9 @@ class RedisWaitingPredictions(RedisRole, WaitingPredictions):
         with self._server.connected() as client:
             return int(client.zcard(redis_key(name, "waiting:order")))
 
-    def size_bytes(self, name: str) -> int:
+    def pile_bytes(self, name: str) -> int:
         with self._server.connected() as client:
-            return int(client.hget(redis_key(name, "waiting"), "held") or 0)
+            return int(client.hget(redis_key(name, "waiting"), "pile") or 0)
 
     def read(self, name: str, ids: Sequence[str], files: bool) -> dict[str, Waiting]:
         parts = "si" if files else "s"

@@ -366,35 +366,50 @@ if not held then
     held = 0
     for _, id in ipairs(redis.call('ZRANGE', waiting_order, 0, -1)) do held = held + size_of(id) end
 end
+local pile = tonumber(redis.call('HGET', waiting, 'pile')) or 0
 local function drop(id)
     if redis.call('ZREM', waiting_order, id) == 0 then return 0 end
-    held = held - size_of(id)
+    held, pile = held - size_of(id), pile - size_of(id) * redis.call('HDEL', waiting, 'u' .. id)
     redis.call('HDEL', waiting, 's' .. id, 'i' .. id, 'b' .. id)
     return 1
 end
 local function note_held()
-    if held > 0 then redis.call('HSET', waiting, 'held', text(held)) else redis.call('UNLINK', waiting) end
+    if held > 0 then
+        redis.call('HSET', waiting, 'held', text(held), 'pile', text(pile))
+    else
+        redis.call('UNLINK', waiting)
+    end
 end
 """
 
+# All that was added up to the time `passed` is of the pile, so the oldest prediction is sought from there.
 KEEP_WAITING = _script(
     _FENCE,
     _WAITING,
     """
 local time, life_us, max_bytes = redis.call('TIME'), take() * 1e6, tonumber(take())
-local now = time[1] * 1e6 + time[2]
-local added_at = math.max(now, redis.call('ZRANGE', waiting_order, -1, -1, 'WITHSCORES')[2] or 0)
+local now, is_pile = time[1] * 1e6 + time[2], take() == '1'
+local passed = redis.call('HGET', waiting, 'passed') or '0'
+local added_at = math.max(now, passed, redis.call('ZRANGE', waiting_order, -1, -1, 'WITHSCORES')[2] or 0)
 while at < #ARGV do
     local id, summary, image = take(), take(), take()
     drop(id)
     added_at, held = added_at + 1, held + #id + #summary + #image
     redis.call('HSET', waiting, 's' .. id, summary, 'i' .. id, image)
     redis.call('ZADD', waiting_order, text(added_at), id)
+    if is_pile then pile = pile + size_of(id) * redis.call('HSET', waiting, 'u' .. id, '') end
 end
 while true do
-    local id, since = unpack(redis.call('ZRANGE', waiting_order, 0, 0, 'WITHSCORES'))
-    if not id or (held <= max_bytes and (life_us == 0 or now - since < life_us)) then return note_held() end
-    redis.call('HINCRBY', tail, 'displaced', drop(id))
+    local oldest = redis.call('ZRANGE', waiting_order, '(' .. passed, '+inf', 'BYSCORE', 'LIMIT', 0, 1, 'WITHSCORES')
+    local id, since = unpack(oldest)
+    if id and redis.call('HEXISTS', waiting, 'u' .. id) == 1 then
+        passed = since
+    elseif id and not is_pile and (held - pile > max_bytes or (life_us > 0 and now - since >= life_us)) then
+        redis.call('HINCRBY', tail, 'displaced', drop(id))
+    else
+        redis.call('HSET', waiting, 'passed', passed)
+        return note_held()
+    end
 end
 """,
 )

@@ -1,6 +1,7 @@
 """Blobs and waiting predictions in SQLite."""
 
 import json
+import sqlite3
 import time
 from collections.abc import Mapping, Sequence
 
@@ -45,21 +46,30 @@ class SQLiteBlobs(SQLiteRole, Blobs):
             return [key for (key,) in db.execute(query, (name, self._kind))]
 
 
+def _add(db: sqlite3.Connection, name: str, items: Mapping[str, Waiting], in_pile: bool) -> None:
+    newest = "SELECT total, added_at FROM waiting WHERE model = ? ORDER BY total DESC LIMIT 1"
+    (number, added_at), now = db.execute(newest, (name,)).fetchone() or (0, 0), int(time.time() * 1e6)
+    for id, item in items.items():
+        number, added_at = number + 1, max(now, added_at + 1)
+        db.execute(DROP, (name, id))
+        db.execute("INSERT INTO waiting VALUES (?, ?, ?, ?, ?, ?, ?)", (name, id, added_at, number, *item, in_pile))
+
+
 class SQLiteWaitingPredictions(SQLiteRole, WaitingPredictions):
     def keep(self, name: str, items: Mapping[str, Waiting], life_s: float | None, max_bytes: int) -> None:
-        now, newest = int(time.time() * 1e6), "SELECT total, added_at FROM waiting WHERE model = ? ORDER BY total DESC"
-        oldest = "SELECT id, added_at FROM waiting WHERE model = ? ORDER BY total LIMIT 1"
+        oldest = "SELECT id, added_at FROM waiting WHERE model = ? AND NOT in_pile ORDER BY total LIMIT 1"
         with self._writing(name) as db:
-            number, added_at = db.execute(f"{newest} LIMIT 1", (name,)).fetchone() or (0, 0)
-            for id, item in items.items():
-                number, added_at = number + 1, max(now, added_at + 1)
-                db.execute(DROP, (name, id))
-                db.execute("INSERT INTO waiting VALUES (?, ?, ?, ?, ?, ?)", (name, id, added_at, number, *item))
+            _add(db, name, items, in_pile=False)
             for id, since in iter(lambda: db.execute(oldest, (name,)).fetchone(), None):
-                if counted(db, name, "waiting_bytes") <= max_bytes and (not life_s or now - since < life_s * 1e6):
+                n_bytes = counted(db, name, "waiting_bytes") - counted(db, name, "pile_bytes")
+                if n_bytes <= max_bytes and (not life_s or time.time() - since / 1e6 < life_s):
                     break
                 db.execute(DROP, (name, id))
                 db.execute("UPDATE counts SET n_displaced = n_displaced + 1 WHERE model = ?", (name,))
+
+    def keep_in_pile(self, name: str, items: Mapping[str, Waiting]) -> None:
+        with self._writing(name) as db:
+            _add(db, name, items, in_pile=True)
 
     def n_displaced(self, name: str) -> int:
         with self._transaction() as db:
@@ -74,9 +84,9 @@ class SQLiteWaitingPredictions(SQLiteRole, WaitingPredictions):
         with self._transaction() as db:
             return counted(db, name, "n_waiting")
 
-    def size_bytes(self, name: str) -> int:
+    def pile_bytes(self, name: str) -> int:
         with self._transaction() as db:
-            return counted(db, name, "waiting_bytes")
+            return counted(db, name, "pile_bytes")
 
     def read(self, name: str, ids: Sequence[str], files: bool) -> dict[str, Waiting]:
         query = f"SELECT summary{', image' * files} FROM waiting WHERE model = ? AND id = ?"

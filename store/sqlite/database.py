@@ -26,22 +26,22 @@ SETUP = """
 FILE, PIPES, RESERVE = "liveforest.db", "bells", "reserve"
 CONTENTS = {FILE, f"{FILE}-wal", f"{FILE}-shm", PIPES, RESERVE}
 RESERVE_BYTES = 8 * 2**20  # of the disk, which are given up so that a model can be deleted from a full one
+WAITING_SIZE = "(length({0}.id) + length({0}.summary) + length({0}.image))"
 
 
-def _counting(table: str, count: str, total: str, size: str) -> str:
-    """Statements that make `counts` follow a table. `size` is of a row, whose name goes in place of {0}."""
+def _counting(table: str, total: str, size: str) -> str:
+    """Statements that make a column of `counts` follow a table. `size` is of a row, whose name goes in place of {0}."""
 
-    def adding(model: str, n: str, n_bytes: str, source: str = "") -> str:
+    def adding(model: str, amount: str, source: str = "WHERE 1") -> str:
         return (
-            f"INSERT INTO counts (model, {count}, {total}) SELECT {model}, {n}, {n_bytes} {source or 'WHERE 1'} "
-            f"ON CONFLICT DO UPDATE SET {count} = {count} + excluded.{count}, {total} = {total} + excluded.{total}"
+            f"INSERT INTO counts (model, {total}) SELECT {model}, {amount} {source} "
+            f"ON CONFLICT DO UPDATE SET {total} = {total} + excluded.{total}"
         )
 
     return f"""
-    {adding("model", "count(*)", f"sum({size.format(table)})", f"FROM {table} GROUP BY model")};
-    CREATE TRIGGER {table}_added AFTER INSERT ON {table} BEGIN {adding("new.model", "1", size.format("new"))}; END;
-    CREATE TRIGGER {table}_removed AFTER DELETE ON {table} BEGIN
-        {adding("old.model", "-1", f"-({size.format('old')})")}; END"""
+    {adding("model", f"sum({size.format(table)})", f"FROM {table} GROUP BY model")};
+    CREATE TRIGGER {total}_added AFTER INSERT ON {table} BEGIN {adding("new.model", size.format("new"))}; END;
+    CREATE TRIGGER {total}_removed AFTER DELETE ON {table} BEGIN {adding("old.model", "-" + size.format("old"))}; END"""
 
 
 # Each leads from the version before to its own. A statement ends at a semicolon that ends a line.
@@ -83,10 +83,18 @@ MIGRATIONS = (
     CREATE TABLE counts (
         model TEXT PRIMARY KEY, n_queued INT DEFAULT 0, queued_bytes INT DEFAULT 0,
         n_waiting INT DEFAULT 0, waiting_bytes INT DEFAULT 0, n_displaced INT DEFAULT 0);
-    {_counting("samples", "n_queued", "queued_bytes", "{0}.size")};
-    {_counting("waiting", "n_waiting", "waiting_bytes", "length({0}.id) + length({0}.summary) + length({0}.image)")}
+    {_counting("samples", "n_queued", "1")};
+    {_counting("samples", "queued_bytes", "{0}.size")};
+    {_counting("waiting", "n_waiting", "1")};
+    {_counting("waiting", "waiting_bytes", WAITING_SIZE)}
     """,
-    "ALTER TABLE models ADD n_unlabelled INT DEFAULT 0",
+    f"""
+    ALTER TABLE models ADD n_unlabelled INT DEFAULT 0;
+    ALTER TABLE waiting ADD in_pile INT DEFAULT 0;
+    CREATE INDEX predictions_in_order ON waiting (model, total, added_at, id) WHERE NOT in_pile;
+    ALTER TABLE counts ADD pile_bytes INT DEFAULT 0;
+    {_counting("waiting", "pile_bytes", "{0}.in_pile * " + WAITING_SIZE)}
+    """,
 )
 
 

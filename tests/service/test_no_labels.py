@@ -111,7 +111,10 @@ def test_a_pile_is_reviewed_grouped_searched_labelled_and_written_back(client, c
 
 
 def test_the_stream_takes_them_within_their_room_and_erasing_finds_them(settings, store):
-    with serving(settings.model_copy(update={"max_waiting_mb": 0.005})) as url, Client(url) as client:
+    with (
+        serving(settings.model_copy(update={"max_waiting_mb": 0.005, "max_unlabelled_mb": 0.005})) as url,
+        Client(url) as client,
+    ):
         client.push("m", [[0, 1], [9, 8]], ["a", "b"], wait=True)
         entries = [{b"features": b"[%d, 1]" % i, b"unlabelled": b"1", b"id": b"u%d" % i} for i in range(30)]
         store.queue.add("m", [{b"features": b"[1, 2, 3]", b"unlabelled": b"1"}, *entries])
@@ -126,6 +129,18 @@ def test_the_stream_takes_them_within_their_room_and_erasing_finds_them(settings
         client.predict_many("m", [[i, 2] for i in range(30)], keep=True)
         client.unlabel("m", ["u1"])
         assert "u1" in [each["id"] for each in client.unlabelled("m")]
+
+
+def test_a_pile_outlasts_predictions_that_fill_their_room_or_grow_old(settings):
+    limits = {"max_waiting_mb": 0.005, "waiting_life_s": 1}
+    with serving(settings.model_copy(update=limits)) as url, Client(url) as client:
+        client.push("m", [[0, 1], [9, 8]], ["a", "b"], wait=True)
+        for id in ("u0", "u1"):
+            client.predict_many("m", [[i, 2] for i in range(30)], keep=True)
+            client.push_unlabelled("m", [{"id": id, "features": [5, 5]}], wait=True)
+        wait_until(lambda: [each["id"] for each in client.unlabelled("m")] == ["u0", "u1"])
+        client.label("m", "u0", "a")
+        assert client.sample("m", "u0")["features"] == [5, 5]
 
 
 def test_a_new_kind_of_ticket_is_marked_and_naming_it_makes_it_a_class(client, http, url):

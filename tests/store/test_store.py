@@ -362,6 +362,25 @@ def test_labelled_predictions_leave_their_room_to_those_that_wait(store):
     assert (store.waiting.count("m"), store.waiting.n_displaced("m")) == (3, 1)
 
 
+def test_a_pile_has_a_room_of_its_own_and_never_gives_way(store):
+    store.registry.create("m", "epoch")
+    waiting, item = store.waiting, Waiting(b"s" * 49, b"i" * 50)
+    waiting.keep("m", {"a": item}, None, 200)
+    waiting.keep_in_pile("m", dict.fromkeys("pqr", item))
+    waiting.keep("m", {"b": item}, None, 200)
+    assert ("".join(waiting.newest("m", 9)), waiting.pile_bytes("m")) == ("brqpa", 300)
+    waiting.keep("m", dict.fromkeys("cd", item), None, 200)
+    assert ("".join(waiting.newest("m", 9)), waiting.n_displaced("m")) == ("dcrqp", 2)
+    waiting.keep_in_pile("m", dict.fromkeys("pc", item))
+    waiting.keep("m", {"q": item}, None, 200)
+    waiting.drop("m", ["r"])
+    time.sleep(0.01)
+    waiting.keep("m", {}, 0.001, 200)
+    assert ("".join(waiting.newest("m", 9)), waiting.pile_bytes("m"), waiting.count("m")) == ("cp", 200, 2)
+    store.registry.reset("m", "another", {})
+    assert waiting.pile_bytes("m") == 0
+
+
 def test_a_model_is_deleted_from_a_disk_that_has_no_room_to_overwrite_it(tmp_path):
     program = """
 import resource, sys

@@ -99,9 +99,8 @@ def embed_entries(
     device: str,
     input: str,
     survey: Survey,
-    waiting_bytes: int,
+    pile_room_bytes: int,
 ) -> Embedded:
-    """`waiting_bytes` is the model's room for what waits for a label."""
     entries, samples, reasons = preparation.entries, dict(preparation.samples), dict(preparation.reasons)
     prepared: dict[str, Prepared] = {}  # by position
     first, batch = info, list(samples.values())
@@ -124,7 +123,7 @@ def embed_entries(
     if unlabelled := preparation.unlabelled:
         with suppress(InvalidInput):  # Each is checked by itself.
             info = catalog.admit_unlabelled(info, list(unlabelled.values()))
-        room = waiting_bytes - info.store.waiting.size_bytes(info.name)
+        room = pile_room_bytes - info.store.waiting.pile_bytes(info.name)
         with in_background():
             waiting, refused = as_waiting(info, _encoder(info, input, trunk, device), unlabelled, room)
         reasons |= refused

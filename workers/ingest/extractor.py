@@ -64,8 +64,7 @@ class Extractor:
         self._queue = queue
         self._catalog = catalog
         self._directory = directory
-        self._device, self._life_s = settings.device, settings.waiting_life_s
-        self._waiting_bytes = int(settings.max_waiting_mb * 1e6)
+        self._device, self._pile_room = settings.device, int(settings.max_unlabelled_mb * 1e6)
         self._input, self._count = input, batch_size(input)
         self._looks_ahead = any(each.type in FILE_TYPES for each in encoders_for(input))
         self._name = worker_name()
@@ -217,12 +216,12 @@ class Extractor:
             else:
                 preparation = preparation or Preparation(info, entries, trunk, self._device)
                 embedded = embed_entries(
-                    self._catalog, info, preparation, trunk, self._device, self._input, work.survey, self._waiting_bytes
+                    self._catalog, info, preparation, trunk, self._device, self._input, work.survey, self._pile_room
                 )
             x, spans = head.apply(embedded.vectors), head.moved(embedded.spans)
             features = Features(generation, embedded.records, x, spans=spans, task=embedded.task)
         if embedded.waiting:  # before the commit, after which a crash would lose them
-            info.store.waiting.keep(info.name, embedded.waiting, self._life_s, self._waiting_bytes)
+            info.store.waiting.keep_in_pile(info.name, embedded.waiting)
         block = write_block(features) if embedded.records else None
         n_unlabelled = len(entries) - len(embedded.records) - len(embedded.dead_letters)
         batch = Batch(

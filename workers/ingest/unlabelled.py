@@ -1,4 +1,4 @@
-"""Samples that come without a label. They are embedded, and then wait as predictions do."""
+"""Samples that come without a label. They are embedded, and then wait beside the predictions."""
 
 import time
 from collections.abc import Mapping
@@ -18,7 +18,7 @@ from liveforest.store.catalog import ModelInfo
 from liveforest.store.formats.predictions import Served, write_served
 from liveforest.store.streams import Waiting
 
-NO_ROOM = "there is no room for more unlabelled samples. Label or dismiss some, or raise LIVEFOREST_MAX_WAITING_MB."
+NO_ROOM = "there is no room for more unlabelled samples. Label or dismiss some, or raise LIVEFOREST_MAX_UNLABELLED_MB."
 
 
 def check_unlabelled(info: ModelInfo, schema: Schema, sample: Sample) -> None:
