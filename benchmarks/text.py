@@ -16,13 +16,9 @@ from sklearn.metrics import f1_score, roc_auc_score
 from liveforest.clients import Client
 from liveforest.encoders.networks.text_trunk import load_text_trunk
 from liveforest.encoders.recipe import Recipe
-from liveforest.forest_options import ForestOptions
-from liveforest.model.live import LiveModel
 from liveforest.settings import DEFAULT_TEXT_BACKBONE
 
-from .data import Rows
 from .deployments import one_serve
-from .live import teach
 from .report import Run, parse_arguments, print_table, seconds_of
 
 SPLITS = ("banking77-train5", "banking77-train10", "banking77-train", "clinc150-train5", "clinc150-train")
@@ -194,24 +190,6 @@ def speed(run: Run) -> None:
     print_table("Service / bare encoder", ["one prediction, ms", "texts a second", "a new class is served, ms"], table)
 
 
-def many(run: Run) -> None:
-    """As many samples each, so that only the classes differ."""
-    train, table = split(run, "clinc150-train")[0], {}
-    for n_classes in (10, 77, 150):
-        some = train[train["label"].isin(train["label"].unique()[:n_classes])][:1000]
-        rows = Rows(_bare("stages")(some["text"].tolist()).astype(float), pd.factorize(some["label"])[0])
-        teach(LiveModel(ForestOptions()), rows.take(slice(50)))
-        (model := LiveModel(ForestOptions())).forest.spans = ((0, rows.x.shape[1]),)
-        learning_s = seconds_of(teach, model, rows)
-        predicting_s = statistics.median(seconds_of(model.predict, row[None]) for row in rows.x[:300])
-        table[str(n_classes)] = [
-            f"{len(some) / learning_s:,.0f}",
-            f"{1e6 * predicting_s:.0f}",
-            f"{model.nbytes / 1e6:.0f}",
-        ]
-    print_table("Classes", ["learnt a second", "one prediction, us", "MB"], table)
-
-
 def setfit(run: Run) -> None:
     """SetFit trains for as many seconds as a round took, on the same cores, and then fits its head."""
     from datasets import Dataset
@@ -252,7 +230,7 @@ def setfit(run: Run) -> None:
     print_table("Accuracy, %", ["no round", "one round", "SetFit", "its encoder and logistic regression"], table)
 
 
-PARTS = {each.__name__: each for each in (classes, mining, mixed, novelty, labels, speed, many, setfit)}
+PARTS = {each.__name__: each for each in (classes, mining, mixed, novelty, labels, speed, setfit)}
 
 
 def main() -> None:
