@@ -29,19 +29,21 @@ RESERVE_BYTES = 8 * 2**20  # of the disk, which are given up so that a model can
 WAITING_SIZE = "(length({0}.id) + length({0}.summary) + length({0}.image))"
 
 
-def _counting(table: str, total: str, size: str) -> str:
-    """Statements that make a column of `counts` follow a table. `size` is of a row, whose name goes in place of {0}."""
+def _counting(table: str, trigger: str, **sizes: str) -> str:
+    """Statements that make columns of `counts` follow a table. Each size is of a row, whose name replaces {0}."""
 
-    def adding(model: str, amount: str, source: str = "WHERE 1") -> str:
+    def adding(row: str, amount: str, source: str = "WHERE 1") -> str:
+        amounts = ", ".join(amount.format(size.format(row)) for size in sizes.values())
+        sums = ", ".join(f"{column} = {column} + excluded.{column}" for column in sizes)
         return (
-            f"INSERT INTO counts (model, {total}) SELECT {model}, {amount} {source} "
-            f"ON CONFLICT DO UPDATE SET {total} = {total} + excluded.{total}"
+            f"INSERT INTO counts (model, {', '.join(sizes)}) SELECT {row}.model, {amounts} {source} "
+            f"ON CONFLICT DO UPDATE SET {sums}"
         )
 
     return f"""
-    {adding("model", f"sum({size.format(table)})", f"FROM {table} GROUP BY model")};
-    CREATE TRIGGER {total}_added AFTER INSERT ON {table} BEGIN {adding("new.model", size.format("new"))}; END;
-    CREATE TRIGGER {total}_removed AFTER DELETE ON {table} BEGIN {adding("old.model", "-" + size.format("old"))}; END"""
+    {adding(table, "sum({})", f"FROM {table} GROUP BY model")};
+    CREATE TRIGGER {trigger}_added AFTER INSERT ON {table} BEGIN {adding("new", "{}")}; END;
+    CREATE TRIGGER {trigger}_removed AFTER DELETE ON {table} BEGIN {adding("old", "-({})")}; END"""
 
 
 # Each leads from the version before to its own. A statement ends at a semicolon that ends a line.
@@ -83,17 +85,15 @@ MIGRATIONS = (
     CREATE TABLE counts (
         model TEXT PRIMARY KEY, n_queued INT DEFAULT 0, queued_bytes INT DEFAULT 0,
         n_waiting INT DEFAULT 0, waiting_bytes INT DEFAULT 0, n_displaced INT DEFAULT 0);
-    {_counting("samples", "n_queued", "1")};
-    {_counting("samples", "queued_bytes", "{0}.size")};
-    {_counting("waiting", "n_waiting", "1")};
-    {_counting("waiting", "waiting_bytes", WAITING_SIZE)}
+    {_counting("samples", "samples", n_queued="1", queued_bytes="{0}.size")};
+    {_counting("waiting", "waiting", n_waiting="1", waiting_bytes=WAITING_SIZE)}
     """,
     f"""
     ALTER TABLE models ADD n_unlabelled INT DEFAULT 0;
     ALTER TABLE waiting ADD in_pile INT DEFAULT 0;
     CREATE INDEX predictions_in_order ON waiting (model, total, added_at, id) WHERE NOT in_pile;
     ALTER TABLE counts ADD pile_bytes INT DEFAULT 0;
-    {_counting("waiting", "pile_bytes", "{0}.in_pile * " + WAITING_SIZE)}
+    {_counting("waiting", "pile", pile_bytes="{0}.in_pile * " + WAITING_SIZE)}
     """,
 )
 
